@@ -1,0 +1,48 @@
+# Each target sets up the tools that it needs. See docs/development.md.
+
+HOST_CARGO  := scripts/host-cargo
+GUEST_CARGO := scripts/guest-cargo
+GUESTS      := --locked --workspace --exclude pintle --profile guest-dev
+
+# End-to-end tests mostly wait, so more of them than cores can run at once.
+export RUST_TEST_THREADS ?= 4
+
+.PHONY: help demo test test-guests test-host e2e lint fmt dist host components
+.NOTPARALLEL:
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  make %-12s %s\n", $$1, $$2 }'
+
+demo: host components ## Start a local cluster, and show a reconcile and a hot swap
+	@scripts/with-tools scripts/demo
+
+test: test-guests test-host ## Run every test
+
+test-guests: ## Run the unit and doc tests of the SDK and the plugins
+	$(GUEST_CARGO) test $(GUESTS)
+
+test-host: components ## Run the host's unit, doc and end-to-end tests
+	scripts/with-tools $(HOST_CARGO) test --locked
+
+e2e: components ## Run the end-to-end tests, or with ONLY=TEXT those with TEXT in their name
+	scripts/with-tools $(HOST_CARGO) test --locked --test e2e -- $(ONLY)
+
+lint: ## Check formatting, and run clippy on the host, the guests and all tests
+	$(HOST_CARGO) fmt --all --check
+	$(HOST_CARGO) clippy --locked --all-targets -- -D warnings
+	$(GUEST_CARGO) clippy $(GUESTS) --all-targets -- -D warnings
+	$(GUEST_CARGO) clippy $(GUESTS) --target wasm32-unknown-unknown -- -D warnings
+
+fmt: ## Format all Rust code
+	$(HOST_CARGO) fmt --all
+
+dist: components ## Build a release into dist/
+	$(HOST_CARGO) build --locked --release
+	scripts/dist
+
+# Without --all-targets the dependencies would get other features than in the tests, and be built twice.
+host: ## Build target/debug/pintle
+	$(HOST_CARGO) build --locked --all-targets
+
+components: ## Build the plugins and fixtures into target/components
+	scripts/components
