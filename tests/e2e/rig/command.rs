@@ -1,0 +1,52 @@
+//! Commands that run to their end.
+
+use std::process::{Command, ExitStatus};
+
+use super::run_dir;
+
+#[derive(Debug)]
+pub struct Output {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    /// The standard output of a command that must have succeeded.
+    #[track_caller]
+    pub fn success(self) -> String {
+        assert!(self.status.success(), "{self:#?}");
+        self.stdout
+    }
+
+    /// The standard error of a command that must have failed.
+    #[track_caller]
+    pub fn failure(self) -> String {
+        assert!(!self.status.success(), "{self:#?}");
+        self.stderr
+    }
+}
+
+pub fn pintle(args: &[&str]) -> Output {
+    run(pintle_command().args(args))
+}
+
+/// The binary under test, kept from the developer's own kubeconfig, caches and settings.
+pub fn pintle_command() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_pintle"));
+    command.env_clear().env("HOME", run_dir());
+    command.env("TMPDIR", run_dir());
+    command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command
+}
+
+#[track_caller]
+pub fn run(command: &mut Command) -> Output {
+    let output = command.output();
+    let output = output.unwrap_or_else(|error| panic!("could not run {command:?}: {error}"));
+    Output {
+        status: output.status,
+        stdout: String::from_utf8_lossy(&output.stdout).into(),
+        stderr: String::from_utf8_lossy(&output.stderr).into(),
+    }
+}

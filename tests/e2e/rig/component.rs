@@ -1,0 +1,66 @@
+//! The plugins and fixtures that `make components` built.
+
+use std::{fs, path::PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::scratch_dir;
+
+/// Each fixture keeps this in its data, and reports the digits as its version.
+const VERSION_MARK: &str = "fixture-version:0000";
+
+/// The bytes of a `.wasm` file.
+#[derive(Clone)]
+pub struct Component(Vec<u8>);
+
+/// A stock plugin's folder, as `make dist` ships it.
+pub fn plugin_dir(name: &str) -> PathBuf {
+    built(&format!("plugins/{name}"))
+}
+
+fn built(relative: &str) -> PathBuf {
+    let path = scratch_dir().with_file_name("components").join(relative);
+    assert!(path.exists(), "{path:?} is missing: run `make components`");
+    path
+}
+
+impl Component {
+    pub fn plugin(name: &str) -> Self {
+        Self(fs::read(plugin_dir(name).join(format!("{name}.wasm"))).unwrap())
+    }
+
+    /// By its folder in tests/fixtures.
+    pub fn fixture(name: &str) -> Self {
+        Self(fs::read(built(&format!("fixtures/{name}.wasm"))).unwrap())
+    }
+
+    /// A fixture that reports this version, not 0. Each version is compiled once, so reuse low ones.
+    pub fn version(&self, version: u16) -> Self {
+        let mut marks = memchr::memmem::find_iter(&self.0, VERSION_MARK);
+        let (Some(start), None) = (marks.next(), marks.next()) else {
+            panic!("the component must hold {VERSION_MARK} exactly once");
+        };
+        let mut bytes = self.0.clone();
+        let mark = VERSION_MARK.replace("0000", &format!("{version:04}"));
+        bytes[start..][..VERSION_MARK.len()].copy_from_slice(mark.as_bytes());
+        Self(bytes)
+    }
+
+    /// The same code under another digest: a custom section of this name is added.
+    pub fn tagged(&self, tag: &str) -> Self {
+        assert!(tag.len() < 127, "both lengths must fit in a byte of LEB128");
+        let length = tag.len() as u8;
+        Self([&self.0, &[0, length + 1, length][..], tag.as_bytes()].concat())
+    }
+
+    /// As `pintle status` shows it.
+    pub fn digest(&self) -> String {
+        format!("sha256:{}", hex::encode(Sha256::digest(&self.0)))
+    }
+}
+
+impl AsRef<[u8]> for Component {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}

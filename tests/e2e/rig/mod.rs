@@ -1,0 +1,103 @@
+//! What the tests stand on. Everything here blocks, and panics with the cause when it fails.
+
+// The rig is a small library, and offers whole sets of operations.
+#![allow(dead_code, unused_imports)]
+
+mod api;
+mod audit;
+mod cluster;
+mod command;
+mod component;
+mod host;
+mod metrics;
+mod objects;
+mod proxy;
+mod wait;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::{
+        LazyLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+pub use ::pintle::devcluster::User;
+pub use api::{Api, Scope};
+pub use audit::{Request, Requests};
+pub use cluster::Cluster;
+pub use command::{Output, pintle, pintle_command, run};
+pub use component::{Component, plugin_dir};
+pub use host::Host;
+pub use metrics::Metrics;
+pub use objects::yaml;
+pub use proxy::Proxy;
+pub use rustix::process::Signal;
+pub use serde_json::{Value, json};
+use tempfile::TempDir;
+pub use wait::{eventually, eventually_within};
+
+/// A name that no other test of this run gets, such as `prefix-7`.
+pub fn unique(prefix: &str) -> String {
+    static NEXT: AtomicUsize = AtomicUsize::new(1);
+    format!("{prefix}-{}", NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+/// An empty folder, removed when dropped.
+pub fn temp_dir() -> TempDir {
+    TempDir::new_in(run_dir()).unwrap()
+}
+
+/// Asserts that a string, or a JSON string, contains each of the parts.
+#[track_caller]
+pub fn assert_contains(text: impl Into<Value>, parts: &[&str]) {
+    let text = text.into();
+    for part in parts {
+        let found = text.as_str().is_some_and(|text| text.contains(part));
+        assert!(found, "{part:?} is not in {text}");
+    }
+}
+
+/// Runs the few async parts: the HTTP client and the fault proxy.
+pub fn runtime() -> &'static tokio::runtime::Runtime {
+    static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+        LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+    &RUNTIME
+}
+
+/// `target/tmp`.
+fn scratch_dir() -> &'static Path {
+    Path::new(env!("CARGO_TARGET_TMPDIR"))
+}
+
+/// Holds this run's clusters and hosts. Shared clusters and failed tests leave their files there
+/// for reading, and the next run clears them away.
+fn run_dir() -> &'static Path {
+    static DIR: LazyLock<PathBuf> = LazyLock::new(|| {
+        let runs = scratch_dir().join("e2e");
+        for run in fs::read_dir(&runs).into_iter().flatten().flatten() {
+            if !run
+                .file_name()
+                .to_string_lossy()
+                .parse()
+                .is_ok_and(is_alive)
+            {
+                // Another run may be clearing the same folder.
+                let _ = fs::remove_dir_all(run.path());
+            }
+        }
+        let dir = runs.join(std::process::id().to_string());
+        fs::create_dir_all(&dir).unwrap();
+        dir
+    });
+    &DIR
+}
+
+fn is_alive(id: u32) -> bool {
+    rustix::process::test_kill_process(pid(id)).is_ok()
+}
+
+fn pid(id: u32) -> rustix::process::Pid {
+    rustix::process::Pid::from_raw(id.try_into().unwrap()).unwrap()
+}
