@@ -1,0 +1,108 @@
+//! The copies of one source.
+
+use pintle_sdk::FromObject;
+use pintle_sdk::k8s_openapi::api::core::v1::{Namespace, Secret};
+use pintle_sdk::prelude::*;
+
+use crate::selectors::{self, NamespaceSelector};
+
+/// On a source, the name of its NamespaceSelector.
+const SELECTOR: &str = "configmanagement.gke.io/namespace-selector";
+
+/// Config Sync's own marks, with which it would take a copy for an object of its own.
+const CONFIG_SYNC_PREFIXES: [&str; 2] = ["configmanagement.gke.io/", "configsync.gke.io/"];
+
+pub fn is_or_was_source(event: &Event) -> bool {
+    event
+        .objects()
+        .any(|object| object.annotation(SELECTOR).is_some())
+}
+
+pub fn sync(cx: &Context, source: &Object) -> Result<Action> {
+    let mut copies = cx.children(source);
+    copies.exact().replace_immutable();
+
+    if let Some(selector) = selector_of(cx, source)? {
+        let mut copy = template(source)?;
+        let namespaces = cx
+            .objects(&Kind::of::<Namespace>())
+            .labels(&selector)
+            .metadata_only();
+        for namespace in namespaces.list()? {
+            if selectors::picks(&selector, &namespace) && namespace.name() != source.namespace() {
+                copy.metadata.namespace = Some(namespace.name().into());
+                copies.add(copy.clone());
+            }
+        }
+    }
+
+    let report = copies.sync_and_report();
+    for foreign in &report.foreign {
+        let message = format!(
+            "{} is not a copy of {}, and is left alone. Delete or rename it to get the copy",
+            foreign.key(),
+            source.key(),
+        );
+        // Its tenant may be unable to see the source, and the other way round.
+        cx.warning(source, "NameConflict", &message);
+        cx.warning(foreign, "NameConflict", &message);
+    }
+    if let Err(error) = report.into_result() {
+        cx.warning(source, "CopyFailed", error.message());
+        return Err(error);
+    }
+    Ok(Action::Done)
+}
+
+/// `None` if the object should have no copies. An error leaves those that it has as they are.
+fn selector_of(cx: &Context, source: &Object) -> Result<Option<Selector>> {
+    let Some(name) = source.annotation(SELECTOR).filter(|_| !source.deleting()) else {
+        return Ok(None);
+    };
+    if is_token(source)? {
+        let message =
+            "A service account token is valid in its own namespace alone. Remove the annotation";
+        cx.warning(source, "NotCopyable", &format!("{message} {SELECTOR}"));
+        return Ok(None);
+    }
+    let found = match cx.objects(&Kind::of::<NamespaceSelector>()).get(name) {
+        Err(error) if error.is("InvalidArgument") => None,
+        found => found?,
+    };
+    let Some(selector) = found else {
+        let message = format!(
+            "There is no NamespaceSelector {name:?}. Create it, or correct the annotation {SELECTOR}"
+        );
+        cx.warning(source, "UnknownSelector", &message);
+        return Ok(None);
+    };
+    selectors::labels_of(&selector).map(Some).map_err(|error| {
+        cx.warning(source, error.reason(), error.message());
+        error.clone().terminal(error.reason())
+    })
+}
+
+/// Kubernetes deletes a token that has no account in its namespace, so a copy would never last.
+fn is_token(source: &Object) -> Result<bool> {
+    Ok(Kind::of::<Secret>().matches(&source.kind())
+        && source.field::<String>("/type")?.as_deref()
+            == Some("kubernetes.io/service-account-token"))
+}
+
+fn template(source: &Object) -> Result<Dynamic> {
+    let mut copy = Dynamic::from_object(source)
+        .terminal("Malformed")?
+        .portable();
+    for marks in [&mut copy.metadata.labels, &mut copy.metadata.annotations]
+        .into_iter()
+        .flatten()
+    {
+        marks.retain(|key, value| {
+            !CONFIG_SYNC_PREFIXES
+                .iter()
+                .any(|prefix| key.starts_with(prefix))
+                && (&**key, &**value) != ("app.kubernetes.io/managed-by", "configmanagement.gke.io")
+        });
+    }
+    Ok(copy)
+}

@@ -1,0 +1,167 @@
+//! The one seam between the SDK and whatever runs the plugin.
+//!
+//! In a component, [`backend`] is the host's imports. Natively it is what the test cluster
+//! installed on this thread.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::model::{Key, Kind, Object, Result};
+
+#[cfg(not(target_family = "wasm"))]
+pub mod native;
+#[cfg(target_family = "wasm")]
+pub mod wasm;
+
+#[cfg(not(target_family = "wasm"))]
+pub use native::backend;
+#[cfg(target_family = "wasm")]
+pub use wasm::backend;
+
+/// The contract's imports, in the SDK's types.
+pub trait Backend {
+    fn get(&self, from: Source, target: &Target, options: &ReadOptions) -> Result<Option<Object>>;
+    /// The target has no name.
+    fn list(&self, from: Source, target: &Target, options: &ReadOptions) -> Result<Vec<Object>>;
+    fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<ServedKind>>;
+    fn stale_groups(&self, cluster: &str) -> Result<Vec<String>>;
+
+    fn write(
+        &self,
+        verb: Verb,
+        target: &Target,
+        body: &str,
+        options: &WriteOptions,
+    ) -> Result<Object>;
+    fn delete(&self, target: &Target, options: &WriteOptions) -> Result<()>;
+    fn record_event(&self, target: &Target, uid: &str, note: &Note) -> Result<()>;
+
+    fn controller_name(&self) -> String;
+    fn config(&self) -> String;
+    fn log(&self, level: Level, message: &str, fields: &[(&str, &str)]);
+    /// Nanoseconds since the Unix epoch.
+    fn now(&self) -> u64;
+    fn random_bytes(&self, count: u32) -> Vec<u8>;
+    fn enqueue(&self, key: &Key, delay: Duration) -> Result<()>;
+    fn add_to_counter(&self, name: &str, labels: &[(&str, &str)], amount: f64) -> Result<()>;
+    fn set_gauge(&self, name: &str, labels: &[(&str, &str)], value: f64) -> Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Source {
+    Cache,
+    Server,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    pub cluster: String,
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+    pub subresource: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReadOptions {
+    #[serde(skip_serializing_if = "is_default")]
+    pub label_selector: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub field_selector: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub metadata_only: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub managed_fields: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verb {
+    Create,
+    Update,
+    Apply,
+    MergePatch,
+    JsonPatch,
+    StrategicPatch,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WriteOptions {
+    #[serde(skip_serializing_if = "is_default")]
+    pub uid: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub resource_version: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub force: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub propagation: Option<Propagation>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub grace_period_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dry_run: bool,
+}
+
+/// The host refuses an option that does not apply to a call, so those left alone are not sent.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// What becomes of the dependents of a deleted object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Propagation {
+    /// They go after it. The default.
+    Background,
+    /// They go before it.
+    Foreground,
+    /// They stay.
+    Orphan,
+}
+
+/// What a Kubernetes Event says.
+pub struct Note<'a> {
+    pub warning: bool,
+    pub reason: &'a str,
+    pub message: &'a str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Trace,
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
+/// A kind that the server offers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServedKind {
+    /// In the version that the server prefers.
+    pub kind: Kind,
+    /// The resource's name in URLs and RBAC rules, such as `deployments`.
+    pub plural: String,
+    pub namespaced: bool,
+    /// In the server's order of preference.
+    pub versions: Vec<String>,
+    pub verbs: Vec<String>,
+    /// Its API is down, and this is the last good answer.
+    pub stale: bool,
+    /// The manifest grants list and watch on it, in at least one namespace.
+    pub granted: bool,
+    /// The server refuses the host one of this controller's informers on it.
+    pub forbidden: bool,
+    /// This controller has informers on it, and all of them can answer.
+    pub synced: bool,
+}
+
+impl ServedKind {
+    /// Whether the server can list and watch it, as a cached read needs.
+    pub fn watchable(&self) -> bool {
+        ["list", "watch"]
+            .iter()
+            .all(|verb| self.verbs.iter().any(|served| served == verb))
+    }
+}

@@ -1,0 +1,94 @@
+//! What a reconcile is given, and what it gives back.
+
+use std::any::{Any, type_name};
+use std::rc::Rc;
+use std::time::Duration;
+
+use crate::backend::backend;
+use crate::children::{Children, Owner};
+use crate::client::{Cluster, Scope};
+use crate::model::{AnyObject, Error, FromObject, Key, Result};
+
+/// How a reconcile succeeded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Action {
+    /// Nothing to do until something changes.
+    Done,
+    /// Run again after this long, or sooner if something changes.
+    RequeueAfter(Duration),
+}
+
+/// One reconcile. It derefs to the [`Cluster`] of its key, which has the reads and writes; for any
+/// other, use [`Cluster::local`] or [`Cluster::named`].
+pub struct Context {
+    pub(super) key: Key,
+    pub(super) cluster: Cluster,
+    pub(super) config: &'static dyn Any,
+    /// The primary watch that the key belongs to.
+    pub(super) watched: Option<Scope>,
+    pub(super) owned: Rc<[Scope]>,
+}
+
+impl Context {
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    /// The config, as the type that the `#[controller]` function takes. Any other type panics.
+    pub fn config<C: 'static>(&self) -> &'static C {
+        let config = self.config.downcast_ref();
+        config.unwrap_or_else(|| panic!("the controller's config is no {}", type_name::<C>()))
+    }
+
+    /// The key's own object, as its primary watch sees it.
+    pub fn object<T: FromObject>(&self) -> Result<Option<T>> {
+        let Some(scope) = &self.watched else {
+            let message = format!("{} belongs to no primary watch", self.key);
+            return Err(Error::new("InvalidArgument", message));
+        };
+        let query = scope
+            .query(&self.key.kind())
+            .in_namespace(&self.key.namespace);
+        match query.get(&self.key.name) {
+            // A member that left a wildcard took its objects along, unless its API is merely down.
+            Err(error) if error.is("UnknownKind") && scope.is_wildcard() => {
+                if self.stale_groups()?.contains(&self.key.group) {
+                    Err(error)
+                } else {
+                    Ok(None)
+                }
+            }
+            found => found?.as_ref().map(T::from_object).transpose(),
+        }
+    }
+
+    /// Starts the set of all children that this object should have.
+    pub fn children(&self, owner: &dyn AnyObject) -> Children {
+        let cluster = owner.origin().unwrap_or(&self.key.cluster);
+        Children::new(Owner::object(owner, cluster), self.owned.clone())
+    }
+
+    /// As [`children`](Self::children), for a synthetic key or an object that is gone. They get no
+    /// owner reference.
+    pub fn children_of(&self, owner: &Key) -> Children {
+        Children::new(Owner::key(owner.clone()), self.owned.clone())
+    }
+
+    /// Queues a key of this controller.
+    pub fn enqueue(&self, key: &Key) -> Result<()> {
+        self.enqueue_after(key, Duration::ZERO)
+    }
+
+    pub fn enqueue_after(&self, key: &Key, delay: Duration) -> Result<()> {
+        backend().enqueue(key, delay)
+    }
+}
+
+impl std::ops::Deref for Context {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}

@@ -1,0 +1,244 @@
+//! Declaring a controller: what it watches, and which function gets which key.
+
+mod context;
+mod dispatch;
+mod grant;
+mod predicate;
+mod watch;
+
+use std::time::Duration;
+
+pub use context::{Action, Context};
+pub(crate) use dispatch::Running;
+pub use grant::Grant;
+pub use predicate::{Predicate, Verdict};
+pub use watch::Watch;
+
+use self::predicate::Accept;
+use self::watch::{Map, Route};
+use crate::children;
+use crate::client::Scope;
+use crate::model::{Error, FromObject, Key, Kind, Object, Resource, Result, Selector};
+
+type OnObject = Box<dyn Fn(&Context, &Object) -> Result<Action>>;
+type OnKey = Box<dyn Fn(&Context, &Key) -> Result<Action>>;
+
+/// What a [`#[controller]`](macro@crate::controller) function returns.
+#[derive(Default)]
+#[must_use]
+pub struct Controller {
+    primaries: Vec<Primary>,
+    secondaries: Vec<Watch>,
+    owned: Vec<Scope>,
+    gates: Vec<(Vec<Kind>, Predicate)>,
+    other_keys: Option<OnKey>,
+    finalizers: Vec<String>,
+    grants: Vec<Grant>,
+    resync: Option<Duration>,
+    /// The first misuse of the builder, which refuses the load.
+    mistake: Option<Error>,
+}
+
+/// A watch whose objects are keys, with the function that reconciles them.
+struct Primary {
+    watch: Watch,
+    reconciler: Reconciler,
+}
+
+enum Reconciler {
+    Objects {
+        reconcile: OnObject,
+        finalize: Option<(String, OnObject)>,
+    },
+    Keys(OnKey),
+}
+
+impl Controller {
+    /// A controller that watches nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reconciles every object of one kind.
+    pub fn of<T: Resource>(reconcile: impl Fn(&Context, &T) -> Result<Action> + 'static) -> Self {
+        Self::new().reconcile(Watch::of::<T>(), reconcile)
+    }
+
+    /// Reconciles the objects of a watch, as a [`Resource`], an [`Object`] or a
+    /// [`Dynamic`](crate::Dynamic). A controller may have several such primary watches.
+    ///
+    /// The function is not called for an object that is gone or has left the watch: its children
+    /// are pruned instead. One that does not parse as `T` is a terminal error of its own key.
+    pub fn reconcile<T: FromObject>(
+        self,
+        watch: Watch,
+        reconcile: impl Fn(&Context, &T) -> Result<Action> + 'static,
+    ) -> Self {
+        self.primary(
+            watch,
+            Reconciler::Objects {
+                reconcile: parsing(reconcile),
+                finalize: None,
+            },
+        )
+    }
+
+    /// Reconciles the keys of a watch, whether or not their objects exist. The SDK reads and prunes
+    /// nothing: see [`Context::object`] and [`Context::children_of`].
+    pub fn reconcile_keys(
+        self,
+        watch: Watch,
+        reconcile: impl Fn(&Context, &Key) -> Result<Action> + 'static,
+    ) -> Self {
+        self.primary(watch, Reconciler::Keys(Box::new(reconcile)))
+    }
+
+    /// Reconciles the keys that belong to no primary watch, such as [synthetic](Key::synthetic) ones.
+    pub fn other_keys(
+        mut self,
+        reconcile: impl Fn(&Context, &Key) -> Result<Action> + 'static,
+    ) -> Self {
+        self.other_keys = Some(Box::new(reconcile));
+        self
+    }
+
+    fn primary(mut self, watch: Watch, reconciler: Reconciler) -> Self {
+        if watch.route.is_some() {
+            return self.refuse("a primary watch wakes its own keys: give a routed one to `watch`");
+        }
+        self.primaries.push(Primary { watch, reconciler });
+        self
+    }
+
+    /// Narrows the latest primary watch: see [`Watch::in_namespace`].
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        self.edit_primary(|watch| watch.in_namespace(namespace))
+    }
+
+    /// Narrows the latest primary watch: see [`Watch::labels`].
+    pub fn labels(self, selector: &Selector) -> Self {
+        self.edit_primary(|watch| watch.labels(selector))
+    }
+
+    /// Filters the latest primary watch: see [`Watch::filter`].
+    pub fn filter(self, predicate: Predicate) -> Self {
+        self.edit_primary(|watch| watch.filter(predicate))
+    }
+
+    fn edit_primary(mut self, edit: impl FnOnce(Watch) -> Watch) -> Self {
+        let Some(Primary { watch, reconciler }) = self.primaries.pop() else {
+            return self
+                .refuse("`in_namespace`, `labels` and `filter` must follow a primary watch");
+        };
+        self.primary(edit(watch), reconciler)
+    }
+
+    /// Puts a finalizer on each object of the latest primary watch before it is first reconciled.
+    /// Once the object is being deleted, `cleanup` runs in place of the reconciler, and the
+    /// finalizer goes when it returns [`Action::Done`].
+    pub fn finalize<T: FromObject>(
+        mut self,
+        name: &str,
+        cleanup: impl Fn(&Context, &T) -> Result<Action> + 'static,
+    ) -> Self {
+        match self
+            .primaries
+            .last_mut()
+            .map(|primary| &mut primary.reconciler)
+        {
+            Some(Reconciler::Objects {
+                finalize: slot @ None,
+                ..
+            }) => {
+                *slot = Some((name.into(), parsing(cleanup)));
+                self.finalizer(name)
+            }
+            _ => self.refuse("`finalize` must follow `of` or `reconcile`, once"),
+        }
+    }
+
+    /// Declares a finalizer that the plugin adds and removes itself, so that no predicate can hide
+    /// the deletion of an object that holds it.
+    pub fn finalizer(mut self, name: &str) -> Self {
+        if !self.finalizers.iter().any(|declared| declared == name) {
+            self.finalizers.push(name.into());
+        }
+        self
+    }
+
+    /// Lets [`Context::children`] make objects of this kind, in any namespace of the host's cluster.
+    pub fn owns<T: Resource>(self) -> Self {
+        self.owns_watch(Watch::of::<T>())
+    }
+
+    /// As [`owns`](Self::owns), for any kind, cluster or namespace. Only this controller's children
+    /// are watched, and each wakes its owner.
+    pub fn owns_watch(mut self, mut watch: Watch) -> Self {
+        watch.route = Some(Route::OwnerLabel);
+        let selector = &mut watch.scope.options.label_selector;
+        *selector = children::narrow_to_ours(selector);
+        self.owned.push(watch.scope.clone());
+        self.watch(watch)
+    }
+
+    /// Adds a watch that wakes other keys than its own. With no route it wakes none, and keeps an
+    /// informer ready for reads. Most controllers need neither, since reads subscribe.
+    pub fn watch(mut self, mut watch: Watch) -> Self {
+        watch.route.get_or_insert(Route::None);
+        self.secondaries.push(watch);
+        self
+    }
+
+    /// Gates every event of these kinds (or patterns), even those that would wake a key that read
+    /// the object.
+    pub fn gate(mut self, kinds: impl IntoIterator<Item = Kind>, predicate: Predicate) -> Self {
+        self.gates.push((kinds.into_iter().collect(), predicate));
+        self
+    }
+
+    /// Sends a generic event for every watched object this often, rounded up to whole seconds.
+    pub fn resync(mut self, period: Duration) -> Self {
+        self.resync = Some(period);
+        self
+    }
+
+    /// Refuses the load unless the manifest grants this. List and watch on each watch of one kind
+    /// go without saying.
+    pub fn needs(mut self, grant: Grant) -> Self {
+        self.grants.push(grant);
+        self
+    }
+
+    fn refuse(mut self, mistake: &str) -> Self {
+        self.mistake
+            .get_or_insert(Error::new("InvalidController", mistake));
+        self
+    }
+}
+
+fn parsing<T: FromObject>(function: impl Fn(&Context, &T) -> Result<Action> + 'static) -> OnObject {
+    Box::new(move |cx, object| match T::from_object(object) {
+        Ok(object) => function(cx, &object),
+        Err(error) => Err(error.terminal("Malformed")),
+    })
+}
+
+/// The closures of a description, by the names under which the host calls back.
+#[derive(Default)]
+struct Callbacks {
+    predicates: Vec<(String, Accept)>,
+    mappers: Vec<(String, Map)>,
+}
+
+/// Adds a closure under this name, or under `NAME-2` and so on if the name is taken.
+fn register<F>(table: &mut Vec<(String, F)>, name: &str, function: F) -> String {
+    let mut unique = name.to_owned();
+    for suffix in 2.. {
+        if !unique.is_empty() && table.iter().all(|(taken, _)| *taken != unique) {
+            break;
+        }
+        unique = format!("{name}-{suffix}");
+    }
+    table.push((unique.clone(), function));
+    unique
+}
