@@ -233,6 +233,10 @@ impl Host {
 
 /// What it tells.
 impl Host {
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
     pub fn user(&self) -> &User {
         &self.user
     }
