@@ -7,6 +7,10 @@ use super::{Api, Cluster, Component, Host, Value, eventually, json, unique, yaml
 /// The name of the controller, unless a test gives another.
 pub const SCRIPTED: &str = "scripted";
 
+/// Changes to the spec that put the fixture `gate` in front of the Widgets.
+pub const GATED: &str =
+    "predicates: [{file: gate.wasm, kinds: [{group: example.com, kind: Widget}]}]";
+
 /// With one worker, keys run in the order in which they were queued. `settle` relies on that.
 const DEFAULT_SPEC: &str = r#"
     reconciler: {file: scripted.wasm}
@@ -30,9 +34,10 @@ impl Bench {
         Self::with(Host::new(&Cluster::shared()))
     }
 
-    /// Starts this host, with the fixture as `scripted.wasm` and no controller yet.
+    /// Starts this host, with the fixtures as `scripted.wasm` and `gate.wasm`, and no controller yet.
     pub fn with(host: Host) -> Self {
         host.write("scripted.wasm", Component::fixture("scripted"));
+        host.write("gate.wasm", Component::fixture("gate"));
         let cluster = host.cluster().clone();
         Self {
             api: cluster.new_namespace(),
@@ -103,6 +108,13 @@ impl Bench {
     pub fn widget(&self, name: &str, spec: &str) -> Value {
         let widget = json!({"kind": "Widget", "metadata": {"name": name}, "spec": yaml(spec)});
         self.api.apply(widget)
+    }
+
+    /// Applies a Widget with these labels in YAML.
+    pub fn labelled_widget(&self, name: &str, labels: &str) -> Value {
+        let metadata = json!({"name": name, "labels": yaml(labels)});
+        self.api
+            .apply(json!({"kind": "Widget", "metadata": metadata, "spec": {"value": name}}))
     }
 
     /// Applies a ConfigMap whose data is `value: VALUE`.

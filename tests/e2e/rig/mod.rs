@@ -27,7 +27,7 @@ use std::{
 pub use ::pintle::devcluster::User;
 pub use api::{Api, Scope};
 pub use audit::{Request, Requests};
-pub use bench::{Bench, SCRIPTED};
+pub use bench::{Bench, GATED, SCRIPTED};
 pub use cluster::Cluster;
 pub use command::{Output, pintle, pintle_command, run};
 pub use component::{Component, plugin_dir};
