@@ -1,1 +1,11 @@
+//! Pintle: a Kubernetes controller host whose predicates and reconcilers are WebAssembly components.
+//!
+//! This library is the inside of the `pintle` binary, not a stable API. Imports point one way:
+//!
+//! ```text
+//! cli -> source, admin -> controller -> cluster, queue, sandbox -> model
+//! ```
+
 pub mod devcluster;
+pub mod model;
+pub mod queue;

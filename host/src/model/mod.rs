@@ -1,0 +1,35 @@
+//! Plain data that every other module shares. Nothing here does I/O.
+
+pub mod builtin;
+pub mod description;
+mod digest;
+mod error;
+mod event;
+mod field_selector;
+mod grant;
+mod key;
+mod label_selector;
+pub mod manifest;
+mod object;
+mod packing;
+mod query;
+pub mod request;
+mod resource;
+mod skim;
+pub mod status;
+mod timers;
+pub mod units;
+
+pub use digest::Digest;
+pub use error::{ApiError, reason};
+pub use event::Event;
+pub use field_selector::FieldSelector;
+pub use grant::{Access, Grant, Grants};
+pub use key::{Key, KindPattern, KindRef};
+pub use label_selector::{LabelSelector, SelectorError};
+pub use object::{Details, Object, OwnerReference};
+pub use packing::Packer;
+pub use query::{Anchor, Facet, Projection, Query};
+pub use resource::{Resource, ServedKind};
+pub use skim::{SkimError, pointer};
+pub use timers::Timers;

@@ -1,0 +1,84 @@
+//! Which objects of a kind, and how much of each.
+
+use smol_str::SmolStr;
+
+use super::{FieldSelector, LabelSelector, Object};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Query {
+    /// Empty: every namespace.
+    pub namespace: SmolStr,
+    pub labels: LabelSelector,
+    pub fields: FieldSelector,
+}
+
+impl Query {
+    pub fn one(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), labels: LabelSelector::default(), fields: FieldSelector::named(name) }
+    }
+
+    pub fn matches(&self, object: &Object) -> bool {
+        (self.namespace.is_empty() || self.namespace == object.namespace())
+            && self.labels.matches(|key| object.label(key))
+            && self.fields.matches(|path| object.scalar(path))
+    }
+
+    /// Whether every match of `narrower` is one of ours.
+    pub fn covers(&self, narrower: &Self) -> bool {
+        (self.namespace.is_empty() || self.namespace == narrower.namespace)
+            && narrower.labels.implies(&self.labels)
+            && narrower.fields.implies(&self.fields)
+    }
+
+    /// Facts that hold for every match. An index on any of them finds all the matches.
+    pub fn anchors(&self) -> impl Iterator<Item = Anchor> {
+        let labels = self.labels.required().map(|(key, value)| match value {
+            Some(value) => Anchor { facet: Facet::Label(key.clone()), value: value.clone() },
+            None => Anchor { facet: Facet::HasLabel(key.clone()), value: SmolStr::default() },
+        });
+        let fields = self
+            .fields
+            .required()
+            .map(|(path, value)| Anchor { facet: Facet::Field(path.clone()), value: value.clone() });
+        labels.chain(fields)
+    }
+}
+
+/// Something about objects that can be indexed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Facet {
+    Label(SmolStr),
+    HasLabel(SmolStr),
+    Field(SmolStr),
+}
+
+impl Facet {
+    pub fn of(&self, object: &Object) -> Option<SmolStr> {
+        match self {
+            Self::Label(key) => object.label(key).map(SmolStr::new),
+            Self::HasLabel(key) => object.label(key).map(|_| SmolStr::default()),
+            Self::Field(path) => Some(object.scalar(path)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Anchor {
+    pub facet: Facet,
+    pub value: SmolStr,
+}
+
+/// How much of each object is kept. The default is all but `managedFields`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Projection {
+    pub metadata_only: bool,
+    pub managed_fields: bool,
+}
+
+impl Projection {
+    pub const METADATA: Self = Self { metadata_only: true, managed_fields: false };
+
+    pub fn covers(self, wanted: Self) -> bool {
+        (wanted.metadata_only || !self.metadata_only) && (self.managed_fields || !wanted.managed_fields)
+    }
+}

@@ -1,0 +1,132 @@
+//! What a guest can ask of the API server, and what it can answer a reconcile with.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use smol_str::SmolStr;
+
+use super::{ApiError, FieldSelector, KindRef, LabelSelector, Projection, Query};
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub kind: KindRef,
+    pub namespace: SmolStr,
+    pub name: SmolStr,
+    pub subresource: SmolStr,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ReadOptions {
+    pub label_selector: LabelSelector,
+    pub field_selector: FieldSelector,
+    pub metadata_only: bool,
+    pub managed_fields: bool,
+}
+
+impl ReadOptions {
+    pub fn into_parts(self, namespace: &str) -> (Query, Projection) {
+        (
+            Query { namespace: namespace.into(), labels: self.label_selector, fields: self.field_selector },
+            Projection { metadata_only: self.metadata_only, managed_fields: self.managed_fields },
+        )
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct WriteOptions {
+    pub uid: Option<String>,
+    pub resource_version: Option<String>,
+    pub force: bool,
+    pub propagation: Option<Propagation>,
+    pub grace_period_seconds: Option<u32>,
+    pub dry_run: bool,
+}
+
+/// Reads an option bag, for which the empty string means the defaults.
+pub fn options<T: DeserializeOwned + Default>(json: &str) -> Result<T, ApiError> {
+    if json.is_empty() {
+        return Ok(T::default());
+    }
+    serde_json::from_str(json).map_err(|error| ApiError::invalid(format_args!("options: {error}")))
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Propagation {
+    Background,
+    Foreground,
+    Orphan,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Create,
+    Update,
+    Apply,
+    MergePatch,
+    JsonPatch,
+    StrategicPatch,
+    Delete,
+}
+
+impl Verb {
+    /// As RBAC calls it.
+    pub fn rbac(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Apply | Self::MergePatch | Self::JsonPatch | Self::StrategicPatch => "patch",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+/// Has no `Debug`: the body may be a Secret's.
+#[derive(Clone)]
+pub struct Write {
+    pub verb: Verb,
+    pub target: Target,
+    /// JSON; empty for a delete.
+    pub body: String,
+    pub options: WriteOptions,
+}
+
+impl Write {
+    /// A write to the host's own cluster, with default options.
+    pub fn new(verb: Verb, resource: &super::Resource, namespace: &str, name: &str, body: &serde_json::Value) -> Self {
+        let target = Target {
+            kind: KindRef::new(&resource.group, &resource.version, &resource.kind),
+            namespace: namespace.into(),
+            name: name.into(),
+            subresource: SmolStr::default(),
+        };
+        Self { verb, target, body: body.to_string(), options: WriteOptions::default() }
+    }
+}
+
+/// A Kubernetes Event to be recorded.
+#[derive(Clone, Debug)]
+pub struct Notice {
+    pub regarding: Target,
+    pub uid: String,
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+/// How a reconcile ended.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Done,
+    RequeueAfter(Duration),
+    Error { failure: Failure, max_retries: Option<u32>, min_delay: Duration },
+    Terminal(Failure),
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{reason}: {message}")]
+pub struct Failure {
+    pub reason: String,
+    pub message: String,
+}

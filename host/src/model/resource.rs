@@ -1,0 +1,78 @@
+//! Kinds as discovery describes them.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use smol_str::SmolStr;
+
+use super::key::Qualified;
+
+/// One version of one kind: all that it takes to build its URLs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Resource {
+    pub group: SmolStr,
+    pub version: SmolStr,
+    pub kind: SmolStr,
+    pub plural: SmolStr,
+    pub namespaced: bool,
+}
+
+impl Resource {
+    /// A built-in kind, for which discovery need not be asked.
+    pub fn of<K: k8s_openapi::Resource<Scope: Scope>>() -> Arc<Self> {
+        Arc::new(Self {
+            group: K::GROUP.into(),
+            version: K::VERSION.into(),
+            kind: K::KIND.into(),
+            plural: K::URL_PATH_SEGMENT.into(),
+            namespaced: <K::Scope as Scope>::NAMESPACED,
+        })
+    }
+
+    pub fn api_version(&self) -> String {
+        match self.group.as_str() {
+            "" => self.version.to_string(),
+            group => format!("{group}/{}", self.version),
+        }
+    }
+}
+
+/// `deployments.apps`, as kubectl and RBAC errors spell it.
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Qualified(&self.plural, &self.group).fmt(f)
+    }
+}
+
+pub trait Scope {
+    const NAMESPACED: bool;
+}
+
+impl Scope for k8s_openapi::NamespaceResourceScope {
+    const NAMESPACED: bool = true;
+}
+
+impl Scope for k8s_openapi::ClusterResourceScope {
+    const NAMESPACED: bool = false;
+}
+
+/// A kind with all its versions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ServedKind {
+    /// In the server's order of preference, and never empty.
+    pub versions: Vec<Arc<Resource>>,
+    pub verbs: Vec<SmolStr>,
+    /// Its API is down, and this is the last good answer.
+    pub stale: bool,
+    /// `None` unless a CRD defines it.
+    pub crd_labels: Option<BTreeMap<String, String>>,
+}
+
+impl ServedKind {
+    pub fn preferred(&self) -> &Arc<Resource> {
+        &self.versions[0]
+    }
+
+    pub fn is_watchable(&self) -> bool {
+        ["list", "watch"].iter().all(|verb| self.verbs.iter().any(|served| served == verb))
+    }
+}

@@ -1,0 +1,125 @@
+//! Reads parts of a JSON document without building a tree of it.
+//!
+//! Values that are not wanted are stepped over without recursion, so depth is no limit.
+
+use std::{borrow::Cow, fmt};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SkimError {
+    // The parser's own message may quote the value, which may be a Secret's.
+    #[error("{part} has the wrong shape, at column {column}")]
+    Shape { part: &'static str, column: usize },
+}
+
+pub(super) fn parse<'a, T: Deserialize<'a>>(part: &'static str, json: &'a str) -> Result<T, SkimError> {
+    serde_json::from_str(json).map_err(|error| SkimError::Shape { part, column: error.column() })
+}
+
+/// A string that is borrowed from the document unless it has escapes.
+#[derive(Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+/// The members of one JSON object, in order, with their values unread.
+#[derive(Default)]
+pub(super) struct Members<'a>(pub Vec<(Text<'a>, &'a RawValue)>);
+
+impl<'a> Members<'a> {
+    pub fn get(&self, name: &str) -> Option<&'a str> {
+        self.0.iter().rfind(|(key, _)| key.0 == name).map(|(_, value)| value.get())
+    }
+
+    /// A member that is absent or null gives the default.
+    pub fn parse<T: Deserialize<'a> + Default>(&self, name: &'static str) -> Result<T, SkimError> {
+        Ok(parse::<Option<T>>(name, self.get(name).unwrap_or("null"))?.unwrap_or_default())
+    }
+
+    /// Appends `"name":value,` for each member that `keep` wants.
+    pub fn write(&self, out: &mut String, keep: impl Fn(&str) -> bool) {
+        for (Text(name), value) in self.0.iter().filter(|(name, _)| keep(&name.0)) {
+            match name {
+                Cow::Borrowed(plain) => out.extend(["\"", plain, "\""]),
+                Cow::Owned(escaped) => out.push_str(&quote(escaped)),
+            }
+            out.extend([":", value.get(), ","]);
+        }
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Collect;
+
+        impl<'de> Visitor<'de> for Collect {
+            type Value = Members<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let mut members = Vec::with_capacity(12);
+                while let Some(member) = map.next_entry()? {
+                    members.push(member);
+                }
+                Ok(Members(members))
+            }
+        }
+
+        deserializer.deserialize_map(Collect)
+    }
+}
+
+pub(super) fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// Ends an object whose members were each written with a comma after them.
+pub(super) fn close(out: &mut String) {
+    if out.ends_with(',') {
+        out.pop();
+    }
+    out.push('}');
+}
+
+/// The value at an RFC 6901 pointer.
+pub fn pointer<'a>(json: &'a str, pointer: &str) -> Option<&'a str> {
+    if pointer.is_empty() {
+        return Some(json);
+    }
+    pointer.strip_prefix('/')?.split('/').try_fold(json, |json, step| match step.contains('~') {
+        true => child(json, &step.replace("~1", "/").replace("~0", "~")),
+        false => child(json, step),
+    })
+}
+
+pub(super) fn child<'a>(json: &'a str, step: &str) -> Option<&'a str> {
+    if json.starts_with('[') {
+        let index = step.parse::<usize>().ok().filter(|index| index.to_string() == step)?;
+        serde_json::from_str::<Vec<&RawValue>>(json).ok()?.get(index).map(|item| item.get())
+    } else {
+        serde_json::from_str::<Members>(json).ok()?.get(step)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pointers_follow_rfc_6901() {
+        let json = r#"{"a":[1,{"b/c":{"~":"x"}}],"":null,"q\"":2}"#;
+        assert_eq!(pointer(json, ""), Some(json));
+        assert_eq!(pointer(json, "/a/1/b~1c/~0"), Some("\"x\""));
+        assert_eq!(pointer(json, "/"), Some("null"));
+        assert_eq!(pointer(json, "/q\""), Some("2"));
+        for absent in ["a", "/b", "/a/2", "/a/01", "/a/-", "/a/0/x"] {
+            assert_eq!(pointer(json, absent), None, "{absent}");
+        }
+    }
+}

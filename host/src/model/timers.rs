@@ -1,0 +1,70 @@
+//! The host's internal delays, which `--timer NAME=DURATION` can change.
+
+use std::time::Duration;
+
+macro_rules! timers {
+    ($($(#[doc = $doc:literal])+ $field:ident = $default:expr,)+) => {
+        #[derive(Clone, Copy, Debug)]
+        pub struct Timers {
+            $($(#[doc = $doc])+ pub $field: Duration,)+
+        }
+
+        impl Default for Timers {
+            fn default() -> Self {
+                Self { $($field: $default,)+ }
+            }
+        }
+
+        impl Timers {
+            fn by_name(&mut self) -> Vec<(String, &mut Duration)> {
+                vec![$((stringify!($field).replace('_', "-"), &mut self.$field),)+]
+            }
+        }
+    };
+}
+
+timers! {
+    /// A failed key's first delay. It doubles with each failure, as in controller-runtime.
+    backoff_base = Duration::from_millis(5),
+    /// A failed key's longest delay, as in controller-runtime.
+    backoff_cap = Duration::from_secs(1000),
+    /// How long a request may go unanswered: the API server's own limit, and a little more.
+    request_timeout = Duration::from_secs(65),
+    /// The longest that a watch is asked to last. Only its end proves that a quiet link is alive.
+    watch_timeout = Duration::from_secs(120),
+    /// How long past its timeout a watch may stay open before it counts as frozen.
+    watch_grace = Duration::from_secs(10),
+    /// The longest delay between tries at a failing list, watch or discovery, as in client-go.
+    retry_cap = Duration::from_secs(30),
+    /// How often discovery is read although no CRD or APIService changed.
+    discovery_poll = Duration::from_secs(300),
+    /// How long an informer outlives its last user, so that a returning one need not list again.
+    informer_linger = Duration::from_secs(30),
+    /// How long after an informer starts a read will still wait for it.
+    sync_wait = Duration::from_secs(5),
+    /// How long a key's next reconcile waits for the cache to see that key's writes.
+    own_writes_wait = Duration::from_secs(5),
+    /// How long an unused instance is kept warm.
+    instance_idle = Duration::from_secs(60),
+    /// How often plugin directories and kubeconfig files are read although no file event came.
+    rescan = Duration::from_secs(10),
+    /// How long reconciles in flight get to finish at shutdown, as in controller-runtime.
+    shutdown = Duration::from_secs(30),
+}
+
+impl Timers {
+    pub fn set(&mut self, name: &str, value: Duration) -> Result<(), String> {
+        if value.is_zero() {
+            return Err(format!("the timer {name} cannot be zero"));
+        }
+        let mut names = Vec::new();
+        for (known, timer) in self.by_name() {
+            if known == name {
+                *timer = value;
+                return Ok(());
+            }
+            names.push(known);
+        }
+        Err(format!("there is no timer {name:?}; there are {}", names.join(", ")))
+    }
+}
