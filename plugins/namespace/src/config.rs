@@ -21,13 +21,8 @@ impl Default for Config {
             ("rbac.authorization.k8s.io", "Role"),
             ("rbac.authorization.k8s.io", "RoleBinding"),
         ];
-        let kinds = kinds
-            .map(|(group, kind)| Kind::new(group, "v1", kind))
-            .into();
-        Self {
-            source_namespace: "platform".into(),
-            kinds,
-        }
+        let kinds = kinds.map(|(group, kind)| Kind::new(group, "v1", kind)).into();
+        Self { source_namespace: "platform".into(), kinds }
     }
 }
 
@@ -39,10 +34,7 @@ impl Config {
             return invalid("sourceNamespace must name a namespace".into());
         }
         for (index, kind) in self.kinds.iter().enumerate() {
-            if self.kinds[..index]
-                .iter()
-                .any(|it| (&it.group, &it.kind) == (&kind.group, &kind.kind))
-            {
+            if self.kinds[..index].iter().any(|it| (&it.group, &it.kind) == (&kind.group, &kind.kind)) {
                 return invalid(format!("kinds names {kind} twice"));
             }
         }

@@ -13,9 +13,7 @@ const SELECTOR: &str = "configmanagement.gke.io/namespace-selector";
 const CONFIG_SYNC_PREFIXES: [&str; 2] = ["configmanagement.gke.io/", "configsync.gke.io/"];
 
 pub fn is_or_was_source(event: &Event) -> bool {
-    event
-        .objects()
-        .any(|object| object.annotation(SELECTOR).is_some())
+    event.objects().any(|object| object.annotation(SELECTOR).is_some())
 }
 
 pub fn sync(cx: &Context, source: &Object) -> Result<Action> {
@@ -24,10 +22,7 @@ pub fn sync(cx: &Context, source: &Object) -> Result<Action> {
 
     if let Some(selector) = selector_of(cx, source)? {
         let mut copy = template(source)?;
-        let namespaces = cx
-            .objects(&Kind::of::<Namespace>())
-            .labels(&selector)
-            .metadata_only();
+        let namespaces = cx.objects(&Kind::of::<Namespace>()).labels(&selector).metadata_only();
         for namespace in namespaces.list()? {
             if selectors::picks(&selector, &namespace) && namespace.name() != source.namespace() {
                 copy.metadata.namespace = Some(namespace.name().into());
@@ -60,8 +55,7 @@ fn selector_of(cx: &Context, source: &Object) -> Result<Option<Selector>> {
         return Ok(None);
     };
     if is_token(source)? {
-        let message =
-            "A service account token is valid in its own namespace alone. Remove the annotation";
+        let message = "A service account token is valid in its own namespace alone. Remove the annotation";
         cx.warning(source, "NotCopyable", &format!("{message} {SELECTOR}"));
         return Ok(None);
     }
@@ -70,9 +64,8 @@ fn selector_of(cx: &Context, source: &Object) -> Result<Option<Selector>> {
         found => found?,
     };
     let Some(selector) = found else {
-        let message = format!(
-            "There is no NamespaceSelector {name:?}. Create it, or correct the annotation {SELECTOR}"
-        );
+        let message =
+            format!("There is no NamespaceSelector {name:?}. Create it, or correct the annotation {SELECTOR}");
         cx.warning(source, "UnknownSelector", &message);
         return Ok(None);
     };
@@ -85,22 +78,14 @@ fn selector_of(cx: &Context, source: &Object) -> Result<Option<Selector>> {
 /// Kubernetes deletes a token that has no account in its namespace, so a copy would never last.
 fn is_token(source: &Object) -> Result<bool> {
     Ok(Kind::of::<Secret>().matches(&source.kind())
-        && source.field::<String>("/type")?.as_deref()
-            == Some("kubernetes.io/service-account-token"))
+        && source.field::<String>("/type")?.as_deref() == Some("kubernetes.io/service-account-token"))
 }
 
 fn template(source: &Object) -> Result<Dynamic> {
-    let mut copy = Dynamic::from_object(source)
-        .terminal("Malformed")?
-        .portable();
-    for marks in [&mut copy.metadata.labels, &mut copy.metadata.annotations]
-        .into_iter()
-        .flatten()
-    {
+    let mut copy = Dynamic::from_object(source).terminal("Malformed")?.portable();
+    for marks in [&mut copy.metadata.labels, &mut copy.metadata.annotations].into_iter().flatten() {
         marks.retain(|key, value| {
-            !CONFIG_SYNC_PREFIXES
-                .iter()
-                .any(|prefix| key.starts_with(prefix))
+            !CONFIG_SYNC_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
                 && (&**key, &**value) != ("app.kubernetes.io/managed-by", "configmanagement.gke.io")
         });
     }

@@ -6,6 +6,8 @@
 mod config;
 mod copies;
 mod selectors;
+#[cfg(test)]
+mod tests;
 
 use pintle_sdk::k8s_openapi::api::core::v1::Namespace;
 use pintle_sdk::prelude::*;
@@ -20,26 +22,13 @@ fn namespace(config: &Config) -> Result<Controller> {
     let mut controller = Controller::new()
         .reconcile(Watch::of::<NamespaceSelector>(), selectors::check)
         .watch(Watch::kind(&namespaces).metadata_only())
-        .gate(
-            [namespaces],
-            Predicate::new("selection-changed", selectors::selection_changed),
-        )
-        .needs(Grant::new(
-            "configmanagement.gke.io",
-            &["namespaceselectors"],
-            &["get"],
-        ))
+        .gate([namespaces], Predicate::new("selection-changed", selectors::selection_changed))
+        .needs(Grant::new("configmanagement.gke.io", &["namespaceselectors"], &["get"]))
         .needs(Grant::events());
     for kind in &config.kinds {
         controller = controller
-            .reconcile(
-                Watch::kind(kind).in_namespace(&config.source_namespace),
-                copies::sync,
-            )
-            .filter(Predicate::new(
-                &format!("annotated-{kind}"),
-                copies::is_or_was_source,
-            ))
+            .reconcile(Watch::kind(kind).in_namespace(&config.source_namespace), copies::sync)
+            .filter(Predicate::new(&format!("annotated-{kind}"), copies::is_or_was_source))
             .owns_watch(Watch::kind(kind));
     }
     Ok(controller)

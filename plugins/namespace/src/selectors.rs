@@ -21,18 +21,8 @@ struct Spec {
 
 /// The label selector of a NamespaceSelector, or an error that tells the user what to do.
 pub fn labels_of(object: &Object) -> Result<Selector> {
-    let unusable = |reason, problem: &str| {
-        Error::new(
-            reason,
-            format!("NamespaceSelector {} {problem}", object.name()),
-        )
-    };
-    let invalid = |error: Error| {
-        unusable(
-            "InvalidSelector",
-            &format!("is invalid: {error}. Correct its spec"),
-        )
-    };
+    let unusable = |reason, problem: &str| Error::new(reason, format!("NamespaceSelector {} {problem}", object.name()));
+    let invalid = |error: Error| unusable("InvalidSelector", &format!("is invalid: {error}. Correct its spec"));
     let Spec { selector, mode } = object.parse::<NamespaceSelector>().map_err(invalid)?.spec;
     let selector = Selector::from_label_selector(&selector).map_err(invalid)?;
     if selector.is_empty() {
@@ -42,14 +32,10 @@ pub fn labels_of(object: &Object) -> Result<Selector> {
     match mode.as_str() {
         "dynamic" => Ok(selector),
         "" | "static" => {
-            let problem =
-                "is in static mode, which needs a Git repository. Set spec.mode to dynamic";
+            let problem = "is in static mode, which needs a Git repository. Set spec.mode to dynamic";
             Err(unusable("StaticMode", problem))
         }
-        _ => Err(unusable(
-            "InvalidSelector",
-            &format!("has the unknown mode {mode:?}. Set spec.mode to dynamic"),
-        )),
+        _ => Err(unusable("InvalidSelector", &format!("has the unknown mode {mode:?}. Set spec.mode to dynamic"))),
     }
 }
 
@@ -75,12 +61,8 @@ fn is_managed(namespace: &Object) -> bool {
 
 /// Passes a namespace event only if it changes the set of selectors that pick the namespace.
 pub fn selection_changed(event: &Event) -> Result<bool> {
-    let selectors = Cluster::local()
-        .objects(&Kind::of::<NamespaceSelector>())
-        .list()?;
-    let mut usable = selectors
-        .iter()
-        .filter_map(|selector| labels_of(selector).ok());
+    let selectors = Cluster::local().objects(&Kind::of::<NamespaceSelector>()).list()?;
+    let mut usable = selectors.iter().filter_map(|selector| labels_of(selector).ok());
     Ok(usable.any(|selector| match event {
         Event::Update { old, new } => picks(&selector, old) != picks(&selector, new),
         _ => picks(&selector, event.object()),

@@ -55,16 +55,11 @@ fn instance(load: fn() -> Result<Loaded>) -> Result<&'static Plugin> {
     let loaded = INSTANCE.with(|instance| {
         *instance.get_or_init(|| {
             // A trap carries no message, and wasm32-unknown-unknown has no stderr.
-            std::panic::set_hook(Box::new(|panic| {
-                runtime::log(Level::Error, &panic.to_string(), &[])
-            }));
+            std::panic::set_hook(Box::new(|panic| runtime::log(Level::Error, &panic.to_string(), &[])));
             Box::leak(Box::new(load()))
         })
     });
-    loaded
-        .as_ref()
-        .map(|loaded| &loaded.0)
-        .map_err(Clone::clone)
+    loaded.as_ref().map(|loaded| &loaded.0).map_err(Clone::clone)
 }
 
 fn running(load: fn() -> Result<Loaded>) -> Result<&'static Running> {
@@ -105,9 +100,7 @@ impl<C: Component> mapper::Guest for C {
 
 impl<C: Component> controller::Guest for C {
     fn describe() -> Result<String, String> {
-        running(C::load)
-            .map(|running| running.description.clone())
-            .map_err(message)
+        running(C::load).map(|running| running.description.clone()).map_err(message)
     }
 
     fn reconcile(key: objects::Key) -> controller::Outcome {
@@ -121,19 +114,12 @@ fn outcome(result: Result<Action>) -> controller::Outcome {
         Ok(Action::RequeueAfter(delay)) => return controller::Outcome::RequeueAfter(millis(delay)),
         Err(error) => *error.0,
     };
-    let failure = controller::Failure {
-        reason: error.reason,
-        message: error.message,
-    };
+    let failure = controller::Failure { reason: error.reason, message: error.message };
     if error.terminal {
         return controller::Outcome::Terminal(failure);
     }
     let (max_retries, min_delay_ms) = (error.max_retries, error.min_delay.map(millis));
-    controller::Outcome::Error(controller::Retry {
-        failure,
-        max_retries,
-        min_delay_ms,
-    })
+    controller::Outcome::Error(controller::Retry { failure, max_retries, min_delay_ms })
 }
 
 fn message(error: Error) -> String {
@@ -143,27 +129,16 @@ fn message(error: Error) -> String {
 impl From<objects::Event> for Event {
     fn from(event: objects::Event) -> Self {
         match event {
-            objects::Event::Create(objects::CreateEvent {
-                object,
-                initial_list,
-            }) => Self::Create {
-                object: Object::new(object),
-                initial_list,
-            },
-            objects::Event::Update(objects::UpdateEvent { old, new }) => Self::Update {
-                old: Object::new(old),
-                new: Object::new(new),
-            },
-            objects::Event::Delete(objects::DeleteEvent {
-                object,
-                final_state_unknown,
-            }) => Self::Delete {
-                object: Object::new(object),
-                final_state_unknown,
-            },
-            objects::Event::Generic(object) => Self::Generic {
-                object: Object::new(object),
-            },
+            objects::Event::Create(objects::CreateEvent { object, initial_list }) => {
+                Self::Create { object: Object::new(object), initial_list }
+            }
+            objects::Event::Update(objects::UpdateEvent { old, new }) => {
+                Self::Update { old: Object::new(old), new: Object::new(new) }
+            }
+            objects::Event::Delete(objects::DeleteEvent { object, final_state_unknown }) => {
+                Self::Delete { object: Object::new(object), final_state_unknown }
+            }
+            objects::Event::Generic(object) => Self::Generic { object: Object::new(object) },
         }
     }
 }

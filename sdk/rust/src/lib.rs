@@ -64,16 +64,16 @@ mod export;
 mod model;
 mod plugin;
 pub mod runtime;
+#[cfg(not(target_family = "wasm"))]
+pub mod testing;
 
 pub use children::{Children, Report};
 pub use client::{Cluster, EveryKind, List, Propagation, Query, ServedKind, Write};
 pub use controller::{Action, Context, Controller, Grant, Predicate, Verdict, Watch};
-pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
-    LabelSelector, ObjectMeta, OwnerReference,
-};
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
 pub use model::{
-    AnyObject, Condition, Dynamic, Error, Event, FromObject, Key, Kind, Object, Resource, Result,
-    ResultExt, Selector, StringMap, named,
+    AnyObject, Condition, Dynamic, Error, Event, FromObject, Key, Kind, Object, Resource, Result, ResultExt, Selector,
+    StringMap, named,
 };
 pub use plugin::{ControllerFn, PredicateFn};
 pub use {k8s_openapi, serde_json};
@@ -112,9 +112,9 @@ pub use pintle_sdk_macros::Resource;
 /// What nearly every plugin needs.
 pub mod prelude {
     pub use crate::{
-        Action, AnyObject, Cluster, Condition, Context, Controller, Dynamic, Error, Event,
-        EveryKind, Grant, Key, Kind, Object, ObjectMeta, Predicate, Resource, Result, ResultExt,
-        Selector, Watch, controller, named, predicate, runtime,
+        Action, AnyObject, Cluster, Condition, Context, Controller, Dynamic, Error, Event, EveryKind, Grant, Key, Kind,
+        Object, ObjectMeta, Predicate, Resource, Result, ResultExt, Selector, Watch, controller, named, predicate,
+        runtime,
     };
 }
 

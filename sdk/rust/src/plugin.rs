@@ -18,9 +18,11 @@ pub trait Component {
 /// A plugin with its config parsed.
 pub struct Loaded(pub(crate) Plugin);
 
+type Accept = dyn Fn(&Event) -> Result<bool>;
+
 pub(crate) enum Plugin {
-    Predicate(Box<dyn Fn(&Event) -> Result<bool>>),
-    Controller(Running),
+    Predicate(Box<Accept>),
+    Controller(Box<Running>),
 }
 
 pub fn predicate<Signature>(function: impl PredicateFn<Signature>) -> Result<Loaded> {
@@ -44,9 +46,7 @@ pub trait PredicateFn<Signature> {
 impl<F: Fn(&Event) -> V + 'static, V: Verdict> PredicateFn<(V,)> for F {
     fn load(self) -> Result<Loaded> {
         refuse_config()?;
-        Ok(Loaded(Plugin::Predicate(Box::new(move |event| {
-            self(event).into_result()
-        }))))
+        Ok(Loaded(Plugin::Predicate(Box::new(move |event| self(event).into_result()))))
     }
 }
 
@@ -58,9 +58,7 @@ where
 {
     fn load(self) -> Result<Loaded> {
         let config = config()?;
-        Ok(Loaded(Plugin::Predicate(Box::new(move |event| {
-            self(event, config).into_result()
-        }))))
+        Ok(Loaded(Plugin::Predicate(Box::new(move |event| self(event, config).into_result()))))
     }
 }
 
@@ -111,7 +109,7 @@ impl Declared for Result<Controller> {
 }
 
 fn start(controller: Controller, config: &'static dyn Any) -> Result<Loaded> {
-    Running::new(controller, config).map(|running| Loaded(Plugin::Controller(running)))
+    Running::new(controller, config).map(|running| Loaded(Plugin::Controller(Box::new(running))))
 }
 
 /// An instance sees one config all its life, so the config is never freed.

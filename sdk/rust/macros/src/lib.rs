@@ -6,22 +6,12 @@ use syn::{DeriveInput, Expr, ItemFn, LitStr, parse_macro_input};
 
 #[proc_macro_attribute]
 pub fn predicate(arguments: TokenStream, function: TokenStream) -> TokenStream {
-    export(
-        arguments,
-        function,
-        quote!(predicate),
-        quote!(export_predicate),
-    )
+    export(arguments, function, quote!(predicate), quote!(export_predicate))
 }
 
 #[proc_macro_attribute]
 pub fn controller(arguments: TokenStream, function: TokenStream) -> TokenStream {
-    export(
-        arguments,
-        function,
-        quote!(controller),
-        quote!(export_controller),
-    )
+    export(arguments, function, quote!(controller), quote!(export_controller))
 }
 
 /// Keeps the function as it is, and beside it makes a component that loads it.
@@ -67,20 +57,14 @@ fn export(
 #[proc_macro_derive(Resource, attributes(resource))]
 pub fn resource(input: TokenStream) -> TokenStream {
     let input = parse_macro_input!(input as DeriveInput);
-    derive_resource(&input)
-        .unwrap_or_else(syn::Error::into_compile_error)
-        .into()
+    derive_resource(&input).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 fn derive_resource(input: &DeriveInput) -> syn::Result<proc_macro2::TokenStream> {
     let name = &input.ident;
     let mut api_version: Option<LitStr> = None;
     let mut kind = LitStr::new(&name.to_string(), name.span());
-    for attribute in input
-        .attrs
-        .iter()
-        .filter(|it| it.path().is_ident("resource"))
-    {
+    for attribute in input.attrs.iter().filter(|it| it.path().is_ident("resource")) {
         attribute.parse_nested_meta(|argument| {
             if argument.path.is_ident("api_version") {
                 api_version = Some(argument.value()?.parse()?);
@@ -92,12 +76,8 @@ fn derive_resource(input: &DeriveInput) -> syn::Result<proc_macro2::TokenStream>
             Ok(())
         })?;
     }
-    let api_version = api_version.ok_or_else(|| {
-        syn::Error::new(
-            name.span(),
-            "add `#[resource(api_version = \"GROUP/VERSION\")]`",
-        )
-    })?;
+    let api_version = api_version
+        .ok_or_else(|| syn::Error::new(name.span(), "add `#[resource(api_version = \"GROUP/VERSION\")]`"))?;
     let (impl_generics, type_generics, where_clause) = input.generics.split_for_impl();
 
     Ok(quote! {

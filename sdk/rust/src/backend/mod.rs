@@ -27,13 +27,7 @@ pub trait Backend {
     fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<ServedKind>>;
     fn stale_groups(&self, cluster: &str) -> Result<Vec<String>>;
 
-    fn write(
-        &self,
-        verb: Verb,
-        target: &Target,
-        body: &str,
-        options: &WriteOptions,
-    ) -> Result<Object>;
+    fn write(&self, verb: Verb, target: &Target, body: &str, options: &WriteOptions) -> Result<Object>;
     fn delete(&self, target: &Target, options: &WriteOptions) -> Result<()>;
     fn record_event(&self, target: &Target, uid: &str, note: &Note) -> Result<()>;
 
@@ -160,8 +154,6 @@ pub struct ServedKind {
 impl ServedKind {
     /// Whether the server can list and watch it, as a cached read needs.
     pub fn watchable(&self) -> bool {
-        ["list", "watch"]
-            .iter()
-            .all(|verb| self.verbs.iter().any(|served| served == verb))
+        ["list", "watch"].iter().all(|verb| self.verbs.iter().any(|served| served == verb))
     }
 }

@@ -40,24 +40,14 @@ impl Backend for Host {
     }
 
     fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<ServedKind>> {
-        Ok(cache::kinds(cluster, group)
-            .map_err(error)?
-            .into_iter()
-            .map(served_kind)
-            .collect())
+        Ok(cache::kinds(cluster, group).map_err(error)?.into_iter().map(served_kind).collect())
     }
 
     fn stale_groups(&self, cluster: &str) -> Result<Vec<String>> {
         cache::stale_groups(cluster).map_err(error)
     }
 
-    fn write(
-        &self,
-        verb: Verb,
-        target: &Target,
-        body: &str,
-        options: &WriteOptions,
-    ) -> Result<Object> {
+    fn write(&self, verb: Verb, target: &Target, body: &str, options: &WriteOptions) -> Result<Object> {
         let (target, options) = (api::Target::from(target), json(options));
         let patch = |patch_type| api::patch(&target, patch_type, body, &options);
         let written = match verb {
@@ -76,11 +66,7 @@ impl Backend for Host {
     }
 
     fn record_event(&self, target: &Target, uid: &str, note: &Note) -> Result<()> {
-        let type_ = if note.warning {
-            api::EventType::Warning
-        } else {
-            api::EventType::Normal
-        };
+        let type_ = if note.warning { api::EventType::Warning } else { api::EventType::Normal };
         api::record_event(&target.into(), uid, type_, note.reason, note.message).map_err(error)
     }
 
@@ -127,20 +113,8 @@ impl Backend for Host {
 /// Each method calls the inherent one of the same name, which wit-bindgen generated.
 impl Handle for objects::Object {
     fn kind(&self) -> (String, Kind) {
-        let objects::KindRef {
-            cluster,
-            group,
-            version,
-            kind,
-        } = self.kind();
-        (
-            cluster,
-            Kind {
-                group,
-                version,
-                kind,
-            },
-        )
+        let objects::KindRef { cluster, group, version, kind } = self.kind();
+        (cluster, Kind { group, version, kind })
     }
 
     fn name(&self) -> String {
@@ -210,69 +184,21 @@ impl Handle for objects::Object {
 
 impl From<&Target> for api::Target {
     fn from(target: &Target) -> Self {
-        let Target {
-            cluster,
-            kind,
-            namespace,
-            name,
-            subresource,
-        } = target.clone();
-        let Kind {
-            group,
-            version,
-            kind,
-        } = kind;
-        Self {
-            kind: objects::KindRef {
-                cluster,
-                group,
-                version,
-                kind,
-            },
-            namespace,
-            name,
-            subresource,
-        }
+        let Target { cluster, kind, namespace, name, subresource } = target.clone();
+        let Kind { group, version, kind } = kind;
+        Self { kind: objects::KindRef { cluster, group, version, kind }, namespace, name, subresource }
     }
 }
 
 impl From<Key> for objects::Key {
-    fn from(
-        Key {
-            cluster,
-            group,
-            kind,
-            namespace,
-            name,
-        }: Key,
-    ) -> Self {
-        Self {
-            cluster,
-            group,
-            kind,
-            namespace,
-            name,
-        }
+    fn from(Key { cluster, group, kind, namespace, name }: Key) -> Self {
+        Self { cluster, group, kind, namespace, name }
     }
 }
 
 impl From<objects::Key> for Key {
-    fn from(
-        objects::Key {
-            cluster,
-            group,
-            kind,
-            namespace,
-            name,
-        }: objects::Key,
-    ) -> Self {
-        Self {
-            cluster,
-            group,
-            kind,
-            namespace,
-            name,
-        }
+    fn from(objects::Key { cluster, group, kind, namespace, name }: objects::Key) -> Self {
+        Self { cluster, group, kind, namespace, name }
     }
 }
 
@@ -280,11 +206,7 @@ fn served_kind(served: cache::ServedKind) -> ServedKind {
     let versions = served.versions();
     let version = versions.first().cloned().unwrap_or_default();
     ServedKind {
-        kind: Kind {
-            group: served.group(),
-            version,
-            kind: served.kind(),
-        },
+        kind: Kind { group: served.group(), version, kind: served.kind() },
         plural: served.plural(),
         namespaced: served.namespaced(),
         versions,
@@ -309,10 +231,7 @@ fn json(options: &impl Serialize) -> String {
 }
 
 fn owned(pairs: &[(&str, &str)]) -> Vec<(String, String)> {
-    pairs
-        .iter()
-        .map(|&(key, value)| (key.into(), value.into()))
-        .collect()
+    pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
 }
 
 pub fn millis(duration: Duration) -> u64 {

@@ -37,25 +37,18 @@ pub enum State {
 
 impl Child {
     pub fn converge(&self, cached: Option<Object>, owner: &Owner, policy: Policy) -> Result<State> {
-        retrying(
-            cached,
-            &|| self.query().live().get(&self.key.name),
-            &|found| match found {
-                // Foreground deletion would remove a new child again, and never finish.
-                None if owner.deleting => Ok(State::Waiting),
-                None => self.create().map(State::Written),
-                Some(found) if !owner.owns(&found) => self.watch_foreign(found, owner),
-                Some(found) if found.deleting() => Ok(State::Waiting),
-                Some(found) => self.repair(found, policy),
-            },
-        )
+        retrying(cached, &|| self.query().live().get(&self.key.name), &|found| match found {
+            // Foreground deletion would remove a new child again, and never finish.
+            None if owner.deleting => Ok(State::Waiting),
+            None => self.create().map(State::Written),
+            Some(found) if !owner.owns(&found) => self.watch_foreign(found, owner),
+            Some(found) if found.deleting() => Ok(State::Waiting),
+            Some(found) => self.repair(found, policy),
+        })
     }
 
     fn create(&self) -> Result<Object> {
-        self.write()
-            .if_version(ONLY_IF_ABSENT)
-            .force()
-            .apply(&self.body)
+        self.write().if_version(ONLY_IF_ABSENT).force().apply(&self.body)
     }
 
     fn repair(&self, mut child: Object, policy: Policy) -> Result<State> {
@@ -68,11 +61,7 @@ impl Child {
             };
             (live, state) = (child.to_value()?, State::Written);
         }
-        if let Some(patch) = policy
-            .exact
-            .then(|| diff::excess(&live, &self.body))
-            .flatten()
-        {
+        if let Some(patch) = policy.exact.then(|| diff::excess(&live, &self.body)).flatten() {
             return match unchanged(&child).merge_patch(&patch) {
                 Ok(patched) => Ok(State::Written(patched)),
                 Err(error) => self.replace(&child, error, policy),
@@ -86,9 +75,7 @@ impl Child {
         // Validation comes before storage, so `AlreadyExists` means that only the change is invalid.
         let valid_if_new = || {
             let rehearsal = self.write().dry_run().create(&self.body);
-            rehearsal
-                .err()
-                .is_none_or(|error| error.is("AlreadyExists"))
+            rehearsal.err().is_none_or(|error| error.is("AlreadyExists"))
         };
         if !(policy.replace_immutable && refusal.is("Invalid") && valid_if_new()) {
             return Err(refusal);
@@ -107,9 +94,7 @@ impl Child {
     }
 
     fn query(&self) -> Query<Object> {
-        Cluster::named(&self.key.cluster)
-            .objects(&self.kind)
-            .in_namespace(&self.key.namespace)
+        Cluster::named(&self.key.cluster).objects(&self.kind).in_namespace(&self.key.namespace)
     }
 
     fn write(&self) -> Write {
@@ -120,20 +105,11 @@ impl Child {
 /// Deletes a child that is no longer wanted, and says whether it did.
 pub fn prune(child: &Object, owner: &Owner) -> Result<bool> {
     let key = child.key();
-    let server = Cluster::named(&key.cluster)
-        .objects(&child.kind())
-        .in_namespace(&key.namespace)
-        .live();
-    retrying(
-        Some(child.clone()),
-        &|| server.get(&key.name),
-        &|found| match found {
-            Some(found) if owner.owns(&found) && !found.deleting() => {
-                unchanged(&found).delete().map(|()| true)
-            }
-            _ => Ok(false),
-        },
-    )
+    let server = Cluster::named(&key.cluster).objects(&child.kind()).in_namespace(&key.namespace).live();
+    retrying(Some(child.clone()), &|| server.get(&key.name), &|found| match found {
+        Some(found) if owner.owns(&found) && !found.deleting() => unchanged(&found).delete().map(|()| true),
+        _ => Ok(false),
+    })
 }
 
 /// Acts on the cached object, and on a live read if there is none or it proves out of date.
@@ -144,17 +120,10 @@ fn retrying<T>(
 ) -> Result<T> {
     let mut attempt = 1;
     loop {
-        let found = if cached.is_some() {
-            cached.take()
-        } else {
-            read()?
-        };
+        let found = if cached.is_some() { cached.take() } else { read()? };
         let existed = found.is_some();
         match act(found) {
-            Err(error)
-                if attempt < ATTEMPTS
-                    && (error.is("Conflict") || (existed && error.is("NotFound"))) =>
-            {
+            Err(error) if attempt < ATTEMPTS && (error.is("Conflict") || (existed && error.is("NotFound"))) => {
                 attempt += 1;
             }
             other => return other,
@@ -164,7 +133,5 @@ fn retrying<T>(
 
 /// A write that fails unless the object is still just as it was read.
 fn unchanged(object: &Object) -> Write {
-    Cluster::local()
-        .write(object)
-        .if_version(object.resource_version())
+    Cluster::local().write(object).if_version(object.resource_version())
 }

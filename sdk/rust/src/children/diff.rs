@@ -42,14 +42,12 @@ pub fn normalize(key: &Key, body: &mut Value) {
 pub fn satisfies(live: &Value, wanted: &Value) -> bool {
     members(wanted).all(|(field, wanted)| match field.as_str() {
         // Owners and finalizers are sets, to which others add their own.
-        "metadata" => {
-            members(wanted).all(|(field, wanted)| match (&live["metadata"][field], wanted) {
-                (Value::Array(live), Value::Array(wanted)) => wanted
-                    .iter()
-                    .all(|wanted| live.iter().any(|live| contains(live, wanted))),
-                (live, wanted) => contains(live, wanted),
-            })
-        }
+        "metadata" => members(wanted).all(|(field, wanted)| match (&live["metadata"][field], wanted) {
+            (Value::Array(live), Value::Array(wanted)) => {
+                wanted.iter().all(|wanted| live.iter().any(|live| contains(live, wanted)))
+            }
+            (live, wanted) => contains(live, wanted),
+        }),
         _ => contains(&live[field], wanted),
     })
 }
@@ -58,9 +56,9 @@ fn contains(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         // The server drops empty lists and maps.
         (Value::Null, wanted) => is_empty(wanted),
-        (Value::Object(_), Value::Object(wanted)) => wanted
-            .iter()
-            .all(|(field, wanted)| contains(&live[field], wanted)),
+        (Value::Object(_), Value::Object(wanted)) => {
+            wanted.iter().all(|(field, wanted)| contains(&live[field], wanted))
+        }
         // Without the schema, an extra item cannot be told from drift. A needless apply is harmless.
         (Value::Array(live), Value::Array(wanted)) => {
             live.len() == wanted.len() && live.iter().zip(wanted).all(|(a, b)| contains(a, b))
@@ -73,14 +71,9 @@ fn contains(live: &Value, wanted: &Value) -> bool {
 pub fn excess(live: &Value, wanted: &Value) -> Option<Value> {
     let content = |object: &Value| -> Value {
         let own = members(object).filter(|(field, value)| {
-            !matches!(
-                field.as_str(),
-                "apiVersion" | "kind" | "metadata" | "status"
-            ) && !is_empty(value)
+            !matches!(field.as_str(), "apiVersion" | "kind" | "metadata" | "status") && !is_empty(value)
         });
-        own.map(|(field, value)| (field.clone(), value.clone()))
-            .collect::<Map<_, _>>()
-            .into()
+        own.map(|(field, value)| (field.clone(), value.clone())).collect::<Map<_, _>>().into()
     };
     let (mut live, wanted) = (content(live), content(wanted));
     json::drop_nulls(&mut live);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::model::{AnyObject, Key, Kind, Object};
+use crate::model::{AnyObject, Key, Object};
 use crate::runtime;
 
 const CONTROLLER: &str = "pintle.dev/controller";
@@ -16,10 +16,15 @@ const FIELDS: &str = "pintle.dev/applied-fields";
 /// Adds to a label selector that the object be a child of this controller.
 pub(crate) fn narrow_to_ours(selector: &str) -> String {
     let comma = if selector.is_empty() { "" } else { "," };
-    format!(
-        "{selector}{comma}{CONTROLLER}={}",
-        runtime::controller_name()
-    )
+    format!("{selector}{comma}{CONTROLLER}={}", runtime::controller_name())
+}
+
+/// The key that a child wakes, as the host's route `owner-label` works it out.
+#[cfg(not(target_family = "wasm"))]
+pub(crate) fn marked_owner(child: &Object) -> Option<Key> {
+    let parts: Vec<_> = child.annotation(OWNER_KEY)?.splitn(5, '/').map(String::from).collect();
+    let [cluster, group, kind, namespace, name] = parts.try_into().ok()?;
+    (child.label(CONTROLLER)? == runtime::controller_name()).then_some(Key { cluster, group, kind, namespace, name })
 }
 
 pub(crate) struct Owner {
@@ -33,25 +38,13 @@ pub(crate) struct Owner {
 
 impl Owner {
     pub fn key(key: Key) -> Self {
-        let Key {
-            cluster,
-            group,
-            kind,
-            namespace,
-            name,
-        } = &key;
+        let Key { cluster, group, kind, namespace, name } = &key;
         let path = format!("{cluster}/{group}/{kind}/{namespace}/{name}");
-        Self {
-            key,
-            deleting: false,
-            controller: runtime::controller_name(),
-            path,
-            reference: None,
-        }
+        Self { key, deleting: false, controller: runtime::controller_name(), path, reference: None }
     }
 
     pub fn object(object: &dyn AnyObject, cluster: &str) -> Self {
-        let kind: Kind = object.kind();
+        let kind = object.kind();
         let reference = (!object.uid().is_empty()).then(|| {
             json!({
                 "apiVersion": kind.api_version(),
@@ -61,11 +54,7 @@ impl Owner {
                 "controller": true,
             })
         });
-        Self {
-            deleting: object.deleting(),
-            reference,
-            ..Self::key(object.key().in_cluster(cluster))
-        }
+        Self { deleting: object.deleting(), reference, ..Self::key(object.key().in_cluster(cluster)) }
     }
 
     /// Adds to a label selector that the object be a child of this owner.
@@ -76,9 +65,7 @@ impl Owner {
     /// The annotation decides, so that a child whose labels were stripped is repaired.
     pub fn owns(&self, object: &Object) -> bool {
         object.annotation(OWNER_KEY) == Some(&self.path)
-            && object
-                .label(CONTROLLER)
-                .is_none_or(|name| name == self.controller)
+            && object.label(CONTROLLER).is_none_or(|name| name == self.controller)
     }
 
     pub fn mark(&self, child: &Key, body: &mut Value) {
@@ -91,15 +78,9 @@ impl Owner {
         let may_refer = child.cluster == self.key.cluster
             && (self.key.namespace.is_empty() || self.key.namespace == child.namespace);
         if let Some(reference) = self.reference.as_ref().filter(|_| may_refer) {
-            let mut owners = metadata["ownerReferences"]
-                .as_array()
-                .cloned()
-                .unwrap_or_default();
+            let mut owners = metadata["ownerReferences"].as_array().cloned().unwrap_or_default();
             // An object has one controller at most, and the caller's own choice stands.
-            if !owners
-                .iter()
-                .any(|it| it["uid"] == reference["uid"] || it["controller"] == true)
-            {
+            if !owners.iter().any(|it| it["uid"] == reference["uid"] || it["controller"] == true) {
                 owners.push(reference.clone());
             }
             metadata["ownerReferences"] = owners.into();
@@ -111,10 +92,7 @@ impl Owner {
 /// The document with every scalar blanked.
 fn shape(value: &Value) -> Value {
     match value {
-        Value::Object(fields) => fields
-            .iter()
-            .map(|(key, it)| (key.clone(), shape(it)))
-            .collect(),
+        Value::Object(fields) => fields.iter().map(|(key, it)| (key.clone(), shape(it))).collect(),
         Value::Array(items) => items.iter().map(shape).collect(),
         _ => Value::Null,
     }
@@ -122,8 +100,5 @@ fn shape(value: &Value) -> Value {
 
 /// The first 32 hex digits of the SHA-256.
 fn digest(text: &str) -> String {
-    Sha256::digest(text)[..16]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    Sha256::digest(text)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -7,6 +7,8 @@ mod marks;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use marks::marked_owner;
 pub(crate) use marks::{Owner, narrow_to_ours};
 
 use self::child::{Child, State};
@@ -73,12 +75,7 @@ impl Report {
 
 impl Children {
     pub(crate) fn new(owner: Owner, owned: Rc<[Scope]>) -> Self {
-        Self {
-            owner,
-            owned,
-            wanted: BTreeMap::new(),
-            policy: Policy::default(),
-        }
+        Self { owner, owned, wanted: BTreeMap::new(), policy: Policy::default() }
     }
 
     /// Wants this child, in the owner's cluster. Its status and server-set metadata are ignored.
@@ -111,11 +108,7 @@ impl Children {
         let mut body = object.to_value()?;
         diff::normalize(key, &mut body);
         self.owner.mark(key, &mut body);
-        Ok(Child {
-            key: key.clone(),
-            kind: object.kind(),
-            body,
-        })
+        Ok(Child { key: key.clone(), kind: object.kind(), body })
     }
 
     /// Neither writes nor prunes this child, such as one whose wanted state could not be worked out.
@@ -161,8 +154,7 @@ impl Children {
             let cached = existing.remove(&key);
             let Some(child) = child else { continue };
             let state = child.and_then(|child| {
-                let comparable =
-                    |(object, whole): &(Object, bool)| *whole && child.kind.matches(&object.kind());
+                let comparable = |(object, whole): &(Object, bool)| *whole && child.kind.matches(&object.kind());
                 let cached = cached.filter(comparable).map(|(object, _)| object);
                 child.converge(cached, &self.owner, self.policy)
             });
@@ -203,10 +195,7 @@ impl Children {
             let mut scope = scope.clone();
             scope.options.label_selector = self.owner.narrow(&scope.options.label_selector);
             let members = scope.members().unwrap_or_else(|error| {
-                report.failed.push((
-                    Key::synthetic("the served kinds").in_cluster(&scope.cluster),
-                    error,
-                ));
+                report.failed.push((Key::synthetic("the served kinds").in_cluster(&scope.cluster), error));
                 Vec::new()
             });
             for kind in members {
@@ -217,11 +206,7 @@ impl Children {
                     }
                     Err(error) => {
                         let key = Key::new(&kind, &scope.namespace, "").in_cluster(&scope.cluster);
-                        let list = if scope.is_wildcard() {
-                            &mut report.unlisted
-                        } else {
-                            &mut report.failed
-                        };
+                        let list = if scope.is_wildcard() { &mut report.unlisted } else { &mut report.failed };
                         list.push((key, error));
                     }
                 }

@@ -22,12 +22,8 @@ struct Part {
     wrap: fn(Value) -> Value,
 }
 
-const STATUS: Part = Part {
-    pointer: "/status",
-    subresource: "status",
-    empty: || json!({}),
-    wrap: |patch| json!({ "status": patch }),
-};
+const STATUS: Part =
+    Part { pointer: "/status", subresource: "status", empty: || json!({}), wrap: |patch| json!({ "status": patch }) };
 
 const FINALIZERS: Part = Part {
     pointer: "/metadata/finalizers",
@@ -52,11 +48,7 @@ impl Edit {
 impl Cluster {
     /// Edits the status as JSON, and writes it through the subresource if it changed. `edit` may
     /// be called more than once. An object that is gone is no error.
-    pub fn update_status(
-        &self,
-        object: &dyn AnyObject,
-        mut edit: impl FnMut(&mut Value),
-    ) -> Result<bool> {
+    pub fn update_status(&self, object: &dyn AnyObject, mut edit: impl FnMut(&mut Value)) -> Result<bool> {
         self.edit(object, &STATUS, &mut edit).map(Edit::wrote)
     }
 
@@ -67,10 +59,7 @@ impl Cluster {
 
     fn replace_status(&self, object: &dyn AnyObject, wanted: &Value) -> Result<bool> {
         if !wanted.is_object() {
-            return Err(Error::new(
-                "InvalidArgument",
-                "a status must be a JSON object",
-            ));
+            return Err(Error::new("InvalidArgument", "a status must be a JSON object"));
         }
         self.update_status(object, |status| {
             let old = std::mem::replace(status, wanted.clone());
@@ -127,16 +116,9 @@ impl Cluster {
         self.edit(object, &FINALIZERS, &mut remove).map(Edit::wrote)
     }
 
-    fn edit(
-        &self,
-        object: &dyn AnyObject,
-        part: &Part,
-        edit: &mut dyn FnMut(&mut Value),
-    ) -> Result<Edit> {
+    fn edit(&self, object: &dyn AnyObject, part: &Part, edit: &mut dyn FnMut(&mut Value)) -> Result<Edit> {
         let mut patch_for = |object: &dyn AnyObject| -> Result<_> {
-            let found = object
-                .value_at(part.pointer)?
-                .filter(|value| !value.is_null());
+            let found = object.value_at(part.pointer)?.filter(|value| !value.is_null());
             let mut before = found.clone().unwrap_or_else(part.empty);
             json::drop_nulls(&mut before);
             let mut after = before.clone();
@@ -166,9 +148,7 @@ impl Cluster {
             let write = write.if_uid(live.uid()).if_version(live.resource_version());
             match write.merge_patch(&(part.wrap)(patch)) {
                 // NotFound also means that there is no such subresource: the next read tells.
-                Err(error)
-                    if attempt < ATTEMPTS && (error.is("Conflict") || error.is("NotFound")) =>
-                {
+                Err(error) if attempt < ATTEMPTS && (error.is("Conflict") || error.is("NotFound")) => {
                     attempt += 1;
                 }
                 other => return other.map(Edit::Written),

@@ -50,10 +50,7 @@ impl Cluster {
 
     pub(crate) fn target_of(&self, object: &dyn AnyObject) -> Target {
         let cluster = object.origin().unwrap_or(&self.name).into();
-        Target {
-            cluster,
-            ..self.target(&object.kind(), object.namespace(), object.name())
-        }
+        Target { cluster, ..self.target(&object.kind(), object.namespace(), object.name()) }
     }
 }
 

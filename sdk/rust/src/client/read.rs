@@ -20,10 +20,7 @@ impl Cluster {
 
     /// A typed read with more options.
     pub fn query<T: Resource>(&self) -> Query<T> {
-        Query::new(
-            self.target(&Kind::of::<T>(), "", ""),
-            ReadOptions::default(),
-        )
+        Query::new(self.target(&Kind::of::<T>(), "", ""), ReadOptions::default())
     }
 
     /// A read of any kind. It gives handles, so nothing is copied or parsed until it is looked at.
@@ -60,12 +57,7 @@ pub struct Query<T> {
 
 impl<T> Query<T> {
     pub(crate) fn new(target: Target, options: ReadOptions) -> Self {
-        Self {
-            source: Source::Cache,
-            target,
-            options,
-            form: PhantomData,
-        }
+        Self { source: Source::Cache, target, options, form: PhantomData }
     }
 
     /// Without this, a list covers every namespace.
@@ -114,23 +106,13 @@ impl<T> Query<T> {
 impl<T: FromObject> Query<T> {
     /// An object of the wrong shape is the error `Malformed`, never `None`.
     pub fn get(&self, name: &str) -> Result<Option<T>> {
-        let target = Target {
-            name: name.into(),
-            ..self.target.clone()
-        };
-        backend()
-            .get(self.source, &target, &self.options)?
-            .as_ref()
-            .map(T::from_object)
-            .transpose()
+        let target = Target { name: name.into(), ..self.target.clone() };
+        backend().get(self.source, &target, &self.options)?.as_ref().map(T::from_object).transpose()
     }
 
     /// Sorted by namespace and name.
     pub fn list(&self) -> Result<List<T>> {
-        let mut list = List {
-            items: Vec::new(),
-            malformed: Vec::new(),
-        };
+        let mut list = List { items: Vec::new(), malformed: Vec::new() };
         for object in backend().list(self.source, &self.target, &self.options)? {
             match T::from_object(&object) {
                 Ok(item) => list.items.push(item),
@@ -168,10 +150,7 @@ impl<T> List<T> {
 
     /// All of the objects, or the error of the first that was set aside.
     pub fn complete(self) -> Result<Vec<T>> {
-        self.malformed
-            .into_iter()
-            .next()
-            .map_or(Ok(self.items), |(_, error)| Err(error))
+        self.malformed.into_iter().next().map_or(Ok(self.items), |(_, error)| Err(error))
     }
 }
 

@@ -46,12 +46,8 @@ impl EveryKind {
     /// Whether the allow and skip lists let this kind in. Only the host knows a CRD's labels.
     pub fn admits(&self, kind: &Kind) -> bool {
         // Skipping one version of a kind leaves the others.
-        let skips =
-            |it: &Kind| it.matches(kind) && (it.version.is_empty() || it.version == kind.version);
-        self.allow
-            .as_ref()
-            .is_none_or(|allow| allow.iter().any(|it| it.matches(kind)))
-            && !self.skip.iter().any(skips)
+        let skips = |it: &Kind| it.matches(kind) && (it.version.is_empty() || it.version == kind.version);
+        self.allow.as_ref().is_none_or(|allow| allow.iter().any(|it| it.matches(kind))) && !self.skip.iter().any(skips)
     }
 }
 
@@ -79,8 +75,7 @@ impl Scope {
             Kinds::One(kind) => kind.matches(&key.kind()),
             Kinds::Every(every) => !key.kind.is_empty() && every.admits(&key.kind()),
         };
-        kind && self.cluster == key.cluster
-            && (self.namespace.is_empty() || self.namespace == key.namespace)
+        kind && self.cluster == key.cluster && (self.namespace.is_empty() || self.namespace == key.namespace)
     }
 
     /// The kinds that it stands for at present.
@@ -89,14 +84,11 @@ impl Scope {
             Kinds::One(kind) => return Ok(vec![kind.clone()]),
             Kinds::Every(every) => every,
         };
-        let served = Cluster::named(&self.cluster)
-            .kinds()?
-            .into_iter()
-            .filter(|served| {
-                (served.granted && served.watchable() && every.admits(&served.kind))
-                    && (served.namespaced || self.namespace.is_empty())
-                    && (served.synced || every.crd_labels.is_empty())
-            });
+        let served = Cluster::named(&self.cluster).kinds()?.into_iter().filter(|served| {
+            (served.granted && served.watchable() && every.admits(&served.kind))
+                && (served.namespaced || self.namespace.is_empty())
+                && (served.synced || every.crd_labels.is_empty())
+        });
         Ok(served.map(|served| served.kind).collect())
     }
 

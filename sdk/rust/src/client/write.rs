@@ -52,37 +52,19 @@ impl Cluster {
     /// Records a Normal Event. It needs create and patch on the core group's `events`. Events are
     /// best effort: a failure goes to the log, and fails nothing.
     pub fn event(&self, regarding: &dyn AnyObject, reason: &str, message: &str) {
-        self.record(
-            regarding,
-            &Note {
-                warning: false,
-                reason,
-                message,
-            },
-        );
+        self.record(regarding, &Note { warning: false, reason, message });
     }
 
     /// As [`event`](Self::event), of the type Warning.
     pub fn warning(&self, regarding: &dyn AnyObject, reason: &str, message: &str) {
-        self.record(
-            regarding,
-            &Note {
-                warning: true,
-                reason,
-                message,
-            },
-        );
+        self.record(regarding, &Note { warning: true, reason, message });
     }
 
     fn record(&self, regarding: &dyn AnyObject, note: &Note) {
         let target = self.target_of(regarding);
         if let Err(error) = backend().record_event(&target, regarding.uid(), note) {
-            let Note {
-                reason, message, ..
-            } = note;
-            runtime::warn(&format!(
-                "cannot record the Event {reason} ({message}): {error}"
-            ));
+            let Note { reason, message, .. } = note;
+            runtime::warn(&format!("cannot record the Event {reason} ({message}): {error}"));
         }
     }
 }
@@ -97,10 +79,7 @@ pub struct Write {
 
 impl Write {
     pub(crate) fn new(target: Target) -> Self {
-        Self {
-            target,
-            options: WriteOptions::default(),
-        }
+        Self { target, options: WriteOptions::default() }
     }
 
     /// Such as `status`, `scale` or `eviction`.

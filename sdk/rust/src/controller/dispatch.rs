@@ -27,24 +27,15 @@ impl Running {
         }
         let mut callbacks = Callbacks::default();
         let description = describe(&controller, &mut callbacks)?;
-        let Controller {
-            mut primaries,
-            other_keys,
-            owned,
-            ..
-        } = controller;
-        let wildcards: Vec<_> = primaries
-            .extract_if(.., |it| it.watch.scope.is_wildcard())
-            .collect();
+        let Controller { mut primaries, other_keys, owned, .. } = controller;
+        let wildcards: Vec<_> = primaries.extract_if(.., |it| it.watch.scope.is_wildcard()).collect();
         primaries.extend(wildcards);
-        Ok(Self {
-            description,
-            callbacks,
-            primaries,
-            other_keys,
-            owned: owned.into(),
-            config,
-        })
+        Ok(Self { description, callbacks, primaries, other_keys, owned: owned.into(), config })
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    pub fn is_primary(&self, key: &Key) -> bool {
+        self.primaries.iter().any(|primary| primary.watch.scope.covers(key))
     }
 
     pub fn accept(&self, callback: &str, event: &Event) -> Result<bool> {
@@ -64,18 +55,11 @@ impl Running {
             watched: None,
             owned: self.owned.clone(),
         };
-        for primary in self
-            .primaries
-            .iter()
-            .filter(|it| it.watch.scope.covers(key))
-        {
+        for primary in self.primaries.iter().filter(|it| it.watch.scope.covers(key)) {
             cx.watched = Some(primary.watch.scope.clone());
             match &primary.reconciler {
                 Reconciler::Keys(reconcile) => return reconcile(&cx, key),
-                Reconciler::Objects {
-                    reconcile,
-                    finalize,
-                } => {
+                Reconciler::Objects { reconcile, finalize } => {
                     if let Some(object) = cx.object::<Object>()? {
                         return reconcile_object(&cx, object, reconcile, finalize.as_ref());
                     }
@@ -98,12 +82,7 @@ impl Running {
 
 fn describe(controller: &Controller, callbacks: &mut Callbacks) -> Result<String> {
     let mut watches = Vec::new();
-    for watch in controller
-        .primaries
-        .iter()
-        .map(|it| &it.watch)
-        .chain(&controller.secondaries)
-    {
+    for watch in controller.primaries.iter().map(|it| &it.watch).chain(&controller.secondaries) {
         watches.push(watch.describe(callbacks)?);
     }
     let mut gates = Vec::new();
@@ -148,14 +127,6 @@ fn reconcile_object(
 }
 
 fn find<'a, F>(table: &'a [(String, F)], name: &str) -> Result<&'a F> {
-    let found = table
-        .iter()
-        .find(|(it, _)| it == name)
-        .map(|(_, function)| function);
-    found.ok_or_else(|| {
-        Error::new(
-            "InvalidArgument",
-            format!("the controller has no callback {name:?}"),
-        )
-    })
+    let found = table.iter().find(|(it, _)| it == name).map(|(_, function)| function);
+    found.ok_or_else(|| Error::new("InvalidArgument", format!("the controller has no callback {name:?}")))
 }

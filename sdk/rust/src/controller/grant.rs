@@ -23,12 +23,7 @@ pub struct Grant {
 impl Grant {
     pub fn new(group: &str, resources: &[&str], verbs: &[&str]) -> Self {
         let (resources, verbs) = (owned(resources), owned(verbs));
-        Self {
-            api_groups: vec![group.into()],
-            resources,
-            verbs,
-            ..Self::default()
-        }
+        Self { api_groups: vec![group.into()], resources, verbs, ..Self::default() }
     }
 
     /// What recording Events takes.
@@ -38,24 +33,15 @@ impl Grant {
 
     /// Only the objects with these names.
     pub fn named(self, names: &[&str]) -> Self {
-        Self {
-            resource_names: owned(names),
-            ..self
-        }
+        Self { resource_names: owned(names), ..self }
     }
 
     pub fn in_namespaces(self, namespaces: &[&str]) -> Self {
-        Self {
-            namespaces: owned(namespaces),
-            ..self
-        }
+        Self { namespaces: owned(namespaces), ..self }
     }
 
     pub fn in_cluster(self, cluster: &str) -> Self {
-        Self {
-            cluster: cluster.into(),
-            ..self
-        }
+        Self { cluster: cluster.into(), ..self }
     }
 }
 

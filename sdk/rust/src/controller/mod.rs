@@ -46,10 +46,7 @@ struct Primary {
 }
 
 enum Reconciler {
-    Objects {
-        reconcile: OnObject,
-        finalize: Option<(String, OnObject)>,
-    },
+    Objects { reconcile: OnObject, finalize: Option<(String, OnObject)> },
     Keys(OnKey),
 }
 
@@ -74,30 +71,17 @@ impl Controller {
         watch: Watch,
         reconcile: impl Fn(&Context, &T) -> Result<Action> + 'static,
     ) -> Self {
-        self.primary(
-            watch,
-            Reconciler::Objects {
-                reconcile: parsing(reconcile),
-                finalize: None,
-            },
-        )
+        self.primary(watch, Reconciler::Objects { reconcile: parsing(reconcile), finalize: None })
     }
 
     /// Reconciles the keys of a watch, whether or not their objects exist. The SDK reads and prunes
     /// nothing: see [`Context::object`] and [`Context::children_of`].
-    pub fn reconcile_keys(
-        self,
-        watch: Watch,
-        reconcile: impl Fn(&Context, &Key) -> Result<Action> + 'static,
-    ) -> Self {
+    pub fn reconcile_keys(self, watch: Watch, reconcile: impl Fn(&Context, &Key) -> Result<Action> + 'static) -> Self {
         self.primary(watch, Reconciler::Keys(Box::new(reconcile)))
     }
 
     /// Reconciles the keys that belong to no primary watch, such as [synthetic](Key::synthetic) ones.
-    pub fn other_keys(
-        mut self,
-        reconcile: impl Fn(&Context, &Key) -> Result<Action> + 'static,
-    ) -> Self {
+    pub fn other_keys(mut self, reconcile: impl Fn(&Context, &Key) -> Result<Action> + 'static) -> Self {
         self.other_keys = Some(Box::new(reconcile));
         self
     }
@@ -127,8 +111,7 @@ impl Controller {
 
     fn edit_primary(mut self, edit: impl FnOnce(Watch) -> Watch) -> Self {
         let Some(Primary { watch, reconciler }) = self.primaries.pop() else {
-            return self
-                .refuse("`in_namespace`, `labels` and `filter` must follow a primary watch");
+            return self.refuse("`in_namespace`, `labels` and `filter` must follow a primary watch");
         };
         self.primary(edit(watch), reconciler)
     }
@@ -141,15 +124,8 @@ impl Controller {
         name: &str,
         cleanup: impl Fn(&Context, &T) -> Result<Action> + 'static,
     ) -> Self {
-        match self
-            .primaries
-            .last_mut()
-            .map(|primary| &mut primary.reconciler)
-        {
-            Some(Reconciler::Objects {
-                finalize: slot @ None,
-                ..
-            }) => {
+        match self.primaries.last_mut().map(|primary| &mut primary.reconciler) {
+            Some(Reconciler::Objects { finalize: slot @ None, .. }) => {
                 *slot = Some((name.into(), parsing(cleanup)));
                 self.finalizer(name)
             }
@@ -210,8 +186,7 @@ impl Controller {
     }
 
     fn refuse(mut self, mistake: &str) -> Self {
-        self.mistake
-            .get_or_insert(Error::new("InvalidController", mistake));
+        self.mistake.get_or_insert(Error::new("InvalidController", mistake));
         self
     }
 }

@@ -44,10 +44,7 @@ enum Rule {
 impl Predicate {
     /// A closure. The name stands for it in metrics.
     pub fn new<V: Verdict>(name: &str, accept: impl Fn(&Event) -> V + 'static) -> Self {
-        Self(Rule::Custom(
-            name.into(),
-            Rc::new(move |event| accept(event).into_result()),
-        ))
+        Self(Rule::Custom(name.into(), Rc::new(move |event| accept(event).into_result())))
     }
 
     /// Stops updates that leave the generation as it was. Kinds that keep none pass.
@@ -103,15 +100,11 @@ impl Predicate {
                 json!({ "builtin": "label-selector", "config": { "selector": selector.to_string() } })
             }
             Rule::Combined(name, of) => {
-                let of: Value = of
-                    .iter()
-                    .map(Self::describe_builtin)
-                    .collect::<Result<_>>()?;
+                let of: Value = of.iter().map(Self::describe_builtin).collect::<Result<_>>()?;
                 json!({ "builtin": name, "config": { "of": of } })
             }
             Rule::Custom(name, _) => {
-                let message =
-                    format!("all, any and none take only built-in predicates, not {name:?}");
+                let message = format!("all, any and none take only built-in predicates, not {name:?}");
                 return Err(Error::new("InvalidController", message));
             }
         })

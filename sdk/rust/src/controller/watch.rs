@@ -44,17 +44,8 @@ impl Watch {
 
     fn new(kinds: Kinds) -> Self {
         let (cluster, namespace) = Default::default();
-        let scope = Scope {
-            cluster,
-            kinds,
-            namespace,
-            options: ReadOptions::default(),
-        };
-        Self {
-            scope,
-            route: None,
-            predicates: Vec::new(),
-        }
+        let scope = Scope { cluster, kinds, namespace, options: ReadOptions::default() };
+        Self { scope, route: None, predicates: Vec::new() }
     }
 
     /// One of the manifest's `clusters`.
@@ -101,18 +92,12 @@ impl Watch {
 
     /// Wakes the object's controlling owner, if that is of this kind.
     pub fn to_owner(self, kind: &Kind) -> Self {
-        self.routed(Route::Owner {
-            kind: kind.clone(),
-            any: false,
-        })
+        self.routed(Route::Owner { kind: kind.clone(), any: false })
     }
 
     /// Wakes each of the object's owners of this kind.
     pub fn to_every_owner(self, kind: &Kind) -> Self {
-        self.routed(Route::Owner {
-            kind: kind.clone(),
-            any: true,
-        })
+        self.routed(Route::Owner { kind: kind.clone(), any: true })
     }
 
     /// Wakes the owner that the marks of [`Children`](crate::Children) name.
@@ -132,19 +117,11 @@ impl Watch {
     }
 
     fn routed(self, route: Route) -> Self {
-        Self {
-            route: Some(route),
-            ..self
-        }
+        Self { route: Some(route), ..self }
     }
 
     pub(super) fn describe(&self, callbacks: &mut Callbacks) -> Result<Value> {
-        let Scope {
-            cluster,
-            kinds,
-            namespace,
-            options,
-        } = &self.scope;
+        let Scope { cluster, kinds, namespace, options } = &self.scope;
         let mut watch = serde_json::to_value(options)?;
         let (member, mut kinds) = match kinds {
             Kinds::One(kind) => ("kind", json!(kind)),
@@ -157,10 +134,7 @@ impl Watch {
         if !namespace.is_empty() {
             watch["namespace"] = json!(namespace);
         }
-        let predicates = self
-            .predicates
-            .iter()
-            .map(|predicate| predicate.describe(callbacks));
+        let predicates = self.predicates.iter().map(|predicate| predicate.describe(callbacks));
         watch["predicates"] = predicates.collect::<Result<_>>()?;
         watch["route"] = match &self.route {
             None => json!({ "to": "self" }),

@@ -20,12 +20,7 @@ pub struct Condition {
 
 impl Condition {
     /// The status is `true`, `false`, or `None` for `Unknown`.
-    pub fn new(
-        type_: &str,
-        status: impl Into<Option<bool>>,
-        reason: &str,
-        message: impl Into<String>,
-    ) -> Self {
+    pub fn new(type_: &str, status: impl Into<Option<bool>>, reason: &str, message: impl Into<String>) -> Self {
         Self {
             type_: type_.into(),
             status: status.into(),
@@ -37,10 +32,7 @@ impl Condition {
 
     /// Sets `observedGeneration`. Zero, as from a kind that keeps no generation, sets none.
     pub fn observing(self, generation: i64) -> Self {
-        Self {
-            observed_generation: Some(generation).filter(|&it| it != 0),
-            ..self
-        }
+        Self { observed_generation: Some(generation).filter(|&it| it != 0), ..self }
     }
 
     pub fn is_true(&self) -> bool {
@@ -49,10 +41,7 @@ impl Condition {
 
     /// Looks in the `conditions` of a status, or of any other value that has them.
     pub fn find(status: &Value, type_: &str) -> Option<Self> {
-        let found = status["conditions"]
-            .as_array()?
-            .iter()
-            .find(|it| it["type"] == type_)?;
+        let found = status["conditions"].as_array()?.iter().find(|it| it["type"] == type_)?;
         let text = |field: &str| found[field].as_str().unwrap_or_default();
         let status = match text("status") {
             "True" => Some(true),

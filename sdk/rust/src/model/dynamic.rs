@@ -18,11 +18,7 @@ pub struct Dynamic {
 
 impl Dynamic {
     pub fn new(kind: &Kind, namespace: &str, name: &str) -> Self {
-        Self {
-            kind: kind.clone(),
-            metadata: named(namespace, name),
-            fields: Map::new(),
-        }
+        Self { kind: kind.clone(), metadata: named(namespace, name), fields: Map::new() }
     }
 
     /// Takes a manifest, which needs `apiVersion` and `kind`.
@@ -39,24 +35,12 @@ impl Dynamic {
     /// What a copy elsewhere may share: no status, and of the metadata only the name, namespace,
     /// labels and annotations, less kubectl's record of what it last applied.
     pub fn portable(mut self) -> Self {
-        let ObjectMeta {
-            name,
-            namespace,
-            labels,
-            mut annotations,
-            ..
-        } = self.metadata;
+        let ObjectMeta { name, namespace, labels, mut annotations, .. } = self.metadata;
         if let Some(annotations) = &mut annotations {
             annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
         }
         let annotations = annotations.filter(|rest| !rest.is_empty());
-        self.metadata = ObjectMeta {
-            name,
-            namespace,
-            labels,
-            annotations,
-            ..Default::default()
-        };
+        self.metadata = ObjectMeta { name, namespace, labels, annotations, ..Default::default() };
         self.fields.remove("status");
         self
     }
@@ -86,9 +70,7 @@ impl FromObject for Dynamic {
 
 impl Serialize for Dynamic {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.owned_value()
-            .map_err(ser::Error::custom)?
-            .serialize(serializer)
+        self.owned_value().map_err(ser::Error::custom)?.serialize(serializer)
     }
 }
 
@@ -104,10 +86,6 @@ impl<'de> Deserialize<'de> for Dynamic {
             Some(metadata) => serde_json::from_value(metadata).map_err(de::Error::custom)?,
             None => ObjectMeta::default(),
         };
-        Ok(Self {
-            kind,
-            metadata,
-            fields,
-        })
+        Ok(Self { kind, metadata, fields })
     }
 }

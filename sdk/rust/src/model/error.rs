@@ -24,11 +24,7 @@ impl Error {
     /// The reason is one word in CamelCase, such as `InvalidSelector`.
     pub fn new(reason: &str, message: impl Into<String>) -> Self {
         let (reason, message) = (reason.into(), message.into());
-        Self(Box::new(Failure {
-            reason,
-            message,
-            ..Failure::default()
-        }))
+        Self(Box::new(Failure { reason, message, ..Failure::default() }))
     }
 
     pub(crate) fn with_code(mut self, code: u16) -> Self {
@@ -87,13 +83,7 @@ impl Error {
 
     fn from_chain(error: &dyn std::error::Error) -> Self {
         let chain = std::iter::successors(Some(error), |error| error.source());
-        Self::new(
-            "Failed",
-            chain
-                .map(ToString::to_string)
-                .collect::<Vec<_>>()
-                .join(": "),
-        )
+        Self::new("Failed", chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
     }
 }
 

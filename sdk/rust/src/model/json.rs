@@ -9,12 +9,9 @@ pub fn merge_patch(from: &Value, to: &Value) -> Option<Value> {
     };
     let removed = from.keys().filter(|key| !to.contains_key(*key));
     let removed = removed.map(|key| (key.clone(), Value::Null));
-    let changed = to.iter().filter_map(|(key, value)| {
-        Some((
-            key.clone(),
-            merge_patch(from.get(key).unwrap_or(&Value::Null), value)?,
-        ))
-    });
+    let changed = to
+        .iter()
+        .filter_map(|(key, value)| Some((key.clone(), merge_patch(from.get(key).unwrap_or(&Value::Null), value)?)));
     let patch: Map<_, _> = removed.chain(changed).collect();
     (!patch.is_empty()).then(|| patch.into())
 }

@@ -24,11 +24,7 @@ pub struct Kind {
 
 impl Kind {
     pub fn new(group: &str, version: &str, kind: &str) -> Self {
-        Self {
-            group: group.into(),
-            version: version.into(),
-            kind: kind.into(),
-        }
+        Self { group: group.into(), version: version.into(), kind: kind.into() }
     }
 
     pub fn of<T: Resource>() -> Self {
@@ -56,9 +52,7 @@ impl Kind {
     pub fn matches(&self, other: &Kind) -> bool {
         (self.group == "*" || self.group == other.group)
             && (self.kind == "*" || self.kind == other.kind)
-            && (self.version.is_empty()
-                || other.version.is_empty()
-                || self.version == other.version)
+            && (self.version.is_empty() || other.version.is_empty() || self.version == other.version)
     }
 }
 
@@ -102,17 +96,11 @@ impl Key {
 
     /// A key that names no object, to gather many events into one sync.
     pub fn synthetic(name: &str) -> Self {
-        Self {
-            name: name.into(),
-            ..Self::default()
-        }
+        Self { name: name.into(), ..Self::default() }
     }
 
     pub fn in_cluster(self, cluster: &str) -> Self {
-        Self {
-            cluster: cluster.into(),
-            ..self
-        }
+        Self { cluster: cluster.into(), ..self }
     }
 
     /// The kind that it names, with no version.

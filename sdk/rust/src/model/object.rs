@@ -66,9 +66,7 @@ impl Lookups {
     fn get(&self, key: &str, fetch: &dyn Fn() -> Option<String>) -> Option<&str> {
         let mut rest = self;
         loop {
-            let entry = rest
-                .0
-                .get_or_init(|| Box::new((key.into(), fetch(), Self::default())));
+            let entry = rest.0.get_or_init(|| Box::new((key.into(), fetch(), Self::default())));
             if entry.0 == key {
                 return entry.1.as_deref();
             }
@@ -79,10 +77,7 @@ impl Lookups {
 
 impl Object {
     pub(crate) fn new(handle: impl Handle + 'static) -> Self {
-        Self(Rc::new(Lazy {
-            handle: Box::new(handle),
-            seen: Seen::default(),
-        }))
+        Self(Rc::new(Lazy { handle: Box::new(handle), seen: Seen::default() }))
     }
 
     /// The whole object as any serde type. Fails with the reason `Malformed`.
@@ -130,10 +125,7 @@ impl AnyObject for Object {
     }
 
     fn namespace(&self) -> &str {
-        self.0
-            .seen
-            .namespace
-            .get_or_init(|| self.0.handle.namespace())
+        self.0.seen.namespace.get_or_init(|| self.0.handle.namespace())
     }
 
     fn uid(&self) -> &str {
@@ -141,10 +133,7 @@ impl AnyObject for Object {
     }
 
     fn resource_version(&self) -> &str {
-        self.0
-            .seen
-            .resource_version
-            .get_or_init(|| self.0.handle.resource_version())
+        self.0.seen.resource_version.get_or_init(|| self.0.handle.resource_version())
     }
 
     fn generation(&self) -> i64 {
@@ -156,10 +145,7 @@ impl AnyObject for Object {
     }
 
     fn annotations(&self) -> &StringMap {
-        self.0
-            .seen
-            .annotations
-            .get_or_init(|| self.0.handle.annotations())
+        self.0.seen.annotations.get_or_init(|| self.0.handle.annotations())
     }
 
     fn owners(&self) -> &[OwnerReference] {
@@ -167,10 +153,7 @@ impl AnyObject for Object {
     }
 
     fn finalizers(&self) -> &[String] {
-        self.0
-            .seen
-            .finalizers
-            .get_or_init(|| self.0.handle.finalizers())
+        self.0.seen.finalizers.get_or_init(|| self.0.handle.finalizers())
     }
 
     fn deleting(&self) -> bool {
@@ -186,10 +169,7 @@ impl AnyObject for Object {
     }
 
     fn annotation(&self, key: &str) -> Option<&str> {
-        self.0
-            .seen
-            .annotation
-            .get(key, &|| self.0.handle.annotation(key))
+        self.0.seen.annotation.get(key, &|| self.0.handle.annotation(key))
     }
 
     fn value_at(&self, pointer: &str) -> Result<Option<Value>> {

@@ -37,11 +37,7 @@ where
 /// Metadata for a new object. The namespace is empty for a cluster-scoped kind.
 pub fn named(namespace: &str, name: &str) -> ObjectMeta {
     let present = |text: &str| (!text.is_empty()).then(|| text.to_owned());
-    ObjectMeta {
-        namespace: present(namespace),
-        name: present(name),
-        ..ObjectMeta::default()
-    }
+    ObjectMeta { namespace: present(namespace), name: present(name), ..ObjectMeta::default() }
 }
 
 /// What a [`Resource`], an [`Object`] and a [`Dynamic`](super::Dynamic) have in common. As in
@@ -92,8 +88,7 @@ pub trait AnyObject: sealed::Sealed {
 
     /// Its key, in the cluster that it [came from](AnyObject::origin) or else in the host's own.
     fn key(&self) -> Key {
-        Key::new(&self.kind(), self.namespace(), self.name())
-            .in_cluster(self.origin().unwrap_or_default())
+        Key::new(&self.kind(), self.namespace(), self.name()).in_cluster(self.origin().unwrap_or_default())
     }
 }
 
@@ -158,10 +153,7 @@ impl<T: sealed::Owned> AnyObject for T {
     }
 
     fn resource_version(&self) -> &str {
-        self.owned_meta()
-            .resource_version
-            .as_deref()
-            .unwrap_or_default()
+        self.owned_meta().resource_version.as_deref().unwrap_or_default()
     }
 
     fn generation(&self) -> i64 {
@@ -177,10 +169,7 @@ impl<T: sealed::Owned> AnyObject for T {
     }
 
     fn owners(&self) -> &[OwnerReference] {
-        self.owned_meta()
-            .owner_references
-            .as_deref()
-            .unwrap_or_default()
+        self.owned_meta().owner_references.as_deref().unwrap_or_default()
     }
 
     fn finalizers(&self) -> &[String] {

@@ -46,19 +46,13 @@ impl Selector {
             c == ',' && !in_parentheses
         });
         let requirements: Result<_> = terms.map(Requirement::parse).collect();
-        requirements
-            .map(Self)
-            .map_err(|error| error.context(format_args!("selector {text:?}")))
+        requirements.map(Self).map_err(|error| error.context(format_args!("selector {text:?}")))
     }
 
     /// Requires each of these labels to have its value.
     pub fn from_labels<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
         let equals = |(key, value): (_, &str)| Requirement::new(key, Test::In(vec![value.into()]));
-        labels
-            .into_iter()
-            .map(equals)
-            .collect::<Result<_>>()
-            .map(Self)
+        labels.into_iter().map(equals).collect::<Result<_>>().map(Self)
     }
 
     pub fn from_label_selector(selector: &LabelSelector) -> Result<Self> {
@@ -67,8 +61,7 @@ impl Selector {
         for expression in selector.match_expressions.iter().flatten() {
             let (key, operator) = (&expression.key, expression.operator.as_str());
             let values = expression.values.clone().unwrap_or_default();
-            let wrong =
-                |problem| invalid(format!("the operator {operator:?} on {key:?} {problem}"));
+            let wrong = |problem| invalid(format!("the operator {operator:?} on {key:?} {problem}"));
             let test = match (operator, values.is_empty()) {
                 ("In", false) => Test::In(values),
                 ("NotIn", false) => Test::NotIn(values),
@@ -112,23 +105,16 @@ impl Selector {
 
 impl Requirement {
     fn new(key: &str, test: Test) -> Result<Self> {
-        let (prefix, name) = key
-            .split_once('/')
-            .map_or((None, key), |(a, b)| (Some(a), b));
+        let (prefix, name) = key.split_once('/').map_or((None, key), |(a, b)| (Some(a), b));
         if !is_name(name) || !prefix.is_none_or(is_dns_subdomain) {
             return Err(invalid(format!("{key:?} is not a valid label key")));
         }
         if let Test::In(values) | Test::NotIn(values) = &test
-            && let Some(value) = values
-                .iter()
-                .find(|value| !value.is_empty() && !is_name(value))
+            && let Some(value) = values.iter().find(|value| !value.is_empty() && !is_name(value))
         {
             return Err(invalid(format!("{value:?} is not a valid label value")));
         }
-        Ok(Self {
-            key: key.into(),
-            test,
-        })
+        Ok(Self { key: key.into(), test })
     }
 
     fn parse(term: &str) -> Result<Self> {
@@ -141,31 +127,17 @@ impl Requirement {
         let after = |operator| rest.trim().strip_prefix(operator).map(str::trim);
         let set = |operator| {
             let values = after(operator)?.strip_prefix('(')?.strip_suffix(')')?;
-            Some(
-                values
-                    .split(',')
-                    .map(|value| value.trim().to_owned())
-                    .collect(),
-            )
+            Some(values.split(',').map(|value| value.trim().to_owned()).collect())
         };
         let one = |operator| after(operator).map(|value| vec![value.to_owned()]);
         let number = |operator| after(operator)?.parse().ok();
 
         let test = (rest.is_empty().then_some(Test::Exists))
-            .or_else(|| {
-                one("==")
-                    .or_else(|| one("="))
-                    .or_else(|| set("in"))
-                    .map(Test::In)
-            })
+            .or_else(|| one("==").or_else(|| one("=")).or_else(|| set("in")).map(Test::In))
             .or_else(|| one("!=").or_else(|| set("notin")).map(Test::NotIn))
             .or_else(|| number(">").map(Test::Above))
             .or_else(|| number("<").map(Test::Below))
-            .ok_or_else(|| {
-                invalid(format!(
-                    "expected =, !=, in (...) or notin (...) after {key:?}"
-                ))
-            })?;
+            .ok_or_else(|| invalid(format!("expected =, !=, in (...) or notin (...) after {key:?}")))?;
         Self::new(key, test)
     }
 }
@@ -175,9 +147,7 @@ fn invalid(message: String) -> Error {
 }
 
 fn is_word(text: &str, edge: fn(char) -> bool, inner: &str) -> bool {
-    text.starts_with(edge)
-        && text.ends_with(edge)
-        && text.chars().all(|c| edge(c) || inner.contains(c))
+    text.starts_with(edge) && text.ends_with(edge) && text.chars().all(|c| edge(c) || inner.contains(c))
 }
 
 fn is_name(text: &str) -> bool {
@@ -221,9 +191,7 @@ impl<'de> Deserialize<'de> for Selector {
                 if let Some(field) = fields.find(|field| !FIELDS.contains(&field.as_str())) {
                     return Err(de::Error::unknown_field(field, FIELDS));
                 }
-                Self::from_label_selector(
-                    &serde_json::from_value(other).map_err(de::Error::custom)?,
-                )
+                Self::from_label_selector(&serde_json::from_value(other).map_err(de::Error::custom)?)
             }
         };
         selector.map_err(de::Error::custom)

@@ -1,0 +1,229 @@
+//! The backend of a test: the host's imports, over the store.
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::handle::Json;
+use super::store::Store;
+use crate::backend::{Backend, Level, Note, ReadOptions, ServedKind, Source, Target, Verb, WriteOptions};
+use crate::model::{AnyObject, Error, Key, Object, Result, Selector};
+
+/// 2030-01-01T00:00:00Z.
+const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
+
+/// A read or write that the plugin is about to make.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// `get`, `list`, `create`, `update`, `apply`, `patch` or `delete`.
+    pub verb: &'static str,
+    /// With no name for a list.
+    pub key: Key,
+    pub subresource: String,
+    /// A read from the cache, which would cost no request.
+    pub cached: bool,
+    pub dry_run: bool,
+}
+
+/// A Kubernetes Event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RecordedEvent {
+    pub regarding: Key,
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+type Hook = Rc<dyn Fn(&Request) -> Result<()>>;
+
+#[derive(Default)]
+pub struct World {
+    state: RefCell<State>,
+    pub elapsed: Cell<Duration>,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub store: Store,
+    pub frozen: Option<BTreeMap<Key, Value>>,
+    pub served: Vec<ServedKind>,
+    pub config: Value,
+    pub hook: Option<Hook>,
+    pub writes: Vec<String>,
+    pub events: Vec<RecordedEvent>,
+    pub log: Vec<(Level, String)>,
+    pub enqueued: Vec<(Key, Duration)>,
+    pub metrics: BTreeMap<String, f64>,
+    random_blocks: u64,
+}
+
+impl World {
+    pub fn state(&self) -> RefMut<'_, State> {
+        self.state.borrow_mut()
+    }
+
+    pub fn time(&self) -> Timestamp {
+        START + self.elapsed.get()
+    }
+
+    fn intercept(&self, verb: &'static str, target: &Target, cached: bool, dry_run: bool) -> Result<()> {
+        let request = Request { verb, key: target.key(), subresource: target.subresource.clone(), cached, dry_run };
+        let hook = self.state().hook.clone();
+        hook.map_or(Ok(()), |hook| hook(&request))
+    }
+
+    fn read(&self, verb: &'static str, from: Source, target: &Target, options: &ReadOptions) -> Result<Vec<Object>> {
+        self.intercept(verb, target, from == Source::Cache, false)?;
+        let labels = Selector::parse(&options.label_selector)?;
+        let state = self.state();
+        let objects = state.frozen.as_ref().filter(|_| from == Source::Cache).unwrap_or(&state.store.objects);
+        let mut found = Vec::new();
+        for (key, value) in objects {
+            let addressed = (key.cluster == target.cluster && target.kind.matches(&key.kind()))
+                && (key.namespace == target.namespace || (verb == "list" && target.namespace.is_empty()))
+                && (key.name == target.name || verb == "list");
+            if !addressed || !fields_match(&options.field_selector, value)? {
+                continue;
+            }
+            let metadata =
+                json!({ "apiVersion": value["apiVersion"], "kind": value["kind"], "metadata": value["metadata"] });
+            let object = Object::new(Json::new(&key.cluster, if options.metadata_only { &metadata } else { value }));
+            found.extend(labels.matches(object.labels()).then_some(object));
+        }
+        Ok(found)
+    }
+
+    fn change<T>(
+        &self,
+        verb: &'static str,
+        target: &Target,
+        dry_run: bool,
+        change: impl FnOnce(&mut Store) -> Result<T>,
+    ) -> Result<T> {
+        let subresource =
+            if target.subresource.is_empty() { String::new() } else { format!(" {}", target.subresource) };
+        let suffix = if dry_run { " (dry run)" } else { "" };
+        self.state().writes.push(format!("{verb} {}{subresource}{suffix}", target.key()));
+        self.intercept(verb, target, false, dry_run)?;
+        let store = &mut self.state().store;
+        if dry_run { change(&mut store.clone()) } else { change(store) }
+    }
+}
+
+impl Backend for World {
+    fn get(&self, from: Source, target: &Target, options: &ReadOptions) -> Result<Option<Object>> {
+        Ok(self.read("get", from, target, options)?.pop())
+    }
+
+    fn list(&self, from: Source, target: &Target, options: &ReadOptions) -> Result<Vec<Object>> {
+        self.read("list", from, target, options)
+    }
+
+    fn kinds(&self, _cluster: &str, group: Option<&str>) -> Result<Vec<ServedKind>> {
+        let mut served = self.state().served.clone();
+        served.retain(|it| group.is_none_or(|group| it.kind.group == group));
+        served.sort_by_key(|it| (it.kind.group.clone(), it.kind.kind.clone()));
+        Ok(served)
+    }
+
+    fn stale_groups(&self, _cluster: &str) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    fn write(&self, verb: Verb, target: &Target, body: &str, options: &WriteOptions) -> Result<Object> {
+        let name = match verb {
+            Verb::Create => "create",
+            Verb::Update => "update",
+            Verb::Apply => "apply",
+            Verb::MergePatch | Verb::JsonPatch | Verb::StrategicPatch => "patch",
+        };
+        let body = serde_json::from_str(body)?;
+        let stored =
+            self.change(name, target, options.dry_run, |store| store.write(verb, target, body, options, self.time()))?;
+        Ok(Object::new(Json::new(&target.cluster, stored)))
+    }
+
+    fn delete(&self, target: &Target, options: &WriteOptions) -> Result<()> {
+        self.change("delete", target, options.dry_run, |store| store.delete(&target.key(), options, self.time()))
+    }
+
+    fn record_event(&self, target: &Target, _uid: &str, note: &Note) -> Result<()> {
+        let (warning, reason, message) = (note.warning, note.reason.into(), note.message.into());
+        self.state().events.push(RecordedEvent { regarding: target.key(), warning, reason, message });
+        Ok(())
+    }
+
+    fn controller_name(&self) -> String {
+        "test".into()
+    }
+
+    fn config(&self) -> String {
+        self.state().config.to_string()
+    }
+
+    fn log(&self, level: Level, message: &str, fields: &[(&str, &str)]) {
+        let line = fields.iter().fold(message.to_owned(), |line, (key, value)| format!("{line} {key}={value}"));
+        // The test harness shows it if the test fails.
+        eprintln!("{level:?}: {line}");
+        self.state().log.push((level, line));
+    }
+
+    fn now(&self) -> u64 {
+        self.time().as_nanosecond().try_into().expect("the clock is before the year 2554")
+    }
+
+    /// They look random, and are the same in every run.
+    fn random_bytes(&self, count: u32) -> Vec<u8> {
+        let blocks = std::iter::repeat_with(|| {
+            let mut state = self.state();
+            state.random_blocks += 1;
+            Sha256::digest(state.random_blocks.to_le_bytes())
+        });
+        blocks.flatten().take(count as usize).collect()
+    }
+
+    fn enqueue(&self, key: &Key, delay: Duration) -> Result<()> {
+        self.state().enqueued.push((key.clone(), delay));
+        Ok(())
+    }
+
+    fn add_to_counter(&self, name: &str, labels: &[(&str, &str)], amount: f64) -> Result<()> {
+        *self.state().metrics.entry(series(name, labels)).or_default() += amount;
+        Ok(())
+    }
+
+    fn set_gauge(&self, name: &str, labels: &[(&str, &str)], value: f64) -> Result<()> {
+        self.state().metrics.insert(series(name, labels), value);
+        Ok(())
+    }
+}
+
+impl Target {
+    pub(super) fn key(&self) -> Key {
+        Key::new(&self.kind, &self.namespace, &self.name).in_cluster(&self.cluster)
+    }
+}
+
+pub fn series(name: &str, labels: &[(&str, &str)]) -> String {
+    format!("{name}{:?}", labels.iter().copied().collect::<BTreeMap<_, _>>())
+}
+
+fn fields_match(selector: &str, object: &Value) -> Result<bool> {
+    selector.split(',').filter(|term| !term.is_empty()).try_fold(true, |so_far, term| {
+        let invalid = || Error::new("InvalidArgument", format!("bad field selector {selector:?}"));
+        let (path, wanted) = term.split_once("==").or_else(|| term.split_once('=')).ok_or_else(invalid)?;
+        let found = match path.trim_end_matches('!').split('.').fold(object, |value, field| &value[field]) {
+            Value::Null => String::new(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        Ok(so_far && (found == wanted) != path.ends_with('!'))
+    })
+}

@@ -1,0 +1,119 @@
+use std::time::Duration;
+
+use pintle_sdk::k8s_openapi::api::core::v1::Secret;
+use pintle_sdk::testing::object;
+
+use crate::*;
+
+/// Fails with what it was called as, and for what.
+fn tell(who: &'static str) -> impl Fn(&Context, &Object) -> Result<Action> {
+    move |_, object| Err(Error::new(who, object.to_json()))
+}
+
+#[test]
+fn each_key_goes_to_its_own_function_and_named_kinds_win_over_a_wildcard() {
+    let cluster = TestCluster::new();
+    let controller = Controller::new()
+        .reconcile(Watch::every(EveryKind::new()), tell("Any"))
+        .reconcile(Watch::of::<Widget>(), tell("Local"))
+        .reconcile(Watch::of::<Widget>().in_cluster("hub"), tell("Hub"))
+        .reconcile_keys(Watch::of::<Secret>(), |_, _| Err(Error::new("Key", "")))
+        .other_keys(|_, _| Err(Error::new("Other", "")));
+    let controller = load(&cluster, controller);
+    for (key, expected) in [
+        (cluster.put(widget("w", json!({}))), "Local"),
+        (cluster.put_in("hub", widget("w", json!({}))), "Hub"),
+        (cluster.put(config_map("shop", "m", json!({}))), "Any"),
+        (Key::of::<Secret>("shop", "absent"), "Key"),
+        (Key::synthetic("all"), "Other"),
+    ] {
+        assert_eq!(controller.reconcile(&key).unwrap_err().reason(), expected);
+    }
+}
+
+#[test]
+fn the_primary_is_read_as_its_watch_sees_it() {
+    let cluster = TestCluster::new();
+    let watch = Watch::of::<Widget>().labels(&Selector::parse("on").unwrap()).fields("spec.size=1").metadata_only();
+    let controller = load(&cluster, Controller::new().reconcile(watch, tell("Called")));
+    let key = cluster.put(widget("w", json!({"size": 1})));
+    assert_eq!(controller.reconcile(&key).unwrap(), Action::Done);
+
+    cluster.patch(&key, json!({"metadata": {"labels": {"on": ""}}}));
+    let seen = controller.reconcile(&key).unwrap_err();
+    assert!(seen.is("Called") && !seen.message().contains("spec"), "{seen}");
+
+    cluster.patch(&key, json!({"spec": {"size": 2}}));
+    assert_eq!(controller.reconcile(&key).unwrap(), Action::Done);
+}
+
+#[test]
+fn a_malformed_object_is_set_aside_from_a_list_and_is_an_error_alone() {
+    let cluster = TestCluster::new();
+    cluster.put(widget("bad", json!({"size": "big"})));
+    cluster.put(widget("good", json!({"size": 1})));
+
+    let list = Cluster::local().list::<Widget>(&Selector::everything()).unwrap();
+    assert_eq!(list.iter().map(AnyObject::name).collect::<Vec<_>>(), ["good"]);
+    assert_eq!(list.malformed()[0].0.name(), "bad");
+    assert!(list.complete().unwrap_err().is("Malformed"));
+    assert!(cluster.take_log()[0].1.contains("Widget.example.com shop/bad has an unexpected shape"));
+    assert!(Cluster::local().get::<Widget>("shop", "bad").unwrap_err().is("Malformed"));
+}
+
+#[test]
+fn a_parse_error_shows_nothing_of_a_secret() {
+    let secret = object(json!({"apiVersion": "v1", "kind": "Secret", "data": {"pin": "aHVudGVy"}}));
+    let error = secret.field::<u32>("/data/pin").unwrap_err();
+    assert!(error.message().contains("/data/pin") && !error.message().contains("aHVudGVy"), "{error}");
+}
+
+#[test]
+fn a_write_of_what_was_read_spares_a_later_namesake_and_revives_nothing() {
+    let cluster = TestCluster::new();
+    let key = cluster.put(config_map("shop", "m", json!({})));
+    let api = Cluster::local();
+    let read: ConfigMap = api.get("shop", "m").unwrap().unwrap();
+
+    cluster.delete(&key);
+    assert!(api.apply(&read).is_err());
+    api.delete(&read).unwrap();
+    assert!(cluster.get(&key).is_null());
+
+    cluster.put(config_map("shop", "m", json!({"new": "1"})));
+    assert!(api.patch(&read, &json!({"data": null})).unwrap_err().is("Conflict"));
+    assert!(api.delete(&read).unwrap_err().is("Conflict"));
+    assert_eq!(cluster.get(&key)["data"], json!({"new": "1"}));
+}
+
+#[test]
+fn a_handle_is_written_in_the_cluster_that_it_came_from() {
+    let cluster = TestCluster::new();
+    cluster.put_in("hub", config_map("shop", "m", json!({})));
+    let found = Cluster::named("hub").objects(&Kind::of::<ConfigMap>()).list().unwrap();
+    Cluster::local().delete(&found[0]).unwrap();
+    assert_eq!(cluster.take_writes(), ["delete ConfigMap shop/m in cluster hub"]);
+}
+
+#[test]
+fn the_clock_metrics_and_queue_are_the_tests() {
+    let cluster = TestCluster::new();
+    let controller = Controller::new().other_keys(|cx, key| {
+        runtime::set_gauge("second", &[("key", &key.name)], runtime::now().as_second() as f64)?;
+        cx.enqueue_after(key, Duration::from_secs(5))?;
+        Ok(Action::Done)
+    });
+    cluster.advance(Duration::from_secs(7));
+    load(&cluster, controller).reconcile(&Key::synthetic("a")).unwrap();
+    assert_eq!(cluster.metric("second", &[("key", "a")]), Some(1_893_456_007.0));
+    assert_eq!(cluster.take_enqueued(), [(Key::synthetic("a"), Duration::from_secs(5))]);
+}
+
+#[test]
+fn settling_gives_up_on_a_controller_that_always_writes() {
+    let cluster = TestCluster::new();
+    cluster.put(widget("w", json!({})));
+    let grow =
+        |cx: &Context, it: &Widget| cx.patch(it, &json!({"spec": {"size": it.spec.size + 1}})).map(|_| Action::Done);
+    assert!(load(&cluster, Controller::of(grow)).settle().unwrap_err().is("NeverSettles"));
+}
