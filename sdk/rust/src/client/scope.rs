@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Cluster, Query};
+use super::{Cluster, Query, ServedKind};
 use crate::backend::{ReadOptions, is_default};
 use crate::model::{Key, Kind, Object, Result, Selector};
 
@@ -45,9 +45,20 @@ impl EveryKind {
 
     /// Whether the allow and skip lists let this kind in. Only the host knows a CRD's labels.
     pub fn admits(&self, kind: &Kind) -> bool {
-        // Skipping one version of a kind leaves the others.
         let skips = |it: &Kind| it.matches(kind) && (it.version.is_empty() || it.version == kind.version);
-        self.allow.as_ref().is_none_or(|allow| allow.iter().any(|it| it.matches(kind))) && !self.skip.iter().any(skips)
+        self.allows(kind) && !self.skip.iter().any(skips)
+    }
+
+    /// The version in which the host watches a served kind, if the lists let it in: the best one
+    /// that is allowed.
+    pub fn pick(&self, served: &ServedKind) -> Option<Kind> {
+        let mut versions =
+            served.versions.iter().map(|version| Kind { version: version.clone(), ..served.kind.clone() });
+        versions.find(|kind| self.allows(kind)).filter(|kind| served.watchable() && self.admits(kind))
+    }
+
+    fn allows(&self, kind: &Kind) -> bool {
+        self.allow.as_ref().is_none_or(|allow| allow.iter().any(|it| it.matches(kind)))
     }
 }
 
@@ -85,21 +96,30 @@ impl Scope {
             Kinds::Every(every) => every,
         };
         let served = Cluster::named(&self.cluster).kinds()?.into_iter().filter(|served| {
-            (served.granted && served.watchable() && every.admits(&served.kind))
+            served.granted
                 && (served.namespaced || self.namespace.is_empty())
                 && (served.synced || every.crd_labels.is_empty())
         });
-        Ok(served.map(|served| served.kind).collect())
+        Ok(served.filter_map(|served| every.pick(&served)).collect())
     }
 
-    /// A cached read with the watch's version, selectors and projection, so that it starts no
-    /// other informer.
+    /// The kind of a key that it covers, in the version in which it is watched.
+    pub fn member(&self, key: &Key) -> Result<Kind> {
+        let kind = key.kind();
+        let pins = |pattern: &Kind| !pattern.version.is_empty() && pattern.matches(&kind);
+        match &self.kinds {
+            Kinds::One(kind) => Ok(kind.clone()),
+            Kinds::Every(every) if every.allow.iter().flatten().any(pins) => {
+                let served = Cluster::named(&self.cluster).kinds_in(&key.group)?;
+                let found = served.iter().find(|served| served.kind.kind == key.kind);
+                Ok(found.and_then(|served| every.pick(served)).unwrap_or(kind))
+            }
+            Kinds::Every(_) => Ok(kind),
+        }
+    }
+
+    /// A cached read with the watch's selectors and projection, so that it starts no other informer.
     pub fn query(&self, member: &Kind) -> Query<Object> {
-        let kind = match &self.kinds {
-            Kinds::One(kind) => kind,
-            Kinds::Every(_) => member,
-        };
-        let target = Cluster::named(&self.cluster).target(kind, &self.namespace, "");
-        Query::new(target, self.options.clone())
+        Query::new(Cluster::named(&self.cluster).target(member, &self.namespace, ""), self.options.clone())
     }
 }

@@ -124,10 +124,15 @@ impl TestCluster {
         self.0.state().store.objects.keys().filter(|key| kind.matches(&key.kind())).cloned().collect()
     }
 
-    /// Has [`Cluster::kinds`](crate::Cluster::kinds) list a kind, as granted and synced.
+    /// Has [`Cluster::kinds`](crate::Cluster::kinds) list a kind, as granted and synced. Serving
+    /// it again adds a version, which is less preferred.
     pub fn serve(&self, kind: &Kind, plural: &str, namespaced: bool) {
+        let served = &mut self.0.state().served;
+        if let Some(known) = served.iter_mut().find(|it| it.kind.group == kind.group && it.plural == plural) {
+            return known.versions.push(kind.version.clone());
+        }
         let verbs = ["create", "delete", "get", "list", "patch", "update", "watch"];
-        self.0.state().served.push(ServedKind {
+        served.push(ServedKind {
             kind: kind.clone(),
             plural: plural.into(),
             namespaced,

@@ -25,6 +25,8 @@ pub struct Request {
     pub verb: &'static str,
     /// With no name for a list.
     pub key: Key,
+    /// Empty: the one that the server prefers.
+    pub version: String,
     pub subresource: String,
     /// A read from the cache, which would cost no request.
     pub cached: bool,
@@ -74,7 +76,8 @@ impl World {
     }
 
     fn intercept(&self, verb: &'static str, target: &Target, cached: bool, dry_run: bool) -> Result<()> {
-        let request = Request { verb, key: target.key(), subresource: target.subresource.clone(), cached, dry_run };
+        let (version, subresource) = (target.kind.version.clone(), target.subresource.clone());
+        let request = Request { verb, key: target.key(), version, subresource, cached, dry_run };
         let hook = self.state().hook.clone();
         hook.map_or(Ok(()), |hook| hook(&request))
     }

@@ -48,6 +48,19 @@ fn the_primary_is_read_as_its_watch_sees_it() {
 }
 
 #[test]
+fn a_wildcards_member_is_read_in_the_best_version_that_is_allowed() {
+    let cluster = TestCluster::new();
+    let kind = |version| Kind::new("example.com", version, "Widget");
+    for version in ["v3", "v2", "v1"] {
+        cluster.serve(&kind(version), "widgets", true);
+    }
+    let watch = Watch::every(EveryKind::new().allow([kind("v1"), kind("v2")]));
+    let controller = load(&cluster, Controller::new().reconcile(watch, tell("Called")));
+    cluster.intercept(|_, request| Err(Error::new("Read", &*request.version)));
+    assert_eq!(controller.reconcile(&Key::of::<Widget>("shop", "w")).unwrap_err().message(), "v2");
+}
+
+#[test]
 fn a_malformed_object_is_set_aside_from_a_list_and_is_an_error_alone() {
     let cluster = TestCluster::new();
     cluster.put(widget("bad", json!({"size": "big"})));
