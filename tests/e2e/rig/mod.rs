@@ -12,6 +12,7 @@ mod component;
 mod host;
 mod metrics;
 mod objects;
+mod progress;
 mod proxy;
 mod wait;
 
@@ -34,6 +35,7 @@ pub use component::{Component, plugin_dir};
 pub use host::Host;
 pub use metrics::Metrics;
 pub use objects::yaml;
+pub use progress::condition;
 pub use proxy::Proxy;
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
