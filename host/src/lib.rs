@@ -6,6 +6,9 @@
 //! cli -> source, admin -> controller -> cluster, queue, sandbox -> model
 //! ```
 
+pub mod cluster;
+pub mod controller;
 pub mod devcluster;
 pub mod model;
 pub mod queue;
+pub mod sandbox;

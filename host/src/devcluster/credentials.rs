@@ -2,8 +2,8 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    KeyUsagePurpose,
 };
 
 /// Someone who signs in with a token. RBAC decides what they may do.
@@ -19,19 +19,12 @@ impl User {
     pub fn new(name: impl Into<String>) -> Self {
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).expect("the system has a source of random bytes");
-        Self {
-            name: name.into(),
-            groups: Vec::new(),
-            token: hex::encode(secret),
-        }
+        Self { name: name.into(), groups: Vec::new(), token: hex::encode(secret) }
     }
 
     /// A user who may do anything.
     pub fn unrestricted(name: impl Into<String>) -> Self {
-        Self {
-            groups: vec!["system:masters".into()],
-            ..Self::new(name)
-        }
+        Self { groups: vec!["system:masters".into()], ..Self::new(name) }
     }
 
     /// This user's line in the API server's token file.

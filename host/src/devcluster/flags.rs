@@ -24,10 +24,7 @@ pub fn files(site: &Site, users: &[User]) -> [(&'static str, String); 7] {
         ("accounts.pub", keys.service_account_public_key.clone()),
         ("tokens.csv", tokens.collect()),
         ("audit-policy.json", audit_policy.to_string()),
-        (
-            "controller-manager.kubeconfig",
-            keys.kubeconfig(&site.url(), &keys.controller_manager),
-        ),
+        ("controller-manager.kubeconfig", keys.kubeconfig(&site.url(), &keys.controller_manager)),
     ]
 }
 

@@ -29,24 +29,12 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error(
-        "found no {program} in KUBEBUILDER_ASSETS or on PATH; conda-forge has it in the package {package}"
-    )]
-    Missing {
-        program: &'static str,
-        package: &'static str,
-    },
+    #[error("found no {program} in KUBEBUILDER_ASSETS or on PATH; conda-forge has it in the package {package}")]
+    Missing { program: &'static str, package: &'static str },
     #[error("{program} stopped ({status}); its log ends:\n{log_tail}")]
-    Exited {
-        program: &'static str,
-        status: ExitStatus,
-        log_tail: String,
-    },
+    Exited { program: &'static str, status: ExitStatus, log_tail: String },
     #[error("{program} was not ready within {START_TIMEOUT:?}; its log ends:\n{log_tail}")]
-    NotReady {
-        program: &'static str,
-        log_tail: String,
-    },
+    NotReady { program: &'static str, log_tail: String },
     #[error("could not {action}")]
     Io { action: String, source: io::Error },
     #[error("could not make the cluster's certificates")]
@@ -207,10 +195,7 @@ impl DevCluster {
 
     fn check_running(&mut self) -> Result<(), Error> {
         self.etcd.check_running()?;
-        let mut others = self
-            .api_server
-            .iter_mut()
-            .chain(&mut self.controller_manager);
+        let mut others = self.api_server.iter_mut().chain(&mut self.controller_manager);
         others.try_for_each(Server::check_running)
     }
 
@@ -225,28 +210,21 @@ impl DevCluster {
             }
             tokio::time::sleep(POLL_INTERVAL).await;
         }
-        Err(Error::NotReady {
-            program: program.name,
-            log_tail: program.log_tail(self.dir()),
-        })
+        Err(Error::NotReady { program: program.name, log_tail: program.log_tail(self.dir()) })
     }
 }
 
 impl Site {
     fn prepare(options: &Options) -> Result<Self, Error> {
         let port = || Port::reserve().map_err(Error::io("reserve a port on 127.0.0.1"));
-        let parent = options
-            .parent_dir
-            .clone()
-            .unwrap_or_else(std::env::temp_dir);
+        let parent = options.parent_dir.clone().unwrap_or_else(std::env::temp_dir);
         let site = Self {
             api_port: port()?,
             etcd_port: port()?,
             etcd_peer_port: port()?,
             credentials: Credentials::generate()?,
             audit: options.audit,
-            dir: private_dir_in(&parent)
-                .map_err(Error::io(format!("make a folder in {}", parent.display())))?,
+            dir: private_dir_in(&parent).map_err(Error::io(format!("make a folder in {}", parent.display())))?,
         };
         for (name, content) in flags::files(&site, &options.users) {
             let path = site.dir.path().join(name);
@@ -263,18 +241,12 @@ impl Site {
 /// The folder holds keys and tokens, so only its owner may enter.
 fn private_dir_in(parent: &Path) -> io::Result<TempDir> {
     use std::os::unix::fs::PermissionsExt;
-    tempfile::Builder::new()
-        .prefix("pintle-cluster-")
-        .permissions(fs::Permissions::from_mode(0o700))
-        .tempdir_in(parent)
+    tempfile::Builder::new().prefix("pintle-cluster-").permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)
 }
 
 fn https_client(ca: &str) -> Result<reqwest::Client, reqwest::Error> {
     // This fails only if the process has a provider already, which serves as well.
     #[expect(deprecated, reason = "ring is the provider that this build has")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder()
-        .tls_certs_only([reqwest::Certificate::from_pem(ca.as_bytes())?])
-        .no_proxy()
-        .build()
+    reqwest::Client::builder().tls_certs_only([reqwest::Certificate::from_pem(ca.as_bytes())?]).no_proxy().build()
 }

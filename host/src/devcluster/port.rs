@@ -21,10 +21,7 @@ impl Port {
         let socket = TcpSocket::new_v4()?;
         socket.set_reuseaddr(true)?;
         socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
-        Ok(Self {
-            address: socket.local_addr()?,
-            _reservation: cfg!(target_os = "linux").then_some(socket),
-        })
+        Ok(Self { address: socket.local_addr()?, _reservation: cfg!(target_os = "linux").then_some(socket) })
     }
 
     pub fn address(&self) -> SocketAddr {

@@ -18,23 +18,13 @@ pub struct Program {
 }
 
 impl Program {
-    pub const ETCD: Self = Self {
-        name: "etcd",
-        conda_package: "etcd",
-    };
-    pub const API_SERVER: Self = Self {
-        name: "kube-apiserver",
-        conda_package: "kubernetes-server",
-    };
-    pub const CONTROLLER_MANAGER: Self = Self {
-        name: "kube-controller-manager",
-        conda_package: "kubernetes-server",
-    };
+    pub const ETCD: Self = Self { name: "etcd", conda_package: "etcd" };
+    pub const API_SERVER: Self = Self { name: "kube-apiserver", conda_package: "kubernetes-server" };
+    pub const CONTROLLER_MANAGER: Self = Self { name: "kube-controller-manager", conda_package: "kubernetes-server" };
 
     pub fn find(self) -> Result<PathBuf, Error> {
         let is_executable = |path: &PathBuf| {
-            fs::metadata(path)
-                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+            fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
         };
         let path = env::var_os("PATH").unwrap_or_default();
         let assets = env::var_os("KUBEBUILDER_ASSETS").filter(|dir| !dir.is_empty());
@@ -43,10 +33,7 @@ impl Program {
             // Absolute, because the server starts in another directory.
             .filter_map(|dir| std::path::absolute(dir.join(self.name)).ok())
             .find(is_executable)
-            .ok_or(Error::Missing {
-                program: self.name,
-                package: self.conda_package,
-            })
+            .ok_or(Error::Missing { program: self.name, package: self.conda_package })
     }
 
     pub fn log_tail(self, dir: &Path) -> String {
@@ -82,21 +69,15 @@ impl Server {
         }
         let process = Tethered::spawn(command, &program.log_in(dir))
             .map_err(Error::io(format!("start {}", executable.display())))?;
-        Ok(Self {
-            program,
-            process,
-            dir: dir.to_owned(),
-        })
+        Ok(Self { program, process, dir: dir.to_owned() })
     }
 
     pub fn check_running(&mut self) -> Result<(), Error> {
         match self.process.exit_status() {
             None => Ok(()),
-            Some(status) => Err(Error::Exited {
-                program: self.program.name,
-                status,
-                log_tail: self.program.log_tail(&self.dir),
-            }),
+            Some(status) => {
+                Err(Error::Exited { program: self.program.name, status, log_tail: self.program.log_tail(&self.dir) })
+            }
         }
     }
 }

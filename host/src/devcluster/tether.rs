@@ -29,16 +29,11 @@ impl Tethered {
         // long before the process does. So each child gets a thread that lasts as long as it.
         let (anchor, dropped) = mpsc::channel();
         let (report, spawned) = mpsc::channel();
-        thread::Builder::new()
-            .name("tether".into())
-            .spawn(move || {
-                let _ = report.send(command.spawn());
-                let _ = dropped.recv();
-            })?;
-        Ok(Self {
-            child: spawned.recv().map_err(io::Error::other)??,
-            _anchor: anchor,
-        })
+        thread::Builder::new().name("tether".into()).spawn(move || {
+            let _ = report.send(command.spawn());
+            let _ = dropped.recv();
+        })?;
+        Ok(Self { child: spawned.recv().map_err(io::Error::other)??, _anchor: anchor })
     }
 
     pub fn id(&self) -> u32 {

@@ -7,6 +7,7 @@ use smol_str::SmolStr;
 /// The host's own reasons. `wit/objects.wit` says what each means.
 pub mod reason {
     pub const INVALID_ARGUMENT: &str = "InvalidArgument";
+    pub const INVALID_KUBECONFIG: &str = "InvalidKubeconfig";
     pub const LIMIT_EXCEEDED: &str = "LimitExceeded";
     pub const NOT_ALLOWED: &str = "NotAllowed";
     pub const NOT_GRANTED: &str = "NotGranted";

@@ -26,6 +26,11 @@ impl FieldSelector {
         Self(vec![Term { path: "metadata.name".into(), value: name.into(), equal: true }])
     }
 
+    pub fn and_named(self, name: &str) -> Self {
+        let terms: BTreeSet<_> = self.0.into_iter().chain(Self::named(name).0).collect();
+        Self(terms.into_iter().collect())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

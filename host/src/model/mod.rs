@@ -15,6 +15,8 @@ mod packing;
 mod query;
 pub mod request;
 mod resource;
+#[cfg(test)]
+pub mod samples;
 mod skim;
 pub mod status;
 mod timers;

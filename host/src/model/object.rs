@@ -99,6 +99,10 @@ impl Object {
         self.between(self.starts[2], self.starts[3])
     }
 
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        self.uid() == other.uid() && self.resource_version() == other.resource_version()
+    }
+
     fn between(&self, start: u32, next: u32) -> &str {
         &self.text[start as usize..next as usize - 1]
     }

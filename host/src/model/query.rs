@@ -82,3 +82,27 @@ impl Projection {
         (wanted.metadata_only || !self.metadata_only) && (self.managed_fields || !wanted.managed_fields)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::model::samples;
+
+    #[test]
+    fn a_query_that_covers_another_matches_all_that_it_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let objects: Vec<_> = (0..300).map(|_| samples::object(&mut random)).collect();
+        let mut covering = 0;
+        for _ in 0..3000 {
+            let (wide, narrow) = (samples::query(&mut random), samples::query(&mut random));
+            assert!(narrow.covers(&narrow));
+            if wide.covers(&narrow) {
+                covering += 1;
+                assert!(
+                    objects.iter().all(|object| wide.matches(object) || !narrow.matches(object)),
+                    "{wide:?} {narrow:?}"
+                );
+            }
+        }
+        assert!(covering > 100);
+    }
+}

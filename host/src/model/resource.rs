@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use smol_str::SmolStr;
 
-use super::key::Qualified;
+use super::{ApiError, key::Qualified};
 
 /// One version of one kind: all that it takes to build its URLs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -26,6 +26,22 @@ impl Resource {
             plural: K::URL_PATH_SEGMENT.into(),
             namespaced: <K::Scope as Scope>::NAMESPACED,
         })
+    }
+
+    /// Refuses a namespace for a cluster-scoped kind, which a namespaced grant would otherwise cover.
+    pub fn check_namespace(&self, namespace: &str) -> Result<(), ApiError> {
+        if self.namespaced || namespace.is_empty() {
+            return Ok(());
+        }
+        Err(ApiError::invalid(format_args!("{self} are cluster-scoped, but the namespace {namespace:?} was given")))
+    }
+
+    /// As [`Self::check_namespace`], for one object: a namespaced kind then needs a namespace.
+    pub fn check_scope(&self, namespace: &str) -> Result<(), ApiError> {
+        if self.namespaced && namespace.is_empty() {
+            return Err(ApiError::invalid(format_args!("{self} are namespaced, but no namespace was given")));
+        }
+        self.check_namespace(namespace)
     }
 
     pub fn api_version(&self) -> String {

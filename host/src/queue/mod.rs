@@ -92,6 +92,11 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         next
     }
 
+    /// Whether finishing the key so would leave it with no retry or requeue of its own.
+    pub fn would_rest(&self, key: &K, finish: Finish) -> bool {
+        matches!(self.schedule.lock().next(key, finish), Next::Nothing | Next::GiveUp)
+    }
+
     /// Forgets the key's failures, as when its name now belongs to a new object.
     pub fn reset_backoff(&self, key: &K) {
         self.schedule.lock().reset_backoff(key);

@@ -109,7 +109,9 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
                     wait.turn = (now, self.arrivals);
                 }
             }
-            None => drop(self.adds.inc()),
+            None => {
+                self.adds.inc();
+            }
         }
         if !self.running.contains_key(&key) {
             self.lines[wait.priority as usize].insert(wait.turn, key.clone());
@@ -143,21 +145,26 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         if let Some(wait) = self.waiting.get(key) {
             self.lines[wait.priority as usize].insert(wait.turn, key.clone());
         }
+        let next = self.next(key, finish);
         let earlier_failures = self.failures.remove(key).unwrap_or(0);
-        let next = match finish {
-            Finish::Success => Next::Nothing,
-            Finish::RequeueAfter(delay) => Next::Requeue(delay),
-            Finish::Terminal => Next::GiveUp,
-            Finish::Failure { max_retries: Some(cap), .. } if earlier_failures >= cap => Next::GiveUp,
-            Finish::Failure { min_delay, .. } => {
-                self.failures.insert(key.clone(), earlier_failures.saturating_add(1));
-                Next::Retry(self.backoff.delay(earlier_failures).max(min_delay))
-            }
-        };
+        if let Next::Retry(_) = next {
+            self.failures.insert(key.clone(), earlier_failures.saturating_add(1));
+        }
         if let Next::Requeue(delay) | Next::Retry(delay) = next {
             self.add(key.clone(), run.priority, now + delay.min(LONGEST_DELAY), now);
         }
         (next, now - run.since)
+    }
+
+    pub fn next(&self, key: &K, finish: Finish) -> Next {
+        let earlier_failures = self.failures.get(key).copied().unwrap_or(0);
+        match finish {
+            Finish::Success => Next::Nothing,
+            Finish::RequeueAfter(delay) => Next::Requeue(delay),
+            Finish::Terminal => Next::GiveUp,
+            Finish::Failure { max_retries: Some(cap), .. } if earlier_failures >= cap => Next::GiveUp,
+            Finish::Failure { min_delay, .. } => Next::Retry(self.backoff.delay(earlier_failures).max(min_delay)),
+        }
     }
 
     pub fn reset_backoff(&mut self, key: &K) {

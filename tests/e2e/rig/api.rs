@@ -43,13 +43,7 @@ struct Served {
 
 impl Api {
     pub(super) fn new(client: reqwest::Client, url: String, user: &User) -> Self {
-        Self {
-            client,
-            url,
-            token: user.token.clone(),
-            namespace: "default".into(),
-            served: Arc::default(),
-        }
+        Self { client, url, token: user.token.clone(), namespace: "default".into(), served: Arc::default() }
     }
 
     /// Creates a namespace for one test.
@@ -61,24 +55,15 @@ impl Api {
 
     /// The same access, in another namespace, or with `""` in all of them.
     pub fn within(&self, namespace: &str) -> Self {
-        Self {
-            namespace: namespace.into(),
-            ..self.clone()
-        }
+        Self { namespace: namespace.into(), ..self.clone() }
     }
 
     pub fn as_user(&self, user: &User) -> Self {
-        Self {
-            token: user.token.clone(),
-            ..self.clone()
-        }
+        Self { token: user.token.clone(), ..self.clone() }
     }
 
     pub fn through(&self, proxy: &Proxy) -> Self {
-        Self {
-            url: format!("http://{}", proxy.address()),
-            ..self.clone()
-        }
+        Self { url: format!("http://{}", proxy.address()), ..self.clone() }
     }
 
     /// Applies objects on the server, with force, and returns the last as it was stored. They may
@@ -172,11 +157,7 @@ impl Api {
     #[track_caller]
     pub fn annotate(&self, kind: &str, name: &str, key: &str, value: impl Into<Value>) -> Value {
         let annotations = json!({key: value.into()});
-        self.patch(
-            kind,
-            name,
-            json!({"metadata": {"annotations": annotations}}),
-        )
+        self.patch(kind, name, json!({"metadata": {"annotations": annotations}}))
     }
 
     /// Asks for the deletion, and does not wait for finalizers.
@@ -215,12 +196,7 @@ impl Api {
     }
 
     /// Any request. An answer that is not JSON comes as a string.
-    pub fn request(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<&Value>,
-    ) -> Result<Value, Value> {
+    pub fn request(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, Value> {
         self.send(method, path, JSON, body)
     }
 
@@ -274,17 +250,12 @@ impl Api {
                 let name = group["metadata"]["name"].as_str().unwrap_or_default();
                 for version in each(&group["versions"]) {
                     let api_version = format!("{name}/{}", text(&version["version"]));
-                    served.extend(each(&version["resources"]).iter().map(|resource| {
-                        Served {
-                            group: name.into(),
-                            api_version: api_version.trim_start_matches('/').into(),
-                            kind: resource["responseKind"]["kind"]
-                                .as_str()
-                                .unwrap_or("")
-                                .into(),
-                            plural: text(&resource["resource"]).into(),
-                            namespaced: resource["scope"] == "Namespaced",
-                        }
+                    served.extend(each(&version["resources"]).iter().map(|resource| Served {
+                        group: name.into(),
+                        api_version: api_version.trim_start_matches('/').into(),
+                        kind: resource["responseKind"]["kind"].as_str().unwrap_or("").into(),
+                        plural: text(&resource["resource"]).into(),
+                        namespaced: resource["scope"] == "Namespaced",
                     }));
                 }
             }
@@ -293,21 +264,14 @@ impl Api {
     }
 
     /// `media_type` is the body's if there is one, and else the one to ask for.
-    fn send(
-        &self,
-        method: Method,
-        path: &str,
-        media_type: &str,
-        body: Option<&Value>,
-    ) -> Result<Value, Value> {
+    fn send(&self, method: Method, path: &str, media_type: &str, body: Option<&Value>) -> Result<Value, Value> {
         let request = self.client.request(method, format!("{}{path}", self.url));
         let request = request.bearer_auth(&self.token);
         let request = match body {
             Some(body) => request.header("content-type", media_type).json(body),
             None => request.header("accept", format!("{media_type}, */*")),
         };
-        let (code, text) =
-            fetch(request).map_err(|error| json!({"code": 0, "message": format!("{error:?}")}))?;
+        let (code, text) = fetch(request).map_err(|error| json!({"code": 0, "message": format!("{error:?}")}))?;
         let answer = serde_json::from_str(&text).unwrap_or(Value::String(text));
         match code {
             200..300 => Ok(answer),

@@ -8,8 +8,7 @@ use super::{Api, Cluster, Component, Host, Value, eventually, json, unique, yaml
 pub const SCRIPTED: &str = "scripted";
 
 /// Changes to the spec that put the fixture `gate` in front of the Widgets.
-pub const GATED: &str =
-    "predicates: [{file: gate.wasm, kinds: [{group: example.com, kind: Widget}]}]";
+pub const GATED: &str = "predicates: [{file: gate.wasm, kinds: [{group: example.com, kind: Widget}]}]";
 
 /// With one worker, keys run in the order in which they were queued. `settle` relies on that.
 const DEFAULT_SPEC: &str = r#"
@@ -39,11 +38,7 @@ impl Bench {
         host.write("scripted.wasm", Component::fixture("scripted"));
         host.write("gate.wasm", Component::fixture("gate"));
         let cluster = host.cluster().clone();
-        Self {
-            api: cluster.new_namespace(),
-            host: host.start(),
-            cluster,
-        }
+        Self { api: cluster.new_namespace(), host: host.start(), cluster }
     }
 
     /// On the shared cluster, with the controller running.
@@ -113,15 +108,13 @@ impl Bench {
     /// Applies a Widget with these labels in YAML.
     pub fn labelled_widget(&self, name: &str, labels: &str) -> Value {
         let metadata = json!({"name": name, "labels": yaml(labels)});
-        self.api
-            .apply(json!({"kind": "Widget", "metadata": metadata, "spec": {"value": name}}))
+        self.api.apply(json!({"kind": "Widget", "metadata": metadata, "spec": {"value": name}}))
     }
 
     /// Applies a ConfigMap whose data is `value: VALUE`.
     pub fn config_map(&self, name: &str, value: &str) -> Value {
         let data = json!({"value": value});
-        self.api
-            .apply(json!({"kind": "ConfigMap", "metadata": {"name": name}, "data": data}))
+        self.api.apply(json!({"kind": "ConfigMap", "metadata": {"name": name}, "data": data}))
     }
 
     pub fn status_of(&self, widget: &str) -> Value {
@@ -179,11 +172,7 @@ impl Bench {
     /// must pass the creation of a Widget with the label `marker`.
     pub fn settle(&self) {
         let metadata = json!({"name": unique("marker"), "labels": {"marker": "true"}});
-        self.reconciled(
-            &self
-                .api
-                .apply(json!({"kind": "Widget", "metadata": metadata})),
-        );
+        self.reconciled(&self.api.apply(json!({"kind": "Widget", "metadata": metadata})));
     }
 
     /// The same for ConfigMaps, whose changes travel apart from the Widgets'.

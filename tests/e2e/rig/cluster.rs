@@ -14,8 +14,7 @@ use pintle::devcluster::{DevCluster, Options};
 use reqwest::Method;
 
 use super::{
-    Api, Requests, Scope, User, Value, api::fetch, audit::AuditLog, eventually, json, run_dir,
-    runtime, unique,
+    Api, Requests, Scope, User, Value, api::fetch, audit::AuditLog, eventually, json, run_dir, runtime, unique,
 };
 
 /// The server reads its token file only as it starts, so users are made in advance.
@@ -64,8 +63,7 @@ impl Cluster {
             let numbers = (0..SPARE_USERS).rev();
             numbers.map(|n| new(format!("{prefix}-{n}"))).collect()
         };
-        let (unrestricted, without_rights) =
-            (spare("host", User::unrestricted), spare("user", User::new));
+        let (unrestricted, without_rights) = (spare("host", User::unrestricted), spare("user", User::new));
         let servers = runtime().block_on(DevCluster::start(Options {
             controller_manager,
             users: [unrestricted.clone(), without_rights.clone()].concat(),
@@ -176,10 +174,7 @@ impl Cluster {
             let servers = self.0.servers.lock();
             let url = format!("http://{}/v3/kv/compaction", servers.etcd_address());
             let revision = &marker["metadata"]["resourceVersion"];
-            servers
-                .client()
-                .post(url)
-                .json(&json!({"revision": revision}))
+            servers.client().post(url).json(&json!({"revision": revision}))
         };
         let (code, answer) = fetch(compaction).unwrap();
         assert_eq!(code, 200, "etcd did not compact: {answer}");

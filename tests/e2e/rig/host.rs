@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::{
-    Cluster, Component, Metrics, Output, Proxy, Requests, Signal, User, Value, api::fetch,
-    eventually, pid, pintle, pintle_command, plugin_dir, scratch_dir, temp_dir, unique,
+    Cluster, Component, Metrics, Output, Proxy, Requests, Signal, User, Value, api::fetch, eventually, pid, pintle,
+    pintle_command, plugin_dir, scratch_dir, temp_dir, unique,
 };
 
 /// A `pintle run` with its own user, plugin directory and cache directory. It is killed when
@@ -336,11 +336,7 @@ impl Host {
 
 impl Drop for Host {
     fn drop(&mut self) {
-        let exit = self
-            .process
-            .get_mut()
-            .take()
-            .and_then(|mut p| p.exit_status());
+        let exit = self.process.get_mut().take().and_then(|mut p| p.exit_status());
         if thread::panicking() {
             self.dir.disable_cleanup(true);
             let log = self.log();

@@ -65,8 +65,7 @@ pub fn assert_contains(text: impl Into<Value>, parts: &[&str]) {
 
 /// Runs the few async parts: the HTTP client and the fault proxy.
 pub fn runtime() -> &'static tokio::runtime::Runtime {
-    static RUNTIME: LazyLock<tokio::runtime::Runtime> =
-        LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+    static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
     &RUNTIME
 }
 
@@ -81,12 +80,7 @@ fn run_dir() -> &'static Path {
     static DIR: LazyLock<PathBuf> = LazyLock::new(|| {
         let runs = scratch_dir().join("e2e");
         for run in fs::read_dir(&runs).into_iter().flatten().flatten() {
-            if !run
-                .file_name()
-                .to_string_lossy()
-                .parse()
-                .is_ok_and(is_alive)
-            {
+            if !run.file_name().to_string_lossy().parse().is_ok_and(is_alive) {
                 // Another run may be clearing the same folder.
                 let _ = fs::remove_dir_all(run.path());
             }

@@ -60,18 +60,9 @@ impl Proxy {
         let listener = listener.unwrap();
         let address = listener.local_addr().unwrap();
         let state = watch::Sender::new(State::default());
-        let serving = serve(
-            listener,
-            cluster.address(),
-            trusting(cluster),
-            state.clone(),
-        );
+        let serving = serve(listener, cluster.address(), trusting(cluster), state.clone());
         let task = runtime().spawn(serving).abort_handle();
-        Self {
-            address,
-            state,
-            task,
-        }
+        Self { address, state, task }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -140,11 +131,7 @@ impl Proxy {
     }
 
     fn add(&self, pattern: &str, fault: Fault) {
-        let rule = Rule {
-            pattern: pattern.into(),
-            fault,
-            before: usize::MAX,
-        };
+        let rule = Rule { pattern: pattern.into(), fault, before: usize::MAX };
         self.state.send_modify(|state| state.rules.push(rule));
     }
 }
@@ -171,20 +158,12 @@ fn trusting(cluster: &Cluster) -> TlsConnector {
     Arc::new(config.with_no_client_auth()).into()
 }
 
-async fn serve(
-    listener: TcpListener,
-    server: SocketAddr,
-    tls: TlsConnector,
-    state: watch::Sender<State>,
-) {
+async fn serve(listener: TcpListener, server: SocketAddr, tls: TlsConnector, state: watch::Sender<State>) {
     // Aborting this task drops the set, which ends the connections.
     let mut connections = JoinSet::new();
     loop {
         let (client, _) = listener.accept().await.unwrap();
-        let connection = Connection {
-            state: state.clone(),
-            request: watch::Sender::new(None),
-        };
+        let connection = Connection { state: state.clone(), request: watch::Sender::new(None) };
         connections.spawn(connection.run(client, server, tls.clone()));
     }
 }
@@ -298,10 +277,7 @@ fn flowing(faults: &[Fault]) -> bool {
 type Chunk = (Instant, Vec<u8>);
 
 /// Never returns, because the server's closing must wait its turn in the queue too.
-async fn queue_answers(
-    mut server: impl AsyncRead + Unpin,
-    answers: &mpsc::UnboundedSender<Chunk>,
-) -> io::Result<()> {
+async fn queue_answers(mut server: impl AsyncRead + Unpin, answers: &mpsc::UnboundedSender<Chunk>) -> io::Result<()> {
     loop {
         let bytes = read_some(&mut server).await;
         let closed = bytes.is_empty();
@@ -322,9 +298,7 @@ async fn read_some(from: &mut (impl AsyncRead + Unpin)) -> Vec<u8> {
 /// the next request, so one never begins in the middle of a read.
 fn request_line(bytes: &[u8]) -> Option<&str> {
     let end = memchr::memchr(b'\r', bytes)?;
-    str::from_utf8(&bytes[..end])
-        .ok()?
-        .strip_suffix(" HTTP/1.1")
+    str::from_utf8(&bytes[..end]).ok()?.strip_suffix(" HTTP/1.1")
 }
 
 fn refusal(code: u16) -> Chunk {

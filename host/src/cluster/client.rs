@@ -1,0 +1,164 @@
+//! Reads and writes objects. It never retries, and every request has a deadline.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+use bytes::Bytes;
+use http::{Request, Response};
+use kube::client::Body;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::{sync::watch, time::timeout};
+
+use super::{requests, transport::Transport};
+use crate::model::{
+    ApiError, Object, Packer, Projection, Query, Resource, Timers, pointer, reason,
+    request::{Target, Verb, Write},
+};
+
+/// The way to the server, or why there is none.
+pub(super) type Route = Result<Arc<Transport>, ApiError>;
+
+/// Clones share their connections, and all follow a change of credentials.
+#[derive(Clone)]
+pub struct Client {
+    route: watch::Sender<Route>,
+    request_timeout: Duration,
+}
+
+/// One page of a list.
+#[derive(Deserialize)]
+pub(super) struct Page<'a> {
+    pub metadata: PageMetadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PageMetadata {
+    pub resource_version: String,
+    /// Empty on the last page.
+    #[serde(rename = "continue")]
+    pub next: String,
+}
+
+impl<'a> Page<'a> {
+    pub fn parse(json: &'a [u8]) -> Result<Self, ApiError> {
+        serde_json::from_slice(json).map_err(|error| garbled(format_args!("not a list, at column {}", error.column())))
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = &'a str> {
+        self.items.iter().flatten().map(|item| item.get())
+    }
+}
+
+impl Client {
+    pub fn new(config: kube::Config, timers: Timers) -> anyhow::Result<Self> {
+        let transport = Transport::new(config).context("cannot use the kubeconfig's credentials")?;
+        Ok(Self::with_route(Ok(transport), timers))
+    }
+
+    pub(super) fn with_route(route: Route, timers: Timers) -> Self {
+        Self { route: watch::Sender::new(route), request_timeout: timers.request_timeout }
+    }
+
+    pub(super) fn set_route(&self, route: Route) {
+        drop(self.route.send_replace(route));
+    }
+
+    pub(super) fn route_changes(&self) -> watch::Receiver<Route> {
+        self.route.subscribe()
+    }
+
+    pub(super) fn config(&self) -> Result<kube::Config, ApiError> {
+        Ok(self.transport()?.config.clone())
+    }
+
+    fn transport(&self) -> Route {
+        self.route.borrow().clone()
+    }
+
+    /// Why no request can be sent at all, such as a kubeconfig that cannot be read.
+    pub fn problem(&self) -> Option<ApiError> {
+        self.transport().err()
+    }
+
+    pub async fn get(
+        &self,
+        resource: &Arc<Resource>,
+        target: &Target,
+        projection: Projection,
+    ) -> Result<Option<Object>, ApiError> {
+        match self.fetch(requests::get(resource, target, projection)?).await {
+            Ok(response) => parse(resource, text(response.body())?, projection).map(Some),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn list(
+        &self,
+        resource: &Arc<Resource>,
+        query: &Query,
+        projection: Projection,
+    ) -> Result<Vec<Arc<Object>>, ApiError> {
+        let (mut objects, mut packer, mut next) = (Vec::new(), Packer::default(), String::new());
+        loop {
+            let response = self.fetch(requests::list(resource, query, projection, &next)?).await?;
+            let page = Page::parse(response.body())?;
+            for item in page.items() {
+                objects.push(Arc::new(Object::parse(resource, item, projection, &mut packer).map_err(garbled)?));
+            }
+            next = page.metadata.next;
+            if next.is_empty() {
+                return Ok(objects);
+            }
+        }
+    }
+
+    /// Gives the object as stored. Only a delete may give none.
+    pub async fn write(
+        &self,
+        resource: &Arc<Resource>,
+        write: &Write,
+        field_manager: &str,
+    ) -> Result<Option<Object>, ApiError> {
+        let response = self.fetch(requests::write(resource, write, field_manager)?).await?;
+        let json = text(response.body())?;
+        if write.verb == Verb::Delete && pointer(json, "/kind") == Some("\"Status\"") {
+            return Ok(None);
+        }
+        parse(resource, json, Projection::default()).map(Some)
+    }
+
+    /// Sends a request and reads all of the answer.
+    pub(super) async fn fetch(&self, request: Request<Bytes>) -> Result<Response<Bytes>, ApiError> {
+        let transport = self.transport()?;
+        let exchange = async {
+            let (head, body) = transport.send(request).await?.into_parts();
+            Ok(Response::from_parts(head, transport.read(body).await?))
+        };
+        timeout(self.request_timeout, exchange).await.map_err(|_| transport.timed_out(self.request_timeout))?
+    }
+
+    /// Sends a request whose answer is a stream. The deadline covers only the headers.
+    pub(super) async fn open(&self, request: Request<Bytes>) -> Result<Body, ApiError> {
+        let transport = self.transport()?;
+        let response = timeout(self.request_timeout, transport.send(request)).await;
+        Ok(response.map_err(|_| transport.timed_out(self.request_timeout))??.into_body())
+    }
+}
+
+fn text(body: &[u8]) -> Result<&str, ApiError> {
+    str::from_utf8(body).map_err(garbled)
+}
+
+fn parse(resource: &Arc<Resource>, json: &str, projection: Projection) -> Result<Object, ApiError> {
+    Object::parse(resource, json, projection, &mut Packer::default()).map_err(garbled)
+}
+
+/// An answer that cannot be read is as good as none.
+pub(super) fn garbled(cause: impl std::fmt::Display) -> ApiError {
+    ApiError::new(reason::UNREACHABLE, format_args!("the server's answer is garbled: {cause}"))
+}

@@ -1,0 +1,283 @@
+//! What each key last did: its writes and its failure.
+//!
+//! A write comes back as an event, an *echo*, which would wake the key at once. So a reconcile
+//! that stamps the time on its object would run flat out, failing or not. The ledger tells echoes
+//! from news, and holds them back.
+
+use std::{
+    collections::{HashMap, HashSet},
+    hash::{BuildHasher, RandomState},
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::Feed;
+use crate::{
+    cluster::Sighting,
+    model::{Event, Key, Object},
+    queue::Backoff,
+};
+
+/// A reconcile that works in steps may wake itself this many times in a row at full speed.
+const FREE_ECHOES: u32 = 8;
+/// After this many, status calls it a loop.
+const LOOP_ECHOES: u32 = 16;
+/// Low enough that a long job of many steps still ends.
+const LONGEST_ECHO_DELAY: Duration = Duration::from_secs(10);
+/// An echo later than this counts as news.
+const MEMORY: Duration = Duration::from_secs(60);
+const MAX_FINGERPRINTS: usize = 8;
+
+/// Stands for one version of one object, or for its deletion.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Fingerprint(u64);
+
+impl Fingerprint {
+    pub fn new(uid: &str, resource_version: &str) -> Self {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Self(HASHER.hash_one((uid, resource_version)))
+    }
+
+    pub fn of_version(object: &Object) -> Self {
+        Self::new(object.uid(), object.resource_version())
+    }
+
+    pub fn of_deletion(uid: &str) -> Self {
+        Self::new(uid, "")
+    }
+
+    pub fn of_event(event: &Event) -> Self {
+        match event {
+            Event::Delete { object, .. } => Self::of_deletion(object.uid()),
+            _ => Self::of_version(event.object()),
+        }
+    }
+}
+
+/// The changes behind one event, which may be several merged.
+#[derive(Clone, Default)]
+pub(super) struct Cause(Vec<Fingerprint>);
+
+impl Cause {
+    pub fn of(change: Fingerprint) -> Self {
+        Self(vec![change])
+    }
+
+    pub fn add(&mut self, change: Fingerprint) {
+        if self.is_complete() {
+            self.0.push(change);
+        }
+    }
+
+    fn is_complete(&self) -> bool {
+        self.0.len() <= MAX_FINGERPRINTS
+    }
+}
+
+/// A write that some informer has yet to see.
+pub(super) struct Unseen {
+    pub feed: Arc<Feed>,
+    pub sighting: Sighting,
+    pub deadline: Instant,
+}
+
+pub(super) struct Ledger {
+    entries: Mutex<HashMap<Key, Entry>>,
+    echo_backoff: Backoff,
+}
+
+struct Entry {
+    run: Option<Run>,
+    /// Of this run or the last, and of the one before: an echo may come a whole run late.
+    writes: [HashSet<Fingerprint>; 2],
+    unseen: Vec<Unseen>,
+    /// How many runs in a row nothing but echoes has caused.
+    streak: u32,
+    echoed: bool,
+    failure: Option<String>,
+    touched: Instant,
+}
+
+/// An event can come before the answer to the write that caused it, so during a run it is too
+/// early to tell an echo from news.
+#[derive(Default)]
+struct Run {
+    unexplained: HashSet<Fingerprint>,
+}
+
+/// The keys that need someone's attention.
+#[derive(Default)]
+pub(super) struct Troubles {
+    pub failing: usize,
+    pub last_failure: Option<String>,
+    pub looping: Vec<Key>,
+}
+
+impl Ledger {
+    pub fn new(backoff: Backoff) -> Self {
+        Self {
+            entries: Mutex::default(),
+            echo_backoff: Backoff { cap: backoff.cap.min(LONGEST_ECHO_DELAY), ..backoff },
+        }
+    }
+
+    /// How soon a change should wake the key. None: not at all, or not before its run ends.
+    pub fn weigh(&self, key: &Key, cause: &Cause) -> Option<Duration> {
+        let mut entries = self.entries.lock();
+        let Some(entry) = entries.get_mut(key) else { return Some(Duration::ZERO) };
+        let mut foreign =
+            cause.0.iter().filter(|change| !entry.writes.iter().any(|writes| writes.contains(change))).peekable();
+        match (&mut entry.run, foreign.peek()) {
+            _ if !cause.is_complete() => Some(entry.hear_news()),
+            (Some(run), _) => {
+                // One write is in flight at a time, so a few more than one settle the matter.
+                run.unexplained.extend(foreign.take(MAX_FINGERPRINTS.saturating_sub(run.unexplained.len())));
+                entry.echoed = true;
+                None
+            }
+            (None, Some(_)) => Some(entry.hear_news()),
+            (None, None) => entry.hear_echo(self.echo_backoff),
+        }
+    }
+
+    pub fn take_unseen(&self, key: &Key) -> Vec<Unseen> {
+        self.entries.lock().get_mut(key).map(|entry| std::mem::take(&mut entry.unseen)).unwrap_or_default()
+    }
+
+    pub fn begin(&self, key: &Key) {
+        let mut entries = self.entries.lock();
+        let entry = entries.entry(key.clone()).or_insert_with(|| Entry {
+            run: None,
+            writes: Default::default(),
+            unseen: Vec::new(),
+            streak: 0,
+            echoed: false,
+            failure: None,
+            touched: Instant::now(),
+        });
+        entry.streak = if std::mem::take(&mut entry.echoed) { entry.streak.saturating_add(1) } else { 0 };
+        entry.writes = [HashSet::new(), std::mem::take(&mut entry.writes[0])];
+        entry.run = Some(Run::default());
+    }
+
+    pub fn note_write(&self, key: &Key, change: Fingerprint, unseen: Vec<Unseen>) {
+        if let Some(entry) = self.entries.lock().get_mut(key) {
+            if let Some(run) = &mut entry.run {
+                run.unexplained.remove(&change);
+            }
+            entry.writes[0].insert(change);
+            entry.unseen.extend(unseen);
+        }
+    }
+
+    /// How soon the changes that came during the run should wake the key, if at all.
+    pub fn finish(&self, key: &Key, failure: Option<String>) -> Option<Duration> {
+        let mut entries = self.entries.lock();
+        let entry = entries.get_mut(key)?;
+        let run = entry.run.take()?;
+        (entry.failure, entry.touched) = (failure, Instant::now());
+        let wake = match std::mem::take(&mut entry.echoed) {
+            _ if !run.unexplained.is_empty() => Some(entry.hear_news()),
+            true => entry.hear_echo(self.echo_backoff),
+            false => None,
+        };
+        if entry.failure.is_none() && entry.writes[0].is_empty() && !entry.echoed {
+            entries.remove(key);
+        }
+        wake
+    }
+
+    pub fn sweep(&self) {
+        let (mut entries, now) = (self.entries.lock(), Instant::now());
+        entries.retain(|_, entry| {
+            entry.unseen.retain(|write| write.deadline > now);
+            entry.run.is_some() || entry.failure.is_some() || !entry.unseen.is_empty() || now - entry.touched < MEMORY
+        });
+        entries.shrink_to_fit();
+    }
+
+    pub fn troubles(&self) -> Troubles {
+        let entries = self.entries.lock();
+        let failures = || entries.iter().filter_map(|(key, entry)| Some((entry.touched, key, entry.failure.as_ref()?)));
+        let mut looping: Vec<_> =
+            entries.iter().filter(|(_, entry)| entry.streak >= LOOP_ECHOES).map(|(key, _)| key.clone()).collect();
+        looping.sort();
+        Troubles {
+            failing: failures().count(),
+            last_failure: failures().max().map(|(_, key, failure)| format!("{key}: {failure}")),
+            looping,
+        }
+    }
+}
+
+impl Entry {
+    fn hear_news(&mut self) -> Duration {
+        (self.streak, self.echoed) = (0, false);
+        Duration::ZERO
+    }
+
+    /// After a failure the queue's back-off decides alone.
+    fn hear_echo(&mut self, backoff: Backoff) -> Option<Duration> {
+        self.echoed = self.failure.is_none();
+        self.echoed
+            .then(|| self.streak.checked_sub(FREE_ECHOES).map_or(Duration::ZERO, |earlier| backoff.delay(earlier)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const AT_ONCE: Option<Duration> = Some(Duration::ZERO);
+
+    fn ledger() -> (Ledger, Key) {
+        (Ledger::new(Backoff { base: Duration::from_millis(5), cap: Duration::from_secs(1000) }), Key::default())
+    }
+
+    fn change(number: u32) -> Fingerprint {
+        Fingerprint::new("uid", &number.to_string())
+    }
+
+    #[test]
+    fn an_echo_does_not_bypass_back_off_even_if_it_beats_the_writes_answer() {
+        let (ledger, key) = ledger();
+        ledger.begin(&key);
+        assert_eq!(ledger.weigh(&key, &Cause::of(change(1))), None);
+        ledger.note_write(&key, change(1), Vec::new());
+        ledger.note_write(&key, change(2), Vec::new());
+        assert_eq!(ledger.finish(&key, Some("failed".into())), None);
+        assert_eq!(ledger.weigh(&key, &Cause::of(change(2))), None);
+        assert_eq!(ledger.weigh(&key, &Cause::of(change(3))), AT_ONCE);
+    }
+
+    #[test]
+    fn news_during_a_run_wakes_the_key_after_it_even_when_merged_with_an_echo() {
+        let (ledger, key) = ledger();
+        ledger.begin(&key);
+        ledger.note_write(&key, change(2), Vec::new());
+        ledger.weigh(&key, &Cause(vec![change(1), change(2)]));
+        assert_eq!(ledger.finish(&key, Some("failed".into())), AT_ONCE);
+    }
+
+    #[test]
+    fn a_key_that_keeps_waking_itself_is_slowed_and_named_until_it_stops() {
+        let (ledger, key) = ledger();
+        let run = |number| {
+            ledger.begin(&key);
+            ledger.note_write(&key, change(number), Vec::new());
+            ledger.finish(&key, None);
+            ledger.weigh(&key, &Cause::of(change(number))).unwrap()
+        };
+        let delays: Vec<_> = (0..30).map(run).collect();
+        assert!(delays[..FREE_ECHOES as usize].iter().all(Duration::is_zero) && delays.is_sorted());
+        assert_eq!(delays[29], LONGEST_ECHO_DELAY);
+        assert_eq!(ledger.troubles().looping, std::slice::from_ref(&key));
+
+        ledger.begin(&key);
+        ledger.finish(&key, None);
+        assert!(ledger.troubles().looping.is_empty());
+    }
+}

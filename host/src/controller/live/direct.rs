@@ -1,0 +1,112 @@
+//! Requests to the API server: they check the grants and, if they write, the leader's gate.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Event;
+use tokio::time::Instant;
+
+use super::Live;
+use crate::{
+    cluster::{Recorder, Sighting},
+    controller::ledger::{Fingerprint, Unseen},
+    model::{
+        Access, ApiError, KindRef, Object, Resource, reason,
+        request::{Notice, ReadOptions, Target, Verb, Write},
+    },
+};
+
+pub(super) async fn get(live: &Live, target: &Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
+    let (cluster, resource) = live.resolve(&target.kind)?;
+    let (query, projection) = options.into_parts("");
+    if !query.labels.is_empty() || !query.fields.is_empty() {
+        return Err(ApiError::invalid("a live get takes no selectors"));
+    }
+    live.authorize(&access("get", &resource, target))?;
+    live.controller.metrics.count_api_call("get");
+    Ok(cluster.client().get(&resource, target, projection).await?.map(Arc::new))
+}
+
+pub(super) async fn list(
+    live: &Live,
+    kind: &KindRef,
+    namespace: &str,
+    options: ReadOptions,
+) -> Result<Vec<Arc<Object>>, ApiError> {
+    let (cluster, resource) = live.resolve(kind)?;
+    let (query, projection) = options.into_parts(namespace);
+    live.authorize(&Access::to(&kind.cluster, "list", &resource, namespace, query.fields.name().unwrap_or_default()))?;
+    live.controller.metrics.count_api_call("list");
+    cluster.client().list(&resource, &query, projection).await
+}
+
+pub(super) async fn write(live: &Live, write: &Write) -> Result<Option<Arc<Object>>, ApiError> {
+    let Write { verb, target, options, .. } = write;
+    let (cluster, resource) = live.resolve(&target.kind)?;
+    let access = access(verb.rbac(), &resource, target);
+    let is_whole = target.subresource.is_empty();
+    // As in RBAC, a create has no name to check: that is in its body.
+    live.authorize(&Access { name: if *verb == Verb::Create && is_whole { "" } else { access.name }, ..access })?;
+    if *verb == Verb::Apply && is_whole && options.uid.as_deref().is_none_or(str::is_empty) {
+        live.authorize(&Access { verb: "create", ..access })?;
+    }
+    pass_gate(live)?;
+    live.controller.metrics.count_api_call(verb.rbac());
+    let stored = cluster.client().write(&resource, write, &live.controller.field_manager).await?;
+    if !options.dry_run {
+        note_write(live, &resource, write, stored.as_ref());
+    }
+    Ok(stored.map(Arc::new))
+}
+
+pub(super) async fn record_event(live: &Live, notice: &Notice) -> Result<(), ApiError> {
+    let Target { kind, namespace, .. } = &notice.regarding;
+    let (cluster, resource) = live.resolve(kind)?;
+    let events = Resource::of::<Event>();
+    for verb in ["create", "patch"] {
+        live.authorize(&Access::to(&kind.cluster, verb, &events, Recorder::namespace_for(namespace), ""))?;
+    }
+    pass_gate(live)?;
+    live.controller.metrics.count_api_call("event");
+    cluster.recorder().record(&live.controller.field_manager, &resource, notice).await
+}
+
+fn access<'a>(verb: &'a str, resource: &'a Resource, target: &'a Target) -> Access<'a> {
+    Access {
+        subresource: &target.subresource,
+        ..Access::to(&target.kind.cluster, verb, resource, &target.namespace, &target.name)
+    }
+}
+
+fn pass_gate(live: &Live) -> Result<(), ApiError> {
+    match live.controller.services.gate.is_open() {
+        true => Ok(()),
+        false => Err(ApiError::new(reason::NOT_LEADER, "this host no longer holds the Lease")),
+    }
+}
+
+/// Lets the key's next run wait for the write, and lets the write's event be known for an echo.
+fn note_write(live: &Live, resource: &Resource, write: &Write, stored: Option<&Object>) {
+    let (Some(key), controller, target) = (&live.key, &live.controller, &write.target) else { return };
+    let mut feeds = controller.feeds.of_kind(&target.kind.cluster, &resource.group, &resource.kind);
+    let sighting = match stored {
+        // Finalizers or a grace period turn a delete into an update.
+        Some(object) if write.verb != Verb::Delete || object.is_deleting() => Sighting::of_version(object),
+        _ => {
+            let cached = || feeds.iter().find_map(|feed| feed.informer.get(&target.namespace, &target.name).ok()?);
+            let uid = write.options.uid.clone().or_else(|| Some(stored.or(cached().as_deref())?.uid().into()));
+            Sighting::of_deletion(&target.namespace, &target.name, &uid.unwrap_or_default())
+        }
+    };
+    // An answer such as a token or an eviction's Status is no version of anything.
+    if sighting.uid.is_empty() {
+        return;
+    }
+    let deadline = Instant::now() + controller.services.timers.own_writes_wait;
+    feeds.retain(|feed| {
+        let covers = stored.is_some_and(|object| feed.informer.spec().query.matches(object));
+        // An object that the write took out of the informer's selectors must be seen to leave.
+        (covers || feed.informer.holds(&sighting)) && feed.informer.is_readable() && !feed.informer.has_seen(&sighting)
+    });
+    let unseen = feeds.into_iter().map(|feed| Unseen { feed, sighting: sighting.clone(), deadline }).collect();
+    controller.ledger.note_write(key, Fingerprint::new(&sighting.uid, &sighting.resource_version), unseen);
+}

@@ -1,0 +1,198 @@
+//! The real world, as one call into a guest sees it.
+
+mod cached;
+mod direct;
+
+use std::{
+    collections::HashSet,
+    fmt::Display,
+    sync::{Arc, LazyLock},
+    time::{Duration, Instant, SystemTime},
+};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tracing::Level as LogLevel;
+
+use super::{
+    Controller, Feed, Version,
+    subscriptions::{MAX_SUBSCRIPTIONS, Topic},
+};
+use crate::{
+    cluster::Cluster,
+    model::{
+        Access, ApiError, Event, Key, KindRef, Object, Resource, reason,
+        request::{Notice, ReadOptions, Target, Write},
+    },
+    queue::Priority,
+    sandbox::{Fault, KindView, Level, Sample, World},
+};
+
+pub(super) struct Live {
+    controller: Arc<Controller>,
+    /// None while a version is being loaded.
+    version: Option<Arc<Version>>,
+    /// Only a reconcile has a key, and only its reads subscribe.
+    key: Option<Arc<Key>>,
+    reads: Mutex<HashSet<Topic<Arc<Feed>>>>,
+}
+
+impl Live {
+    pub fn detached(controller: &Controller) -> Arc<Self> {
+        Self::new(controller, None, None)
+    }
+
+    pub fn for_event(controller: &Controller, version: &Arc<Version>) -> Arc<Self> {
+        Self::new(controller, Some(version.clone()), None)
+    }
+
+    pub fn for_reconcile(controller: &Controller, version: &Arc<Version>, key: Arc<Key>) -> Arc<Self> {
+        Self::new(controller, Some(version.clone()), Some(key))
+    }
+
+    fn new(controller: &Controller, version: Option<Arc<Version>>, key: Option<Arc<Key>>) -> Arc<Self> {
+        Arc::new(Self { controller: controller.shared(), version, key, reads: Mutex::default() })
+    }
+
+    pub fn take_reads(&self) -> HashSet<Topic<Arc<Feed>>> {
+        std::mem::take(&mut self.reads.lock())
+    }
+
+    /// Logs a fault in `accept` or `map`. There may be one for each event, so the rate limit holds.
+    pub fn report(&self, what: impl Display, event: &Event, fault: &Fault) {
+        if self.may_log() {
+            let object = event.object();
+            let (kind, namespace, name) = (object.resource().kind.as_str(), object.namespace(), object.name());
+            tracing::warn!(event = event.name(), kind, namespace, name, backtrace = fault.backtrace, "{what}: {fault}");
+        }
+    }
+
+    fn may_log(&self) -> bool {
+        let allowed = self.controller.log_limit.admit();
+        self.controller.metrics.dropped_log_lines.inc_by((!allowed).into());
+        allowed
+    }
+
+    fn version(&self) -> Result<&Version, ApiError> {
+        self.version.as_deref().ok_or_else(|| ApiError::new(reason::NOT_ALLOWED, "the plugin is still being loaded"))
+    }
+
+    fn allows(&self, access: &Access<'_>) -> bool {
+        self.version().is_ok_and(|version| self.controller.allows(version, access))
+    }
+
+    fn authorize(&self, access: &Access<'_>) -> Result<(), ApiError> {
+        self.controller.authorize(self.version()?, access)
+    }
+
+    /// Call it before the read, so that no change can slip between the two.
+    fn subscribe(&self, topic: Topic<Arc<Feed>>) -> Result<(), ApiError> {
+        let Some(key) = &self.key else { return Ok(()) };
+        let mut reads = self.reads.lock();
+        if !reads.contains(&topic) {
+            if reads.len() == MAX_SUBSCRIPTIONS {
+                let message =
+                    format!("one reconcile may make {MAX_SUBSCRIPTIONS} different cached reads; a list counts as one");
+                return Err(ApiError::new(reason::LIMIT_EXCEEDED, message));
+            }
+            self.controller.subscriptions.lock().subscribe(key, &topic);
+            reads.insert(topic);
+        }
+        Ok(())
+    }
+
+    /// If the kind is not served, the key will wake when its group changes.
+    fn resolve(&self, kind: &KindRef) -> Result<(&Arc<Cluster>, Arc<Resource>), ApiError> {
+        let cluster = self.version()?.cluster(&kind.cluster)?;
+        let resource = cluster.current_catalog().resolve(kind).or_else(|_| {
+            self.subscribe(Topic::Discovery { cluster: kind.cluster.clone(), group: Some(kind.group.clone()) })?;
+            cluster.current_catalog().resolve(kind)
+        })?;
+        Ok((cluster, resource))
+    }
+}
+
+#[async_trait]
+impl World for Live {
+    fn log(&self, level: Level, message: &str, fields: &[(String, String)]) {
+        // One field for all, so that a guest cannot forge `controller` or `level`.
+        let joined = || fields.iter().map(|(name, value)| format!("{name}={value:?}")).collect::<Vec<_>>().join(" ");
+        macro_rules! log_at {
+            ($level:expr) => {
+                if tracing::enabled!(target: "pintle::guest", $level) && self.may_log() {
+                    tracing::event!(target: "pintle::guest", $level, fields = (!fields.is_empty()).then(joined), "{message}");
+                }
+            };
+        }
+        match level {
+            Level::Trace => log_at!(LogLevel::TRACE),
+            Level::Debug => log_at!(LogLevel::DEBUG),
+            Level::Info => log_at!(LogLevel::INFO),
+            Level::Warn => log_at!(LogLevel::WARN),
+            Level::Error => log_at!(LogLevel::ERROR),
+        }
+    }
+
+    fn wall_clock(&self) -> Duration {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    }
+
+    fn monotonic_clock(&self) -> Duration {
+        static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+        ORIGIN.elapsed()
+    }
+
+    fn fill_random(&self, bytes: &mut [u8]) {
+        getrandom::fill(bytes).expect("the operating system has random bytes");
+    }
+
+    async fn cached_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
+        cached::get(self, target, options).await
+    }
+
+    async fn cached_list(
+        &self,
+        kind: KindRef,
+        namespace: &str,
+        options: ReadOptions,
+    ) -> Result<Vec<Arc<Object>>, ApiError> {
+        cached::list(self, &kind, namespace, options).await
+    }
+
+    fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<KindView>, ApiError> {
+        cached::kinds(self, cluster, group)
+    }
+
+    fn stale_groups(&self, cluster: &str) -> Result<Vec<String>, ApiError> {
+        Ok(cached::catalog(self, cluster, None)?.stale_groups().map(ToString::to_string).collect())
+    }
+
+    async fn live_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
+        direct::get(self, &target, options).await
+    }
+
+    async fn live_list(
+        &self,
+        kind: KindRef,
+        namespace: &str,
+        options: ReadOptions,
+    ) -> Result<Vec<Arc<Object>>, ApiError> {
+        direct::list(self, &kind, namespace, options).await
+    }
+
+    async fn write(&self, write: Write) -> Result<Option<Arc<Object>>, ApiError> {
+        direct::write(self, &write).await
+    }
+
+    async fn record_event(&self, notice: Notice) -> Result<(), ApiError> {
+        direct::record_event(self, &notice).await
+    }
+
+    fn enqueue(&self, key: Key, delay: Duration) {
+        self.controller.queue.add_after(key, Priority::High, delay);
+    }
+
+    fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<(), ApiError> {
+        self.controller.metrics.guest.record(name, labels, sample)
+    }
+}

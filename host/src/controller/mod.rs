@@ -1,0 +1,236 @@
+//! Joins a cluster, a queue and a sandbox into controllers.
+//!
+//! ```text
+//! informer -> feed -> mailbox -> dispatch: predicates, routes, subscriptions
+//!                                   -> ledger -> queue -> worker -> guest -> live world
+//! ```
+//!
+//! A [`Controller`] owns all that outlasts a swap. A [`Version`] is what a swap replaces.
+
+mod candidate;
+mod dispatch;
+mod feed;
+mod guest_metrics;
+mod host;
+mod ledger;
+mod live;
+mod log_limit;
+mod mailbox;
+mod metrics;
+mod predicates;
+mod routes;
+mod status;
+mod subscriptions;
+mod upkeep;
+mod version;
+mod watches;
+mod worker;
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::{Mutex, RwLock};
+use smol_str::SmolStr;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+pub use candidate::Candidate;
+pub use guest_metrics::{GuestMetrics, Series, SeriesKind};
+pub use host::Host;
+pub use metrics::{Metrics, Verdicts};
+pub use version::Release;
+
+use crate::{
+    model::{Access, ApiError, Grants, Key, manifest::Spec, reason, status::Problem},
+    queue::{Backoff, Priority, Queue},
+};
+use feed::{Feed, Feeds};
+use host::Services;
+use ledger::Ledger;
+use log_limit::LogLimit;
+use mailbox::Mailbox;
+use subscriptions::Subscriptions;
+use version::Version;
+use worker::Slots;
+
+pub struct Controller {
+    name: SmolStr,
+    /// Constant across swaps, so that each version owns the fields of the one before.
+    field_manager: String,
+    services: Arc<Services>,
+    running: RwLock<Option<Arc<Version>>>,
+    restriction: RwLock<Option<Restriction>>,
+    report: Mutex<status::Report>,
+
+    feeds: Feeds,
+    mailbox: Mailbox<Arc<Feed>>,
+    subscriptions: Mutex<Subscriptions<Arc<Feed>>>,
+    ledger: Ledger,
+    queue: Queue<Key>,
+    slots: Slots,
+    metrics: Metrics,
+    log_limit: LogLimit,
+
+    /// Ticks when the watches need another look.
+    stirred: watch::Sender<()>,
+    /// Ticks when the version, or whether it may work, has changed.
+    changed: watch::Sender<()>,
+    stop: CancellationToken,
+    me: Weak<Self>,
+}
+
+/// The parts of the newest spec that bind the running version, whichever that is.
+struct Restriction {
+    grants: Grants,
+    suspend: bool,
+}
+
+impl Controller {
+    fn start(name: &str, services: Arc<Services>) -> Arc<Self> {
+        let backoff = Backoff { base: services.timers.backoff_base, cap: services.timers.backoff_cap };
+        let controller = Arc::new_cyclic(|me| Self {
+            name: name.into(),
+            field_manager: format!("pintle/{name}"),
+            services,
+            running: RwLock::default(),
+            restriction: RwLock::default(),
+            report: Mutex::default(),
+            feeds: Feeds::default(),
+            mailbox: Mailbox::default(),
+            subscriptions: Mutex::default(),
+            ledger: Ledger::new(backoff),
+            queue: Queue::new(backoff),
+            slots: Slots::default(),
+            metrics: Metrics::default(),
+            log_limit: LogLimit::default(),
+            stirred: watch::Sender::new(()),
+            changed: watch::Sender::new(()),
+            stop: CancellationToken::new(),
+            me: me.clone(),
+        });
+        controller.spawn(controller.clone().keep_up().instrument(controller.span()));
+        controller.spawn(controller.clone().dispatch_for_ever().instrument(controller.span()));
+        controller.spawn(controller.clone().work_for_ever());
+        controller
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    pub fn queue(&self) -> &Queue<Key> {
+        &self.queue
+    }
+
+    pub fn max_workers(&self) -> usize {
+        self.running().map_or(0, |version| version.spec.workers as usize)
+    }
+
+    /// Whether any version has been flipped in.
+    pub fn is_running(&self) -> bool {
+        self.running.read().is_some()
+    }
+
+    /// Puts a new spec's `suspend` and narrowed grants in force, whatever becomes of the rest of it.
+    pub fn restrict(&self, spec: &Spec) {
+        let earlier =
+            self.restriction.write().replace(Restriction { grants: spec.grants.clone(), suspend: spec.suspend });
+        self.stirred.send_replace(());
+        self.changed.send_replace(());
+        // What the earlier restriction hid or denied may be allowed now.
+        if let (Some(earlier), Some(version)) = (earlier, self.running())
+            && earlier.grants != spec.grants
+            && earlier.grants != version.spec.grants
+        {
+            self.judge_all_again();
+        }
+    }
+
+    /// Does all of a swap that can fail for good, while the running version serves. Cancel safe.
+    pub async fn prepare(&self, release: Release) -> Result<Candidate, Problem> {
+        let version = Version::load(self, release).instrument(self.span()).await?;
+        Ok(Candidate::new(self.shared(), version))
+    }
+
+    /// The swap. Calls in flight finish on the old version.
+    pub fn flip(&self, candidate: Candidate) {
+        let version = candidate.into_version();
+        self.metrics.set_verdicts(version.verdicts());
+        let digest = version.reconciler.code().digest();
+        if self.running.write().replace(version).is_some() {
+            self.metrics.swaps.inc();
+            tracing::info!(controller = self.name(), %digest, "swapped");
+        } else {
+            tracing::info!(controller = self.name(), %digest, "started");
+        }
+        self.stirred.send_replace(());
+        self.changed.send_replace(());
+        self.judge_all_again();
+    }
+
+    /// Shows every watched object to the predicates as if it were new, and queues every known key.
+    fn judge_all_again(&self) {
+        let Some(version) = self.running() else { return };
+        version.watches.forget_replays();
+        self.stirred.send_replace(());
+        let known = self.subscriptions.lock().keys();
+        known.into_iter().for_each(|key| self.queue.add(Key::clone(&key), Priority::Low));
+    }
+
+    fn running(&self) -> Option<Arc<Version>> {
+        self.running.read().clone()
+    }
+
+    fn is_suspended(&self, version: &Version) -> bool {
+        self.restriction.read().as_ref().map_or(version.spec.suspend, |newest| newest.suspend)
+    }
+
+    /// The running version, unless it is suspended or this host is a standby.
+    fn on_duty(&self) -> Option<Arc<Version>> {
+        self.running().filter(|version| !self.is_suspended(version) && self.services.gate.is_open())
+    }
+
+    fn allows(&self, version: &Version, access: &Access<'_>) -> bool {
+        version.spec.grants.allows(access)
+            && self.restriction.read().as_ref().is_none_or(|newest| newest.grants.allows(access))
+    }
+
+    fn authorize(&self, version: &Version, access: &Access<'_>) -> Result<(), ApiError> {
+        match self.allows(version, access) {
+            true => Ok(()),
+            false => Err(ApiError::new(reason::NOT_GRANTED, version::lacks_rule(access))),
+        }
+    }
+
+    /// Waits until `check` gives something, asking again whenever the controller or the gate changes.
+    async fn until<T>(&self, mut check: impl FnMut() -> Option<T>) -> T {
+        let (mut changed, mut gate) = (self.changed.subscribe(), self.services.gate.changes());
+        loop {
+            if let Some(value) = check() {
+                return value;
+            }
+            tokio::select! {
+                _ = changed.changed() => {}
+                _ = gate.changed() => {}
+            }
+        }
+    }
+
+    /// Runs `task` until the controller is removed.
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));
+    }
+
+    /// At the level of errors, so that no log level strips the name from the lines that it shows.
+    fn span(&self) -> tracing::Span {
+        tracing::error_span!(parent: None, "controller", controller = self.name())
+    }
+
+    fn shared(&self) -> Arc<Self> {
+        self.me.upgrade().expect("a controller is only ever made inside an Arc")
+    }
+}

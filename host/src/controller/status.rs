@@ -1,0 +1,82 @@
+//! A controller's account of itself.
+
+use tokio::sync::watch;
+
+use super::Controller;
+use crate::model::status::{ControllerStatus, PredicateStatus, Problem};
+
+/// What the controller's source has to say.
+#[derive(Default)]
+pub(super) struct Report {
+    problem: Option<Problem>,
+    notes: Vec<String>,
+}
+
+impl Controller {
+    /// Says why the wanted version is not the one that runs; none if it is.
+    pub fn set_problem(&self, problem: Option<Problem>) {
+        if std::mem::replace(&mut self.report.lock().problem, problem.clone()) != problem {
+            self.changed.send_replace(());
+        }
+    }
+
+    /// Adds the source's warnings to the status, in place of its earlier ones.
+    pub fn set_notes(&self, notes: Vec<String>) {
+        if std::mem::replace(&mut self.report.lock().notes, notes.clone()) != notes {
+            self.changed.send_replace(());
+        }
+    }
+
+    /// Ticks when anything in the status but its counts and its failing keys may have changed.
+    pub fn status_changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    pub fn status(&self) -> ControllerStatus {
+        let (problem, mut warnings) = {
+            let report = self.report.lock();
+            (report.problem.clone(), report.notes.clone())
+        };
+        let (version, troubles) = (self.running(), self.ledger.troubles());
+        let blocker = match &version {
+            Some(version) => version.watches.blocker(),
+            None => problem.is_none().then(|| Problem::new("Loading", "no version has been loaded yet")),
+        };
+        warnings.extend(version.iter().flat_map(|version| version.watches.warnings()));
+        if let Some(first) = troubles.looping.first() {
+            let count = troubles.looping.len();
+            warnings.push(format!(
+                "throttled: {count} key(s), such as {first}, keep waking themselves with their own writes"
+            ));
+        }
+
+        let suspended = version.as_ref().is_some_and(|version| self.is_suspended(version));
+        let problems: Vec<_> = problem.into_iter().chain(blocker).collect();
+        let mut sentences: Vec<_> = problems.iter().map(|problem| &problem.message).chain(&warnings).cloned().collect();
+        sentences.dedup();
+        let predicates =
+            version.iter().flat_map(|version| version.spec.predicates.iter().zip(&version.predicate_digests));
+        ControllerStatus {
+            name: self.name.to_string(),
+            ready: problems.is_empty(),
+            digest: version.as_ref().map(|version| version.reconciler.code().digest()),
+            reason: problems
+                .first()
+                .map_or(if suspended { "Suspended" } else { "Running" }, |problem| problem.reason)
+                .into(),
+            message: sentences.join("; "),
+            warnings,
+            predicates: predicates
+                .map(|(spec, digest)| PredicateStatus { name: spec.name().into(), digest: *digest })
+                .collect(),
+            suspended,
+            swaps: self.metrics.swaps.get(),
+            queued: self.queue.load().depth,
+            active: self.slots.taken(),
+            failing: troubles.failing,
+            last_error: troubles.last_failure,
+            mailbox: self.mailbox.len(),
+            subscriptions: self.subscriptions.lock().len(),
+        }
+    }
+}

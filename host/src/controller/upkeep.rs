@@ -1,0 +1,84 @@
+//! The task that keeps the running version in step with its clusters, and tidies up.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep_until};
+
+use super::{Controller, Feed, Version, mailbox::Replay, watches::SYNCING};
+
+impl Controller {
+    pub(super) async fn keep_up(self: Arc<Self>) {
+        let tidy_period = self.services.timers.instance_idle / 2;
+        let (mut last_resync, mut last_tidy) = (Instant::now(), Instant::now());
+        loop {
+            let version = self.until(|| self.running()).await;
+            let stirred = self.next_stir(&version);
+            self.follow_clusters(&version);
+
+            let resync_period =
+                version.description.resync_seconds.map(|seconds| Duration::from_secs(seconds.get().into()));
+            if resync_period.is_none_or(|period| last_resync.elapsed() >= period) {
+                last_resync = Instant::now();
+                resync_period.inspect(|_| self.replay(version.watches.feeds(), Replay::Resync));
+            }
+            if last_tidy.elapsed() >= tidy_period {
+                last_tidy = Instant::now();
+                version.guests().for_each(|guest| guest.trim());
+                self.feeds.sweep();
+                self.ledger.sweep();
+            }
+
+            let next_chore =
+                resync_period.iter().map(|period| last_resync + *period).fold(last_tidy + tidy_period, Instant::min);
+            drop(version);
+            tokio::select! {
+                () = stirred => {}
+                () = sleep_until(next_chore) => {}
+            }
+        }
+    }
+
+    /// Completes on the first change after this call that may bear on `version`'s watches.
+    pub(super) fn next_stir(&self, version: &Version) -> impl Future<Output = ()> + use<> {
+        let (mut stirred, catalog_change) = (self.stirred.subscribe(), version.catalog_change());
+        async move {
+            tokio::select! {
+                _ = stirred.changed() => {}
+                () = catalog_change => {}
+            }
+        }
+    }
+
+    fn follow_clusters(&self, version: &Version) {
+        let was_blocked = version.watches.blocker();
+        if version.watches.refresh(self, version) {
+            self.changed.send_replace(());
+            match version.watches.blocker() {
+                same if same == was_blocked => {}
+                Some(blocker) if blocker.reason == SYNCING => {}
+                Some(blocker) => tracing::warn!(reason = blocker.reason, "parked: {blocker}"),
+                None => tracing::info!("resumed"),
+            }
+        }
+        self.replay(version.watches.take_unreplayed(), Replay::InitialList);
+
+        for (name, named) in &version.clusters {
+            let catalog = named.cluster.current_catalog();
+            let earlier = std::mem::replace(&mut *named.announced.lock(), catalog.clone());
+            if !Arc::ptr_eq(&catalog, &earlier) {
+                let groups = catalog.groups_changed_since(&earlier);
+                let changed = |group: Option<&_>| group.map_or(!groups.is_empty(), |group| groups.contains(group));
+                let readers = self.subscriptions.lock().readers_of_discovery(name, changed);
+                readers.iter().for_each(|key| self.wake(key));
+            }
+        }
+    }
+
+    fn replay(&self, feeds: Vec<Arc<Feed>>, replay: Replay) {
+        for feed in feeds {
+            if let Ok(objects) = feed.informer.snapshot() {
+                self.mailbox.replay(feed, objects, replay);
+            }
+        }
+    }
+}

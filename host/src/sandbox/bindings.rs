@@ -1,0 +1,82 @@
+//! The contract's generated types, and conversions between them and the model.
+
+use std::time::Duration;
+
+use smol_str::SmolStr;
+
+use super::limits::{MAX_KEY_BYTES, clip};
+use crate::model::{self, ApiError, reason, request};
+
+wasmtime::component::bindgen!({
+    path: "wit",
+    world: "controller-plugin",
+    imports: {
+        "pintle:plugin/api": async | trappable,
+        "pintle:plugin/cache.get": async | trappable,
+        "pintle:plugin/cache.list-objects": async | trappable,
+        default: trappable,
+    },
+    exports: { default: async },
+});
+
+pub(super) use self::{
+    exports::pintle::plugin::{configurable, controller, mapper, predicate},
+    pintle::plugin::{api, cache, objects, runtime},
+};
+
+impl From<objects::KindRef> for model::KindRef {
+    fn from(objects::KindRef { cluster, group, version, kind }: objects::KindRef) -> Self {
+        Self { cluster: cluster.into(), group: group.into(), version: version.into(), kind: kind.into() }
+    }
+}
+
+impl From<api::Target> for request::Target {
+    fn from(api::Target { kind, namespace, name, subresource }: api::Target) -> Self {
+        Self { kind: kind.into(), namespace: namespace.into(), name: name.into(), subresource: subresource.into() }
+    }
+}
+
+impl TryFrom<objects::Key> for model::Key {
+    type Error = ApiError;
+
+    fn try_from(objects::Key { cluster, group, kind, namespace, name }: objects::Key) -> Result<Self, ApiError> {
+        let parts = [cluster, group, kind, namespace, name];
+        if parts.iter().map(String::len).sum::<usize>() > MAX_KEY_BYTES {
+            return Err(ApiError::new(
+                reason::LIMIT_EXCEEDED,
+                format_args!("a key is longer than {MAX_KEY_BYTES} bytes"),
+            ));
+        }
+        let [cluster, group, kind, namespace, name] = parts.map(SmolStr::from);
+        Ok(Self { cluster, group, kind, namespace, name })
+    }
+}
+
+impl From<&model::Key> for objects::Key {
+    fn from(key: &model::Key) -> Self {
+        let [cluster, group, kind, namespace, name] =
+            [&key.cluster, &key.group, &key.kind, &key.namespace, &key.name].map(SmolStr::to_string);
+        Self { cluster, group, kind, namespace, name }
+    }
+}
+
+impl From<controller::Failure> for request::Failure {
+    fn from(failure: controller::Failure) -> Self {
+        Self { reason: clip(failure.reason), message: clip(failure.message) }
+    }
+}
+
+impl From<controller::Outcome> for request::Outcome {
+    fn from(outcome: controller::Outcome) -> Self {
+        match outcome {
+            controller::Outcome::Done => Self::Done,
+            controller::Outcome::RequeueAfter(millis) => Self::RequeueAfter(Duration::from_millis(millis)),
+            controller::Outcome::Error(retry) => Self::Error {
+                failure: retry.failure.into(),
+                max_retries: retry.max_retries,
+                min_delay: Duration::from_millis(retry.min_delay_ms.unwrap_or(0)),
+            },
+            controller::Outcome::Terminal(failure) => Self::Terminal(failure.into()),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Compiled code on disk. Whatever is wrong with an entry or with the directory is only a miss.
+//!
+//! An entry is `DIGEST-ENGINE.cwasm`, beside a `.sum` that covers both its name and its content.
+
+use std::{
+    cmp::Reverse,
+    fs::{self, DirBuilder, File},
+    hash::{DefaultHasher, Hash, Hasher},
+    io::Write,
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use anyhow::ensure;
+use wasmtime::{Engine, component::Component};
+
+use crate::model::Digest;
+
+/// Beyond this, the entries that were used longest ago go.
+const MAX_BYTES: u64 = 512 << 20;
+
+pub(super) struct CompileCache {
+    directory: PathBuf,
+    engine: Engine,
+    /// Differs between compilers, their settings and processors.
+    compatibility: u64,
+}
+
+impl CompileCache {
+    pub fn new(directory: PathBuf, engine: &Engine) -> Self {
+        let mut hasher = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut hasher);
+        Self { directory, engine: engine.clone(), compatibility: hasher.finish() }
+    }
+
+    pub fn get(&self, digest: Digest) -> Option<Component> {
+        self.read(digest).inspect_err(|error| tracing::debug!(%digest, "compile cache miss: {error:#}")).ok()
+    }
+
+    /// Gives the component back, now mapped from its file.
+    pub fn put(&self, digest: Digest, component: &Component) -> Option<Component> {
+        let written = self.write(digest, component).and_then(|()| self.read(digest));
+        written
+            .inspect_err(|error| {
+                tracing::warn!("cannot cache compiled code in {}: {error:#}", self.directory.display())
+            })
+            .ok()
+    }
+
+    fn path(&self, digest: Digest) -> PathBuf {
+        self.directory.join(format!("{}-{:016x}.cwasm", digest.hex(), self.compatibility))
+    }
+
+    fn read(&self, digest: Digest) -> anyhow::Result<Component> {
+        let path = self.path(digest);
+        for trusted in [&self.directory, &path] {
+            ensure!(is_private(trusted)?, "other users can write to {}", trusted.display());
+        }
+        let expected = fs::read_to_string(path.with_extension("sum"))?;
+        ensure!(checksum(digest, &fs::read(&path)?) == expected, "the entry is damaged");
+        // Only the order of eviction depends on this.
+        drop(File::open(&path).and_then(|file| file.set_modified(SystemTime::now())));
+        // SAFETY: the file is native code, so it must be what wasmtime wrote, and must not change
+        // while it is mapped. Only this user can write it, its checksum holds, no plugin source
+        // ever leads here, and entries are replaced only by rename.
+        Ok(unsafe { Component::deserialize_file(&self.engine, &path) }?)
+    }
+
+    fn write(&self, digest: Digest, component: &Component) -> anyhow::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
+        let (path, code) = (self.path(digest), component.serialize()?);
+        self.make_room(code.len() as u64)?;
+        for (path, content) in [(path.with_extension("sum"), checksum(digest, &code).as_bytes()), (path, &code)] {
+            let mut file = tempfile::NamedTempFile::new_in(&self.directory)?;
+            file.write_all(content)?;
+            file.persist(path)?;
+        }
+        Ok(())
+    }
+
+    fn make_room(&self, mut used: u64) -> std::io::Result<()> {
+        let paths = fs::read_dir(&self.directory)?.flatten().map(|entry| entry.path());
+        let entries = paths.filter(|path| path.extension().is_some_and(|extension| extension == "cwasm"));
+        let mut entries: Vec<_> = entries.filter_map(|path| Some((path.metadata().ok()?, path))).collect();
+        entries.sort_by_key(|(metadata, _)| Reverse(metadata.mtime()));
+        for (metadata, path) in entries {
+            used += metadata.len();
+            if used > MAX_BYTES {
+                // Another host may share the directory, and have been quicker.
+                drop(fs::remove_file(path.with_extension("sum")));
+                drop(fs::remove_file(path));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn checksum(source: Digest, code: &[u8]) -> String {
+    format!("{source} {}\n", Digest::of(code))
+}
+
+/// A group may write, since Kubernetes' `fsGroup` makes every file of a volume so.
+fn is_private(path: &Path) -> std::io::Result<bool> {
+    let metadata = path.metadata()?;
+    Ok([0, rustix::process::geteuid().as_raw()].contains(&metadata.uid()) && metadata.mode() & 0o002 == 0)
+}

@@ -1,0 +1,193 @@
+//! A component with its config and limits: the thing that the host calls.
+
+use std::{
+    future::poll_fn,
+    pin::pin,
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
+use rustix::time::{ClockId, clock_gettime};
+use smol_str::SmolStr;
+use tokio::time::Instant;
+use wasmtime::Store;
+
+use super::{
+    Code, Fault, Sandbox, World,
+    instance::{Call, Exports, Instance, Phase, State},
+    limits::MAX_KEYS,
+};
+use crate::model::{Event, Key, request::Outcome};
+
+pub struct Settings {
+    pub controller_name: SmolStr,
+    /// JSON.
+    pub config: String,
+    pub memory_limit: u64,
+    pub timeout: Duration,
+    pub usage: Usage,
+}
+
+/// What a controller's guests cost. Clones count together.
+#[derive(Clone, Default)]
+pub struct Usage {
+    /// With the host calls that they make.
+    pub cpu_seconds: Counter<f64, AtomicU64>,
+    /// Linear memory, over all instances.
+    pub memory_bytes: Gauge,
+}
+
+/// Each call borrows a warm instance, or makes one. After a fault the instance is dropped.
+pub struct Guest {
+    sandbox: Sandbox,
+    code: Arc<Code>,
+    settings: Arc<Settings>,
+    /// With when each was last used. The warmest is on top, so the spare ones go cold.
+    idle: Mutex<Vec<(Instance, Instant)>>,
+}
+
+impl Guest {
+    pub fn new(sandbox: &Sandbox, code: Arc<Code>, settings: Settings) -> Self {
+        Self { sandbox: sandbox.clone(), code, settings: Arc::new(settings), idle: Mutex::default() }
+    }
+
+    pub fn code(&self) -> &Code {
+        &self.code
+    }
+
+    /// Proves that the component starts, and gives the JSON Schema of its config if it has one.
+    pub async fn config_schema(&self, world: Arc<dyn World>) -> Result<Option<String>, Fault> {
+        let call = Call::new(world, Phase::Describe, "");
+        if self.code.configurable.is_none() {
+            return self.invoke(call, |_| &Some(()), |(), _| Box::pin(async { Ok(None) })).await;
+        }
+        self.invoke(call, |exports| &exports.configurable, |guest, store| Box::pin(guest.call_config_schema(store)))
+            .await
+    }
+
+    pub async fn check_config(&self, world: Arc<dyn World>) -> Result<(), Fault> {
+        if self.code.configurable.is_none() {
+            return Ok(());
+        }
+        let call = Call::new(world, Phase::Describe, "");
+        let checked =
+            self.invoke(call, |exports| &exports.configurable, |guest, store| Box::pin(guest.call_check_config(store)));
+        checked.await?.map_err(Fault::refused)
+    }
+
+    pub async fn describe(&self, world: Arc<dyn World>) -> Result<String, Fault> {
+        let call = Call::new(world, Phase::Describe, "");
+        let described =
+            self.invoke(call, |exports| &exports.controller, |guest, store| Box::pin(guest.call_describe(store)));
+        described.await?.map_err(Fault::refused)
+    }
+
+    pub async fn accept(
+        &self,
+        world: Arc<dyn World>,
+        callback: &str,
+        cluster: &SmolStr,
+        event: &Event,
+    ) -> Result<bool, Fault> {
+        let verdict = self.invoke(
+            Call::new(world, Phase::Filter, callback),
+            |exports| &exports.predicate,
+            |guest, store| {
+                let event = store.data_mut().lend_event(cluster, event);
+                Box::pin(async { guest.call_accept(store, event?).await })
+            },
+        );
+        verdict.await?.map_err(Fault::refused)
+    }
+
+    pub async fn map(
+        &self,
+        world: Arc<dyn World>,
+        callback: &str,
+        cluster: &SmolStr,
+        event: &Event,
+    ) -> Result<Vec<Key>, Fault> {
+        let mapped = self.invoke(
+            Call::new(world, Phase::Filter, callback),
+            |exports| &exports.mapper,
+            |guest, store| {
+                let event = store.data_mut().lend_event(cluster, event);
+                Box::pin(async { guest.call_map(store, event?).await })
+            },
+        );
+        let keys = mapped.await?.map_err(Fault::refused)?;
+        if keys.len() > MAX_KEYS {
+            return Err(Fault::refused(format!("it gave {} keys, and the limit is {MAX_KEYS}", keys.len())));
+        }
+        keys.into_iter().map(|key| Key::try_from(key).map_err(|error| Fault::refused(error.message))).collect()
+    }
+
+    pub async fn reconcile(&self, world: Arc<dyn World>, key: &Key) -> Result<Outcome, Fault> {
+        let key = key.into();
+        let outcome = self.invoke(
+            Call::new(world, Phase::Reconcile, ""),
+            |exports| &exports.controller,
+            |guest, store| Box::pin(async move { guest.call_reconcile(store, &key).await }),
+        );
+        outcome.await.map(Outcome::from)
+    }
+
+    /// Drops the instances that have gone unused for a while.
+    pub fn trim(&self) {
+        let idle_limit = self.sandbox.0.timers.instance_idle;
+        self.idle.lock().retain(|(_, last_used)| last_used.elapsed() < idle_limit);
+    }
+
+    async fn invoke<I: Sync + 'static, T>(
+        &self,
+        call: Call,
+        interface: fn(&Exports) -> &Option<I>,
+        function: impl for<'a> FnOnce(&'a I, &'a mut Store<State>) -> BoxFuture<'a, wasmtime::Result<T>>,
+    ) -> Result<T, Fault> {
+        let ticker = &self.sandbox.0.ticker;
+        let _ticking = ticker.during_call();
+        let warm = self.idle.lock().pop();
+        let mut instance = match warm {
+            Some((mut instance, _)) => {
+                instance.begin_call(call);
+                instance
+            }
+            None => Instance::new(&self.code, self.settings.clone(), ticker.demand(), call),
+        };
+        let run = async {
+            let (interface, store) = instance.started(&self.code, interface).await?;
+            function(interface, store).await
+        };
+        // A spinning guest yields at each tick, so this one clock covers it and a blocked one alike.
+        let result = tokio::time::timeout(self.settings.timeout, self.charging_cpu(run)).await;
+        let last_words = instance.end_call();
+        let value = result
+            .map_err(|_| Fault::timeout(self.settings.timeout))?
+            .map_err(|trap| Fault::trap(&trap, last_words))?;
+        if instance.is_worth_keeping() {
+            self.idle.lock().push((instance, Instant::now()));
+        }
+        Ok(value)
+    }
+
+    async fn charging_cpu<T>(&self, work: impl Future<Output = T>) -> T {
+        let thread_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+        let mut work = pin!(work);
+        poll_fn(|context| {
+            let before = thread_time();
+            let poll = work.as_mut().poll(context);
+            self.settings.usage.cpu_seconds.inc_by(thread_time().saturating_sub(before).as_secs_f64());
+            poll
+        })
+        .await
+    }
+}
+
+impl Call {
+    fn new(world: Arc<dyn World>, phase: Phase, callback: &str) -> Self {
+        Self { world, phase, callback: callback.into(), keys_enqueued: 0 }
+    }
+}

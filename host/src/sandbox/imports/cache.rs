@@ -1,0 +1,98 @@
+//! `pintle:plugin/cache`
+
+use smol_str::SmolStr;
+use wasmtime::{Result, component::Resource};
+
+use super::{Answer, ObjectHandle};
+use crate::{
+    model::request::{self, Target},
+    sandbox::{
+        bindings::cache::{Host, HostServedKind, KindRef, ServedKind},
+        instance::{Phase, State},
+    },
+};
+
+impl Host for State {
+    async fn get(
+        &mut self,
+        kind: KindRef,
+        namespace: String,
+        name: String,
+        options: String,
+    ) -> Answer<Option<ObjectHandle>> {
+        let target = Target {
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+            subresource: SmolStr::default(),
+        };
+        let cluster = target.kind.cluster.clone();
+        let found = async { self.world(Phase::Filter)?.cached_get(target, request::options(&options)?).await }.await;
+        self.answer_one(&cluster, found)
+    }
+
+    async fn list_objects(&mut self, kind: KindRef, namespace: String, options: String) -> Answer<Vec<ObjectHandle>> {
+        let cluster = SmolStr::new(&kind.cluster);
+        let listed = async {
+            self.world(Phase::Filter)?.cached_list(kind.into(), &namespace, request::options(&options)?).await
+        }
+        .await;
+        self.answer_list(&cluster, listed)
+    }
+
+    fn kinds(&mut self, cluster: String, group: Option<String>) -> Answer<Vec<Resource<ServedKind>>> {
+        let kinds = self.world(Phase::Filter).and_then(|world| world.kinds(&cluster, group.as_deref()));
+        self.answer(kinds, |handles, kinds| kinds.into_iter().map(|kind| handles.add_kind(kind)).collect())
+    }
+
+    fn stale_groups(&mut self, cluster: String) -> Answer<Vec<String>> {
+        let groups = self.world(Phase::Filter).and_then(|world| world.stale_groups(&cluster));
+        self.answer(groups, |_, groups| Ok(groups))
+    }
+}
+
+impl HostServedKind for State {
+    fn group(&mut self, handle: Resource<ServedKind>) -> Result<String> {
+        Ok(self.handles.kind(&handle)?.served.preferred().group.to_string())
+    }
+
+    fn kind(&mut self, handle: Resource<ServedKind>) -> Result<String> {
+        Ok(self.handles.kind(&handle)?.served.preferred().kind.to_string())
+    }
+
+    fn plural(&mut self, handle: Resource<ServedKind>) -> Result<String> {
+        Ok(self.handles.kind(&handle)?.served.preferred().plural.to_string())
+    }
+
+    fn namespaced(&mut self, handle: Resource<ServedKind>) -> Result<bool> {
+        Ok(self.handles.kind(&handle)?.served.preferred().namespaced)
+    }
+
+    fn versions(&mut self, handle: Resource<ServedKind>) -> Result<Vec<String>> {
+        Ok(self.handles.kind(&handle)?.served.versions.iter().map(|resource| resource.version.to_string()).collect())
+    }
+
+    fn verbs(&mut self, handle: Resource<ServedKind>) -> Result<Vec<String>> {
+        Ok(self.handles.kind(&handle)?.served.verbs.iter().map(SmolStr::to_string).collect())
+    }
+
+    fn stale(&mut self, handle: Resource<ServedKind>) -> Result<bool> {
+        Ok(self.handles.kind(&handle)?.served.stale)
+    }
+
+    fn granted(&mut self, handle: Resource<ServedKind>) -> Result<bool> {
+        Ok(self.handles.kind(&handle)?.granted)
+    }
+
+    fn forbidden(&mut self, handle: Resource<ServedKind>) -> Result<bool> {
+        Ok(self.handles.kind(&handle)?.forbidden)
+    }
+
+    fn synced(&mut self, handle: Resource<ServedKind>) -> Result<bool> {
+        Ok(self.handles.kind(&handle)?.synced)
+    }
+
+    fn drop(&mut self, handle: Resource<ServedKind>) -> Result<()> {
+        self.handles.release(handle)
+    }
+}

@@ -1,0 +1,46 @@
+//! The host's side of the contract's imports, one module an interface.
+
+mod api;
+mod cache;
+mod objects;
+mod runtime;
+
+use std::sync::Arc;
+
+use smol_str::SmolStr;
+use wasmtime::component::Resource;
+
+use super::{bindings, instance::State, limits::MAX_HANDLES};
+use crate::model::{ApiError, Object, reason};
+
+/// The outer error traps. The inner one goes to the guest.
+type Answer<T> = wasmtime::Result<Result<T, Resource<bindings::objects::Error>>>;
+
+type ObjectHandle = Resource<bindings::objects::Object>;
+
+impl State {
+    fn answer_one(
+        &mut self,
+        cluster: &SmolStr,
+        found: Result<Option<Arc<Object>>, ApiError>,
+    ) -> Answer<Option<ObjectHandle>> {
+        self.answer(found, |handles, object| object.map(|object| handles.add_object(cluster, object)).transpose())
+    }
+
+    fn answer_list(
+        &mut self,
+        cluster: &SmolStr,
+        listed: Result<Vec<Arc<Object>>, ApiError>,
+    ) -> Answer<Vec<ObjectHandle>> {
+        let fitting = listed.and_then(|objects| match objects.len() {
+            count if count < self.handles.room() => Ok(objects),
+            count => Err(ApiError::new(
+                reason::LIMIT_EXCEEDED,
+                format_args!("{count} more objects would go over the limit of {MAX_HANDLES} handles in one call"),
+            )),
+        });
+        self.answer(fitting, |handles, objects| {
+            objects.into_iter().map(|object| handles.add_object(cluster, object)).collect()
+        })
+    }
+}

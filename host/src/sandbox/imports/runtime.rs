@@ -1,0 +1,83 @@
+//! `pintle:plugin/runtime`
+
+use std::time::Duration;
+
+use wasmtime::{Result, ensure};
+
+use super::Answer;
+use crate::{
+    model::{ApiError, reason},
+    sandbox::{
+        Sample,
+        bindings::runtime::{Host, Key, Level},
+        instance::{Phase, State},
+        limits::{MAX_KEYS, MAX_LOG_FIELDS, MAX_RANDOM_BYTES, clip},
+    },
+};
+
+impl Host for State {
+    fn controller_name(&mut self) -> Result<String> {
+        Ok(self.settings.controller_name.to_string())
+    }
+
+    fn config(&mut self) -> Result<String> {
+        Ok(self.settings.config.clone())
+    }
+
+    fn callback(&mut self) -> Result<String> {
+        Ok(self.call().callback.to_string())
+    }
+
+    fn log(&mut self, level: Level, message: String, fields: Vec<(String, String)>) -> Result<()> {
+        let message = clip(message);
+        let fields: Vec<_> =
+            fields.into_iter().take(MAX_LOG_FIELDS).map(|(name, value)| (clip(name), clip(value))).collect();
+        self.call().world.log(level, &message, &fields);
+        if level == Level::Error {
+            self.portal.note_last_words(message);
+        }
+        Ok(())
+    }
+
+    fn now(&mut self) -> Result<u64> {
+        Ok(self.call().world.wall_clock().as_nanos() as u64)
+    }
+
+    fn random_bytes(&mut self, count: u32) -> Result<Vec<u8>> {
+        ensure!(count <= MAX_RANDOM_BYTES, "it asked for {count} random bytes, and the limit is {MAX_RANDOM_BYTES}");
+        let mut bytes = vec![0; count as usize];
+        self.call().world.fill_random(&mut bytes);
+        Ok(bytes)
+    }
+
+    fn enqueue(&mut self, key: Key, delay_ms: u64) -> Answer<()> {
+        let enqueued = self.world(Phase::Reconcile).and_then(|world| {
+            let call = self.call();
+            if call.keys_enqueued == MAX_KEYS {
+                return Err(ApiError::new(
+                    reason::LIMIT_EXCEEDED,
+                    format_args!("one reconcile may enqueue {MAX_KEYS} keys"),
+                ));
+            }
+            call.keys_enqueued += 1;
+            world.enqueue(key.try_into()?, Duration::from_millis(delay_ms));
+            Ok(())
+        });
+        self.answer(enqueued, |_, ()| Ok(()))
+    }
+
+    fn add_to_counter(&mut self, name: String, labels: Vec<(String, String)>, amount: f64) -> Answer<()> {
+        self.measure(&name, labels, Sample::AddToCounter(amount))
+    }
+
+    fn set_gauge(&mut self, name: String, labels: Vec<(String, String)>, value: f64) -> Answer<()> {
+        self.measure(&name, labels, Sample::SetGauge(value))
+    }
+}
+
+impl State {
+    fn measure(&mut self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Answer<()> {
+        let measured = self.world(Phase::Filter).and_then(|world| world.measure(name, labels, sample));
+        self.answer(measured, |_, ()| Ok(()))
+    }
+}

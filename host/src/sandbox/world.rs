@@ -1,0 +1,73 @@
+//! All that a guest can ask of the outside.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+
+use crate::model::{
+    ApiError, Key, KindRef, Object, ServedKind,
+    request::{Notice, ReadOptions, Target, Write},
+};
+
+pub use super::bindings::runtime::Level;
+
+/// WASI's clocks, random bytes and output come through here too.
+///
+/// The sandbox has already refused what the export in progress may not call. Grants are the
+/// implementation's to check.
+#[async_trait]
+pub trait World: Send + Sync {
+    fn log(&self, level: Level, message: &str, fields: &[(String, String)]);
+
+    /// Since the Unix epoch.
+    fn wall_clock(&self) -> Duration;
+
+    fn monotonic_clock(&self) -> Duration;
+
+    fn fill_random(&self, bytes: &mut [u8]);
+
+    async fn cached_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError>;
+
+    async fn cached_list(
+        &self,
+        kind: KindRef,
+        namespace: &str,
+        options: ReadOptions,
+    ) -> Result<Vec<Arc<Object>>, ApiError>;
+
+    fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<KindView>, ApiError>;
+
+    fn stale_groups(&self, cluster: &str) -> Result<Vec<String>, ApiError>;
+
+    async fn live_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError>;
+
+    async fn live_list(
+        &self,
+        kind: KindRef,
+        namespace: &str,
+        options: ReadOptions,
+    ) -> Result<Vec<Arc<Object>>, ApiError>;
+
+    /// Only a delete may give no object.
+    async fn write(&self, write: Write) -> Result<Option<Arc<Object>>, ApiError>;
+
+    async fn record_event(&self, notice: Notice) -> Result<(), ApiError>;
+
+    fn enqueue(&self, key: Key, delay: Duration);
+
+    fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<(), ApiError>;
+}
+
+/// A served kind, as one controller sees it.
+pub struct KindView {
+    pub served: Arc<ServedKind>,
+    pub granted: bool,
+    pub forbidden: bool,
+    pub synced: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Sample {
+    AddToCounter(f64),
+    SetGauge(f64),
+}
