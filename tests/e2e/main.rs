@@ -5,5 +5,8 @@
 
 mod rig;
 
+mod clusters;
 mod control_plane;
 mod fault_proxy;
+mod faults;
+mod kinds;

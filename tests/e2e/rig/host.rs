@@ -296,6 +296,13 @@ impl Host {
         found.cloned().unwrap_or_default()
     }
 
+    /// The first informer on a resource such as `widgets` in the status, or `null`.
+    pub fn informer(&self, resource: &str) -> Value {
+        let status = self.status();
+        let mut informers = status["informers"].as_array().unwrap().iter();
+        informers.find(|informer| informer["resource"] == resource).cloned().unwrap_or_default()
+    }
+
     pub fn wait_until_ready(&self, name: &str) -> Value {
         eventually(|| {
             let controller = self.controller(name);

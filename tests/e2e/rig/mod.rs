@@ -63,6 +63,17 @@ pub fn assert_contains(text: impl Into<Value>, parts: &[&str]) {
     }
 }
 
+/// Calls `job` with each number below `count`, a few at a time.
+pub fn in_parallel<T>(count: usize, job: impl Fn(usize) -> T + Sync) {
+    let next = AtomicUsize::new(0);
+    let numbers = || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|n| *n < count);
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| numbers().for_each(|n| drop(job(n))));
+        }
+    });
+}
+
 /// Runs the few async parts: the HTTP client and the fault proxy.
 pub fn runtime() -> &'static tokio::runtime::Runtime {
     static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
