@@ -124,7 +124,8 @@ impl Client {
         write: &Write,
         field_manager: &str,
     ) -> Result<Option<Object>, ApiError> {
-        let response = self.fetch(requests::write(resource, write, field_manager)?).await?;
+        let response = self.fetch(requests::write(resource, write, field_manager)?).await;
+        let response = response.map_err(|error| without_secret_data(resource, error))?;
         let json = text(response.body())?;
         if write.verb == Verb::Delete && pointer(json, "/kind") == Some("\"Status\"") {
             return Ok(None);
@@ -148,6 +149,20 @@ impl Client {
         let response = timeout(self.request_timeout, transport.send(request)).await;
         Ok(response.map_err(|_| transport.timed_out(self.request_timeout))??.into_body())
     }
+}
+
+/// When the server cannot decode a patched object, it quotes all of it. Errors end up in logs.
+fn without_secret_data(resource: &Resource, mut error: ApiError) -> ApiError {
+    if resource.group.is_empty()
+        && resource.plural == "secrets"
+        && let Some(start) = ["Invalid value: \"{", "Invalid value: \"map[", "Invalid value: {", "&{"]
+            .iter()
+            .filter_map(|opening| error.message.find(opening))
+            .min()
+    {
+        error.message.replace_range(start.., "invalid content, which is withheld since it is a Secret's");
+    }
+    error
 }
 
 fn text(body: &[u8]) -> Result<&str, ApiError> {

@@ -58,7 +58,8 @@ pub(super) async fn run(link: Link, informers: Arc<Informers>, publish: watch::S
             () = sleep(pause) => continue,
             _ = crd_changes.changed() => {}
             _ = service_changes.changed() => {}
-            _ = routes.changed() => {}
+            // Those who follow the catalog also want to know whether there is a way to the server.
+            _ = routes.changed() => publish.send_modify(|_| {}),
             () = link.rediscover.notified() => {}
         }
         // Lets a burst of changes, such as an operator's install, share one read.

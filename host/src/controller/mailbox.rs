@@ -42,6 +42,10 @@ pub(super) enum Replay {
     Resync,
 }
 
+/// Tells one stretch of being open from another, since what was posted in an earlier one is lost.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Opening(Instant);
+
 pub(super) struct Mailbox<S> {
     contents: Mutex<Option<Contents<S>>>,
     posted: Notify,
@@ -51,6 +55,7 @@ pub(super) struct Mailbox<S> {
 type Subject<S> = (S, Fingerprint);
 
 struct Contents<S> {
+    opening: Opening,
     letters: HashMap<Subject<S>, Letter>,
     order: VecDeque<Subject<S>>,
     /// The deletion from a letter whose other event has been taken.
@@ -81,6 +86,7 @@ impl<S> Default for Mailbox<S> {
 impl<S: Clone + Eq + Hash> Mailbox<S> {
     pub fn open(&self) {
         *self.contents.lock() = Some(Contents {
+            opening: Opening(Instant::now()),
             letters: HashMap::new(),
             order: VecDeque::new(),
             second_half: None,
@@ -89,6 +95,11 @@ impl<S: Clone + Eq + Hash> Mailbox<S> {
             retries: BTreeMap::new(),
             retries_ever: 0,
         });
+    }
+
+    /// None while it is shut.
+    pub fn opening(&self) -> Option<Opening> {
+        self.contents.lock().as_ref().map(|contents| contents.opening)
     }
 
     /// Discards all mail, now and until it is opened.

@@ -146,6 +146,7 @@ impl Controller {
             && earlier.grants != spec.grants
             && earlier.grants != version.spec.grants
         {
+            version.watches.forget_replays();
             self.judge_all_again();
         }
     }
@@ -167,15 +168,12 @@ impl Controller {
         } else {
             tracing::info!(controller = self.name(), %digest, "started");
         }
-        self.stirred.send_replace(());
         self.changed.send_replace(());
         self.judge_all_again();
     }
 
-    /// Shows every watched object to the predicates as if it were new, and queues every known key.
+    /// Queues every known key, and has the upkeep replay the watches whose objects are still to be shown.
     fn judge_all_again(&self) {
-        let Some(version) = self.running() else { return };
-        version.watches.forget_replays();
         self.stirred.send_replace(());
         let known = self.subscriptions.lock().keys();
         known.into_iter().for_each(|key| self.queue.add(Key::clone(&key), Priority::Low));

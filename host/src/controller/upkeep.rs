@@ -60,7 +60,9 @@ impl Controller {
                 None => tracing::info!("resumed"),
             }
         }
-        self.replay(version.watches.take_unreplayed(), Replay::InitialList);
+        if let Some(opening) = self.mailbox.opening() {
+            self.replay(version.watches.take_unreplayed(opening), Replay::InitialList);
+        }
 
         for (name, named) in &version.clusters {
             let catalog = named.cluster.current_catalog();

@@ -8,7 +8,7 @@ use std::{
 use parking_lot::{Mutex, RwLock};
 use smol_str::SmolStr;
 
-use super::{Controller, Feed, Version};
+use super::{Controller, Feed, Version, mailbox::Opening};
 use crate::{
     cluster::{Cluster, InformerSpec, Lane},
     model::{
@@ -25,8 +25,8 @@ const MAX_WARNINGS: usize = 10;
 #[derive(Default)]
 pub(super) struct Watches {
     bound: RwLock<Binding>,
-    /// The feeds whose objects this version has been shown.
-    replayed: Mutex<HashSet<Arc<Feed>>>,
+    /// The feeds whose objects this version has been shown, and in which opening of the mailbox.
+    replayed: Mutex<HashSet<(Arc<Feed>, Opening)>>,
 }
 
 #[derive(Default)]
@@ -56,11 +56,12 @@ impl Watches {
         self.bound.read().warnings.clone()
     }
 
-    /// The synced feeds whose objects are still to be shown. Each is given once.
-    pub fn take_unreplayed(&self) -> Vec<Arc<Feed>> {
-        let readable: HashSet<_> = self.feeds().into_iter().filter(|feed| feed.informer.is_readable()).collect();
+    /// The synced feeds whose objects are still to be shown. Each is given once an opening.
+    pub fn take_unreplayed(&self, opening: Opening) -> Vec<Arc<Feed>> {
+        let readable = self.feeds().into_iter().filter(|feed| feed.informer.is_readable());
+        let readable: HashSet<_> = readable.map(|feed| (feed, opening)).collect();
         let mut replayed = self.replayed.lock();
-        let new = readable.difference(&replayed).cloned().collect();
+        let new = readable.difference(&replayed).map(|(feed, _)| feed.clone()).collect();
         *replayed = readable;
         new
     }

@@ -101,3 +101,13 @@ fn our_finalizer_goes_and_others_stay_while_labels_churn_behind_generation_chang
         });
     }
 }
+
+#[test]
+fn the_error_of_a_bad_patch_does_not_quote_the_secret() {
+    let bench = Bench::running("grants: [{apiGroups: [example.com, ''], resources: [widgets, secrets], verbs: ['*']}]");
+    let secret =
+        bench.api.apply(json!({"kind": "Secret", "metadata": {"name": "s"}, "stringData": {"password": "hunter2"}}));
+    let results = bench.results_of("[{patch: {kind: Secret, name: s, body: {data: {other: 'not base64!'}}}}]");
+    assert_contains(results[0]["message"].clone(), &["withheld"]);
+    assert!(!bench.host.log().contains(secret["data"]["password"].as_str().unwrap()));
+}
