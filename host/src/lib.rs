@@ -12,3 +12,4 @@ pub mod devcluster;
 pub mod model;
 pub mod queue;
 pub mod sandbox;
+pub mod source;

@@ -48,6 +48,8 @@ timers! {
     instance_idle = Duration::from_secs(60),
     /// How often plugin directories and kubeconfig files are read although no file event came.
     rescan = Duration::from_secs(10),
+    /// How long a controller outlives its manifest file, which an editor may be about to put back.
+    manifest_linger = Duration::from_secs(1),
     /// How long reconciles in flight get to finish at shutdown, as in controller-runtime.
     shutdown = Duration::from_secs(30),
 }

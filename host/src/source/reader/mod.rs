@@ -49,8 +49,9 @@ impl ReadError {
 
 /// A document that is meant to be a Controller.
 pub(super) struct Document {
-    /// Even a broken one may have a name.
+    /// Even a broken one may have a name, and labels.
     pub name: Option<String>,
+    pub labels: BTreeMap<String, String>,
     pub place: Place,
     pub manifest: Result<Manifest, ReadError>,
 }
@@ -113,6 +114,7 @@ fn collect(file: &Path, mut value: Value, outline: &Outline, documents: &mut Vec
         let located = |flaw: Flaw| ReadError::new(file, outline.nearest(&flaw.field).line, flaw);
         documents.push(Document {
             name: name.map(Into::into),
+            labels: Deserialize::deserialize(&value["metadata"]["labels"]).unwrap_or_default(),
             place: Place { file: file.into(), line: outline.nearest("metadata.name").line },
             manifest: manifest(file, &value).map_err(located),
         });

@@ -113,7 +113,11 @@ fn an_error_names_the_file_the_line_and_the_cause() {
         ("name: demo", &format!("name: {}", "a".repeat(64)), "is not up to 63"),
         ("v1alpha1", "v2", "demo.yaml:1: apiVersion: expected pintle.dev/v1alpha1"),
         ("pintle.dev", "pintel.dev", "demo.yaml:1: apiVersion: expected"),
-        ("apiVersion: pintle.dev/v1alpha1\n", "", "demo.yaml:1: apiVersion: expected pintle.dev/v1alpha1, found nothing"),
+        (
+            "apiVersion: pintle.dev/v1alpha1\n",
+            "",
+            "demo.yaml:1: apiVersion: expected pintle.dev/v1alpha1, found nothing",
+        ),
         ("Controller", "controller", "demo.yaml:2: kind: expected Controller"),
         ("  reconciler: {file: demo.wasm}\n", "", "demo.yaml:5: spec: missing field `reconciler`"),
         ("demo.wasm", "a, oci: b", "demo.yaml:6: spec.reconciler: give exactly one of"),

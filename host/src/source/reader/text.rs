@@ -21,8 +21,8 @@ pub fn decode(file: &Path, bytes: &[u8]) -> Result<String, ReadError> {
         text.ok().filter(|_| rest.is_empty()).ok_or_else(|| ReadError::new(file, None, "invalid UTF-16"))
     };
     let text = match bytes {
-        [0xff, 0xfe, ..] | [1.., 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1.., ..] => utf16(u16::from_be_bytes)?,
+        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, _, ..] => utf16(u16::from_be_bytes)?,
         _ => String::from_utf8(bytes.into()).map_err(|error| {
             let breaks = memchr::memchr_iter(b'\n', &bytes[..error.utf8_error().valid_up_to()]).count();
             ReadError::new(file, Some(breaks as u64 + 1), "invalid UTF-8")

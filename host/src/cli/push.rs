@@ -1,0 +1,51 @@
+//! `pintle push`: uploads a component, and prints the reference that pins it.
+
+use std::{fs, io, path::PathBuf};
+
+use anyhow::{Context, ensure};
+use oci_client::Reference;
+
+use crate::{
+    model::Digest,
+    sandbox,
+    source::{self, Login, Registries},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The component. A core module is wrapped as one first
+    file: PathBuf,
+
+    /// Where to put it, as REGISTRY/REPOSITORY:TAG
+    reference: Reference,
+
+    /// Log in as this user [default: as `docker push` would]
+    #[arg(long, value_name = "NAME", requires = "password_stdin")]
+    username: Option<String>,
+
+    /// Read that user's password from standard input
+    #[arg(long, requires = "username")]
+    password_stdin: bool,
+
+    #[command(flatten)]
+    registries: Registries,
+}
+
+pub async fn run(Args { file, reference, username, registries, .. }: Args) -> anyhow::Result<()> {
+    ensure!(reference.digest().is_none(), "give a tag to push to; the digest follows from the content");
+    let read = || anyhow::Ok(sandbox::componentize(&fs::read(&file)?)?.into_owned());
+    let component = read().with_context(|| format!("cannot push {}", file.display()))?;
+    let login = match username {
+        Some(username) => {
+            let password = io::read_to_string(io::stdin()).context("cannot read the password")?;
+            Login::Basic(username, password.trim_end_matches(['\r', '\n']).into())
+        }
+        None => source::docker_login(&reference)?,
+    };
+
+    let component_digest = Digest::of(&component);
+    let repository = registries.open(reference.clone(), login).await?;
+    let digest = repository.push(component).await.with_context(|| format!("cannot push to {reference}"))?;
+    eprintln!("Pushed the component {component_digest}");
+    super::print(&format!("{reference}@{digest}\n"))
+}

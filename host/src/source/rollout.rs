@@ -1,0 +1,307 @@
+//! Brings one controller to the version that its manifest wants: restrict, fetch, prepare, wait, flip.
+//!
+//! Each step is a future that is simply dropped when something newer comes along. Beside it, while
+//! the wanted version is stuck, the last good one is brought up in the same way.
+
+use std::{convert::Infallible, future::pending, iter, sync::Arc};
+
+use tokio::sync::{Mutex, Notify, watch};
+
+use super::{
+    fetch::Fetcher,
+    resolver::Resolver,
+    store::{Record, Store},
+    wanted::{Revision, Version, Wanted, reason},
+};
+use crate::{
+    controller::{Candidate, Controller},
+    model::status::Problem,
+    sandbox::Wasm,
+};
+
+/// What all rollouts share.
+pub struct Services {
+    pub fetcher: Fetcher,
+    pub store: Store,
+    /// Ticks after each scan of the plugin directories.
+    pub scans: watch::Receiver<()>,
+    /// Told whenever the progress or the status of any controller changes.
+    pub news: Arc<Notify>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Progress {
+    /// Of the revision that `wanted` and `problem` speak of.
+    pub generation: i64,
+    pub wanted: Option<Version>,
+    /// Why that is not the one that runs.
+    pub problem: Option<Problem>,
+    pub running: Option<Version>,
+    /// Why the last good version does not run in its stead.
+    pub fallback_problem: Option<Problem>,
+}
+
+pub struct Rollout {
+    pub controller: Arc<Controller>,
+    services: Arc<Services>,
+    wanted: watch::Receiver<Wanted>,
+    progress: watch::Sender<Progress>,
+    /// What an earlier run of the host left in the store.
+    inherited: Option<Version>,
+    /// What the store holds. Locked across each flip, so that the two agree.
+    record: Mutex<Option<Record>>,
+}
+
+/// A version that is ready to be flipped in.
+struct Staged {
+    version: Version,
+    candidate: Candidate,
+    components: Vec<Wasm>,
+}
+
+impl Rollout {
+    pub fn new(
+        controller: Arc<Controller>,
+        services: Arc<Services>,
+        wanted: watch::Receiver<Wanted>,
+        record: Option<Record>,
+    ) -> Self {
+        if let Some(record) = &record {
+            controller.restrict(&record.binding);
+        }
+        let progress =
+            Progress { generation: 0, wanted: None, problem: Some(loading()), running: None, fallback_problem: None };
+        let inherited = record.as_ref().map(|record| record.version.clone());
+        Self { controller, services, wanted, progress: watch::Sender::new(progress), inherited, record: record.into() }
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.progress.borrow().clone()
+    }
+
+    pub async fn run(&self) -> Infallible {
+        tokio::select! {
+            biased;
+            never = self.follow_manifest() => never,
+            never = self.fall_back() => never,
+            never = self.pass_on_news() => never,
+        }
+    }
+
+    /// For when the manifest is gone, so that a restart does not bring it back.
+    pub async fn forget(&self) {
+        let record = self.record.lock().await.take();
+        self.services.store.replace(record, None, Vec::new()).await;
+    }
+
+    async fn follow_manifest(&self) -> Infallible {
+        let mut wanted = self.wanted.clone();
+        loop {
+            let revision = wanted.borrow_and_update().revision.clone();
+            tokio::select! {
+                biased;
+                () = until(&mut wanted, |newer| newer.revision != revision) => {}
+                never = self.roll_out(&revision) => return never,
+            }
+        }
+    }
+
+    async fn roll_out(&self, revision: &Revision) -> Infallible {
+        if let Some(binding) = &revision.binding {
+            self.controller.restrict(binding);
+        }
+        self.update(|progress| {
+            (progress.generation, progress.wanted, progress.problem) = (revision.generation, None, Some(loading()));
+        });
+        let mut record = self.record.lock().await;
+        if let Some(version) = record.as_ref().map(|record| record.version.clone()) {
+            self.remember(&mut record, version, Vec::new()).await;
+        }
+        drop(record);
+
+        let spec = match &revision.spec {
+            Ok(spec) => spec,
+            Err(problem) => return self.give_up(problem.clone()).await,
+        };
+        let Services { fetcher, scans, .. } = &*self.services;
+        let earlier = [self.inherited.clone(), self.wanted.borrow().last_good.clone(), self.progress().running];
+        let earlier: Vec<_> = earlier.into_iter().flatten().collect();
+        let mut resolver = Resolver::new(fetcher, revision, spec, self.wanted.clone(), scans, &earlier);
+        let mut resolved = resolver.next().await;
+        loop {
+            resolved = tokio::select! {
+                newer = resolver.next() => newer,
+                never = self.install(resolved) => return never,
+            };
+        }
+    }
+
+    async fn install(&self, resolved: Result<Version, Problem>) -> Infallible {
+        let version = match resolved {
+            Ok(version) => version,
+            Err(problem) => return self.give_up(problem).await,
+        };
+        if !self.progress().running.is_some_and(|running| running.runs_like(&version)) {
+            self.update(|progress| (progress.wanted, progress.problem) = (Some(version.clone()), Some(loading())));
+            let staged = self.stage(version, |problem| self.set_problem(problem)).await;
+            self.flip(staged, &mut *self.record.lock().await).await;
+        } else {
+            self.remember(&mut *self.record.lock().await, version.clone(), Vec::new()).await;
+            self.update(|progress| (progress.wanted, progress.running) = (Some(version.clone()), Some(version)));
+        }
+        self.update(|progress| (progress.problem, progress.fallback_problem) = (None, None));
+        pending().await
+    }
+
+    async fn give_up(&self, problem: Problem) -> Infallible {
+        self.set_problem(problem);
+        pending().await
+    }
+
+    /// Tells each obstacle to `report`, and never returns if one is there for good.
+    async fn stage(&self, version: Version, report: impl Fn(Problem)) -> Staged {
+        let (fetcher, mut failures) = (&self.services.fetcher, 0);
+        let release = loop {
+            let origin = self.wanted.borrow().revision.origin.clone();
+            match fetcher.release(&origin, &version).await {
+                Ok(release) => break release,
+                Err(problem) => report(problem),
+            }
+            tokio::time::sleep(fetcher.backoff().delay(failures)).await;
+            failures = failures.saturating_add(1);
+        };
+        report(loading());
+        let components = iter::once(&release.reconciler).chain(release.predicates.iter().flatten()).cloned().collect();
+        let candidate = match self.controller.prepare(release).await {
+            Ok(candidate) => candidate,
+            Err(problem) => {
+                drop::<Vec<Wasm>>(components);
+                report(problem);
+                return pending().await;
+            }
+        };
+        while let Some(blocker) = candidate.blocker() {
+            report(blocker);
+            candidate.changed().await;
+        }
+        Staged { version, candidate, components }
+    }
+
+    /// Stored first, so that whatever has been seen to run survives a crash.
+    async fn flip(&self, Staged { version, candidate, components }: Staged, record: &mut Option<Record>) {
+        self.remember(record, version.clone(), components).await;
+        self.controller.flip(candidate);
+        self.update(|progress| (progress.running, progress.fallback_problem) = (Some(version), None));
+    }
+
+    async fn remember(&self, record: &mut Option<Record>, version: Version, components: Vec<Wasm>) {
+        let Revision { origin, binding, .. } = self.wanted.borrow().revision.clone();
+        let binding =
+            binding.or_else(|| Some(record.as_ref()?.binding.clone())).unwrap_or_else(|| version.spec.clone());
+        let new = Some(Record { name: self.controller.name().into(), origin, version, binding });
+        if *record != new || !components.is_empty() {
+            self.services.store.replace(record.clone(), new.clone(), components).await;
+            *record = new;
+        }
+    }
+
+    async fn fall_back(&self) -> Infallible {
+        loop {
+            let fallback = self.fallback();
+            let bring_up = async {
+                let Some(version) = fallback.clone() else { return pending().await };
+                let staged = self.stage(version, |problem| self.set_fallback_problem(problem)).await;
+                let mut record = self.record.lock().await;
+                if self.fallback() == fallback {
+                    self.flip(staged, &mut record).await;
+                    tracing::warn!(controller = self.controller.name(), "fell back to the last good version");
+                }
+            };
+            tokio::select! {
+                biased;
+                () = self.until_fallback_is_not(&fallback) => {}
+                () = bring_up => {}
+            }
+        }
+    }
+
+    /// The version to run while the wanted one is stuck, unless this host has one as new. A standby
+    /// may have missed the one that the leader runs.
+    fn fallback(&self) -> Option<Version> {
+        let progress = self.progress.borrow();
+        progress.problem.as_ref().filter(|problem| !reason::is_progress(problem.reason))?;
+        let known = self.wanted.borrow().last_good.clone().into_iter().chain(self.inherited.clone());
+        known.max_by_key(|version| version.generation).filter(|version| {
+            progress.running.as_ref().is_none_or(|running| {
+                running.generation != 0 && running.generation < version.generation && !running.runs_like(version)
+            }) && !progress.wanted.as_ref().is_some_and(|wanted| wanted.runs_like(version))
+        })
+    }
+
+    async fn until_fallback_is_not(&self, fallback: &Option<Version>) {
+        let (mut wanted, mut progress) = (self.wanted.clone(), self.progress.subscribe());
+        while self.fallback() == *fallback {
+            tokio::select! {
+                Ok(()) = wanted.changed() => {}
+                _ = progress.changed() => {}
+            }
+        }
+    }
+
+    async fn pass_on_news(&self) -> Infallible {
+        let (mut wanted, mut status) = (self.wanted.clone(), self.controller.status_changes());
+        loop {
+            tokio::select! {
+                Ok(()) = wanted.changed() => self.show(),
+                _ = status.changed() => self.services.news.notify_one(),
+            }
+        }
+    }
+
+    fn set_problem(&self, problem: Problem) {
+        if self.progress.borrow().problem.as_ref() != Some(&problem) {
+            self.log("the wanted version cannot run", &problem);
+            self.update(|progress| progress.problem = Some(problem));
+        }
+    }
+
+    fn set_fallback_problem(&self, problem: Problem) {
+        let problem = Some(problem).filter(|problem| !reason::is_progress(problem.reason));
+        if self.progress.borrow().fallback_problem != problem {
+            problem.iter().for_each(|problem| self.log(NO_FALLBACK, problem));
+            self.update(|progress| progress.fallback_problem = problem);
+        }
+    }
+
+    fn log(&self, upshot: &str, problem: &Problem) {
+        if !reason::is_progress(problem.reason) {
+            tracing::warn!(controller = self.controller.name(), reason = problem.reason, "{upshot}: {problem}");
+        }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Progress)) {
+        self.progress.send_modify(change);
+        self.show();
+    }
+
+    fn show(&self) {
+        let Progress { problem, fallback_problem, .. } = self.progress();
+        let mut notes = self.wanted.borrow().notes.clone();
+        notes.extend(fallback_problem.map(|problem| format!("{NO_FALLBACK}: {problem}")));
+        self.controller.set_notes(notes);
+        self.controller.set_problem(problem);
+        self.services.news.notify_one();
+    }
+}
+
+const NO_FALLBACK: &str = "the last good version cannot run either";
+
+fn loading() -> Problem {
+    Problem::new(reason::LOADING, "the wanted version is being loaded")
+}
+
+async fn until<T>(value: &mut watch::Receiver<T>, condition: impl FnMut(&T) -> bool) {
+    if value.wait_for(condition).await.is_err() {
+        pending().await
+    }
+}

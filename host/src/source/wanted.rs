@@ -1,0 +1,124 @@
+//! What a manifest asks for, and the exact version that this comes to.
+
+use std::{
+    iter,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Digest,
+    manifest::{Source, Spec},
+    status::Problem,
+};
+
+/// The reasons that this module gives in status. docs/manifest.md says what each means.
+pub mod reason {
+    pub const DUPLICATE_NAME: &str = "DuplicateName";
+    pub const FETCH_FAILED: &str = "FetchFailed";
+    pub const HOST_FORBIDDEN: &str = "HostForbidden";
+    pub const INVALID_MANIFEST: &str = "InvalidManifest";
+    pub const LOADING: &str = "Loading";
+    pub const PATH_NOT_ALLOWED: &str = "PathNotAllowed";
+    pub const SYNCING: &str = "Syncing";
+
+    /// Whether it will pass without anything being mended.
+    pub fn is_progress(reason: &str) -> bool {
+        [LOADING, SYNCING].contains(&reason)
+    }
+}
+
+/// Where a manifest is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Origin {
+    File(PathBuf),
+    Object { uid: String },
+}
+
+impl Origin {
+    pub fn file(&self) -> Option<&Path> {
+        match self {
+            Self::File(path) => Some(path),
+            Self::Object { .. } => None,
+        }
+    }
+
+    /// Whether a manifest here carries on the controller of one that was at `earlier`. A file may
+    /// move, or take over from an object. An object is never the heir of anything.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        self.file().is_some() || self == earlier
+    }
+}
+
+/// All that is asked of the controller of one name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wanted {
+    pub revision: Revision,
+    /// The digests that some host has already found for this generation.
+    pub agreed: Option<Digests>,
+    /// The newest version that some host has run.
+    pub last_good: Option<Version>,
+    pub notes: Vec<String>,
+}
+
+impl Wanted {
+    pub fn from_file(file: &Path, spec: Result<Spec, Problem>) -> Self {
+        let spec = spec.map(Arc::new);
+        let revision = Revision { origin: Origin::File(file.into()), generation: 0, binding: spec.clone().ok(), spec };
+        Self { revision, agreed: None, last_good: None, notes: Vec::new() }
+    }
+}
+
+/// One state of a manifest.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Revision {
+    pub origin: Origin,
+    /// Zero for a file.
+    pub generation: i64,
+    pub spec: Result<Arc<Spec>, Problem>,
+    /// Whose grants and `suspend` bind any version that runs. An object's do even when it is refused,
+    /// but a broken file may be only half written.
+    pub binding: Option<Arc<Spec>>,
+}
+
+/// A spec, and exactly which bytes it stands for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Version {
+    pub generation: i64,
+    #[serde(flatten)]
+    pub digests: Digests,
+    pub spec: Arc<Spec>,
+}
+
+impl Version {
+    pub fn runs_like(&self, other: &Self) -> bool {
+        self.digests == other.digests && self.spec == other.spec
+    }
+
+    pub fn components(&self) -> impl Iterator<Item = (&Source, Digest)> {
+        self.spec.sources().zip(self.digests.iter())
+    }
+
+    /// For one that was read back, which anybody may have changed.
+    pub fn is_sound(&self) -> bool {
+        self.spec.validate().is_ok() && self.spec.sources().count() == self.digests.iter().count()
+    }
+}
+
+/// Of a spec's components, in the order of [`Spec::sources`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Digests {
+    pub digest: Digest,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub predicate_digests: Vec<Digest>,
+}
+
+impl Digests {
+    pub fn iter(&self) -> impl Iterator<Item = Digest> {
+        iter::once(self.digest).chain(self.predicate_digests.iter().copied())
+    }
+}

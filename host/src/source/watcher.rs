@@ -1,0 +1,65 @@
+//! Tells when directories may have changed. It never says how: whoever cares must look.
+
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
+
+use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
+use tokio::{sync::Notify, time::timeout};
+
+/// One save is often several writes, and one deployment several files.
+const QUIET: Duration = Duration::from_millis(50);
+/// So that a directory that is never quiet is still read.
+const LONGEST_BURST: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Watcher {
+    stirred: Arc<Notify>,
+    watches: Option<RecommendedWatcher>,
+    has_warned: bool,
+}
+
+impl Watcher {
+    /// Watches these directories as they are now. Call it before each look: a watch sticks to its
+    /// directory, and another may have taken that one's place.
+    pub fn aim(&mut self, dirs: BTreeSet<PathBuf>) {
+        match watch(dirs, self.stirred.clone()) {
+            Ok(watches) => self.watches = watches,
+            Err(error) if !std::mem::replace(&mut self.has_warned, true) => {
+                tracing::warn!("cannot watch the plugin directories, so changes wait for the next poll: {error}");
+            }
+            Err(_) => {}
+        }
+    }
+
+    /// Returns at the end of a burst of changes.
+    pub async fn changed(&self) {
+        self.stirred.notified().await;
+        let burst = async { while timeout(QUIET, self.stirred.notified()).await.is_ok() {} };
+        let _ = timeout(LONGEST_BURST, burst).await;
+    }
+}
+
+fn watch(dirs: BTreeSet<PathBuf>, stirred: Arc<Notify>) -> notify::Result<Option<RecommendedWatcher>> {
+    if dirs.is_empty() {
+        return Ok(None);
+    }
+    let ours = dirs.clone();
+    let handler = move |event: notify::Result<Event>| {
+        let is_ours = |path: &PathBuf| path.ancestors().take(2).any(|path| ours.contains(path));
+        if !event.is_ok_and(|event| !event.need_rescan() && !event.paths.iter().any(is_ours)) {
+            stirred.notify_one();
+        }
+    };
+    // Without the kinds that are reads, or each look would prompt the next.
+    let mut watcher = RecommendedWatcher::new(handler, Config::default().with_event_kinds(EventKindMask::CORE))?;
+    for dir in &dirs {
+        // The parent tells when the directory comes, goes or is replaced. It need not be readable.
+        if let Some(parent) = dir.parent() {
+            let _ = watcher.watch(parent, RecursiveMode::NonRecursive);
+        }
+        match watcher.watch(dir, RecursiveMode::NonRecursive) {
+            Err(error) if dir.read_dir().is_ok() => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(Some(watcher))
+}
