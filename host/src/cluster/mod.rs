@@ -13,6 +13,7 @@ mod reflector;
 mod remotes;
 mod requests;
 mod store;
+mod token_file;
 mod transport;
 
 use std::sync::Arc;

@@ -97,10 +97,7 @@ impl Follower {
             return;
         }
         let route: Route = match &content {
-            Ok(_) => parse
-                .await
-                .and_then(|config| Ok(Transport::new(config)?))
-                .map_err(|error| self.unusable(format!("{error:#}"))),
+            Ok(_) => parse.await.and_then(Transport::new).map_err(|error| self.unusable(format!("{error:#}"))),
             Err(error) => Err(error.clone()),
         };
         if route.is_ok() {

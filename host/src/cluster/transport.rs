@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
+use super::token_file::TokenFile;
 use crate::model::{ApiError, reason};
 
 static COUNTS: Mutex<BTreeMap<RequestLabels, u64>> = Mutex::new(BTreeMap::new());
@@ -31,20 +32,27 @@ pub(super) struct Transport {
     pub config: kube::Config,
     host: SmolStr,
     kube: kube::Client,
+    token_file: Option<TokenFile>,
 }
 
 impl Transport {
-    pub fn new(mut config: kube::Config) -> Result<Arc<Self>, kube::Error> {
+    pub fn new(mut config: kube::Config) -> anyhow::Result<Arc<Self>> {
         // kube would retry even a POST, and for longer than a Lease lasts.
         config.default_retry = false;
         // Each caller has a deadline of its own, and a watch may rightly be silent.
         config.read_timeout = None;
         let host = config.cluster_url.authority().map_or("", |authority| authority.as_str()).into();
-        Ok(Arc::new(Self { kube: config.clone().try_into()?, host, config }))
+        let mut for_kube = config.clone();
+        let token_file = for_kube.auth_info.token_file.take_if(|_| config.auth_info.token.is_none());
+        let token_file = token_file.map(|path| TokenFile::open(path.into())).transpose()?;
+        Ok(Arc::new(Self { kube: for_kube.try_into()?, host, config, token_file }))
     }
 
     /// Gives the response if it is a success or "not modified". Its body is still to be read.
-    pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Body>, ApiError> {
+    pub async fn send(&self, mut request: Request<Bytes>) -> Result<Response<Body>, ApiError> {
+        if let Some(file) = &self.token_file {
+            request.headers_mut().insert(header::AUTHORIZATION, file.header());
+        }
         let method = request.method().as_str().into();
         let answer = self.kube.send(request.map(Body::from)).await;
         let code = answer.as_ref().map_or("<error>".into(), |response| response.status().as_str().into());
