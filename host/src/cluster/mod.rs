@@ -8,6 +8,7 @@ mod gate;
 mod informer;
 mod informers;
 pub mod kubeconfig;
+pub mod lease;
 mod recorder;
 mod reflector;
 mod remotes;
