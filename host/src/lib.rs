@@ -6,6 +6,8 @@
 //! cli -> source, admin -> controller -> cluster, queue, sandbox -> model
 //! ```
 
+pub mod admin;
+pub mod cli;
 pub mod cluster;
 pub mod controller;
 pub mod devcluster;

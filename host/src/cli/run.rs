@@ -1,0 +1,251 @@
+//! `pintle run`: the flags of each part of the host, and the order in which the parts start and stop.
+
+use std::{env, path::PathBuf, pin::pin, sync::Arc, time::Duration};
+
+use anyhow::{Context, bail};
+use clap::ArgAction;
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    sync::oneshot,
+};
+use tracing::info;
+
+use super::{KubeconfigArgs, logs::LogArgs};
+use crate::{
+    admin::{self, BindAddress, Phase},
+    cluster::{
+        Cluster, WriteGate,
+        lease::{self, Election},
+    },
+    controller::Host,
+    model::{LabelSelector, Timers, units::parse_duration},
+    sandbox::Sandbox,
+    source,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    kubeconfig: KubeconfigArgs,
+
+    /// Where to keep compiled code and pulled components [default: pintle in the user's cache folder]
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+
+    /// Change one of the host's internal delays, such as shutdown=1m. Repeatable
+    #[arg(long = "timer", value_name = "NAME=DURATION", value_parser = parse_timer)]
+    timers: Vec<(String, Duration)>,
+
+    #[command(flatten)]
+    sources: SourceArgs,
+
+    #[command(flatten)]
+    election: ElectionArgs,
+
+    #[command(flatten)]
+    endpoints: EndpointArgs,
+
+    #[command(flatten)]
+    logs: LogArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Controllers")]
+struct SourceArgs {
+    /// Run the manifests directly in this directory, and follow their changes. Repeatable
+    #[arg(long, value_name = "DIR")]
+    plugins: Vec<PathBuf>,
+
+    /// Run only the Controller objects whose labels match [default: all]
+    #[arg(long, value_name = "SELECTOR")]
+    controller_selector: Option<LabelSelector>,
+
+    #[command(flatten)]
+    registries: source::Registries,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Leader election")]
+struct ElectionArgs {
+    /// Reconcile only while holding a Lease, so that several replicas can run
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "false", default_missing_value = "true")]
+    leader_elect: bool,
+
+    /// The Lease's namespace [default: the pod's, or that of the kubeconfig's context]
+    #[arg(long, value_name = "NAMESPACE")]
+    leader_election_namespace: Option<String>,
+
+    /// The Lease's name. Each installation needs its own
+    #[arg(long, value_name = "NAME", default_value = "pintle")]
+    leader_election_id: String,
+
+    /// How long standbys wait after the last renewal that they saw
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse_duration)]
+    leader_election_lease_duration: Duration,
+
+    /// How long the leader may go on writing after its last renewal
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
+    leader_election_renew_deadline: Duration,
+
+    /// The time between renewals, and between a standby's tries
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = parse_duration)]
+    leader_election_retry_period: Duration,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Endpoints (HOST:PORT, :PORT for every interface, or 0 for none)")]
+struct EndpointArgs {
+    /// Serves /metrics
+    #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
+    metrics_bind_address: BindAddress,
+
+    /// Serves /healthz and /readyz
+    #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
+    health_probe_bind_address: BindAddress,
+
+    /// Serves `pintle status`. It asks for no credentials, so keep it on loopback
+    #[arg(long, value_name = "ADDRESS", default_value = admin::DEFAULT_ADDRESS)]
+    admin_bind_address: BindAddress,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    args.logs.install();
+    let mut signals = StopSignals::listen()?;
+    let mut timers = Timers::default();
+    for (name, value) in &args.timers {
+        timers.set(name, *value).map_err(anyhow::Error::msg)?;
+    }
+    let cache_dir = args.cache_dir.or_else(user_cache_dir);
+
+    let config = args.kubeconfig.load().await?;
+    let lease = args.election.into_settings(&config.default_namespace)?;
+    info!(version = env!("CARGO_PKG_VERSION"), server = %config.cluster_url, "starting");
+    let home = Cluster::start("", config, timers)?;
+    let sandbox = Sandbox::new(cache_dir.as_ref().map(|dir| dir.join("compiled")), timers)?;
+    let gate = if lease.is_some() { WriteGate::closed() } else { WriteGate::open() };
+    let host = Host::new(home.clone(), sandbox, gate.clone(), timers);
+
+    let admin = admin::State::new(host.clone(), lease.as_ref().map(|lease| lease.name.clone()));
+    admin.serve(&args.endpoints.into()).await?;
+    let election = match lease {
+        Some(lease) => Some(Election::join(&home, lease, gate.clone()).await?),
+        None => None,
+    };
+
+    let outcome = run_controllers(&host, args.sources.into_options(cache_dir, timers), &admin, &mut signals).await;
+    gate.close();
+    if let Some(election) = election {
+        election.leave().await;
+    }
+    info!("stopped");
+    outcome
+}
+
+/// Runs until a signal comes or the sources fail, and then until the reconciles in flight have ended.
+async fn run_controllers(
+    host: &Arc<Host>,
+    options: source::Options,
+    admin: &admin::State,
+    signals: &mut StopSignals,
+) -> anyhow::Result<()> {
+    let (started, has_started) = oneshot::channel();
+    let mut sources = pin!(async {
+        let report_start = async {
+            if has_started.await.is_ok() {
+                admin.advance_to(Phase::Running);
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            outcome = source::run(host.clone(), options, started) => outcome,
+            never = report_start => never,
+        }
+    });
+    tokio::select! {
+        outcome = &mut sources => {
+            host.drain().await;
+            return outcome;
+        }
+        signal = signals.next() => info!(signal, "stopping: reconciles in flight may finish"),
+    }
+    admin.advance_to(Phase::Stopping);
+    // The sources go on meanwhile, so that a grant that is taken away is still taken away at once.
+    tokio::select! {
+        () = host.drain() => Ok(()),
+        outcome = sources => outcome,
+        signal = signals.next() => bail!("a second signal, {signal}, cut short the reconciles in flight"),
+    }
+}
+
+impl SourceArgs {
+    fn into_options(self, cache_dir: Option<PathBuf>, timers: Timers) -> source::Options {
+        source::Options {
+            plugin_dirs: self.plugins,
+            controller_selector: self.controller_selector.unwrap_or_default(),
+            registries: self.registries,
+            cache_dir,
+            timers,
+        }
+    }
+}
+
+impl ElectionArgs {
+    fn into_settings(self, default_namespace: &str) -> anyhow::Result<Option<lease::Settings>> {
+        if !self.leader_elect {
+            return Ok(None);
+        }
+        let settings = lease::Settings {
+            namespace: self.leader_election_namespace.unwrap_or_else(|| default_namespace.into()),
+            name: self.leader_election_id,
+            lease_duration: self.leader_election_lease_duration,
+            renew_deadline: self.leader_election_renew_deadline,
+            retry_period: self.leader_election_retry_period,
+        };
+        settings.check().context("the --leader-election flags are wrong")?;
+        Ok(Some(settings))
+    }
+}
+
+impl From<EndpointArgs> for admin::Addresses {
+    fn from(args: EndpointArgs) -> Self {
+        Self {
+            admin: args.admin_bind_address,
+            metrics: args.metrics_bind_address,
+            health: args.health_probe_bind_address,
+        }
+    }
+}
+
+fn parse_timer(text: &str) -> Result<(String, Duration), String> {
+    let (name, value) = text.split_once('=').ok_or("it must be NAME=DURATION")?;
+    let value = parse_duration(value).map_err(|error| error.to_string())?;
+    Timers::default().set(name, value)?;
+    Ok((name.into(), value))
+}
+
+/// None for a user without a home, whose host then keeps nothing between runs.
+fn user_cache_dir() -> Option<PathBuf> {
+    let from_env = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let caches = from_env("XDG_CACHE_HOME").or_else(|| Some(from_env("HOME")?.join(".cache")))?;
+    Some(caches.join("pintle"))
+}
+
+struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl StopSignals {
+    fn listen() -> anyhow::Result<Self> {
+        let listen = |kind| signal(kind).context("could not listen for signals");
+        Ok(Self { terminate: listen(SignalKind::terminate())?, interrupt: listen(SignalKind::interrupt())? })
+    }
+
+    async fn next(&mut self) -> &'static str {
+        tokio::select! {
+            _ = self.terminate.recv() => "SIGTERM",
+            _ = self.interrupt.recv() => "SIGINT",
+        }
+    }
+}
