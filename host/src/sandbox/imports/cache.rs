@@ -76,6 +76,10 @@ impl HostServedKind for State {
         Ok(self.handles.kind(&handle)?.served.verbs.iter().map(SmolStr::to_string).collect())
     }
 
+    fn crd_labels(&mut self, handle: Resource<ServedKind>) -> Result<Option<Vec<(String, String)>>> {
+        Ok(self.handles.kind(&handle)?.served.crd_labels.clone().map(Vec::from_iter))
+    }
+
     fn stale(&mut self, handle: Resource<ServedKind>) -> Result<bool> {
         Ok(self.handles.kind(&handle)?.served.stale)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::model::{Key, Kind, Object, Result};
+use crate::model::{Key, Kind, Object, Result, StringMap};
 
 #[cfg(not(target_family = "wasm"))]
 pub mod native;
@@ -141,6 +141,8 @@ pub struct ServedKind {
     /// In the server's order of preference.
     pub versions: Vec<String>,
     pub verbs: Vec<String>,
+    /// The labels of its CRD, if one defines it.
+    pub crd_labels: Option<StringMap>,
     /// Its API is down, and this is the last good answer.
     pub stale: bool,
     /// The manifest grants list and watch on it, in at least one namespace.

@@ -211,6 +211,7 @@ fn served_kind(served: cache::ServedKind) -> ServedKind {
         namespaced: served.namespaced(),
         versions,
         verbs: served.verbs(),
+        crd_labels: served.crd_labels().map(FromIterator::from_iter),
         stale: served.stale(),
         granted: served.granted(),
         forbidden: served.forbidden(),

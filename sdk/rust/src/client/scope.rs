@@ -1,6 +1,6 @@
 //! Which objects a watch covers, and how to read them from that watch's own informer.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{Cluster, Query, ServedKind};
 use crate::backend::{ReadOptions, is_default};
@@ -16,8 +16,12 @@ pub struct EveryKind {
     allow: Option<Vec<Kind>>,
     #[serde(skip_serializing_if = "is_default")]
     skip: Vec<Kind>,
-    #[serde(skip_serializing_if = "is_default")]
-    crd_labels: String,
+    #[serde(skip_serializing_if = "Selector::is_empty", serialize_with = "as_text")]
+    crd_labels: Selector,
+}
+
+fn as_text<S: Serializer>(selector: &Selector, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(selector)
 }
 
 impl EveryKind {
@@ -39,22 +43,24 @@ impl EveryKind {
 
     /// Only kinds whose CRD has matching labels.
     pub fn crd_labels(mut self, selector: &Selector) -> Self {
-        self.crd_labels = selector.to_string();
+        self.crd_labels = selector.clone();
         self
     }
 
-    /// Whether the allow and skip lists let this kind in. Only the host knows a CRD's labels.
+    /// Whether the allow and skip lists let this kind in. [`pick`](Self::pick) knows CRD labels too.
     pub fn admits(&self, kind: &Kind) -> bool {
         let skips = |it: &Kind| it.matches(kind) && (it.version.is_empty() || it.version == kind.version);
         self.allows(kind) && !self.skip.iter().any(skips)
     }
 
-    /// The version in which the host watches a served kind, if the lists let it in: the best one
+    /// The version in which the host watches a served kind, if it is a member: the best one
     /// that is allowed.
     pub fn pick(&self, served: &ServedKind) -> Option<Kind> {
         let mut versions =
             served.versions.iter().map(|version| Kind { version: version.clone(), ..served.kind.clone() });
-        versions.find(|kind| self.allows(kind)).filter(|kind| served.watchable() && self.admits(kind))
+        let labelled =
+            self.crd_labels.is_empty() || served.crd_labels.as_ref().is_some_and(|it| self.crd_labels.matches(it));
+        versions.find(|kind| self.allows(kind)).filter(|kind| labelled && served.watchable() && self.admits(kind))
     }
 
     fn allows(&self, kind: &Kind) -> bool {
@@ -95,26 +101,24 @@ impl Scope {
             Kinds::One(kind) => return Ok(vec![kind.clone()]),
             Kinds::Every(every) => every,
         };
-        let served = Cluster::named(&self.cluster).kinds()?.into_iter().filter(|served| {
-            served.granted
-                && (served.namespaced || self.namespace.is_empty())
-                && (served.synced || every.crd_labels.is_empty())
-        });
+        let served = Cluster::named(&self.cluster).kinds()?.into_iter();
+        let served = served.filter(|served| served.granted && (served.namespaced || self.namespace.is_empty()));
         Ok(served.filter_map(|served| every.pick(&served)).collect())
     }
 
-    /// The kind of a key that it covers, in the version in which it is watched.
-    pub fn member(&self, key: &Key) -> Result<Kind> {
+    /// The kind of a key that it covers, in the version in which it is watched. `None` if the
+    /// kind is served but is no member, as when its CRD has lost a label.
+    pub fn member(&self, key: &Key) -> Result<Option<Kind>> {
         let kind = key.kind();
         let pins = |pattern: &Kind| !pattern.version.is_empty() && pattern.matches(&kind);
         match &self.kinds {
-            Kinds::One(kind) => Ok(kind.clone()),
-            Kinds::Every(every) if every.allow.iter().flatten().any(pins) => {
+            Kinds::One(kind) => Ok(Some(kind.clone())),
+            Kinds::Every(every) if !every.crd_labels.is_empty() || every.allow.iter().flatten().any(pins) => {
                 let served = Cluster::named(&self.cluster).kinds_in(&key.group)?;
                 let found = served.iter().find(|served| served.kind.kind == key.kind);
-                Ok(found.and_then(|served| every.pick(served)).unwrap_or(kind))
+                Ok(found.map_or(Some(kind), |served| every.pick(served)))
             }
-            Kinds::Every(_) => Ok(kind),
+            Kinds::Every(_) => Ok(Some(kind)),
         }
     }
 

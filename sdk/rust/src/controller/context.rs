@@ -47,8 +47,8 @@ impl Context {
             let message = format!("{} belongs to no primary watch", self.key);
             return Err(Error::new("InvalidArgument", message));
         };
-        let query = scope.query(&scope.member(&self.key)?).in_namespace(&self.key.namespace);
-        match query.get(&self.key.name) {
+        let Some(kind) = scope.member(&self.key)? else { return Ok(None) };
+        match scope.query(&kind).in_namespace(&self.key.namespace).get(&self.key.name) {
             // A member that left a wildcard took its objects along, unless its API is merely down.
             Err(error) if error.is("UnknownKind") && scope.is_wildcard() => {
                 if self.stale_groups()?.contains(&self.key.group) { Err(error) } else { Ok(None) }

@@ -138,11 +138,19 @@ impl TestCluster {
             namespaced,
             versions: vec![kind.version.clone()],
             verbs: verbs.map(Into::into).into(),
+            crd_labels: None,
             stale: false,
             granted: true,
             forbidden: false,
             synced: true,
         });
+    }
+
+    /// Gives the CRD of a [served](Self::serve) kind just these labels.
+    pub fn label_crd(&self, kind: &Kind, labels: &[(&str, &str)]) {
+        let served = &mut self.0.state().served;
+        let served = served.iter_mut().find(|it| kind.matches(&it.kind)).expect("the kind must be served first");
+        served.crd_labels = Some(labels.iter().map(|&(key, value)| (key.into(), value.into())).collect());
     }
 }
 

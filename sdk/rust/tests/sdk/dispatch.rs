@@ -130,3 +130,22 @@ fn settling_gives_up_on_a_controller_that_always_writes() {
         |cx: &Context, it: &Widget| cx.patch(it, &json!({"spec": {"size": it.spec.size + 1}})).map(|_| Action::Done);
     assert!(load(&cluster, Controller::of(grow)).settle().unwrap_err().is("NeverSettles"));
 }
+
+#[test]
+fn an_object_has_left_a_watch_by_crd_label_when_its_crd_loses_the_label() {
+    let cluster = TestCluster::new();
+    let widgets = Kind::of::<Widget>();
+    cluster.serve(&widgets, "widgets", true);
+    let object = widget("w", json!({}));
+    let key = Key::new(&widgets, object["metadata"]["namespace"].as_str().unwrap(), "w");
+    cluster.put(object);
+    let watch = Watch::every(EveryKind::new().crd_labels(&Selector::parse("team=a").unwrap()));
+    let touch = |cx: &Context, it: &Object| cx.patch(it, &json!({"spec": {"size": 1}})).map(|_| Action::Done);
+    let controller = load(&cluster, Controller::new().reconcile(watch, touch));
+
+    for (team, writes) in [("a", 1), ("b", 0)] {
+        cluster.label_crd(&widgets, &[("team", team)]);
+        controller.reconcile(&key).unwrap();
+        assert_eq!(cluster.take_writes().len(), writes, "{team}");
+    }
+}
