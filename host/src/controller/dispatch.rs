@@ -64,8 +64,11 @@ impl Controller {
 
         let world = Live::for_event(self, version);
         let must_pass = self.awaits_our_finalizer(version, &event);
+        let ends_a_key = matches!(event, Event::Delete { .. })
+            && watches.iter().any(|number| version.description.watches[*number].route == Route::Own {});
+        let ended = ends_a_key.then(|| Key::of(cluster, object));
         if !must_pass && !version.by_kind.accepts(&world, cluster, &event).await {
-            return;
+            return ended.iter().for_each(|key| self.forget(key));
         }
         let mut keys: HashSet<Key> = readers.iter().map(|key| Key::clone(key)).collect();
         let mut map_fault = None;
@@ -78,6 +81,7 @@ impl Controller {
             }
         }
 
+        ended.iter().filter(|key| !keys.contains(key)).for_each(|key| self.forget(key));
         for key in keys {
             match &origin {
                 Origin::Change(cause) => self.wake_for_change(&key, cause),
@@ -87,6 +91,14 @@ impl Controller {
         if let Some(fault) = map_fault {
             let failures = if let Origin::Retry(failures) = origin { failures + 1 } else { 1 };
             self.retry_map(&world, Mail { source: feed, event, origin: Origin::Retry(failures) }, failures, &fault);
+        }
+    }
+
+    /// A key whose deletion a predicate hides has no last run, at whose end it would be forgotten.
+    fn forget(&self, key: &Key) {
+        if self.has_lost_its_object(key) {
+            self.subscriptions.lock().forget(key);
+            self.ledger.forget(key);
         }
     }
 

@@ -190,6 +190,14 @@ impl Ledger {
         wake
     }
 
+    /// Unless the key is running.
+    pub fn forget(&self, key: &Key) {
+        let mut entries = self.entries.lock();
+        if entries.get(key).is_some_and(|entry| entry.run.is_none()) {
+            entries.remove(key);
+        }
+    }
+
     pub fn sweep(&self) {
         let (mut entries, now) = (self.entries.lock(), Instant::now());
         entries.retain(|_, entry| {

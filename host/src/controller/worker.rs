@@ -161,7 +161,7 @@ impl Controller {
     }
 
     /// Whether the controller caches the place where the key's object would be, and it is not there.
-    fn has_lost_its_object(&self, key: &Key) -> bool {
+    pub(super) fn has_lost_its_object(&self, key: &Key) -> bool {
         let feeds = self.feeds.of_kind(&key.cluster, &key.group, &key.kind);
         let covering =
             feeds.iter().filter(|feed| ["", &key.namespace].contains(&feed.informer.spec().query.namespace.as_str()));

@@ -114,6 +114,13 @@ impl<S: Clone + Eq + Hash> Subscriptions<S> {
         }
     }
 
+    /// Unless the key is running, in which case the end of that run decides.
+    pub fn forget(&mut self, key: &Key) {
+        if let Some((key, &Reader { finished: Some(finished), .. })) = self.keys.get_key_value(key) {
+            self.finish(&key.clone(), HashSet::new(), Settlement::Forget, finished);
+        }
+    }
+
     fn source(&mut self, source: &S) -> &mut SourceIndex {
         self.sources.entry(source.clone()).or_default()
     }
