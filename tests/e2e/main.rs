@@ -9,4 +9,6 @@ mod clusters;
 mod control_plane;
 mod fault_proxy;
 mod faults;
+mod import_policy;
 mod kinds;
+mod unmanaged_detector;
