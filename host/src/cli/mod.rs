@@ -1,7 +1,9 @@
 //! The command line. Each subcommand is a file with its `Args` and its `run`.
 
+mod crd;
 mod logs;
 mod printable;
+mod push;
 mod rbac;
 mod release;
 mod run;
@@ -33,6 +35,10 @@ enum Command {
     Run(Box<run::Args>),
     /// Show what a running host's controllers are doing
     Status(status::Args),
+    /// Upload a component to an OCI registry, and print the reference that pins it
+    Push(push::Args),
+    /// Print the CustomResourceDefinition of Controller objects
+    Crd,
     /// Print the RBAC that the host needs to run a manifest
     Rbac(rbac::Args),
     /// Remove the finalizer of a plugin that is gone from every object that has it
@@ -44,6 +50,8 @@ impl Command {
         match self {
             Self::Run(args) => run::run(*args).await,
             Self::Status(args) => status::run(args).await,
+            Self::Push(args) => push::run(args).await,
+            Self::Crd => crd::run(),
             Self::Rbac(args) => rbac::run(args),
             Self::Release(args) => release::run(args).await,
         }
