@@ -12,15 +12,19 @@ pub fn blocked(reason: &str, message: impl Into<String>) -> Error {
 pub fn failed(reason: &str, error: Error) -> Error {
     match error.reason() {
         "NotGranted" | "UnknownKind" => blocked(error.reason(), error.message()),
-        _ if is_lag(&error) => error,
+        "NotSynced" | "Conflict" | "AlreadyExists" => error,
         _ => Error::new(reason, error.message()),
     }
 }
 
-/// Whether the cache was merely behind. That is no news for a condition, and would have every
-/// restart write to every object.
-pub fn is_lag(error: &Error) -> bool {
-    ["NotSynced", "Conflict", "AlreadyExists"].contains(&error.reason())
+/// Whether a failure belongs in this condition of the object. A lost race does not. A cache that
+/// is not synced does only for want of any other answer, or a slow restart would write everywhere.
+pub fn is_news(problem: &Error, object: &dyn AnyObject, type_: &str) -> bool {
+    match problem.reason() {
+        "Conflict" | "AlreadyExists" => false,
+        "NotSynced" => object.condition(type_).is_none_or(|it| it.observed_generation != Some(object.generation())),
+        _ => true,
+    }
 }
 
 pub fn condition(type_: &str, problem: &Error) -> Condition {

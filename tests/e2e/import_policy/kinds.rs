@@ -125,3 +125,28 @@ fn a_kind_that_the_server_forbids_the_host_is_named_until_it_is_allowed() {
     fleet.cluster.allow(fleet.host.user(), all_of(&["example.com"]));
     fleet.wait_for_import("p-edge");
 }
+
+#[test]
+fn a_kind_that_cannot_be_listed_is_named_to_a_new_policy_and_disturbs_no_old_one() {
+    let mut proxy = None;
+    let impatient =
+        |cluster: &Cluster| Host::new(cluster).through(proxy.insert(Proxy::to(cluster))).timer("sync-wait", "100ms");
+    let (fleet, proxy) = (Fleet::with(impatient, |_| {}), proxy.unwrap());
+    fleet.source("edge");
+    fleet.policy("old", "{}");
+    fleet.wait_for_import("old-edge");
+    fleet.wait_for(POLICY, "old", "Reconciling", "Success");
+    let converged = || [fleet.get(POLICY, "old"), fleet.get(LIFECYCLE, "old-edge"), fleet.get(PEDIA, "old-edge")];
+    let before = converged();
+
+    proxy.answer("GET /widgets", 500);
+    fleet.host.restart();
+    eventually(|| assert_eq!(fleet.host.controller(PLUGIN)["failing"], 2));
+    fleet.policy("new", "{}");
+    fleet.wait_for_problem(POLICY, "new", "Reconciling", "NotSynced", &["widgets"]);
+
+    proxy.heal();
+    fleet.wait_for_import("new-edge");
+    fleet.wait_for(POLICY, "new", "Reconciling", "Success");
+    assert_eq!(converged(), before);
+}

@@ -40,7 +40,7 @@ pub fn reconcile(cx: &Context, key: &Key) -> Result<Action> {
 
     let mut findings = Findings::default();
     let outcome = converge(cx, &lifecycle, current.as_ref(), &mut findings);
-    if !outcome.as_ref().is_err_and(problem::is_lag) {
+    if outcome.as_ref().err().is_none_or(|error| problem::is_news(error, &lifecycle, UPDATING)) {
         report(cx, &lifecycle, &findings, &outcome)?;
     }
     problem::finish(outcome)

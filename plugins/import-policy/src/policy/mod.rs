@@ -34,7 +34,7 @@ pub fn reconcile(cx: &Context, policy: &ClusterImportPolicy) -> Result<Action> {
     };
     let reconciling = match &outcome {
         Ok(()) => Condition::new(RECONCILING, true, "Success", "Each selected source has its lifecycle"),
-        Err(error) if problem::is_lag(error) => return Err(error.clone()),
+        Err(error) if !problem::is_news(error, policy, RECONCILING) => return Err(error.clone()),
         Err(error) => problem::condition(RECONCILING, error),
     };
     if cx.set_conditions(policy, &[validated, reconciling])? {
