@@ -20,9 +20,12 @@ struct Operator {
 
 impl Operator {
     fn new() -> Self {
-        let cluster = Cluster::shared();
+        Self::on(Host::new(&Cluster::shared()))
+    }
+
+    fn on(host: Host) -> Self {
+        let (cluster, host) = (host.cluster().clone(), host.start());
         let (group, system) = (unique("operator") + ".example.com", cluster.new_namespace());
-        let host = Host::new(&cluster).start();
         let operator = Self { host, cluster, bucket: format!("Bucket.{group}"), group, system };
         operator.cluster.apply(operator.crd("Bucket", Scope::Namespaced));
         operator.host.install(PLUGIN, |spec| {
@@ -150,6 +153,19 @@ fn the_mark_follows_the_stateful_set_and_leaves_other_conditions() {
 
     operator.system.label("StatefulSet", &tenant.namespace, SCOPE_LABEL, "elsewhere");
     wait_for_mark(&tenant, bucket, "logs");
+}
+
+#[test]
+fn a_stateful_set_that_the_cache_has_not_seen_yet_counts() {
+    let proxy = Proxy::to(&Cluster::shared());
+    let operator = Operator::on(Host::new(&Cluster::shared()).through(&proxy));
+    let tenant = operator.cluster.new_namespace();
+    proxy.freeze("statefulsets watch=true");
+    operator.serve(&tenant);
+    create(&tenant, &operator.bucket, "logs");
+
+    eventually(|| assert_ne!(operator.host.reconciles(PLUGIN), 0));
+    assert_eq!(operator.requests_in(&tenant).writes().len(), 0);
 }
 
 #[test]

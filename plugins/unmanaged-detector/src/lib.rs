@@ -6,6 +6,8 @@
 mod config;
 mod mark;
 
+use std::time::Duration;
+
 use pintle_sdk::k8s_openapi::api::apps::v1::StatefulSet;
 use pintle_sdk::prelude::*;
 
@@ -40,10 +42,13 @@ fn reconcile(cx: &Context, resource: &Object) -> Result<Action> {
         .in_namespace(&config.operator_namespace)
         .labels(&config.operator_selector(namespace)?)
         .metadata_only();
-    if operators.list()?.is_empty() {
+    if !operators.list()?.is_empty() {
+        cx.update_status(resource, mark::clear)?;
+    } else if operators.live().list()?.is_empty() {
         report(cx, resource, &config.message(namespace))?;
     } else {
-        cx.update_status(resource, mark::clear)?;
+        // The cache is behind, and a mark would overwrite what the new operator has said.
+        return Ok(Action::RequeueAfter(Duration::from_secs(5)));
     }
     Ok(Action::Done)
 }
