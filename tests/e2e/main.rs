@@ -11,4 +11,7 @@ mod fault_proxy;
 mod faults;
 mod import_policy;
 mod kinds;
+mod leadership;
+mod observability;
+mod release;
 mod unmanaged_detector;
