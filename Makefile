@@ -7,7 +7,7 @@ GUESTS      := --locked --workspace --exclude pintle --profile guest-dev
 # End-to-end tests mostly wait, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: help demo test test-guests test-host e2e lint fmt dist host components
+.PHONY: help demo test test-guests test-host e2e lint fmt dist deploy host components
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -39,6 +39,9 @@ fmt: ## Format all Rust code
 dist: components ## Build a release into dist/
 	$(HOST_CARGO) build --locked --release
 	scripts/dist
+
+deploy: host ## Update what is generated in deploy/: the chart's CRDs and stock plugins, and the plain manifests
+	scripts/with-tools scripts/deploy
 
 # Without --all-targets the dependencies would get other features than in the tests, and be built twice.
 host: ## Build target/debug/pintle

@@ -9,6 +9,8 @@ mod clusters;
 mod control_plane;
 mod fault_proxy;
 mod faults;
+#[cfg(target_os = "linux")]
+mod helm;
 mod import_policy;
 mod kinds;
 mod leadership;

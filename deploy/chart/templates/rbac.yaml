@@ -1,0 +1,67 @@
+{{- if .Values.rbac.create }}
+{{- $host := printf "%s:host" (include "pintle.clusterName" .) }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $host | quote }}
+  labels:
+    {{- include "pintle.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [pintle.dev]
+    resources: [controllers]
+    verbs: [get, list, watch]
+  - apiGroups: [pintle.dev]
+    resources: [controllers/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # These two tell when the served kinds change.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [list, watch]
+---
+{{ include "pintle.binding" (list . "ClusterRole" $host) }}
+{{- if .Values.rbac.aggregate }}
+{{- $plugins := printf "%s:plugins" (include "pintle.clusterName" .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $plugins | quote }}
+  labels:
+    {{- include "pintle.labels" . | nindent 4 }}
+# Kubernetes fills in the rules, from the ClusterRoles that `pintle rbac` prints.
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        pintle.dev/aggregate-to-host: "true"
+---
+{{ include "pintle.binding" (list . "ClusterRole" $plugins) }}
+{{- end }}
+{{- if .Values.leaderElection.enabled }}
+{{- $election := printf "%s-leader-election" (include "pintle.fullname" .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $election }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "pintle.labels" . | nindent 4 }}
+rules:
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ include "pintle.leaseName" . | quote }}]
+    verbs: [get, list, watch, update]
+---
+{{ include "pintle.binding" (list . "Role" $election) }}
+{{- end }}
+{{- end }}

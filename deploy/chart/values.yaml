@@ -1,0 +1,116 @@
+# One leads. The others compile and sync, and take over when it goes.
+replicaCount: 2
+
+image:
+  # Build it from deploy/Dockerfile, and push it where your cluster can pull it.
+  repository: pintle
+  # Empty: the chart's appVersion.
+  tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The stock plugins, by their folders in stock/. All are off until switched on:
+#
+#   plugins:
+#     namespace:
+#       enabled: true
+#       crds: true      # false if the original project's CRDs are installed
+#       rbac: true      # false to give the host this plugin's rights yourself
+#       config: {sourceNamespace: shared}
+#
+# Each key of `config` replaces that key in the plugin's manifest. Any other field of a Controller's
+# spec, such as `grants`, `clusters` or `suspend`, replaces that field. A change reaches the running
+# pods through a ConfigMap, with no restart.
+plugins: {}
+
+# Run only the Controller objects whose labels match, such as "team=storage". Empty: all of them.
+controllerSelector: ""
+
+leaderElection:
+  enabled: true
+  # The Lease's name, in the release's namespace. Empty: the release's full name.
+  id: ""
+  leaseDuration: 15s
+  renewDeadline: 10s
+  retryPeriod: 2s
+
+log:
+  level: info
+  format: json
+
+metrics:
+  enabled: true
+  port: 8080
+  serviceMonitor:
+    # Needs the Prometheus Operator's CRDs.
+    enabled: false
+    interval: 30s
+    labels: {}
+
+healthProbe:
+  port: 8081
+
+crds:
+  # The Controller CRD, upgraded with the release. Only one release in a cluster can own it.
+  install: true
+  # Leave all CRDs, and so their objects, in place on uninstall.
+  keep: true
+
+rbac:
+  create: true
+  # Give the host the rules of every ClusterRole that `pintle rbac` has labelled for it.
+  aggregate: true
+
+serviceAccount:
+  create: true
+  # Empty: the release's full name.
+  name: ""
+  annotations: {}
+
+podDisruptionBudget:
+  # Made only for two replicas or more.
+  enabled: true
+  maxUnavailable: 1
+
+# Memory grows with the cached objects, and by up to limits.memory for each call of a guest.
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+
+# The volume for compiled code and pulled components. It outlasts a container's restart.
+cacheVolume:
+  emptyDir: {}
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+# 30 s for reconciles in flight, and time to release the Lease.
+terminationGracePeriodSeconds: 40
+
+nameOverride: ""
+fullnameOverride: ""
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+# Empty: replicas prefer different nodes.
+affinity: {}
+topologySpreadConstraints: []
+
+# More flags for `pintle run`. They come last, so they replace the chart's own.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

@@ -1,0 +1,712 @@
+# The chart with its default values. Do not edit: `make deploy` writes it.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: pintle-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: pintle
+  namespace: "pintle-system"
+  labels:
+    app.kubernetes.io/name: "pintle"
+    app.kubernetes.io/instance: "pintle"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: "pintle"
+      app.kubernetes.io/instance: "pintle"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: "pintle"
+  namespace: "pintle-system"
+  labels:
+    app.kubernetes.io/name: "pintle"
+    app.kubernetes.io/instance: "pintle"
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: pintle-plugins
+  namespace: "pintle-system"
+  labels:
+    app.kubernetes.io/name: "pintle"
+    app.kubernetes.io/instance: "pintle"
+    app.kubernetes.io/version: "0.1.0"
+data: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: controllers.pintle.dev
+spec:
+  group: pintle.dev
+  names:
+    categories:
+    - pintle
+    kind: Controller
+    listKind: ControllerList
+    plural: controllers
+    singular: controller
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - description: The newest generation.
+      jsonPath: .metadata.generation
+      name: Wanted
+      type: integer
+    - description: The generation that runs.
+      jsonPath: .status.running.generation
+      name: Running
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.running.digest
+      name: Digest
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A WebAssembly reconciler for a Pintle host to run. Whoever may
+          write one can use all of the host's RBAC.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            properties:
+              name:
+                maxLength: 63
+                type: string
+            type: object
+          spec:
+            description: What to run, and what it may do.
+            properties:
+              clusters:
+                additionalProperties:
+                  maxProperties: 1
+                  minProperties: 1
+                  properties:
+                    kubeconfig:
+                      description: The path of a kubeconfig. For manifest files only;
+                        the host refuses it in an object.
+                      type: string
+                    secret:
+                      description: A Secret's entry that holds a kubeconfig with inline
+                        credentials, and no exec.
+                      properties:
+                        key:
+                          description: The entry's key.
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The Secret's name.
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: The Secret's namespace.
+                          minLength: 1
+                          type: string
+                      required:
+                      - namespace
+                      - name
+                      - key
+                      type: object
+                  type: object
+                description: Other clusters, by the names that the reconciler and
+                  the grants use.
+                type: object
+              config:
+                description: The reconciler's own settings, which it checks itself.
+                x-kubernetes-preserve-unknown-fields: true
+              grants:
+                description: All that the components may read and write, as RBAC rules.
+                  Narrowing takes effect at once.
+                items:
+                  properties:
+                    apiGroups:
+                      description: '"" is the core group. "*" is every group but pintle.dev.'
+                      items:
+                        type: string
+                      minItems: 1
+                      type: array
+                    cluster:
+                      description: One of spec.clusters. The host's own cluster if
+                        left out.
+                      type: string
+                    namespaces:
+                      description: Only in these namespaces. Everywhere if left out.
+                      items:
+                        type: string
+                      type: array
+                    resourceNames:
+                      description: Only objects of these names. Every name if left
+                        out.
+                      items:
+                        type: string
+                      type: array
+                    resources:
+                      description: Plural names such as deployments or deployments/status,
+                        or "*".
+                      items:
+                        minLength: 1
+                        type: string
+                      minItems: 1
+                      type: array
+                    verbs:
+                      description: Such as get, list, watch, create, update, patch
+                        and delete, or "*".
+                      items:
+                        type: string
+                      minItems: 1
+                      type: array
+                  required:
+                  - apiGroups
+                  - resources
+                  - verbs
+                  type: object
+                type: array
+              limits:
+                description: What each call of a component may use.
+                properties:
+                  memory:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: The memory of one instance, from 1Mi to 4Gi. 64Mi
+                      if left out.
+                    minimum: 0
+                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                  timeout:
+                    description: The time of one call, from 1ms to 1h. 30s if left
+                      out.
+                    pattern: ^\+?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+$
+                    type: string
+                type: object
+              predicates:
+                description: Filters on the events that wake the reconciler, beside
+                  its own. The first "no" ends an event.
+                items:
+                  properties:
+                    builtin:
+                      description: A predicate that the host has itself.
+                      enum:
+                      - generation-changed
+                      - resource-version-changed
+                      - labels-changed
+                      - annotations-changed
+                      - label-selector
+                      - all
+                      - any
+                      - not
+                      type: string
+                    config:
+                      description: The predicate's own settings.
+                      x-kubernetes-preserve-unknown-fields: true
+                    configMap:
+                      description: An entry of a ConfigMap's binaryData. A change
+                        to it swaps the component.
+                      properties:
+                        key:
+                          description: The entry's key.
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The ConfigMap's name.
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: The ConfigMap's namespace.
+                          minLength: 1
+                          type: string
+                      required:
+                      - namespace
+                      - name
+                      - key
+                      type: object
+                    file:
+                      description: A file within the host's plugin directories. A
+                        change to it swaps the component.
+                      minLength: 1
+                      type: string
+                    kinds:
+                      description: The kinds whose events it judges.
+                      items:
+                        properties:
+                          group:
+                            description: An API group, "" for the core one, or "*".
+                            type: string
+                          kind:
+                            description: A kind, or "*".
+                            minLength: 1
+                            type: string
+                          version:
+                            description: Any version if left out.
+                            type: string
+                        required:
+                        - group
+                        - kind
+                        type: object
+                      minItems: 1
+                      type: array
+                    oci:
+                      description: An OCI reference. A tag is resolved once for each
+                        generation.
+                      minLength: 1
+                      type: string
+                    pullSecret:
+                      description: A Secret of type kubernetes.io/dockerconfigjson,
+                        for oci.
+                      properties:
+                        name:
+                          description: The Secret's name.
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: The Secret's namespace.
+                          minLength: 1
+                          type: string
+                      required:
+                      - namespace
+                      - name
+                      type: object
+                  required:
+                  - kinds
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give exactly one of builtin, file, oci and configMap
+                    rule: '[has(self.builtin), has(self.file), has(self.oci), has(self.configMap)].exists_one(given,
+                      given)'
+                  - message: pullSecret goes only with oci
+                    rule: has(self.oci) || !has(self.pullSecret)
+                maxItems: 64
+                type: array
+              reconciler:
+                description: Where the reconciler's component is.
+                properties:
+                  configMap:
+                    description: An entry of a ConfigMap's binaryData. A change to
+                      it swaps the component.
+                    properties:
+                      key:
+                        description: The entry's key.
+                        minLength: 1
+                        type: string
+                      name:
+                        description: The ConfigMap's name.
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: The ConfigMap's namespace.
+                        minLength: 1
+                        type: string
+                    required:
+                    - namespace
+                    - name
+                    - key
+                    type: object
+                  file:
+                    description: A file within the host's plugin directories. A change
+                      to it swaps the component.
+                    minLength: 1
+                    type: string
+                  oci:
+                    description: An OCI reference. A tag is resolved once for each
+                      generation.
+                    minLength: 1
+                    type: string
+                  pullSecret:
+                    description: A Secret of type kubernetes.io/dockerconfigjson,
+                      for oci.
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: The Secret's namespace.
+                        minLength: 1
+                        type: string
+                    required:
+                    - namespace
+                    - name
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: give exactly one of file, oci and configMap
+                  rule: '[has(self.file), has(self.oci), has(self.configMap)].exists_one(given,
+                    given)'
+                - message: pullSecret goes only with oci
+                  rule: has(self.oci) || !has(self.pullSecret)
+              suspend:
+                description: Stops reconciles at once. Events are still queued, and
+                  are dealt with on resuming.
+                type: boolean
+              workers:
+                description: How many keys may be reconciled at once. 4 if left out.
+                maximum: 256
+                minimum: 1
+                type: integer
+            required:
+            - reconciler
+            type: object
+          status:
+            default:
+              observedGeneration: 0
+            description: What the leading host has made of the spec.
+            properties:
+              conditions:
+                description: 'One of three is true. Ready: this generation runs. Reconciling:
+                  it is on its way. Stalled: it cannot run until something is mended.'
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When its status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The same for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that it speaks of.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: One word for the controller's state.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              lastGood:
+                description: The newest version that has run. A host falls back to
+                  it when the wanted one cannot.
+                properties:
+                  digest:
+                    description: The SHA-256 of its reconciler.
+                    type: string
+                  generation:
+                    description: The generation of its spec.
+                    format: int64
+                    type: integer
+                  predicateDigests:
+                    description: The same for each predicate that is not built in,
+                      in order.
+                    items:
+                      type: string
+                    type: array
+                  spec:
+                    description: That generation's spec, with its defaults.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              observedGeneration:
+                description: The generation that the conditions speak of.
+                format: int64
+                type: integer
+              running:
+                description: The version that serves.
+                properties:
+                  digest:
+                    description: The SHA-256 of its reconciler.
+                    type: string
+                  generation:
+                    description: The generation of its spec.
+                    format: int64
+                    type: integer
+                  predicateDigests:
+                    description: The same for each predicate that is not built in,
+                      in order.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              wanted:
+                description: What the newest generation's sources came to. Every host
+                  takes a tag's digest from here.
+                properties:
+                  digest:
+                    description: The SHA-256 of its reconciler.
+                    type: string
+                  generation:
+                    description: The generation of its spec.
+                    format: int64
+                    type: integer
+                  predicateDigests:
+                    description: The same for each predicate that is not built in,
+                      in order.
+                    items:
+                      type: string
+                    type: array
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "pintle-system:pintle:host"
+  labels:
+    app.kubernetes.io/name: "pintle"
+    app.kubernetes.io/instance: "pintle"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [pintle.dev]
+    resources: [controllers]
+    verbs: [get, list, watch]
+  - apiGroups: [pintle.dev]
+    resources: [controllers/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # These two tell when the served kinds change.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "pintle-system:pintle:plugins"
+  labels:
+    app.kubernetes.io/name: "pintle"
+    app.kubernetes.io/instance: "pintle"
+    app.kubernetes.io/version: "0.1.0"
+# Kubernetes fills in the rules, from the ClusterRoles that `pintle rbac` prints.
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        pintle.dev/aggregate-to-host: "true"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "pintle-system:pintle:host"
+  labels:
+    app.kubernetes.io/name: "pintle"
+    app.kubernetes.io/instance: "pintle"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "pintle-system:pintle:host"
+subjects:
+  - kind: ServiceAccount
+    name: "pintle"
+    namespace: "pintle-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: "pintle-system:pintle:plugins"
+  labels:
+    app.kubernetes.io/name: "pintle"
+    app.kubernetes.io/instance: "pintle"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: "pintle-system:pintle:plugins"
+subjects:
+  - kind: ServiceAccount
+    name: "pintle"
+    namespace: "pintle-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pintle-leader-election
+  namespace: "pintle-system"
+  labels:
+    app.kubernetes.io/name: "pintle"
+    app.kubernetes.io/instance: "pintle"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["pintle"]
+    verbs: [get, list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "pintle-leader-election"
+  namespace: "pintle-system"
+  labels:
+    app.kubernetes.io/name: "pintle"
+    app.kubernetes.io/instance: "pintle"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: "pintle-leader-election"
+subjects:
+  - kind: ServiceAccount
+    name: "pintle"
+    namespace: "pintle-system"
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: pintle-metrics
+  namespace: "pintle-system"
+  labels:
+    app.kubernetes.io/name: "pintle"
+    app.kubernetes.io/instance: "pintle"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  # Each replica is scraped by itself, so there is nothing to balance.
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: "pintle"
+    app.kubernetes.io/instance: "pintle"
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: pintle
+  namespace: "pintle-system"
+  labels:
+    app.kubernetes.io/name: "pintle"
+    app.kubernetes.io/instance: "pintle"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: "pintle"
+      app.kubernetes.io/instance: "pintle"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: "pintle"
+        app.kubernetes.io/instance: "pintle"
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      serviceAccountName: "pintle"
+      terminationGracePeriodSeconds: 40
+      securityContext:
+        fsGroup: 65532
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: pintle
+          image: "pintle:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --plugins=/etc/pintle/plugins
+            # No manifest is directly in here. It lets Controller objects name the stock components.
+            - --plugins=/opt/pintle/plugins
+            - --cache-dir=/var/cache/pintle
+            - --log-level=info
+            - --log-format=json
+            - --health-probe-bind-address=:8081
+            - --metrics-bind-address=:8080
+            - --leader-elect
+            - --leader-election-id=pintle
+            - --leader-election-lease-duration=15s
+            - --leader-election-renew-deadline=10s
+            - --leader-election-retry-period=2s
+          ports:
+            - {name: health, containerPort: 8081}
+            - {name: metrics, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 20
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: plugins, mountPath: /etc/pintle/plugins, readOnly: true}
+            - {name: cache, mountPath: /var/cache/pintle}
+      volumes:
+        - name: plugins
+          configMap:
+            name: pintle-plugins
+        - name: cache
+          emptyDir: {}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: "pintle"
+                    app.kubernetes.io/instance: "pintle"
