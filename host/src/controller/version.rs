@@ -60,8 +60,8 @@ impl Version {
         let Release { spec, reconciler, predicates } = release;
         let loader = Loader { controller, spec: &spec, verdicts: Mutex::default() };
 
-        let reconciler =
-            loader.guest("the reconciler", &reconciler, &spec.config, ("controller", Code::is_controller)).await?;
+        let role = format!("the reconciler {}", spec.reconciler);
+        let reconciler = loader.guest(&role, &reconciler, &spec.config, ("controller", Code::is_controller)).await?;
         let described = reconciler.describe(Live::detached(controller)).await;
         let described = described
             .map_err(|fault| Problem::new("DescribeFailed", format_args!("the reconciler's describe: {fault}")))?;
