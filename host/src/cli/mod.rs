@@ -1,5 +1,6 @@
 //! The command line. Each subcommand is a file with its `Args` and its `run`.
 
+mod cluster;
 mod crd;
 mod logs;
 mod printable;
@@ -43,6 +44,8 @@ enum Command {
     Rbac(rbac::Args),
     /// Remove the finalizer of a plugin that is gone from every object that has it
     Release(release::Args),
+    /// Run a throwaway Kubernetes control plane on loopback, with no nodes
+    Cluster(cluster::Args),
 }
 
 impl Command {
@@ -53,6 +56,7 @@ impl Command {
             Self::Push(args) => push::run(args).await,
             Self::Crd => crd::run(),
             Self::Rbac(args) => rbac::run(args),
+            Self::Cluster(args) => cluster::run(args).await,
             Self::Release(args) => release::run(args).await,
         }
     }

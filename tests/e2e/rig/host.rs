@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::{
-    Cluster, Component, Metrics, Output, Proxy, Requests, Signal, User, Value, api::fetch, eventually, pid, pintle,
-    pintle_command, plugin_dir, scratch_dir, temp_dir, unique,
+    Cluster, Component, Metrics, Output, Proxy, Requests, Signal, User, Value, api::fetch, eventually, pintle,
+    pintle_command, plugin_dir, scratch_dir, send_signal, temp_dir, unique,
 };
 
 /// A `pintle run` with its own user, plugin directory and cache directory. It is killed when
@@ -206,7 +206,7 @@ impl Host {
 
     #[track_caller]
     pub fn signal(&self, signal: Signal) {
-        rustix::process::kill_process(pid(self.pid()), signal).unwrap();
+        send_signal(self.pid(), signal);
     }
 
     /// Sends SIGTERM, and waits for the end.

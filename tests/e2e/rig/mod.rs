@@ -105,6 +105,11 @@ fn run_dir() -> &'static Path {
     &DIR
 }
 
+#[track_caller]
+pub fn send_signal(process: u32, signal: Signal) {
+    rustix::process::kill_process(pid(process), signal).unwrap();
+}
+
 fn is_alive(id: u32) -> bool {
     rustix::process::test_kill_process(pid(id)).is_ok()
 }
