@@ -6,14 +6,23 @@
 mod rig;
 
 mod clusters;
+mod compile_cache;
 mod control_plane;
 mod fault_proxy;
 mod faults;
-#[cfg(target_os = "linux")]
+mod grants;
 mod helm;
+mod hot_swap;
 mod import_policy;
 mod kinds;
 mod leadership;
+mod limits;
 mod observability;
+mod outcomes;
+mod plugin_directory;
+mod predicates;
 mod release;
+mod routing;
+mod status;
+mod subscriptions;
 mod unmanaged_detector;
