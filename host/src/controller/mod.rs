@@ -162,14 +162,13 @@ impl Controller {
         let version = candidate.into_version();
         self.metrics.set_verdicts(version.verdicts());
         let digest = version.reconciler.code().digest();
-        if self.running.write().replace(version).is_some() {
+        let earlier = self.running.write().replace(version);
+        if earlier.is_some() {
             self.metrics.swaps.inc();
-            tracing::info!(controller = self.name(), %digest, "swapped");
-        } else {
-            tracing::info!(controller = self.name(), %digest, "started");
+            self.judge_all_again();
         }
         self.changed.send_replace(());
-        self.judge_all_again();
+        tracing::info!(controller = self.name(), %digest, "{}", if earlier.is_some() { "swapped" } else { "started" });
     }
 
     /// Queues every known key, and has the upkeep replay the watches whose objects are still to be shown.

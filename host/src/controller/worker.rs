@@ -156,6 +156,10 @@ impl Controller {
         if let Some(delay) = self.ledger.finish(key, failure.clone().filter(|_| !is_last_run)) {
             self.queue.add_after(key.clone(), Priority::High, delay);
         }
+        // A swap queues the keys that it knows, and this may be the key's first run.
+        if !is_last_run && self.running().is_some_and(|running| !Arc::ptr_eq(&running, version)) {
+            self.queue.add(key.clone(), Priority::Low);
+        }
         let next = self.queue.finish(key, finish);
         log_end(failure, result.err(), next, started.elapsed());
     }

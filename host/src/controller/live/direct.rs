@@ -7,13 +7,15 @@ use tokio::time::Instant;
 
 use super::Live;
 use crate::{
-    cluster::{Recorder, Sighting},
+    cluster::{Cluster, Recorder, Sighting},
     controller::ledger::{Fingerprint, Unseen},
     model::{
         Access, ApiError, KindRef, Object, Resource, reason,
-        request::{Notice, ReadOptions, Target, Verb, Write},
+        request::{Notice, ReadOptions, Target, Verb, Write, WriteOptions},
     },
 };
+
+const MAX_LOST_RACES: u32 = 3;
 
 pub(super) async fn get(live: &Live, target: &Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
     let (cluster, resource) = live.resolve(&target.kind)?;
@@ -49,13 +51,53 @@ pub(super) async fn write(live: &Live, write: &Write) -> Result<Option<Arc<Objec
     if *verb == Verb::Apply && is_whole && options.uid.as_deref().is_none_or(str::is_empty) {
         live.authorize(&Access { verb: "create", ..access })?;
     }
-    pass_gate(live)?;
-    live.controller.metrics.count_api_call(verb.rbac());
-    let stored = cluster.client().write(&resource, write, &live.controller.field_manager).await?;
+    let is_merge = matches!(verb, Verb::Apply | Verb::MergePatch | Verb::StrategicPatch);
+    let stored = match (&options.uid, &options.resource_version) {
+        (Some(uid), None) if is_merge && !is_whole => send_pinned(live, cluster, &resource, write, uid).await?,
+        _ => send(live, cluster, &resource, write).await?,
+    };
     if !options.dry_run {
         note_write(live, &resource, write, stored.as_ref());
     }
     Ok(stored.map(Arc::new))
+}
+
+async fn send(
+    live: &Live,
+    cluster: &Cluster,
+    resource: &Arc<Resource>,
+    write: &Write,
+) -> Result<Option<Object>, ApiError> {
+    pass_gate(live)?;
+    live.controller.metrics.count_api_call(write.verb.rbac());
+    cluster.client().write(resource, write, &live.controller.field_manager).await
+}
+
+/// A patch of a custom resource's status has its metadata thrown away, the UID with it, but not the
+/// resource version. So a dry run finds out whose version the write should be conditional on.
+async fn send_pinned(
+    live: &Live,
+    cluster: &Cluster,
+    resource: &Arc<Resource>,
+    write: &Write,
+    uid: &str,
+) -> Result<Option<Object>, ApiError> {
+    let with = |options| Write { options, ..write.clone() };
+    let mut races_left = MAX_LOST_RACES;
+    loop {
+        let rehearsed =
+            send(live, cluster, resource, &with(WriteOptions { dry_run: true, ..write.options.clone() })).await?;
+        let Some(current) = rehearsed.filter(|current| current.uid() == uid) else {
+            let message = format!("{resource} {:?} no longer has the UID {uid}", write.target.name);
+            return Err(ApiError { code: 409, ..ApiError::new("Conflict", message) });
+        };
+        let pinned =
+            with(WriteOptions { resource_version: Some(current.resource_version().into()), ..write.options.clone() });
+        match send(live, cluster, resource, &pinned).await {
+            Err(error) if error.is_conflict() && races_left > 0 => races_left -= 1,
+            other => return other,
+        }
+    }
 }
 
 pub(super) async fn record_event(live: &Live, notice: &Notice) -> Result<(), ApiError> {
