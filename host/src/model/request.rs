@@ -22,6 +22,7 @@ pub struct ReadOptions {
     pub field_selector: FieldSelector,
     pub metadata_only: bool,
     pub managed_fields: bool,
+    pub unsubscribed: bool,
 }
 
 impl ReadOptions {

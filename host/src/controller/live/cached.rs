@@ -24,16 +24,19 @@ pub(super) async fn get(live: &Live, target: Target, options: ReadOptions) -> Re
         .key
         .as_ref()
         .is_some_and(|key| key.is_of(&kind.cluster, &resource) && key.namespace == namespace && key.name == name);
+    let subscribes = !options.unsubscribed;
     let (mut query, projection) = options.into_parts(&namespace);
     query.fields = query.fields.and_named(&name);
     let wanted = InformerSpec { resource, query, projection };
     let feed = feed_for(live, &kind, cluster, &wanted, &name)?;
 
-    let (source, sort_key) = (feed.clone(), Object::sort_key_of(&namespace, &name).into());
-    live.subscribe(match is_own && routes_to_self(live.version()?, &feed) {
-        true => Topic::OwnObject { source, sort_key },
-        false => Topic::Object { source, sort_key },
-    })?;
+    if subscribes {
+        let (source, sort_key) = (feed.clone(), Object::sort_key_of(&namespace, &name).into());
+        live.subscribe(match is_own && routes_to_self(live.version()?, &feed) {
+            true => Topic::OwnObject { source, sort_key },
+            false => Topic::Object { source, sort_key },
+        })?;
+    }
     feed.informer.settle(live.controller.services.timers.sync_wait).await;
     let query = feed.informer.left_to_check(&wanted.query);
     Ok(feed.informer.get(&namespace, &name)?.filter(|object| query.matches(object)))
@@ -47,11 +50,15 @@ pub(super) async fn list(
 ) -> Result<Vec<Arc<Object>>, ApiError> {
     let (cluster, resource) = live.resolve(kind)?;
     resource.check_namespace(namespace)?;
+    let subscribes = !options.unsubscribed;
     let (query, projection) = options.into_parts(namespace);
     let wanted = InformerSpec { resource, query, projection };
     let feed = feed_for(live, kind, cluster, &wanted, wanted.query.fields.name().unwrap_or_default())?;
 
-    live.subscribe(Topic::List { source: feed.clone(), query: Arc::new(feed.informer.left_to_check(&wanted.query)) })?;
+    if subscribes {
+        let query = Arc::new(feed.informer.left_to_check(&wanted.query));
+        live.subscribe(Topic::List { source: feed.clone(), query })?;
+    }
     feed.informer.settle(live.controller.services.timers.sync_wait).await;
     feed.informer.list(&wanted.query)
 }

@@ -68,6 +68,8 @@ pub struct ReadOptions {
     pub metadata_only: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub managed_fields: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unsubscribed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

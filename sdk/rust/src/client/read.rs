@@ -90,6 +90,13 @@ impl<T> Query<T> {
         self
     }
 
+    /// Reads the cache and subscribes to nothing. For a busy kind that every key reads, whose
+    /// [`Watch::map`](crate::Watch::map) knows better whom a change concerns.
+    pub fn unsubscribed(mut self) -> Self {
+        self.options.unsubscribed = true;
+        self
+    }
+
     /// Asks the server. It costs a request, and subscribes to nothing.
     pub fn live(mut self) -> Self {
         self.source = Source::Server;
