@@ -10,6 +10,7 @@ mod compile_cache;
 mod control_plane;
 mod fault_proxy;
 mod faults;
+mod fleet;
 mod grants;
 mod helm;
 mod hot_swap;

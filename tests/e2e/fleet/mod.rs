@@ -1,0 +1,8 @@
+//! The plugins `placement` and `member-agent`, on a hub and two members.
+
+mod applying;
+mod faults;
+mod membership;
+mod quiet;
+mod selection;
+mod setup;
