@@ -7,7 +7,7 @@ GUESTS      := --locked --workspace --exclude pintle --profile guest-dev
 # End-to-end tests mostly wait, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: help demo test test-guests test-host e2e lint fmt dist deploy host components
+.PHONY: help demo demo-fleet test test-guests test-host e2e lint fmt dist deploy host components
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -15,6 +15,9 @@ help: ## List the targets
 
 demo: host components ## Start a local cluster, and show a reconcile and a hot swap
 	@scripts/with-tools scripts/demo
+
+demo-fleet: host components ## Start a hub and two members, and place a namespace on them
+	@scripts/with-tools scripts/demo-fleet
 
 test: test-guests test-host ## Run every test
 
