@@ -1,0 +1,49 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: appliedworks.placement.kubernetes-fleet.io
+spec:
+  group: placement.kubernetes-fleet.io
+  scope: Cluster
+  names:
+    kind: AppliedWork
+    listKind: AppliedWorkList
+    plural: appliedworks
+    singular: appliedwork
+    categories: [fleet]
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      additionalPrinterColumns:
+        - {name: Work namespace, type: string, jsonPath: .spec.workNamespace}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: The agent's record of the objects that it placed for one Work, and must remove one day.
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              required: [workName, workNamespace]
+              properties:
+                workName: {type: string, description: The Work on the hub.}
+                workNamespace: {type: string, description: Its namespace there.}
+            status:
+              type: object
+              properties:
+                appliedResources:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      ordinal: {type: integer, description: The place of its manifest in the Work.}
+                      resource: {type: string}
+                      group: {type: string}
+                      version: {type: string}
+                      kind: {type: string}
+                      namespace: {type: string}
+                      name: {type: string}
+                      uid: {type: string, description: Absent until the object has been created.}

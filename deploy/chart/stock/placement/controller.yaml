@@ -1,0 +1,46 @@
+apiVersion: pintle.dev/v1alpha1
+kind: Controller
+metadata:
+  name: placement
+spec:
+  reconciler:
+    file: placement.wasm
+  # One reconcile holds a whole selection, and writes it to every member.
+  limits: {memory: 512Mi, timeout: 5m}
+  grants:
+    # What may be placed. Members keep what they have of a kind that is taken out of this.
+    - apiGroups: ["*"]
+      resources: ["*"]
+      verbs: [get, list, watch]
+
+    - apiGroups: [placement.kubernetes-fleet.io]
+      resources: [clusterresourceplacements, works]
+      verbs: [get, list, watch]
+    - apiGroups: [placement.kubernetes-fleet.io]
+      resources: [clusterresourceplacements/status]
+      verbs: [patch]
+    - apiGroups: [placement.kubernetes-fleet.io]
+      resources: [works]
+      verbs: [create, update, delete]
+    - apiGroups: [cluster.kubernetes-fleet.io]
+      resources: [memberclusters]
+      verbs: [get, list, watch, patch]
+    - apiGroups: [""]
+      resources: [events]
+      verbs: [create, patch]
+
+    # Each member's namespace and access.
+    - apiGroups: [""]
+      resources: [namespaces]
+      verbs: [get, list, watch, create, patch, delete]
+    - apiGroups: [rbac.authorization.k8s.io]
+      resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+      verbs: [get, list, watch, create, patch, delete]
+
+    # The API server lets the host give the agents only rights that it holds itself.
+    - apiGroups: [placement.kubernetes-fleet.io]
+      resources: [works/status]
+      verbs: [patch, update]
+    - apiGroups: [cluster.kubernetes-fleet.io]
+      resources: [memberclusters/status]
+      verbs: [patch, update]
