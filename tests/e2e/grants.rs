@@ -150,3 +150,12 @@ fn only_reconcile_may_write_and_describe_may_not_even_read() {
     }
     assert_eq!(bench.host.requests().resource("configmaps").len(), 0);
 }
+
+#[test]
+fn an_update_that_could_create_needs_the_verb_create() {
+    let bench = Bench::running(
+        "grants: [{apiGroups: [example.com, ''], resources: [widgets, services], verbs: [get, list, watch, update]}]",
+    );
+    let results = bench.results_of("[{update: {kind: Service, name: s, body: {spec: {clusterIP: None}}}}]");
+    assert_denied(&results[0], &["services", "create"]);
+}

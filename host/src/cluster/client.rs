@@ -155,12 +155,12 @@ impl Client {
 fn without_secret_data(resource: &Resource, mut error: ApiError) -> ApiError {
     if resource.group.is_empty()
         && resource.plural == "secrets"
-        && let Some(start) = ["Invalid value: \"{", "Invalid value: \"map[", "Invalid value: {", "&{"]
+        && let Some(start) = ["Invalid value: \"{", "Invalid value: \"map[", "Invalid value: {", "&{", ", got "]
             .iter()
             .filter_map(|opening| error.message.find(opening))
             .min()
     {
-        error.message.replace_range(start.., "invalid content, which is withheld since it is a Secret's");
+        error.message.replace_range(start.., "[withheld, since it is a Secret's content]");
     }
     error
 }

@@ -4,6 +4,8 @@ use std::time::Instant;
 
 use tokio::sync::watch;
 
+use crate::model::{ApiError, reason};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Permission {
     Never,
@@ -43,6 +45,21 @@ impl WriteGate {
         drop(self.changes().wait_for(|permission| permission.holds()).await);
     }
 
+    /// Runs `write` only while the gate is open. One that is still connecting when the gate is
+    /// closed would otherwise go out under the next leader.
+    pub async fn guard<T>(&self, write: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        if !self.is_open() {
+            return Err(ApiError::new(reason::NOT_LEADER, "this host no longer holds the Lease"));
+        }
+        let mut changes = self.changes();
+        let closed = async { drop(changes.wait_for(|permission| *permission == Permission::Never).await) };
+        tokio::select! {
+            biased;
+            () = closed => Err(ApiError::new(reason::UNREACHABLE, "the Lease was lost before the answer came")),
+            result = write => result,
+        }
+    }
+
     /// Ticks on each renewal and on closing, but not when a deadline merely passes.
     pub fn changes(&self) -> watch::Receiver<Permission> {
         self.0.subscribe()
@@ -56,5 +73,20 @@ impl Permission {
             Self::Until(deadline) => Instant::now() < deadline,
             Self::Always => true,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn closing_the_gate_abandons_a_write_in_progress_and_refuses_the_next() {
+        let gate = WriteGate::open();
+        let (abandoned, ()) = tokio::join!(biased; gate.guard::<()>(pending()), async { gate.close() });
+        assert_eq!(abandoned.unwrap_err().reason, reason::UNREACHABLE);
+        assert_eq!(gate.guard(async { Ok(()) }).await.unwrap_err().reason, reason::NOT_LEADER);
     }
 }

@@ -11,18 +11,19 @@ use crate::model::{Resource, status::InformerStatus};
 /// In each lane.
 const CONCURRENT_LISTS: usize = 4;
 
-/// Where an informer queues for its turn to list, so that hundreds of a wildcard's members do not
-/// hold up a watch that some controller cannot start without.
+/// Where an informer queues for its turn to list, so that hundreds of a wildcard's members, or of
+/// a guest's reads, do not hold up a watch that some controller cannot start without.
 #[derive(Clone, Copy)]
 pub enum Lane {
     Named,
     Wildcard,
+    OnDemand,
 }
 
 pub(super) struct Informers {
     link: Link,
     running: Mutex<BTreeMap<Arc<Resource>, Vec<Arc<Shared>>>>,
-    list_turns: [Semaphore; 2],
+    list_turns: [Semaphore; 3],
 }
 
 struct Shared {
@@ -38,7 +39,7 @@ impl Informers {
         Arc::new(Self {
             link,
             running: Mutex::default(),
-            list_turns: [(); 2].map(|()| Semaphore::new(CONCURRENT_LISTS)),
+            list_turns: [(); 3].map(|()| Semaphore::new(CONCURRENT_LISTS)),
         })
     }
 

@@ -27,7 +27,7 @@ impl Controller {
             self.mailbox.open();
             self.judge_all_again();
             let dispatch_all = async {
-                loop {
+                while !self.mailbox.is_overflowing() {
                     let mail = self.mailbox.next().await;
                     if let Some(version) = self.running() {
                         self.dispatch(&version, mail).await;
@@ -37,7 +37,7 @@ impl Controller {
             };
             tokio::select! {
                 () = self.until(|| self.on_duty().is_none().then_some(())) => self.mailbox.shut(),
-                () = dispatch_all => {}
+                () = dispatch_all => tracing::warn!("the predicates are too far behind; judging every object afresh"),
             }
         }
     }
@@ -68,7 +68,7 @@ impl Controller {
             && watches.iter().any(|number| version.description.watches[*number].route == Route::Own {});
         let ended = ends_a_key.then(|| Key::of(cluster, object));
         if !must_pass && !version.by_kind.accepts(&world, cluster, &event).await {
-            return ended.iter().for_each(|key| self.forget(key));
+            return ended.iter().for_each(|key| self.forget(version, key));
         }
         let mut keys: HashSet<Key> = readers.iter().map(|key| Key::clone(key)).collect();
         let mut map_fault = None;
@@ -81,7 +81,7 @@ impl Controller {
             }
         }
 
-        ended.iter().filter(|key| !keys.contains(key)).for_each(|key| self.forget(key));
+        ended.iter().filter(|key| !keys.contains(key)).for_each(|key| self.forget(version, key));
         for key in keys {
             match &origin {
                 Origin::Change(cause) => self.wake_for_change(&key, cause),
@@ -95,8 +95,8 @@ impl Controller {
     }
 
     /// A key whose deletion a predicate hides has no last run, at whose end it would be forgotten.
-    fn forget(&self, key: &Key) {
-        if self.has_lost_its_object(key) {
+    fn forget(&self, version: &Version, key: &Key) {
+        if self.has_lost_its_object(version, key) {
             self.subscriptions.lock().forget(key);
             self.ledger.forget(key);
         }

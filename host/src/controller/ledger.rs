@@ -36,22 +36,32 @@ const MAX_FINGERPRINTS: usize = 8;
 pub(super) struct Fingerprint(u64);
 
 impl Fingerprint {
-    pub fn new(uid: &str, resource_version: &str) -> Self {
+    fn new(uid: &str, resource_version: &str, is_new_generation: bool) -> Self {
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        Self(HASHER.hash_one((uid, resource_version)))
+        Self(HASHER.hash_one((uid, resource_version, is_new_generation)))
+    }
+
+    /// The events that a write may explain. One that changes nothing is answered with someone
+    /// else's version, so a status write must not claim an edit of the spec.
+    pub fn of_write(result: &Sighting, may_change_spec: bool) -> [Self; 2] {
+        [false, may_change_spec]
+            .map(|is_new_generation| Self::new(&result.uid, &result.resource_version, is_new_generation))
     }
 
     pub fn of_version(object: &Object) -> Self {
-        Self::new(object.uid(), object.resource_version())
+        Self::new(object.uid(), object.resource_version(), false)
     }
 
     pub fn of_deletion(uid: &str) -> Self {
-        Self::new(uid, "")
+        Self::new(uid, "", false)
     }
 
     pub fn of_event(event: &Event) -> Self {
         match event {
             Event::Delete { object, .. } => Self::of_deletion(object.uid()),
+            Event::Update { old, new } => {
+                Self::new(new.uid(), new.resource_version(), old.generation() != new.generation())
+            }
             _ => Self::of_version(event.object()),
         }
     }
@@ -163,13 +173,13 @@ impl Ledger {
         entry.run = Some(Run::default());
     }
 
-    pub fn note_write(&self, key: &Key, change: Fingerprint, unseen: Vec<Unseen>) {
-        if let Some(entry) = self.entries.lock().get_mut(key) {
-            if let Some(run) = &mut entry.run {
-                run.unexplained.remove(&change);
-            }
-            entry.writes[0].insert(change);
-            entry.unseen.extend(unseen);
+    pub fn note_write(&self, key: &Key, changes: impl IntoIterator<Item = Fingerprint>, unseen: Vec<Unseen>) {
+        if let Some(Entry { run: Some(run), writes: [writes, _], unseen: all_unseen, .. }) =
+            self.entries.lock().get_mut(key)
+        {
+            writes.extend(changes);
+            run.unexplained.retain(|change| !writes.contains(change));
+            all_unseen.extend(unseen);
         }
     }
 
@@ -246,7 +256,7 @@ mod tests {
     }
 
     fn change(number: u32) -> Fingerprint {
-        Fingerprint::new("uid", &number.to_string())
+        Fingerprint::new("uid", &number.to_string(), false)
     }
 
     #[test]
@@ -254,8 +264,8 @@ mod tests {
         let (ledger, key) = ledger();
         ledger.begin(&key);
         assert_eq!(ledger.weigh(&key, &Cause::of(change(1))), None);
-        ledger.note_write(&key, change(1), Vec::new());
-        ledger.note_write(&key, change(2), Vec::new());
+        ledger.note_write(&key, [change(1)], Vec::new());
+        ledger.note_write(&key, [change(2)], Vec::new());
         assert_eq!(ledger.finish(&key, Some("failed".into())), None);
         assert_eq!(ledger.weigh(&key, &Cause::of(change(2))), None);
         assert_eq!(ledger.weigh(&key, &Cause::of(change(3))), AT_ONCE);
@@ -265,9 +275,23 @@ mod tests {
     fn news_during_a_run_wakes_the_key_after_it_even_when_merged_with_an_echo() {
         let (ledger, key) = ledger();
         ledger.begin(&key);
-        ledger.note_write(&key, change(2), Vec::new());
+        ledger.note_write(&key, [change(2)], Vec::new());
         ledger.weigh(&key, &Cause(vec![change(1), change(2)]));
         assert_eq!(ledger.finish(&key, Some("failed".into())), AT_ONCE);
+    }
+
+    #[test]
+    fn a_status_write_that_changed_nothing_does_not_hide_an_edit_of_the_spec() {
+        let (ledger, key) = ledger();
+        let [old, new] = [1, 2].map(|n| {
+            Object::sample(
+                serde_json::json!({"metadata": {"uid": "u", "generation": n, "resourceVersion": n.to_string()}}),
+            )
+        });
+        ledger.begin(&key);
+        ledger.note_write(&key, Fingerprint::of_write(&Sighting::of_version(&new), false), Vec::new());
+        ledger.finish(&key, Some("terminal".into()));
+        assert_eq!(ledger.weigh(&key, &Cause::of(Fingerprint::of_event(&Event::Update { old, new }))), AT_ONCE);
     }
 
     #[test]
@@ -275,7 +299,7 @@ mod tests {
         let (ledger, key) = ledger();
         let run = |number| {
             ledger.begin(&key);
-            ledger.note_write(&key, change(number), Vec::new());
+            ledger.note_write(&key, [change(number)], Vec::new());
             ledger.finish(&key, None);
             ledger.weigh(&key, &Cause::of(change(number))).unwrap()
         };

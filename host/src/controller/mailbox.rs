@@ -19,6 +19,8 @@ use super::ledger::{Cause, Fingerprint};
 use crate::model::{Event, Object};
 
 const MAX_RETRIES_WAITING: usize = 10_000;
+/// Merging cannot bound these, since every deleted object had a UID of its own.
+const MAX_DELETIONS_WAITING: usize = 50_000;
 
 /// `S` is where an event came from.
 pub(super) struct Mail<S> {
@@ -58,6 +60,8 @@ struct Contents<S> {
     opening: Opening,
     letters: HashMap<Subject<S>, Letter>,
     order: VecDeque<Subject<S>>,
+    /// How many of the letters end in a deletion.
+    deletions: usize,
     /// The deletion from a letter whose other event has been taken.
     second_half: Option<Mail<S>>,
     replays: VecDeque<(S, Replay, std::vec::IntoIter<Arc<Object>>)>,
@@ -89,6 +93,7 @@ impl<S: Clone + Eq + Hash> Mailbox<S> {
             opening: Opening(Instant::now()),
             letters: HashMap::new(),
             order: VecDeque::new(),
+            deletions: 0,
             second_half: None,
             replays: VecDeque::new(),
             replays_turn: false,
@@ -111,14 +116,22 @@ impl<S: Clone + Eq + Hash> Mailbox<S> {
     pub fn post(&self, source: &S, event: &Event) -> Option<(Arc<Object>, Instant)> {
         let (subject, now) = ((source.clone(), Fingerprint::of_deletion(event.object().uid())), Instant::now());
         let mut contents = self.contents.lock();
-        let Contents { letters, order, .. } = contents.as_mut()?;
+        let Contents { letters, order, deletions, .. } = contents.as_mut()?;
         let letter = letters.entry(subject).or_insert_with_key(|subject| {
             order.push_back(subject.clone());
             Letter { change: None, deletion: None, cause: Cause::default(), since: now }
         });
         self.posted.notify_one();
         let since = std::mem::replace(&mut letter.since, now);
-        letter.merge(event).map(|version| (version, since))
+        *deletions -= usize::from(letter.deletion.is_some());
+        let superseded = letter.merge(event);
+        *deletions += usize::from(letter.deletion.is_some());
+        superseded.map(|version| (version, since))
+    }
+
+    /// Whether it has fallen so far behind that it had better be opened afresh.
+    pub fn is_overflowing(&self) -> bool {
+        self.contents.lock().as_ref().is_some_and(|contents| contents.deletions > MAX_DELETIONS_WAITING)
     }
 
     /// Takes the place of a like replay that has not finished.
@@ -192,6 +205,7 @@ impl<S: Clone + Eq + Hash> Contents<S> {
             return None;
         };
         let Letter { change, deletion, cause, .. } = self.letters.remove(&subject)?;
+        self.deletions -= usize::from(deletion.is_some());
         let mail = |event| Mail { source: subject.0.clone(), event, origin: Origin::Change(cause.clone()) };
         let mut mails = change.into_iter().chain(deletion).map(mail);
         let first = mails.next();
@@ -310,6 +324,16 @@ mod tests {
         let mailbox = holding(&[]);
         assert!(mailbox.post(&(), &update(1, 2)).is_none());
         assert_eq!(mailbox.post(&(), &update(2, 3)).unwrap().0.resource_version(), "2");
+    }
+
+    #[tokio::test]
+    async fn too_many_waiting_deletions_are_an_overflow() {
+        let (mailbox, deletion) = (Mailbox::default(), delete(1));
+        mailbox.open();
+        (0..=MAX_DELETIONS_WAITING).for_each(|source| drop(mailbox.post(&source, &deletion)));
+        assert!(mailbox.is_overflowing());
+        mailbox.next().await;
+        assert!(!mailbox.is_overflowing());
     }
 
     #[tokio::test]

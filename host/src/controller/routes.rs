@@ -29,5 +29,5 @@ pub(super) fn by_label(object: &Object, controller: &str) -> Option<Key> {
     if object.label(CONTROLLER_LABEL)? != controller {
         return None;
     }
-    object.details().annotations.get(OWNER_KEY_ANNOTATION)?.parse().ok()
+    object.details().annotations.get(OWNER_KEY_ANNOTATION).filter(|text| text.len() <= Key::MAX_BYTES)?.parse().ok()
 }

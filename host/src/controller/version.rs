@@ -7,7 +7,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::{
-    Controller, Verdicts,
+    Controller, Feed, Verdicts,
     live::Live,
     predicates::{Chain, Predicate, Test},
     watches::Watches,
@@ -111,6 +111,11 @@ impl Version {
         let named =
             self.clusters.get(name).ok_or_else(|| ApiError::new(reason::UNKNOWN_CLUSTER, no_such_cluster(name)))?;
         Ok(&named.cluster)
+    }
+
+    pub fn routes_to_self(&self, feed: &Feed) -> bool {
+        let is_self = |number: &usize| self.description.watches[*number].route == Route::Own {};
+        self.watches.served_by(feed).is_some_and(|numbers| numbers.iter().any(is_self))
     }
 
     pub fn verdicts(&self) -> BTreeMap<SmolStr, Verdicts> {

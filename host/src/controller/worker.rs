@@ -5,10 +5,10 @@ use std::{sync::Arc, time::Duration};
 use tokio::{sync::watch, time::Instant};
 use tracing::Instrument;
 
-use super::{Controller, Version, ledger::Unseen, live::Live, subscriptions::Settlement};
+use super::{Controller, Feed, Version, ledger::Unseen, live::Live, subscriptions::Settlement};
 use crate::{
     cluster::Cluster,
-    model::{Key, KindRef, reason, request::Outcome},
+    model::{Key, KindRef, Query, reason, request::Outcome},
     queue::{Finish, Next, Priority},
     sandbox::{Fault, FaultKind},
 };
@@ -146,7 +146,8 @@ impl Controller {
         };
 
         // The queue comes last: until it is told, the key cannot run again.
-        let is_last_run = self.queue.would_rest(key, finish) && (self.has_lost_its_object(key) || kind_is_gone());
+        let is_last_run =
+            self.queue.would_rest(key, finish) && (self.has_lost_its_object(version, key) || kind_is_gone());
         let settlement = match failure {
             _ if is_last_run => Settlement::Forget,
             Some(_) => Settlement::Add,
@@ -164,13 +165,19 @@ impl Controller {
         log_end(failure, result.err(), next, started.elapsed());
     }
 
-    /// Whether the controller caches the place where the key's object would be, and it is not there.
-    pub(super) fn has_lost_its_object(&self, key: &Key) -> bool {
-        let feeds = self.feeds.of_kind(&key.cluster, &key.group, &key.kind);
-        let covering =
-            feeds.iter().filter(|feed| ["", &key.namespace].contains(&feed.informer.spec().query.namespace.as_str()));
-        let mut answers = covering.filter_map(|feed| feed.informer.get(&key.namespace, &key.name).ok()).peekable();
-        answers.peek().is_some() && answers.all(|object| object.is_none())
+    /// Whether the key's object is in none of the controller's caches, and one of them would have it.
+    pub(super) fn has_lost_its_object(&self, version: &Version, key: &Key) -> bool {
+        let (feeds, wanted) =
+            (self.feeds.of_kind(&key.cluster, &key.group, &key.kind), Query::one(&key.namespace, &key.name));
+        let has_it = |feed: &Feed| feed.informer.get(&key.namespace, &key.name).map(|object| object.is_some());
+        // An object that has left the selectors of its own watch is as good as gone.
+        let would_have_it = |feed: &Feed| {
+            let query = &feed.informer.spec().query;
+            query.covers(&wanted)
+                || (version.routes_to_self(feed) && ["", &key.namespace].contains(&query.namespace.as_str()))
+        };
+        feeds.iter().all(|feed| has_it(feed) != Ok(true))
+            && feeds.iter().any(|feed| would_have_it(feed) && has_it(feed) == Ok(false))
     }
 }
 

@@ -8,6 +8,9 @@ use smol_str::SmolStr;
 
 use super::{FieldSelector, Grant, KindPattern, KindRef, LabelSelector, Projection, Query, Resource, ServedKind};
 
+/// Each combination of group, resource, verb, namespace and name is checked at load.
+const MAX_NEEDED_ACCESSES: usize = 100_000;
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Description {
@@ -22,6 +25,9 @@ impl Description {
     pub fn parse(json: &str) -> Result<Self, String> {
         let description: Self = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
             .map_err(|error| error.to_string())?;
+        if description.grants.iter().map(Grant::access_count).fold(0, usize::saturating_add) > MAX_NEEDED_ACCESSES {
+            return Err(format!("grants: they come to more than {MAX_NEEDED_ACCESSES} combinations"));
+        }
         match description.predicates.iter().position(|predicate| predicate.kinds.is_none()) {
             Some(index) => Err(format!("predicates[{index}]: `kinds` is required outside a watch")),
             None => Ok(description),
@@ -143,6 +149,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn grants_that_multiply_out_of_bounds_are_refused() {
+        let many = vec!["x"; 100];
+        let description = json!({"grants": [{"apiGroups": many, "resources": many, "verbs": many}]});
+        assert!(Description::parse(&description.to_string()).unwrap_err().contains("combinations"));
+    }
 
     #[test]
     fn the_published_schema_and_the_parser_agree() {

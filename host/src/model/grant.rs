@@ -45,6 +45,12 @@ impl Grant {
             && (self.resource_names.is_empty() || (!access.name.is_empty() && lists(&self.resource_names, access.name)))
     }
 
+    /// How many [`Self::accesses`] there are.
+    pub fn access_count(&self) -> usize {
+        let lists = [&self.api_groups, &self.resources, &self.verbs, &self.namespaces, &self.resource_names];
+        lists.iter().fold(1, |count, list| count.saturating_mul(list.len().max(1)))
+    }
+
     /// Each single thing that the rule allows, with wildcards left as they are.
     pub fn accesses(&self) -> Vec<Access<'_>> {
         fn or_all(list: &[SmolStr]) -> impl Iterator<Item = &str> {

@@ -19,6 +19,9 @@ pub struct Key {
 }
 
 impl Key {
+    /// Of all its parts together.
+    pub const MAX_BYTES: usize = 1024;
+
     pub fn of(cluster: &SmolStr, object: &Object) -> Self {
         let resource = object.resource();
         Self {

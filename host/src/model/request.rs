@@ -5,7 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smol_str::SmolStr;
 
-use super::{ApiError, FieldSelector, KindRef, LabelSelector, Projection, Query};
+use super::{ApiError, FieldSelector, KindRef, LabelSelector, Projection, Query, reason};
+
+/// A read's selectors outlast the call, in its subscription.
+const MAX_OPTIONS_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -37,7 +40,9 @@ impl ReadOptions {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct WriteOptions {
+    #[serde(deserialize_with = "unless_empty")]
     pub uid: Option<String>,
+    #[serde(deserialize_with = "unless_empty")]
     pub resource_version: Option<String>,
     pub force: bool,
     pub propagation: Option<Propagation>,
@@ -45,10 +50,17 @@ pub struct WriteOptions {
     pub dry_run: bool,
 }
 
+fn unless_empty<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.filter(|text| !text.is_empty()))
+}
+
 /// Reads an option bag, for which the empty string means the defaults.
 pub fn options<T: DeserializeOwned + Default>(json: &str) -> Result<T, ApiError> {
     if json.is_empty() {
         return Ok(T::default());
+    }
+    if json.len() > MAX_OPTIONS_BYTES {
+        return Err(ApiError::new(reason::LIMIT_EXCEEDED, format_args!("options may have {MAX_OPTIONS_BYTES} bytes")));
     }
     serde_json::from_str(json).map_err(|error| ApiError::invalid(format_args!("options: {error}")))
 }

@@ -9,7 +9,7 @@ pub const MAX_HANDLES: usize = 500_000;
 pub const MAX_WASI_HANDLES: usize = 1024;
 /// From one `map`, or enqueued by one reconcile.
 pub const MAX_KEYS: usize = 50_000;
-pub const MAX_KEY_BYTES: usize = 1024;
+pub const MAX_KEY_BYTES: usize = crate::model::Key::MAX_BYTES;
 pub const MAX_RANDOM_BYTES: u32 = 1 << 20;
 /// Copied out of the guest in one call to the host. The API server takes 3 MiB.
 pub const MAX_TRANSFER_BYTES: usize = 16 << 20;

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use super::Live;
 use crate::{
-    cluster::{Catalog, Cluster, InformerSpec},
-    controller::{Feed, Version, subscriptions::Topic},
+    cluster::{Catalog, Cluster, InformerSpec, Lane},
+    controller::{Feed, subscriptions::Topic},
     model::{
         Access, ApiError, FieldSelector, KindRef, Object, Projection, Query, Resource,
-        description::Route,
         request::{ReadOptions, Target},
     },
     sandbox::KindView,
@@ -32,7 +31,7 @@ pub(super) async fn get(live: &Live, target: Target, options: ReadOptions) -> Re
 
     if subscribes {
         let (source, sort_key) = (feed.clone(), Object::sort_key_of(&namespace, &name).into());
-        live.subscribe(match is_own && routes_to_self(live.version()?, &feed) {
+        live.subscribe(match is_own && live.version()?.routes_to_self(&feed) {
             true => Topic::OwnObject { source, sort_key },
             false => Topic::Object { source, sort_key },
         })?;
@@ -78,13 +77,12 @@ fn feed_for(
     }
     let mut own = controller.feeds.of_kind(&kind.cluster, &resource.group, &resource.kind);
     own.retain(|feed| feed.is_from(cluster) && feed.informer.spec().covers(wanted) && !feed.informer.is_gone());
-    if let Some(best) = own.into_iter().max_by_key(|feed| (feed.informer.is_readable(), routes_to_self(version, feed)))
-    {
+    if let Some(best) = own.into_iter().max_by_key(|feed| (feed.informer.is_readable(), version.routes_to_self(feed))) {
         return Ok(best);
     }
     let informer = cluster
         .covering_informer(wanted)
-        .unwrap_or_else(|| cluster.informer(widest(live, &kind.cluster, wanted, name)));
+        .unwrap_or_else(|| cluster.informer_in(Lane::OnDemand, widest(live, &kind.cluster, wanted, name)));
     Ok(controller.feed(&kind.cluster, cluster, informer))
 }
 
@@ -106,11 +104,6 @@ fn widest(live: &Live, cluster: &str, wanted: &InformerSpec, name: &str) -> Info
 
 fn may_watch(live: &Live, cluster: &str, resource: &Resource, namespace: &str, name: &str) -> bool {
     ["list", "watch"].iter().all(|verb| live.allows(&Access::to(cluster, verb, resource, namespace, name)))
-}
-
-fn routes_to_self(version: &Version, feed: &Feed) -> bool {
-    let is_self = |number: &usize| version.description.watches[*number].route == Route::Own {};
-    version.watches.served_by(feed).is_some_and(|numbers| numbers.iter().any(is_self))
 }
 
 pub(super) fn catalog(live: &Live, cluster_name: &str, group: Option<&str>) -> Result<Arc<Catalog>, ApiError> {

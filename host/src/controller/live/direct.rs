@@ -10,7 +10,7 @@ use crate::{
     cluster::{Cluster, Recorder, Sighting},
     controller::ledger::{Fingerprint, Unseen},
     model::{
-        Access, ApiError, KindRef, Object, Resource, reason,
+        Access, ApiError, KindRef, Object, Resource, pointer,
         request::{Notice, ReadOptions, Target, Verb, Write, WriteOptions},
     },
 };
@@ -48,7 +48,12 @@ pub(super) async fn write(live: &Live, write: &Write) -> Result<Option<Arc<Objec
     let is_whole = target.subresource.is_empty();
     // As in RBAC, a create has no name to check: that is in its body.
     live.authorize(&Access { name: if *verb == Verb::Create && is_whole { "" } else { access.name }, ..access })?;
-    if *verb == Verb::Apply && is_whole && options.uid.as_deref().is_none_or(str::is_empty) {
+    // Both can create an object, unless they say which one they mean.
+    let has_uid = || {
+        options.uid.is_some()
+            || pointer(&write.body, "/metadata/uid").is_some_and(|uid| !["null", "\"\""].contains(&uid))
+    };
+    if matches!(verb, Verb::Apply | Verb::Update) && is_whole && !has_uid() {
         live.authorize(&Access { verb: "create", ..access })?;
     }
     let is_merge = matches!(verb, Verb::Apply | Verb::MergePatch | Verb::StrategicPatch);
@@ -68,9 +73,9 @@ async fn send(
     resource: &Arc<Resource>,
     write: &Write,
 ) -> Result<Option<Object>, ApiError> {
-    pass_gate(live)?;
-    live.controller.metrics.count_api_call(write.verb.rbac());
-    cluster.client().write(resource, write, &live.controller.field_manager).await
+    let controller = &live.controller;
+    controller.metrics.count_api_call(write.verb.rbac());
+    controller.services.gate.guard(cluster.client().write(resource, write, &controller.field_manager)).await
 }
 
 /// A patch of a custom resource's status has its metadata thrown away, the UID with it, but not the
@@ -107,22 +112,15 @@ pub(super) async fn record_event(live: &Live, notice: &Notice) -> Result<(), Api
     for verb in ["create", "patch"] {
         live.authorize(&Access::to(&kind.cluster, verb, &events, Recorder::namespace_for(namespace), ""))?;
     }
-    pass_gate(live)?;
-    live.controller.metrics.count_api_call("event");
-    cluster.recorder().record(&live.controller.field_manager, &resource, notice).await
+    let controller = &live.controller;
+    controller.metrics.count_api_call("event");
+    controller.services.gate.guard(cluster.recorder().record(&controller.field_manager, &resource, notice)).await
 }
 
 fn access<'a>(verb: &'a str, resource: &'a Resource, target: &'a Target) -> Access<'a> {
     Access {
         subresource: &target.subresource,
         ..Access::to(&target.kind.cluster, verb, resource, &target.namespace, &target.name)
-    }
-}
-
-fn pass_gate(live: &Live) -> Result<(), ApiError> {
-    match live.controller.services.gate.is_open() {
-        true => Ok(()),
-        false => Err(ApiError::new(reason::NOT_LEADER, "this host no longer holds the Lease")),
     }
 }
 
@@ -150,5 +148,6 @@ fn note_write(live: &Live, resource: &Resource, write: &Write, stored: Option<&O
         (covers || feed.informer.holds(&sighting)) && feed.informer.is_readable() && !feed.informer.has_seen(&sighting)
     });
     let unseen = feeds.into_iter().map(|feed| Unseen { feed, sighting: sighting.clone(), deadline }).collect();
-    controller.ledger.note_write(key, Fingerprint::new(&sighting.uid, &sighting.resource_version), unseen);
+    let changes = Fingerprint::of_write(&sighting, target.subresource != "status");
+    controller.ledger.note_write(key, changes, unseen);
 }

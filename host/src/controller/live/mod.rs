@@ -88,6 +88,12 @@ impl Live {
     /// Call it before the read, so that no change can slip between the two.
     fn subscribe(&self, topic: Topic<Arc<Feed>>) -> Result<(), ApiError> {
         let Some(key) = &self.key else { return Ok(()) };
+        if topic.name_bytes() > Key::MAX_BYTES {
+            return Err(ApiError::new(
+                reason::LIMIT_EXCEEDED,
+                format_args!("a name is longer than {} bytes", Key::MAX_BYTES),
+            ));
+        }
         let mut reads = self.reads.lock();
         if !reads.contains(&topic) {
             if reads.len() == MAX_SUBSCRIPTIONS {

@@ -46,6 +46,17 @@ pub(super) enum Topic<S> {
     },
 }
 
+impl<S> Topic<S> {
+    /// Of the names in it that a guest chose.
+    pub fn name_bytes(&self) -> usize {
+        match self {
+            Self::Object { sort_key, .. } | Self::OwnObject { sort_key, .. } => sort_key.len(),
+            Self::List { query, .. } => query.namespace.len(),
+            Self::Discovery { group, .. } => group.as_ref().map_or(0, SmolStr::len),
+        }
+    }
+}
+
 pub(super) type Readers = HashSet<Arc<Key>>;
 
 pub(super) struct Subscriptions<S> {
@@ -107,7 +118,7 @@ impl<S: Clone + Eq + Hash> Subscriptions<S> {
                 self.unsubscribe(key, topic);
             }
         }
-        if settlement == Settlement::Forget {
+        if settlement == Settlement::Forget || read.is_empty() {
             read.into_iter().for_each(|topic| self.unsubscribe(key, topic));
         } else {
             self.keys.insert(key.clone(), Reader { topics: read.into_iter().collect(), finished: Some(now) });
@@ -175,7 +186,7 @@ impl<S: Clone + Eq + Hash> Subscriptions<S> {
         affected.flat_map(|(_, readers)| readers).cloned().collect()
     }
 
-    /// Every key that has run and is not forgotten.
+    /// Every key that runs or has subscriptions.
     pub fn keys(&self) -> Vec<Arc<Key>> {
         self.keys.keys().cloned().collect()
     }
