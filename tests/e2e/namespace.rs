@@ -155,9 +155,11 @@ fn copies_follow_edits_and_are_repaired() {
         tenant.patch("ConfigMap", "settings", json!({"data": drift}));
         wait_for_data(&tenant, "settings", json!({"new": "1"}));
     }
-    let labels = tenant.get("ConfigMap", "settings")["metadata"]["labels"].take();
-    tenant.patch("ConfigMap", "settings", json!({"metadata": {"labels": null}}));
-    eventually(|| assert_eq!(tenant.get("ConfigMap", "settings")["metadata"]["labels"], labels));
+    for marks in ["labels", "annotations"] {
+        let before = tenant.get("ConfigMap", "settings")["metadata"][marks].take();
+        tenant.patch("ConfigMap", "settings", json!({"metadata": {marks: null}}));
+        eventually(|| assert_eq!(tenant.get("ConfigMap", "settings")["metadata"][marks], before));
+    }
     tenant.delete("ConfigMap", "settings");
     wait_for_data(&tenant, "settings", json!({"new": "1"}));
 
@@ -168,7 +170,7 @@ fn copies_follow_edits_and_are_repaired() {
 }
 
 #[test]
-fn a_copy_is_pruned_when_its_namespace_annotation_source_or_selector_goes() {
+fn a_copy_is_pruned_when_its_namespace_annotation_or_source_goes_but_not_its_selector() {
     let platform = Platform::new();
     let (cluster, stays) = (&platform.cluster, platform.converged());
     let leaves = platform.converged();
@@ -185,7 +187,26 @@ fn a_copy_is_pruned_when_its_namespace_annotation_source_or_selector_goes() {
 
     let tenant = platform.converged();
     cluster.delete("NamespaceSelector", &platform.selector);
+    wait_for_warning(&platform.sources, "settings", "UnknownSelector", "Create it");
+    platform.rest();
+    assert!(tenant.exists("ConfigMap", "settings"));
+}
+
+#[test]
+fn a_tenants_clone_of_a_copy_is_not_pruned() {
+    let platform = Platform::new();
+    let tenant = platform.converged();
+    let Value::Object(marks) = tenant.get("ConfigMap", "settings")["metadata"].take() else { unreachable!() };
+    let metadata = json!({"name": "clone", "labels": marks["labels"], "annotations": marks["annotations"]});
+    tenant.apply(json!({"kind": "ConfigMap", "metadata": metadata}));
+
+    // The repair shows that the plugin has seen the clone, which came first.
+    tenant.patch("ConfigMap", "settings", json!({"data": {"k": "drift"}}));
+    wait_for_data(&tenant, "settings", json!({"k": "v"}));
+    platform.sources.delete("ConfigMap", "settings");
     wait_until_pruned(&tenant, "settings");
+    platform.rest();
+    assert!(tenant.exists("ConfigMap", "clone"));
 }
 
 #[test]

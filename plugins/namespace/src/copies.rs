@@ -4,6 +4,7 @@ use pintle_sdk::FromObject;
 use pintle_sdk::k8s_openapi::api::core::v1::{Namespace, Secret};
 use pintle_sdk::prelude::*;
 
+use crate::config::Config;
 use crate::selectors::{self, NamespaceSelector};
 
 /// On a source, the name of its NamespaceSelector.
@@ -18,7 +19,10 @@ pub fn is_or_was_source(event: &Event) -> bool {
 
 pub fn sync(cx: &Context, source: &Object) -> Result<Action> {
     let mut copies = cx.children(source);
-    copies.exact().replace_immutable();
+    // Another kind may have fields that controllers fill in, or state that deleting it would lose.
+    if Config::default().kinds.iter().any(|plain| plain.matches(&source.kind())) {
+        copies.exact().replace_immutable();
+    }
 
     if let Some(selector) = selector_of(cx, source)? {
         let mut copy = template(source)?;
@@ -67,7 +71,8 @@ fn selector_of(cx: &Context, source: &Object) -> Result<Option<Selector>> {
         let message =
             format!("There is no NamespaceSelector {name:?}. Create it, or correct the annotation {SELECTOR}");
         cx.warning(source, "UnknownSelector", &message);
-        return Ok(None);
+        // It may be a typo, or a selector that the cache has yet to see.
+        return Err(Error::new("UnknownSelector", message).terminal("UnknownSelector"));
     };
     selectors::labels_of(&selector).map(Some).map_err(|error| {
         cx.warning(source, error.reason(), error.message());

@@ -120,7 +120,7 @@ impl Policy {
                     violations += isize::from(violates);
                     skew_change += change;
                 }
-                Some(((-violations, -skew_change, self.weight_of(member), &member.name), index))
+                Some(((member.eligible, -violations, -skew_change, self.weight_of(member), &member.name), index))
             });
             let Some((_, best)) = ranked.max() else { break };
             picked.push(candidates.swap_remove(best));

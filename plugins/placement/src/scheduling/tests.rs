@@ -104,6 +104,7 @@ fn a_decision_sticks_until_the_policy_changes_or_the_member_leaves() {
         ("a better member does not", &best(1), "a, b best=1", "a", "a"),
         ("scaling up keeps it", &best(2), "a, b best=1, c", "a", "ab"),
         ("scaling down keeps the best of it", &best(1), "a best=1, b, c best=1", "a b", "a"),
+        ("scaling down drops one that is out of reach first", &best(1), "a, c down", "a c", "a"),
         ("one that left is replaced", &best(1), "b", "a", "b"),
         ("a new policy drops what it does not fit", &prod, "a, b env=prod", "a* b*", "b"),
         ("a new policy ranks anew", &best(1), "a, b best=1", "a*", "b"),

@@ -8,6 +8,9 @@ use pintle_sdk::serde_json::Value;
 /// The JSON parser stops at 128 levels, and must still read the Work around a manifest.
 const MAX_DEPTH: usize = 100;
 
+/// Annotations that each cluster keeps for itself.
+const COUNTERS: [&str; 2] = ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
+
 const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
 
 /// `None` for an object that is never copied.
@@ -57,7 +60,7 @@ fn strip(object: Dynamic) -> Result<Value> {
     let mut object = object.portable();
     for marks in [&mut object.metadata.labels, &mut object.metadata.annotations] {
         // With the marks of a hub's controller, its namesake on a member would prune the object.
-        let is_local = |key: &str| key == "deployment.kubernetes.io/revision" || key.starts_with("pintle.dev/");
+        let is_local = |key: &str| COUNTERS.contains(&key) || key.starts_with("pintle.dev/");
         marks.iter_mut().for_each(|marks| marks.retain(|key, _| !is_local(key)));
         marks.take_if(|marks| marks.is_empty());
     }

@@ -164,6 +164,7 @@ fn a_manifest_lacks_what_is_true_of_the_hub_alone() {
             "labels": {"pintle.dev/controller": "namespace"},
             "annotations": {
                 "note": "n", "deployment.kubernetes.io/revision": "3",
+                "deprecated.daemonset.template.generation": "2",
                 "kubectl.kubernetes.io/last-applied-configuration": "{}",
             },
         },

@@ -9,6 +9,9 @@ use crate::runtime;
 const CONTROLLER: &str = "pintle.dev/controller";
 const OWNER: &str = "pintle.dev/owner";
 const OWNER_KEY: &str = "pintle.dev/owner-key";
+/// A digest of the child's own namespace and name. Without it, a user's clone of a child, marks and
+/// all, would be pruned.
+const PLACE: &str = "pintle.dev/child";
 /// A digest of which fields were applied, to tell when one is no longer wanted. It leaves the
 /// values out, or whoever can read a Secret's metadata could test guesses at its data.
 const FIELDS: &str = "pintle.dev/applied-fields";
@@ -62,16 +65,21 @@ impl Owner {
         format!("{selector},{OWNER}={}", digest(&self.path))
     }
 
-    /// The annotation decides, so that a child whose labels were stripped is repaired.
+    /// The annotation or the labels are enough, so that a child stripped of either is repaired.
     pub fn owns(&self, object: &Object) -> bool {
-        object.annotation(OWNER_KEY) == Some(&self.path)
-            && object.label(CONTROLLER).is_none_or(|name| name == self.controller)
+        let is_in_place = object.label(PLACE).map(|marked| marked == place(object.namespace(), object.name()));
+        let is_marked = match object.annotation(OWNER_KEY) {
+            Some(path) => path == self.path && is_in_place != Some(false),
+            None => is_in_place == Some(true) && object.label(OWNER) == Some(&digest(&self.path)),
+        };
+        is_marked && object.label(CONTROLLER).is_none_or(|name| name == self.controller)
     }
 
     pub fn mark(&self, child: &Key, body: &mut Value) {
         let metadata = &mut body["metadata"];
         metadata["labels"][CONTROLLER] = json!(self.controller);
         metadata["labels"][OWNER] = json!(digest(&self.path));
+        metadata["labels"][PLACE] = json!(place(&child.namespace, &child.name));
         metadata["annotations"][OWNER_KEY] = json!(self.path);
         metadata["annotations"][FIELDS] = json!("");
 
@@ -96,6 +104,10 @@ fn shape(value: &Value) -> Value {
         Value::Array(items) => items.iter().map(shape).collect(),
         _ => Value::Null,
     }
+}
+
+fn place(namespace: &str, name: &str) -> String {
+    digest(&format!("{namespace}/{name}"))
 }
 
 /// The first 32 hex digits of the SHA-256.

@@ -78,7 +78,7 @@ fn children_carry_the_contracts_marks_and_an_owner_reference_where_one_is_allowe
     assert_eq!(near["annotations"]["pintle.dev/owner-key"], "/example.com/Widget/shop/w");
     assert_eq!(
         near["labels"],
-        json!({"pintle.dev/controller": "test", "pintle.dev/owner": "0217417322b7079f64ea09336116fc4c"})
+        json!({"pintle.dev/controller": "test", "pintle.dev/owner": "0217417322b7079f64ea09336116fc4c", "pintle.dev/child": "2aad149099ae53da80a33adc3987e0ba"})
     );
     assert_eq!(near["ownerReferences"][0]["uid"], metadata(family.owner.clone())["uid"]);
     for key in [map_key("other", "far"), map_key("shop", "near").in_cluster("member")] {
