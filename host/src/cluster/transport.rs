@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, error::Error, sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::{Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
-use kube::client::Body;
+use kube::client::{AuthError, Body};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -45,7 +45,11 @@ impl Transport {
         let mut for_kube = config.clone();
         let token_file = for_kube.auth_info.token_file.take_if(|_| config.auth_info.token.is_none());
         let token_file = token_file.map(|path| TokenFile::open(path.into())).transpose()?;
-        Ok(Arc::new(Self { kube: for_kube.try_into()?, host, config, token_file }))
+        let kube = kube::Client::try_from(for_kube).map_err(|error| match credential_plugin_failure(&error) {
+            Some(failure) => anyhow::Error::msg(failure),
+            None => error.into(),
+        })?;
+        Ok(Arc::new(Self { kube, host, config, token_file }))
     }
 
     /// Gives the response if it is a success or "not modified". Its body is still to be read.
@@ -77,12 +81,29 @@ impl Transport {
 
     /// Only the innermost error says anything useful, such as "connection refused".
     fn unreachable(&self, error: &(dyn Error + 'static)) -> ApiError {
-        let cause = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+        let cause =
+            credential_plugin_failure(error).unwrap_or_else(|| causes(error).last().unwrap_or(error).to_string());
         ApiError::new(reason::UNREACHABLE, format_args!("no answer from {}: {cause}", self.host))
     }
 
     pub fn timed_out(&self, after: Duration) -> ApiError {
         ApiError::new(reason::UNREACHABLE, format_args!("no answer from {} within {after:?}", self.host))
+    }
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+/// In place of kube's messages, which quote the plugin's standard output, where the token is.
+fn credential_plugin_failure(error: &(dyn Error + 'static)) -> Option<String> {
+    match causes(error).find_map(|cause| cause.downcast_ref())? {
+        AuthError::AuthExecRun { cmd, out } => {
+            let complaint = String::from_utf8_lossy(&out.stderr);
+            Some(format!("the credential plugin {cmd} failed ({}): {}", out.status, complaint.trim()))
+        }
+        AuthError::AuthExecParse(_) => Some("the credential plugin printed no ExecCredential".into()),
+        _ => None,
     }
 }
 

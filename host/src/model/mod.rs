@@ -3,6 +3,7 @@
 pub mod builtin;
 pub mod description;
 mod digest;
+pub mod encoding;
 mod error;
 mod event;
 mod field_selector;

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter, budget::BudgetBreach};
 
 use super::ReadError;
+use crate::model::encoding::{self, EncodingError};
 
 const MAX_DEPTH: usize = 64;
 const MAX_DOCUMENTS: usize = 1000;
@@ -13,22 +14,11 @@ const MAX_DOCUMENTS: usize = 1000;
 const MAX_VALUES: usize = 100_000;
 const MAX_TEXT_MIB: usize = 8;
 
-/// UTF-8 or UTF-16, told apart as YAML says: by a byte-order mark, or by where the zeros are.
 pub fn decode(file: &Path, bytes: &[u8]) -> Result<String, ReadError> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
-        text.ok().filter(|_| rest.is_empty()).ok_or_else(|| ReadError::new(file, None, "invalid UTF-16"))
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, _, ..] => utf16(u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.into()).map_err(|error| {
-            let breaks = memchr::memchr_iter(b'\n', &bytes[..error.utf8_error().valid_up_to()]).count();
-            ReadError::new(file, Some(breaks as u64 + 1), "invalid UTF-8")
-        })?,
-    };
-    Ok(text.trim_start_matches('\u{feff}').into())
+    encoding::decode(bytes).map_err(|error| match error {
+        EncodingError::Utf8 { line } => ReadError::new(file, Some(line), error),
+        EncodingError::Utf16 => ReadError::new(file, None, error),
+    })
 }
 
 /// Leaves out the empty ones. Scalars mean what they do to kubectl: `yes` is true, `010` is 8.
