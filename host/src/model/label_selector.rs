@@ -108,7 +108,10 @@ fn requirement(text: &str) -> Result<Requirement, String> {
         text.split_at(text.find(|c: char| c.is_whitespace() || "=!<>(".contains(c)).unwrap_or(text.len()));
     let key = key(name)?;
     let after = |operator| rest.trim_start().strip_prefix(operator).map(str::trim);
-    let number = |text: &str| text.parse().map_err(|_| format!("{text:?} is not an integer"));
+    // The API server takes no minus sign, since a label's value cannot start with one.
+    let number = |text: &str| {
+        text.parse().ok().filter(|bound| *bound >= 0).ok_or_else(|| format!("{text:?} is not an integer of 0 or more"))
+    };
     let test = if rest.is_empty() {
         Test::Exists
     } else if let Some(one) = after("==").or_else(|| after("=")) {

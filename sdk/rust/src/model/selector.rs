@@ -130,7 +130,7 @@ impl Requirement {
             Some(values.split(',').map(|value| value.trim().to_owned()).collect())
         };
         let one = |operator| after(operator).map(|value| vec![value.to_owned()]);
-        let number = |operator| after(operator)?.parse().ok();
+        let number = |operator| after(operator)?.parse().ok().filter(|bound| *bound >= 0);
 
         let test = (rest.is_empty().then_some(Test::Exists))
             .or_else(|| one("==").or_else(|| one("=")).or_else(|| set("in")).map(Test::In))
