@@ -139,7 +139,13 @@ impl Controller {
             Route::OwnerLabel {} => {
                 event.versions().filter_map(|object| routes::by_label(object, &self.name)).collect()
             }
-            Route::Map { callback } => version.reconciler.map(world.clone(), callback, cluster, event).await?,
+            Route::Map { callback } => {
+                let keys = version.reconciler.map(world.clone(), callback, cluster, event).await?;
+                keys.iter()
+                    .try_for_each(|key| self.check_room_for(key))
+                    .map_err(|full| Fault::refused(full.message))?;
+                keys
+            }
         })
     }
 

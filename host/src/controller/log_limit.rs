@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
 
 const LINES_PER_SECOND: f64 = 100.0;
 const BURST: f64 = 1000.0;
@@ -17,12 +18,13 @@ impl Default for LogLimit {
 }
 
 impl LogLimit {
-    pub fn admit(&self) -> bool {
+    pub fn admit(&self, dropped: &Counter) -> bool {
         let (tokens, as_of) = &mut *self.0.lock();
         let since = std::mem::replace(as_of, Instant::now());
         *tokens = BURST.min(*tokens + (*as_of - since).as_secs_f64() * LINES_PER_SECOND);
         let admitted = *tokens >= 1.0;
         *tokens -= f64::from(admitted);
+        dropped.inc_by((!admitted).into());
         admitted
     }
 }

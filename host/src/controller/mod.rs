@@ -43,6 +43,7 @@ pub use version::Release;
 use crate::{
     model::{Access, ApiError, Grants, Key, manifest::Spec, reason, status::Problem},
     queue::{Backoff, Priority, Queue},
+    sandbox::Limit,
 };
 use feed::{Feed, Feeds};
 use host::Services;
@@ -52,6 +53,9 @@ use mailbox::Mailbox;
 use subscriptions::Subscriptions;
 use version::Version;
 use worker::Slots;
+
+/// Queued or remembered. Beyond it guests can add no more, though watched objects still get theirs.
+const MAX_KEYS_HELD: usize = 500_000;
 
 pub struct Controller {
     name: SmolStr,
@@ -69,7 +73,9 @@ pub struct Controller {
     queue: Queue<Key>,
     slots: Slots,
     metrics: Metrics,
-    log_limit: LogLimit,
+    /// For what guests log, and for the host's lines on their failures. Neither can crowd out the other.
+    chatter_limit: LogLimit,
+    failure_limit: LogLimit,
 
     /// Ticks when the watches need another look.
     stirred: watch::Sender<()>,
@@ -102,7 +108,8 @@ impl Controller {
             queue: Queue::new(backoff),
             slots: Slots::default(),
             metrics: Metrics::default(),
-            log_limit: LogLimit::default(),
+            chatter_limit: LogLimit::default(),
+            failure_limit: LogLimit::default(),
             stirred: watch::Sender::new(()),
             changed: watch::Sender::new(()),
             stop: CancellationToken::new(),
@@ -201,6 +208,20 @@ impl Controller {
             true => Ok(()),
             false => Err(ApiError::new(reason::NOT_GRANTED, version::lacks_rule(access))),
         }
+    }
+
+    /// A guest can make up any number of keys, a few in each call, and each costs the host memory.
+    fn check_room_for(&self, key: &Key) -> Result<(), ApiError> {
+        let held = self.queue.waiting_count() + self.subscriptions.lock().key_count();
+        if held < MAX_KEYS_HELD || self.queue.is_waiting(key) || self.subscriptions.lock().knows(key) {
+            return Ok(());
+        }
+        let message = format_args!("the controller holds {MAX_KEYS_HELD} keys, and takes no new ones");
+        Err(self.metrics.usage.breaches.refuse(Limit::Keys, message))
+    }
+
+    fn may_log_failure(&self) -> bool {
+        self.failure_limit.admit(&self.metrics.dropped_log_lines)
     }
 
     /// Waits until `check` gives something, asking again whenever the controller or the gate changes.

@@ -162,7 +162,9 @@ impl Controller {
             self.queue.add(key.clone(), Priority::Low);
         }
         let next = self.queue.finish(key, finish);
-        log_end(failure, result.err(), next, started.elapsed());
+        if failure.is_none() || self.may_log_failure() {
+            log_end(failure, result.err(), next, started.elapsed());
+        }
     }
 
     /// Whether the key's object is in none of the controller's caches, and one of them would have it.

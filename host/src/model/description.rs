@@ -10,6 +10,8 @@ use super::{FieldSelector, Grant, KindPattern, KindRef, LabelSelector, Projectio
 
 /// Each combination of group, resource, verb, namespace and name is checked at load.
 const MAX_NEEDED_ACCESSES: usize = 100_000;
+/// Of watches, and of predicates. Each costs the host an informer or a few metric series.
+const MAX_ENTRIES: usize = 1000;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -27,6 +29,12 @@ impl Description {
             .map_err(|error| error.to_string())?;
         if description.grants.iter().map(Grant::access_count).fold(0, usize::saturating_add) > MAX_NEEDED_ACCESSES {
             return Err(format!("grants: they come to more than {MAX_NEEDED_ACCESSES} combinations"));
+        }
+        let on_watches: usize = description.watches.iter().map(|watch| watch.predicates.len()).sum();
+        let counts =
+            [("watches", description.watches.len()), ("predicates", description.predicates.len() + on_watches)];
+        if let Some((entries, count)) = counts.into_iter().find(|(_, count)| *count > MAX_ENTRIES) {
+            return Err(format!("it has {count} {entries}, and the limit is {MAX_ENTRIES}"));
         }
         match description.predicates.iter().position(|predicate| predicate.kinds.is_none()) {
             Some(index) => Err(format!("predicates[{index}]: `kinds` is required outside a watch")),

@@ -102,6 +102,15 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         self.schedule.lock().reset_backoff(key);
     }
 
+    /// The keys that are owed a run, now or later.
+    pub fn waiting_count(&self) -> usize {
+        self.schedule.lock().waiting_count()
+    }
+
+    pub fn is_waiting(&self, key: &K) -> bool {
+        self.schedule.lock().is_waiting(key)
+    }
+
     pub fn load(&self) -> Load {
         self.schedule.lock().load(Instant::now())
     }

@@ -175,6 +175,14 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         self.lines.iter().filter_map(|line| line.first_key_value()).map(|((due, _), _)| *due).min()
     }
 
+    pub fn waiting_count(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub fn is_waiting(&self, key: &K) -> bool {
+        self.waiting.contains_key(key)
+    }
+
     pub fn load(&self, now: Instant) -> Load {
         let run_times = || self.running.values().map(|run| now - run.since);
         Load {

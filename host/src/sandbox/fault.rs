@@ -25,7 +25,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub(super) fn refused(message: String) -> Self {
+    pub fn refused(message: String) -> Self {
         Self { kind: FaultKind::Refused, message: clip(message), backtrace: None }
     }
 

@@ -18,7 +18,7 @@ use wasmtime::Store;
 use super::{
     Code, Fault, Sandbox, World,
     instance::{Call, Exports, Instance, Phase, State},
-    limits::MAX_KEYS,
+    limits::{Breach, Breaches, Limit, MAX_KEYS},
 };
 use crate::model::{Event, Key, request::Outcome};
 
@@ -38,6 +38,7 @@ pub struct Usage {
     pub cpu_seconds: Counter<f64, AtomicU64>,
     /// Linear memory, over all instances.
     pub memory_bytes: Gauge,
+    pub breaches: Breaches,
 }
 
 /// Each call borrows a warm instance, or makes one. After a fault the instance is dropped.
@@ -120,6 +121,7 @@ impl Guest {
         );
         let keys = mapped.await?.map_err(Fault::refused)?;
         if keys.len() > MAX_KEYS {
+            self.settings.usage.breaches.count(Limit::Keys);
             return Err(Fault::refused(format!("it gave {} keys, and the limit is {MAX_KEYS}", keys.len())));
         }
         keys.into_iter().map(|key| Key::try_from(key).map_err(|error| Fault::refused(error.message))).collect()
@@ -164,9 +166,12 @@ impl Guest {
         // A spinning guest yields at each tick, so this one clock covers it and a blocked one alike.
         let result = tokio::time::timeout(self.settings.timeout, self.charging_cpu(run)).await;
         let last_words = instance.end_call();
-        let value = result
-            .map_err(|_| Fault::timeout(self.settings.timeout))?
-            .map_err(|trap| Fault::trap(&trap, last_words))?;
+        let value = result.map_err(|_| Fault::timeout(self.settings.timeout))?.map_err(|trap| {
+            if let Some(Breach(limit, _)) = trap.downcast_ref() {
+                self.settings.usage.breaches.count(*limit);
+            }
+            Fault::trap(&trap, last_words)
+        })?;
         if instance.is_worth_keeping() {
             self.idle.lock().push((instance, Instant::now()));
         }

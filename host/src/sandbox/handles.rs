@@ -6,12 +6,12 @@
 use std::{cell::OnceCell, sync::Arc};
 
 use smol_str::SmolStr;
-use wasmtime::{Result, bail, component::Resource, format_err};
+use wasmtime::{Result, component::Resource, format_err};
 
 use super::{
     KindView,
     bindings::{cache, objects},
-    limits::MAX_HANDLES,
+    limits::{Breach, Limit, MAX_HANDLES},
 };
 use crate::model::{ApiError, Details, Object};
 
@@ -56,7 +56,7 @@ impl Handles {
 
     fn add<T: 'static>(&mut self, entry: Entry) -> Result<Resource<T>> {
         if self.room() == 0 {
-            bail!("it took more than {MAX_HANDLES} handles in one call");
+            return Err(Breach(Limit::Handles, format!("it took more than {MAX_HANDLES} handles in one call")).into());
         }
         self.entries.push(entry);
         self.undropped += 1;

@@ -53,7 +53,7 @@ pub trait World: Send + Sync {
 
     async fn record_event(&self, notice: Notice) -> Result<(), ApiError>;
 
-    fn enqueue(&self, key: Key, delay: Duration);
+    fn enqueue(&self, key: Key, delay: Duration) -> Result<(), ApiError>;
 
     fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<(), ApiError>;
 }

@@ -153,8 +153,11 @@ impl Table<'_, '_> {
                     .map(|(verdict, count)| (labels([("predicate", &predicate), ("verdict", verdict)]), count))
             })
         })?;
+        self.several("pintle_limit_breaches", "Times that a guest has run into a limit.", |it| {
+            it.counts.usage.breaches.by_name().map(|(limit, count)| (labels([("limit", limit)]), count))
+        })?;
         self.one("pintle_map_failures", "Calls of map that failed.", |it| it.counts.map_failures.clone())?;
-        self.one("pintle_dropped_log_lines", "Guests' log lines beyond the rate limit.", |it| {
+        self.one("pintle_dropped_log_lines", "Lines of guests, and on their failures, beyond the rate limit.", |it| {
             it.counts.dropped_log_lines.clone()
         })?;
         self.one("pintle_refused_metric_samples", "Guests' samples that were malformed or beyond a limit.", |it| {

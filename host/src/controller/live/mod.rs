@@ -25,7 +25,7 @@ use crate::{
         request::{Notice, ReadOptions, Target, Write},
     },
     queue::Priority,
-    sandbox::{Fault, KindView, Level, Sample, World},
+    sandbox::{Fault, KindView, Level, Limit, Sample, World},
 };
 
 pub(super) struct Live {
@@ -60,7 +60,7 @@ impl Live {
 
     /// Logs a fault in `accept` or `map`. There may be one for each event, so the rate limit holds.
     pub fn report(&self, what: impl Display, event: &Event, fault: &Fault) {
-        if self.may_log() {
+        if self.controller.may_log_failure() {
             let object = event.object();
             let (kind, namespace, name) = (object.resource().kind.as_str(), object.namespace(), object.name());
             tracing::warn!(event = event.name(), kind, namespace, name, backtrace = fault.backtrace, "{what}: {fault}");
@@ -68,9 +68,7 @@ impl Live {
     }
 
     fn may_log(&self) -> bool {
-        let allowed = self.controller.log_limit.admit();
-        self.controller.metrics.dropped_log_lines.inc_by((!allowed).into());
-        allowed
+        self.controller.chatter_limit.admit(&self.controller.metrics.dropped_log_lines)
     }
 
     fn version(&self) -> Result<&Version, ApiError> {
@@ -99,7 +97,7 @@ impl Live {
             if reads.len() == MAX_SUBSCRIPTIONS {
                 let message =
                     format!("one reconcile may make {MAX_SUBSCRIPTIONS} different cached reads; a list counts as one");
-                return Err(ApiError::new(reason::LIMIT_EXCEEDED, message));
+                return Err(self.controller.metrics.usage.breaches.refuse(Limit::Subscriptions, message));
             }
             self.controller.subscriptions.lock().subscribe(key, &topic);
             reads.insert(topic);
@@ -194,8 +192,10 @@ impl World for Live {
         direct::record_event(self, &notice).await
     }
 
-    fn enqueue(&self, key: Key, delay: Duration) {
+    fn enqueue(&self, key: Key, delay: Duration) -> Result<(), ApiError> {
+        self.controller.check_room_for(&key)?;
         self.controller.queue.add_after(key, Priority::High, delay);
+        Ok(())
     }
 
     fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<(), ApiError> {

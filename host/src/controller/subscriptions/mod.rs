@@ -191,6 +191,14 @@ impl<S: Clone + Eq + Hash> Subscriptions<S> {
         self.keys.keys().cloned().collect()
     }
 
+    pub fn key_count(&self) -> usize {
+        self.keys.len()
+    }
+
+    pub fn knows(&self, key: &Key) -> bool {
+        self.keys.contains_key(key)
+    }
+
     pub fn len(&self) -> usize {
         self.keys.values().map(|reader| reader.topics.len()).sum()
     }

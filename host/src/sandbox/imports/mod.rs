@@ -10,8 +10,12 @@ use std::sync::Arc;
 use smol_str::SmolStr;
 use wasmtime::component::Resource;
 
-use super::{bindings, instance::State, limits::MAX_HANDLES};
-use crate::model::{ApiError, Object, reason};
+use super::{
+    bindings,
+    instance::State,
+    limits::{Limit, MAX_HANDLES},
+};
+use crate::model::{ApiError, Object};
 
 /// The outer error traps. The inner one goes to the guest.
 type Answer<T> = wasmtime::Result<Result<T, Resource<bindings::objects::Error>>>;
@@ -34,8 +38,8 @@ impl State {
     ) -> Answer<Vec<ObjectHandle>> {
         let fitting = listed.and_then(|objects| match objects.len() {
             count if count < self.handles.room() => Ok(objects),
-            count => Err(ApiError::new(
-                reason::LIMIT_EXCEEDED,
+            count => Err(self.settings.usage.breaches.refuse(
+                Limit::Handles,
                 format_args!("{count} more objects would go over the limit of {MAX_HANDLES} handles in one call"),
             )),
         });

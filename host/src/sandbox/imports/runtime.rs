@@ -5,14 +5,11 @@ use std::time::Duration;
 use wasmtime::{Result, ensure};
 
 use super::Answer;
-use crate::{
-    model::{ApiError, reason},
-    sandbox::{
-        Sample,
-        bindings::runtime::{Host, Key, Level},
-        instance::{Phase, State},
-        limits::{MAX_KEYS, MAX_LOG_FIELDS, MAX_RANDOM_BYTES, clip},
-    },
+use crate::sandbox::{
+    Sample,
+    bindings::runtime::{Host, Key, Level},
+    instance::{Phase, State},
+    limits::{Limit, MAX_KEYS, MAX_RANDOM_BYTES, clip, clip_fields},
 };
 
 impl Host for State {
@@ -30,9 +27,7 @@ impl Host for State {
 
     fn log(&mut self, level: Level, message: String, fields: Vec<(String, String)>) -> Result<()> {
         let message = clip(message);
-        let fields: Vec<_> =
-            fields.into_iter().take(MAX_LOG_FIELDS).map(|(name, value)| (clip(name), clip(value))).collect();
-        self.call().world.log(level, &message, &fields);
+        self.call().world.log(level, &message, &clip_fields(fields));
         if level == Level::Error {
             self.portal.note_last_words(message);
         }
@@ -52,16 +47,12 @@ impl Host for State {
 
     fn enqueue(&mut self, key: Key, delay_ms: u64) -> Answer<()> {
         let enqueued = self.world(Phase::Reconcile).and_then(|world| {
-            let call = self.call();
-            if call.keys_enqueued == MAX_KEYS {
-                return Err(ApiError::new(
-                    reason::LIMIT_EXCEEDED,
-                    format_args!("one reconcile may enqueue {MAX_KEYS} keys"),
-                ));
+            if self.call().keys_enqueued == MAX_KEYS {
+                let breaches = &self.settings.usage.breaches;
+                return Err(breaches.refuse(Limit::Keys, format_args!("one reconcile may enqueue {MAX_KEYS} keys")));
             }
-            call.keys_enqueued += 1;
-            world.enqueue(key.try_into()?, Duration::from_millis(delay_ms));
-            Ok(())
+            self.call().keys_enqueued += 1;
+            world.enqueue(key.try_into()?, Duration::from_millis(delay_ms))
         });
         self.answer(enqueued, |_, ()| Ok(()))
     }
