@@ -177,3 +177,36 @@ fn parse(resource: &Arc<Resource>, json: &str, projection: Projection) -> Result
 pub(super) fn garbled(cause: impl std::fmt::Display) -> ApiError {
     ApiError::new(reason::UNREACHABLE, format_args!("the server's answer is garbled: {cause}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::Page;
+    use crate::model::samples;
+
+    #[test]
+    fn a_page_has_the_items_that_serde_json_finds_and_a_part_of_one_is_refused() {
+        for seed in 0..1000 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let items: Vec<_> = (0..random.usize(..4)).map(|_| samples::json(&mut random, 3)).collect();
+            let mut members = [
+                format!(r#""items": [{}]"#, items.join(" , ")),
+                format!(r#""metadata": {{"continue": "\u0061{seed}"}}"#),
+                format!(r#""other": {}"#, samples::json(&mut random, 2)),
+            ];
+            random.shuffle(&mut members);
+            let json = format!("{{{}}}", members.join(","));
+
+            let page = Page::parse(json.as_bytes()).expect(&json);
+            assert_eq!(page.items().collect::<Vec<_>>(), items, "{json}");
+            assert_eq!(page.metadata.next, format!("a{seed}"), "{json}");
+            assert!(Page::parse(&json.as_bytes()[..random.usize(..json.len())]).is_err(), "{json}");
+
+            let damaged = samples::damaged(&mut random, &json);
+            if let (Ok(page), Ok(whole)) = (Page::parse(damaged.as_bytes()), serde_json::from_str::<Value>(&damaged)) {
+                assert_eq!(page.items().count(), whole["items"].as_array().map_or(0, Vec::len), "{damaged}");
+            }
+        }
+    }
+}

@@ -13,6 +13,8 @@ mod label_selector;
 pub mod manifest;
 mod object;
 mod packing;
+#[cfg(test)]
+mod properties;
 mod query;
 pub mod request;
 mod resource;

@@ -1,4 +1,4 @@
-//! Random objects and queries over a universe small enough that they often meet.
+//! Random objects and queries over a universe small enough that they often meet, and random JSON.
 
 use std::sync::Arc;
 
@@ -45,4 +45,43 @@ pub fn query(random: &mut Rng) -> Query {
         labels: requirements.join(",").parse().unwrap(),
         fields: fields.parse().unwrap(),
     }
+}
+
+/// Up to `most` of the pieces in a row.
+pub fn text(random: &mut Rng, pieces: &[&'static str], most: usize) -> String {
+    (0..random.usize(..=most)).map(|_| pick(random, pieces)).collect()
+}
+
+/// A string as JSON, with the characters and escapes that trouble parsers.
+fn json_string(random: &mut Rng) -> String {
+    let pieces = ["a", "0", "1", "/", "~", "é", "}", ",", r#"\""#, r"\\", r"\n", r"\u0061", r"\/", r"\ud83d\ude00"];
+    format!("\"{}\"", text(random, &pieces, 2))
+}
+
+/// Any JSON, with spaces inside it and perhaps a name twice.
+pub fn json(random: &mut Rng, depth: usize) -> String {
+    let several = |random: &mut Rng, one: &dyn Fn(&mut Rng) -> String| {
+        let padded = |_| format!("{}{}{}", text(random, &[" ", "\n"], 1), one(random), text(random, &[" "], 1));
+        let count = depth.min(3);
+        (0..count).map(padded).collect::<Vec<_>>().join(",")
+    };
+    let inner = |random: &mut Rng| {
+        let depth = random.usize(..depth);
+        json(random, depth)
+    };
+    match random.bool() {
+        true if depth == 0 => json_string(random),
+        false if depth == 0 => {
+            pick(random, &["null", "true", "0", "-1.5e3", "12345678901234567890", "{}", "[]"]).into()
+        }
+        true => format!("[{}]", several(random, &inner)),
+        false => format!("{{{}}}", several(random, &|random| format!("{}: {}", json_string(random), inner(random)))),
+    }
+}
+
+/// The text cut short, or with a piece lost or put in.
+pub fn damaged(random: &mut Rng, text: &str) -> String {
+    let start = text.floor_char_boundary(random.usize(..=text.len()));
+    let end = text.floor_char_boundary(start + [0, 1, 5, text.len()][random.usize(..4)]);
+    [&text[..start], pick(random, &["", "", "\"", "\\", "{", "]", ",", ":", "\0", "null"]), &text[end..]].concat()
 }

@@ -117,3 +117,14 @@ impl Code {
         self.mapper.is_some()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_component_beyond_the_size_limit_is_refused_unread() {
+        let refusal = componentize(&vec![0; MAX_COMPONENT_BYTES + 1]).unwrap_err();
+        assert_eq!(refusal.to_string(), "the file has 134217729 bytes, and the limit is 134217728");
+    }
+}

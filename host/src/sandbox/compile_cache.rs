@@ -105,3 +105,56 @@ fn is_private(path: &Path) -> std::io::Result<bool> {
     let metadata = path.metadata()?;
     Ok([0, rustix::process::geteuid().as_raw()].contains(&metadata.uid()) && metadata.mode() & 0o002 == 0)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    const EMPTY_COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
+
+    fn compiled(engine: &Engine) -> Component {
+        Component::from_binary(engine, EMPTY_COMPONENT).unwrap()
+    }
+
+    #[test]
+    fn a_damaged_or_foreign_entry_is_a_miss_and_is_replaced_by_rename() {
+        let (directory, engine) = (tempfile::tempdir().unwrap(), Engine::default());
+        let cache = CompileCache::new(directory.path().join("compiled"), &engine);
+        let [ours, theirs] = [b"ours", b"else"].map(|name| Digest::of(name));
+        let (path, sum) = (cache.path(ours), cache.path(ours).with_extension("sum"));
+        cache.put(theirs, &compiled(&engine)).unwrap();
+        let other_engine = Engine::new(wasmtime::Config::new().epoch_interruption(true)).unwrap();
+        let other_code = compiled(&other_engine).serialize().unwrap();
+
+        let rewrite = |change: fn(&mut Vec<u8>)| {
+            let mut code = fs::read(&path).unwrap();
+            change(&mut code);
+            fs::write(&path, code).unwrap();
+        };
+        let harms: [(&str, &dyn Fn()); 6] = [
+            ("truncated", &|| rewrite(|code| code.truncate(100))),
+            ("one bit flipped", &|| rewrite(|code| code[100] ^= 1)),
+            ("no checksum", &|| fs::remove_file(&sum).unwrap()),
+            ("another component's", &|| {
+                fs::copy(cache.path(theirs), &path).unwrap();
+                fs::copy(cache.path(theirs).with_extension("sum"), &sum).unwrap();
+            }),
+            ("another engine's", &|| {
+                fs::write(&path, &other_code).unwrap();
+                fs::write(&sum, checksum(ours, &other_code)).unwrap();
+            }),
+            ("anyone's to write", &|| fs::set_permissions(&path, fs::Permissions::from_mode(0o666)).unwrap()),
+        ];
+        cache.put(ours, &compiled(&engine)).unwrap();
+        for (harm, inflict) in harms {
+            inflict();
+            assert!(cache.get(ours).is_none(), "{harm}");
+            // Held open, the old file keeps its inode.
+            let old = File::open(&path).unwrap();
+            assert!(cache.put(ours, &compiled(&engine)).is_some(), "{harm}");
+            assert_ne!(path.metadata().unwrap().ino(), old.metadata().unwrap().ino(), "{harm}");
+        }
+    }
+}

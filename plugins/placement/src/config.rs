@@ -183,4 +183,48 @@ mod tests {
             assert!(refusal(json!({ "skippedAPIs": entry })).contains(&format!("{entry:?}")), "{entry}");
         }
     }
+
+    #[test]
+    fn random_lists_admit_what_they_name_and_damaged_ones_are_read_or_refused() {
+        let mut kinds = Vec::new();
+        for (group, version) in [("", "v1"), ("apps", "v1"), ("apps", "v2"), ("x.apps", "v1")] {
+            kinds.extend(["A", "AB", "B"].map(|kind| Kind::new(group, version, kind)));
+        }
+        let mut refused = 0;
+        for mut random in (0..2000).map(fastrand::Rng::with_seed) {
+            let (mut entries, mut named) = (Vec::new(), Vec::new());
+            for _ in 0..random.usize(1..4) {
+                let one = random.choice(&kinds).unwrap();
+                let api_version = one.api_version();
+                let of_version = kinds.iter().filter(|kind| kind.api_version() == api_version);
+                let (entry, covered): (_, Vec<_>) = match random.u8(..3) {
+                    0 if !one.group.is_empty() => {
+                        (one.group.clone(), kinds.iter().filter(|kind| kind.group == one.group).collect())
+                    }
+                    1 => (api_version.clone(), of_version.collect()),
+                    _ => {
+                        let some: Vec<_> = of_version.filter(|kind| *kind == one || random.bool()).collect();
+                        let names: Vec<_> = some.iter().map(|kind| kind.kind.as_str()).collect();
+                        (format!("{api_version}/{}", names.join([",", ", "][random.usize(..2)])), some)
+                    }
+                };
+                entries.push(entry);
+                named.extend(covered);
+            }
+            let mut text = entries.join([";", " ; ", ";;"][random.usize(..3)]);
+            for (field, admits_named) in [("allowedAPIs", true), ("skippedAPIs", false)] {
+                let config: Config = from_value(json!({ field: text })).expect(&text);
+                for kind in &kinds {
+                    assert_eq!(config.admits(kind), named.contains(&kind) == admits_named, "{field} {text} {kind:?}");
+                }
+            }
+
+            text.insert(random.usize(..=text.len()), random.choice("/,; *é\0".chars().collect::<Vec<_>>()).unwrap());
+            if let Err(refusal) = from_value::<Config>(json!({ "skippedAPIs": text })) {
+                assert!(refusal.to_string().starts_with("skippedAPIs has "), "{text}: {refusal}");
+                refused += 1;
+            }
+        }
+        assert!((500..1900).contains(&refused), "{refused} were refused");
+    }
 }
