@@ -24,6 +24,7 @@ mod outcomes;
 mod plugin_directory;
 mod predicates;
 mod release;
+mod reliability;
 mod routing;
 mod sdk;
 mod status;

@@ -142,8 +142,11 @@ impl Api {
     /// A merge patch. For a subresource, pass `NAME/status`.
     #[track_caller]
     pub fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {
-        let path = self.path(kind, name);
-        expect(self.send(Method::PATCH, &path, MERGE_PATCH, Some(&patch)))
+        expect(self.try_patch(kind, name, &patch))
+    }
+
+    pub fn try_patch(&self, kind: &str, name: &str, patch: &Value) -> Result<Value, Value> {
+        self.send(Method::PATCH, &self.path(kind, name), MERGE_PATCH, Some(patch))
     }
 
     /// Sets a label, or with `Value::Null` removes it.

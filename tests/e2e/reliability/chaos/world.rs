@@ -1,0 +1,164 @@
+//! A hub and a member cluster, with every stock plugin at work.
+
+use super::edits;
+use crate::rig::*;
+
+const ON_HUB: [&str; 4] = ["namespace", "unmanaged-detector", "import-policy", "placement"];
+const AGENT: &str = "member-agent";
+const COPIED: &str = r#"[{group: "", kind: ConfigMap}, {group: "", kind: Secret}]"#;
+const PLACED: &str = "v1/Namespace,ConfigMap,Secret; rbac.authorization.k8s.io/v1/ClusterRole; storage.example.com";
+
+pub struct World {
+    pub hub: Cluster,
+    pub member: Cluster,
+    /// The hub's, of which one leads.
+    pub replicas: Vec<Host>,
+    pub agent: Host,
+    /// Every way from a host to an API server, if they can be broken.
+    pub links: Vec<Proxy>,
+    pub plugins: Vec<Plugin>,
+    agent_on_hub: User,
+}
+
+pub struct Plugin {
+    name: &'static str,
+    spec: Value,
+    is_tagged: bool,
+}
+
+impl World {
+    pub fn calm(hub: Cluster, member: Cluster) -> Self {
+        let user = hub.unrestricted_user();
+        let (replica, agent) = (Host::new(&hub), Host::new(&member));
+        agent.write("hub.kubeconfig", hub.kubeconfig(&user));
+        Self::start(vec![replica], agent, user, Vec::new())
+    }
+
+    pub fn troubled(hub: Cluster, member: Cluster) -> Self {
+        let (user, links) = (hub.unrestricted_user(), [&hub, &hub, &hub, &member].map(Proxy::to));
+        let hasty = |host: Host| host.timer("retry-cap", "500ms").timer("backoff-cap", "500ms");
+        let replica = |link| {
+            hasty(Host::new(&hub).through(link)).args(&[
+                "--leader-elect",
+                "--leader-election-lease-duration=3s",
+                "--leader-election-renew-deadline=2s",
+                "--leader-election-retry-period=250ms",
+            ])
+        };
+        let agent = hasty(Host::new(&member).through(&links[3]));
+        agent.write("hub.kubeconfig", links[2].kubeconfig(&user));
+        let mut world = Self::start(vec![replica(&links[0]), replica(&links[1])], agent, user, links.into());
+        // Has both builds of each plugin compiled before any seed depends on it.
+        (0..world.plugins.len()).for_each(|plugin| world.swap_code(plugin));
+        world.swap_all();
+        world
+    }
+
+    fn start(replicas: Vec<Host>, agent: Host, agent_on_hub: User, links: Vec<Proxy>) -> Self {
+        let (hub, member) = (replicas[0].cluster().clone(), agent.cluster().clone());
+        let mut world = Self { hub, member, replicas, agent, links, plugins: Vec::new(), agent_on_hub };
+        for name in ON_HUB.into_iter().chain([AGENT]) {
+            let mut installed = Value::Null;
+            for host in world.hosts_of(name) {
+                host.install(name, |spec| {
+                    spec["workers"] = json!(4);
+                    // Each kind is a watch to break and reopen, and those with no objects add only time.
+                    match name {
+                        "namespace" => spec["config"]["kinds"] = yaml(COPIED),
+                        "placement" => spec["config"]["allowedAPIs"] = json!(PLACED),
+                        AGENT => spec["clusters"] = json!({"hub": {"kubeconfig": "hub.kubeconfig"}}),
+                        _ => {}
+                    }
+                    installed = spec.clone();
+                });
+            }
+            world.plugins.push(Plugin { name, spec: installed, is_tagged: false });
+        }
+        edits::lay_foundations(&world);
+        world.hosts().for_each(Host::restart);
+        world.each_controller(|host, plugin| drop(host.wait_until_ready(plugin.name)));
+        world
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = &Host> {
+        self.replicas.iter().chain([&self.agent])
+    }
+
+    fn hosts_of(&self, plugin: &str) -> &[Host] {
+        if plugin == AGENT { std::slice::from_ref(&self.agent) } else { &self.replicas }
+    }
+
+    fn each_controller(&self, visit: impl Fn(&Host, &Plugin)) {
+        for plugin in &self.plugins {
+            self.hosts_of(plugin.name).iter().for_each(|host| visit(host, plugin));
+        }
+    }
+
+    pub fn swap_code(&mut self, plugin: usize) {
+        self.plugins[plugin].is_tagged ^= true;
+        let Plugin { name, is_tagged, .. } = self.plugins[plugin];
+        let component = if is_tagged { Component::plugin(name).tagged("chaos") } else { Component::plugin(name) };
+        self.hosts_of(name).iter().for_each(|host| host.write(&format!("{name}.wasm"), &component));
+    }
+
+    pub fn swap_manifest(&mut self, plugin: usize) {
+        let workers = &mut self.plugins[plugin].spec["workers"];
+        *workers = json!(workers.as_u64().unwrap() % 4 + 1);
+        let Plugin { name, spec, .. } = &self.plugins[plugin];
+        self.hosts_of(name).iter().for_each(|host| host.write_manifest(name, spec));
+    }
+
+    /// Swaps every controller, and waits for all the work that this causes.
+    pub fn swap_all(&mut self) {
+        (0..self.plugins.len()).for_each(|plugin| self.swap_manifest(plugin));
+        self.each_controller(|host, Plugin { name, spec, .. }| {
+            let workers = format!(r#"controller_runtime_max_concurrent_reconciles{{controller="{name}"}}"#);
+            eventually(|| assert_eq!(host.metrics().get(&workers), spec["workers"].as_f64()));
+        });
+        eventually(|| self.assert_at_rest());
+    }
+
+    pub fn wait_until_idle(&self) {
+        eventually(|| self.hosts().for_each(|host| assert_none(&host.status(), &["mailbox", "queued", "active"])));
+    }
+
+    /// Idle, with a leader, and with nothing failing that might yet be tried again.
+    pub fn assert_at_rest(&self) {
+        let statuses: Vec<_> = self.hosts().map(Host::status).collect();
+        assert_eq!(statuses.iter().filter(|status| status["leader"] == true).count(), 2, "the agent and one replica");
+        for status in &statuses {
+            assert!(each(&status["controllers"]).all(|it| it["ready"] == true), "{:#}", status["controllers"]);
+            each(&status["informers"]).for_each(|it| assert!(it["synced"] == true && it["error"].is_null(), "{it:#}"));
+            // A standby keeps the keys that it had as leader.
+            if status["leader"] == true {
+                assert_none(status, &["mailbox", "queued", "active", "failing"]);
+            }
+        }
+    }
+
+    /// To the hub, and to the member. Lease renewals, heartbeats and Events are no change of state.
+    pub fn writes(&self) -> [Requests; 2] {
+        let on_hub: Vec<_> = self.replicas.iter().map(Host::user).chain([&self.agent_on_hub]).collect();
+        let on_hub = self.hub.requests_by(&Vec::from_iter(on_hub.iter().map(|user| user.name.as_str())));
+        let is_change = |write: &Request| !["leases", "memberclusters/status", "events"].contains(&&*write.resource);
+        [on_hub, self.agent.requests()].map(|requests| requests.writes().matching(is_change))
+    }
+
+    /// The one job here for kube-controller-manager, which would take long to recover from each restart.
+    pub fn collect_garbage(&self) {
+        let (dependents, owners) = (self.hub.list("PediaCluster"), self.hub.list("PediaClusterLifecycle"));
+        for dependent in dependents.into_iter().map(|mut it| it["metadata"].take()) {
+            if !owners.iter().any(|owner| owner["metadata"]["uid"] == dependent["ownerReferences"][0]["uid"]) {
+                self.hub.delete("PediaCluster", dependent["name"].as_str().unwrap());
+            }
+        }
+    }
+}
+
+fn each(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().unwrap().iter()
+}
+
+fn assert_none(status: &Value, counts: &[&str]) {
+    each(&status["controllers"]).for_each(|it| assert!(counts.iter().all(|count| it[count] == 0), "{it:#}"));
+}
