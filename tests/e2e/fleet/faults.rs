@@ -77,6 +77,23 @@ fn a_forbidden_kind_neither_blocks_the_rest_nor_is_pruned() {
 }
 
 #[test]
+fn a_kind_forbidden_on_the_member_blocks_nothing_else_and_is_pruned_once_allowed() {
+    let fleet = Fleet::start();
+    let (member, shop, there) = placed(&fleet);
+    member.own_link.answer("secrets", 403);
+    member.agent.restart();
+    shop.delete("Secret", "key");
+    set_map(&shop, "settings", "green");
+    wait_for_map(&there, "settings", "green");
+    assert!(there.exists("Secret", "key"));
+
+    member.own_link.heal();
+    wait_until_gone(&there, "Secret", "key");
+    fleet.wait_for(&shop.namespace, "Available", "True");
+    assert_eq!(member.deleted(), ["key"]);
+}
+
+#[test]
 fn a_kind_that_never_syncs_neither_blocks_the_rest_nor_is_pruned() {
     let mut fleet = Fleet::start();
     let (member, shop, there) = placed(&fleet);

@@ -6,3 +6,4 @@ mod membership;
 mod quiet;
 mod selection;
 mod setup;
+mod strict_crds;
