@@ -11,7 +11,7 @@ use crate::{
     cluster::{Cluster, InformerHandle, InformerSpec},
     model::{
         self, KindRef, LabelSelector, Object, Projection, Query,
-        manifest::{ClusterSource, Flaw, GROUP, KIND, Spec, VERSION, validate_name},
+        manifest::{ClusterSource, Flaw, GROUP, KIND, MAX_DEPTH, Spec, VERSION, validate_name},
         status::Problem,
     },
 };
@@ -78,10 +78,16 @@ async fn follow_informer(informer: InformerHandle, publish: &watch::Sender<Optio
 }
 
 fn read(object: Arc<Object>) -> ControllerObject {
-    let decoded = object.decode::<Value>().map_err(|error| Flaw::new("", error));
-    let status = decoded.as_ref().map_or(Value::Null, |json| json["status"].clone());
-    let shaped =
-        decoded.and_then(|json| Flaw::unless_shaped::<Arc<Spec>>(&json["spec"]).map_err(|it| it.within("spec")));
+    // Each apart, so that an unreadable spec does not hide the status that says so.
+    let json = object.json();
+    let part = |pointer| serde_json::from_str::<Value>(model::pointer(&json, pointer).unwrap_or("null")).ok();
+    let status = part("/status").unwrap_or_default();
+    let shaped = part("/spec")
+        .filter(|spec| depth(spec) < MAX_DEPTH)
+        .ok_or_else(|| Flaw::new("", format_args!("nested more than {MAX_DEPTH} deep")))
+        .and_then(|spec| Flaw::unless_shaped::<Arc<Spec>>(&spec))
+        .map_err(|flaw| flaw.within("spec"));
+    drop(json);
     let binding = shaped.clone().ok();
     let spec = shaped
         .and_then(|spec| validate_name(object.name()).and(spec.validate()).map(|()| spec))
@@ -96,6 +102,14 @@ fn read(object: Arc<Object>) -> ControllerObject {
     });
     let revision = Revision { origin: Origin::Object { uid: object.uid().into() }, generation, spec, binding };
     ControllerObject { wanted: Wanted { revision, agreed, last_good, notes: Vec::new() }, status, object }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
 }
 
 /// A kubeconfig file can run any program, and read any file.

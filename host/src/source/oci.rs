@@ -64,8 +64,6 @@ impl Registries {
                 extra_root_certificates: registries.authorities()?,
                 protocol: ClientProtocol::HttpsExcept(registries.plain_http),
                 connect_timeout: Some(CONNECT_TIMEOUT),
-                // An upload is silent for as long as it lasts.
-                read_timeout: None,
                 use_monolithic_push: true,
                 user_agent: concat!("pintle/", env!("CARGO_PKG_VERSION")),
                 ..ClientConfig::default()
@@ -143,6 +141,7 @@ impl Repository {
     }
 }
 
+/// The client's own read timeout would also cut short a long upload.
 async fn in_time<T>(step: impl Future<Output = T>) -> anyhow::Result<T> {
     let silent = |_| anyhow!("the registry was silent for {SILENCE_TIMEOUT:?}");
     tokio::time::timeout(SILENCE_TIMEOUT, step).await.map_err(silent)

@@ -22,8 +22,10 @@ use crate::{
 };
 
 const FIELD_MANAGER: &str = "pintle";
-/// Three conditions may carry it, and a guest may have written it.
+/// A guest may have written the message.
 const MAX_MESSAGE_BYTES: usize = 4096;
+/// After writing. Two installations that both select an object may disagree about it for ever.
+const PAUSE: Duration = Duration::from_millis(200);
 
 /// What has become of an object.
 #[derive(Clone)]
@@ -51,7 +53,7 @@ impl Board {
 }
 
 pub async fn run(host: &Host, board: Arc<Board>, timers: Timers) -> Infallible {
-    let backoff = Backoff { base: Duration::from_millis(200), cap: timers.retry_cap };
+    let backoff = Backoff { base: PAUSE, cap: timers.retry_cap };
     let mut gate = host.gate().changes();
     // By UID, the resource version that our last write replaced. The cache may still hold it.
     let mut replaced = HashMap::new();
@@ -60,14 +62,17 @@ pub async fn run(host: &Host, board: Arc<Board>, timers: Timers) -> Infallible {
         host.gate().opened().await;
         let entries = board.entries.lock().clone();
         replaced.retain(|uid, _| entries.iter().any(|(entry, _)| entry.object.uid() == uid));
-        let mut has_failed = false;
+        let (mut has_written, mut has_failed) = (false, false);
         for (entry, fate) in entries {
             let (uid, version) = (entry.object.uid().to_owned(), entry.object.resource_version().to_owned());
             if replaced.get(&uid) == Some(&version) {
                 continue;
             }
             match report(host, &entry, &fate).await {
-                Ok(true) => drop(replaced.insert(uid, version)),
+                Ok(true) => {
+                    replaced.insert(uid, version);
+                    has_written = true;
+                }
                 Ok(false) => {}
                 // The informer will bring the newer state.
                 Err(error) if error.is_conflict() || error.is_not_found() => {}
@@ -85,6 +90,9 @@ pub async fn run(host: &Host, board: Arc<Board>, timers: Timers) -> Infallible {
             continue;
         }
         failures = 0;
+        if has_written {
+            tokio::time::sleep(PAUSE).await;
+        }
         tokio::select! {
             () = board.news.notified() => {}
             _ = gate.changed() => {}
@@ -144,30 +152,38 @@ fn assess(entry: &ControllerObject, fate: &Fate) -> Option<(Value, Verdict)> {
         }
         Fate::Runs(rollout) => {
             let progress = Some(rollout.progress()).filter(|progress| progress.generation == generation)?;
-            note_versions(&mut status, &progress)?;
-            judge(rollout, &progress)
+            let verdict = judge(rollout, &progress);
+            note_wanted(&mut status, &progress)?;
+            // A host that starts, or takes over, goes through the motions again. That is no news.
+            if verdict.phase == Phase::Reconciling && status["observedGeneration"] == generation {
+                return Some((status, verdict));
+            }
+            note_running(&mut status, &progress)?;
+            verdict
         }
     };
-    // A host that starts, or takes over, goes through the motions again. That is no news.
-    if verdict.phase != Phase::Reconciling || status["observedGeneration"] != generation {
-        let conditions = [Phase::Ready, Phase::Reconciling, Phase::Stalled];
-        status["conditions"] = conditions.map(|phase| condition(phase, &verdict, generation, &entry.status)).into();
-        status["observedGeneration"] = generation.into();
-    }
+    let conditions = [Phase::Ready, Phase::Reconciling, Phase::Stalled];
+    status["conditions"] = conditions.map(|phase| condition(phase, &verdict, generation, &entry.status)).into();
+    status["observedGeneration"] = generation.into();
     Some((status, verdict))
 }
 
-fn note_versions(status: &mut Value, progress: &Progress) -> Option<()> {
-    let brief = |version: &Version| {
-        let mut brief = json!(version.digests);
-        brief["generation"] = version.generation.into();
-        brief
-    };
+fn brief(version: &Version) -> Value {
+    let mut brief = json!(version.digests);
+    brief["generation"] = version.generation.into();
+    brief
+}
+
+fn note_wanted(status: &mut Value, progress: &Progress) -> Option<()> {
     match &progress.wanted {
         Some(wanted) => status["wanted"] = brief(wanted),
-        None if status["wanted"].get("generation") == Some(&progress.generation.into()) => {}
+        None if status.pointer("/wanted/generation") == Some(&progress.generation.into()) => {}
         None => drop(status.as_object_mut()?.remove("wanted")),
     }
+    Some(())
+}
+
+fn note_running(status: &mut Value, progress: &Progress) -> Option<()> {
     match &progress.running {
         Some(running) => {
             status["running"] = brief(running);

@@ -154,6 +154,7 @@ impl Rollout {
     }
 
     async fn give_up(&self, problem: Problem) -> Infallible {
+        self.update(|progress| progress.wanted = None);
         self.set_problem(problem);
         pending().await
     }
@@ -226,7 +227,7 @@ impl Rollout {
     }
 
     /// The version to run while the wanted one is stuck, unless this host has one as new. A standby
-    /// may have missed the one that the leader runs.
+    /// may have missed the one that the leader runs. Files have no generations to compare.
     fn fallback(&self) -> Option<Version> {
         let progress = self.progress.borrow();
         progress.problem.as_ref().filter(|problem| !reason::is_progress(problem.reason))?;

@@ -63,3 +63,34 @@ fn watch(dirs: BTreeSet<PathBuf>, stirred: Arc<Notify>) -> notify::Result<Option
     }
     Ok(Some(watcher))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_write_prompts_a_look_and_a_look_prompts_nothing() {
+        let root = tempfile::tempdir().unwrap();
+        let [dir, marker] = ["plugins", "marker"].map(|name| root.path().join(name));
+        fs::create_dir(&dir).unwrap();
+        fs::write(dir.join("a.yaml"), "").unwrap();
+        let mut watcher = Watcher::default();
+        watcher.aim([dir.clone()].into());
+
+        fs::read(dir.join("a.yaml")).unwrap();
+        assert_eq!(dir.read_dir().unwrap().count(), 1);
+        fs::write(marker, "a neighbour").unwrap();
+        // The watcher's thread answers this only between batches of events.
+        for _ in 0..2 {
+            watcher.watches.as_mut().unwrap().watch(&dir, RecursiveMode::NonRecursive).unwrap();
+        }
+        assert!(watcher.stirred.notified().now_or_never().is_none());
+
+        fs::write(dir.join("a.yaml"), "changed").unwrap();
+        timeout(Duration::from_secs(60), watcher.changed()).await.unwrap();
+    }
+}

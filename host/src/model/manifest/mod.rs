@@ -17,6 +17,9 @@ pub const GROUP: &str = "pintle.dev";
 pub const VERSION: &str = "v1alpha1";
 pub const KIND: &str = "Controller";
 
+/// How deep a document's maps and lists may nest.
+pub const MAX_DEPTH: usize = 64;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Manifest {
     pub name: String,

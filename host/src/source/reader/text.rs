@@ -1,14 +1,18 @@
 //! From bytes to text, and from text to YAML documents, within limits.
 
-use std::path::Path;
+use std::{path::Path, thread};
 
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter, budget::BudgetBreach};
 
 use super::ReadError;
-use crate::model::encoding::{self, EncodingError};
+use crate::model::{
+    encoding::{self, EncodingError},
+    manifest::MAX_DEPTH,
+};
 
-const MAX_DEPTH: usize = 64;
+/// Unoptimised, the parser overflows an ordinary thread's stack before it reaches `MAX_DEPTH`.
+const STACK_BYTES: usize = 16 << 20;
 const MAX_DOCUMENTS: usize = 1000;
 // These two count each use of an alias anew.
 const MAX_VALUES: usize = 100_000;
@@ -21,8 +25,17 @@ pub fn decode(file: &Path, bytes: &[u8]) -> Result<String, ReadError> {
     })
 }
 
-/// Leaves out the empty ones. Scalars mean what they do to kubectl: `yes` is true, `010` is 8.
-pub fn documents<T: DeserializeOwned>(file: &Path, text: &str) -> Result<Vec<T>, ReadError> {
+/// Leaves out the empty ones.
+pub fn documents<T: DeserializeOwned + Send>(file: &Path, text: &str) -> Result<Vec<T>, ReadError> {
+    thread::scope(|scope| {
+        let parser = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || parse(file, text));
+        let parser = parser.map_err(|error| ReadError::new(file, None, error))?;
+        parser.join().unwrap_or_else(|_| Err(ReadError::new(file, None, "the YAML parser failed")))
+    })
+}
+
+/// Scalars mean what they do to kubectl: `yes` is true, and `010` is 8.
+fn parse<T: DeserializeOwned>(file: &Path, text: &str) -> Result<Vec<T>, ReadError> {
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
