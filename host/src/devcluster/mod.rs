@@ -5,7 +5,7 @@
 
 mod credentials;
 mod flags;
-mod port;
+pub mod port;
 mod server;
 pub mod tether;
 

@@ -11,10 +11,12 @@ mod command;
 mod component;
 mod host;
 mod metrics;
+mod object_bench;
 mod objects;
 mod pod;
 mod progress;
 mod proxy;
+mod registry;
 mod wait;
 
 use std::{
@@ -35,10 +37,12 @@ pub use command::{Output, pintle, pintle_command, run};
 pub use component::{Component, plugin_dir};
 pub use host::Host;
 pub use metrics::Metrics;
+pub use object_bench::ObjectBench;
 pub use objects::yaml;
 pub use pod::Pod;
 pub use progress::condition;
 pub use proxy::Proxy;
+pub use registry::Registry;
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 use tempfile::TempDir;
