@@ -46,10 +46,10 @@ fn run(seeds: Range<u64>) {
         // A swap has every key reconciled again.
         let before = troubled.writes();
         troubled.swap_all();
-        let after = troubled.writes();
-        assert!(after.iter().zip(&before).all(|(after, before)| after.len() == before.len()), "{:#?}", {
-            after.iter().zip(&before).map(|(after, before)| &after[before.len()..]).collect::<Vec<_>>()
-        });
+        for (before, after) in before.iter().zip(troubled.writes()) {
+            assert!(!before.is_empty(), "the audit log misses the hosts' writes");
+            assert_eq!(after.len(), before.len(), "{:#?}", &after[before.len()..]);
+        }
         settled.assert_like(&Snapshot::of(&troubled));
         eprintln!("Seed {seed} converged on {} objects in {:.1?}.", settled.len(), started.elapsed());
     }
