@@ -4,6 +4,7 @@ mod chaos;
 mod guests;
 mod kubeconfigs;
 mod limits;
+mod promises;
 mod selectors;
 mod soak;
 
