@@ -8,6 +8,11 @@ use super::*;
 
 const WIDGET_WATCH: &str = "widgets watch=true";
 
+/// So that a refusal of new watches soon has one to refuse.
+fn with_short_watches(host: Host) -> Host {
+    host.timer("watch-timeout", "1s")
+}
+
 #[test]
 fn an_expired_watch_relists_and_tells_only_of_what_changed_in_the_gap() {
     let (bench, proxy) = behind_proxy(&Cluster::private(), |host| host);
@@ -77,7 +82,7 @@ fn a_frozen_watch_shows_in_the_metrics_and_is_replaced() {
 #[test]
 fn a_list_that_breaks_off_neither_syncs_nor_deletes() {
     const SECOND_PAGE: &str = "configmaps continue=";
-    let (bench, proxy) = behind_proxy(&Cluster::shared(), |host| host);
+    let (bench, proxy) = behind_proxy(&Cluster::shared(), with_short_watches);
     in_parallel(520, |n| bench.config_map(&format!("c{n}"), ""));
     let wait_for_two_more_tries = || {
         let tries = proxy.requests(SECOND_PAGE).len();
@@ -96,10 +101,8 @@ fn a_list_that_breaks_off_neither_syncs_nor_deletes() {
     eventually(|| assert_eq!(events_of(&bench, "c99"), ["create"]));
 
     // Now the same in a second list, when there is something to lose.
-    proxy.cut("configmaps watch=true");
-    proxy.spare_new_requests();
-    proxy.answer("configmaps watch=true", 410);
     proxy.cut_after(SECOND_PAGE, 300);
+    proxy.answer("configmaps watch=true", 410);
     wait_for_two_more_tries();
     assert_eq!(bench.host.informer("configmaps")["objects"], 520);
     proxy.heal();
@@ -109,13 +112,11 @@ fn a_list_that_breaks_off_neither_syncs_nor_deletes() {
 
 #[test]
 fn a_refused_watch_is_judged_by_its_status_and_waits_out_retry_after() {
-    let (bench, proxy) = behind_proxy(&Cluster::shared(), |host| host);
+    let (bench, proxy) = behind_proxy(&Cluster::shared(), with_short_watches);
     bench.load(OBSERVED);
     bench.reconciled(&bench.widget("w", "value: 1"));
 
     for (code, relists) in [(429, false), (404, false), (410, true)] {
-        proxy.cut(WIDGET_WATCH);
-        proxy.spare_new_requests();
         proxy.answer(WIDGET_WATCH, code);
         let (start, tries) = (Instant::now(), proxy.requests(WIDGET_WATCH).len());
         eventually(|| assert!(proxy.requests(WIDGET_WATCH).len() >= tries + 3));
