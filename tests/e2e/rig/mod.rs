@@ -1,8 +1,5 @@
 //! What the tests stand on. Everything here blocks, and panics with the cause when it fails.
 
-// The rig is a small library, and offers whole sets of operations.
-#![allow(dead_code, unused_imports)]
-
 mod api;
 mod audit;
 mod bench;
