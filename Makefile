@@ -2,7 +2,7 @@
 
 HOST_CARGO  := scripts/host-cargo
 GUEST_CARGO := scripts/guest-cargo
-GUESTS      := --locked --workspace --exclude pintle --profile guest-dev
+GUESTS      := --locked --workspace --exclude pintle --exclude kube-peer --profile guest-dev
 
 # End-to-end tests mostly wait, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 4
