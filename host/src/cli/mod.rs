@@ -7,6 +7,7 @@ mod printable;
 mod push;
 mod rbac;
 mod release;
+mod remote;
 mod run;
 mod status;
 

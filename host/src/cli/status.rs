@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::ValueEnum;
+use reqwest::Method;
 
-use super::{print, printable};
+use super::{print, printable, remote::AdminArgs};
 use crate::{
     admin,
     model::status::{ControllerStatus, HostStatus, InformerStatus},
@@ -16,9 +17,8 @@ const MARGIN: &str = "    ";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The host's --admin-bind-address
-    #[arg(long, value_name = "ADDRESS", env = "PINTLE_ADMIN", default_value = admin::DEFAULT_ADDRESS)]
-    admin: String,
+    #[command(flatten)]
+    admin: AdminArgs,
 
     /// How to print it. JSON has every detail
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -32,8 +32,9 @@ enum Output {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let address = &args.admin;
-    let json = fetch(address).await.with_context(|| format!("found no host at {address} (see --admin)"))?;
+    let host = args.admin.connect().await?;
+    let address = host.place();
+    let json = host.send(host.request(Method::GET, admin::STATUS_PATH).timeout(TIMEOUT)).await?.text().await?;
     let status: HostStatus =
         serde_json::from_str(&json).with_context(|| format!("what answers at {address} is not a Pintle host"))?;
     print(&match args.output {
@@ -41,14 +42,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         // As it came, since a newer host may say more than this program knows of.
         Output::Json => printable::json(&json) + "\n",
     })
-}
-
-async fn fetch(address: &str) -> reqwest::Result<String> {
-    let address = address.trim_start_matches("http://").trim_end_matches('/');
-    let host = if address.starts_with(':') { "127.0.0.1" } else { "" };
-    // With no roots to load, this also works on a machine that has none.
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build()?;
-    client.get(format!("http://{host}{address}{}", admin::STATUS_PATH)).send().await?.error_for_status()?.text().await
 }
 
 fn describe(status: &HostStatus) -> String {

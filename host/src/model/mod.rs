@@ -8,6 +8,7 @@ mod error;
 mod event;
 mod field_selector;
 mod grant;
+pub mod http;
 mod key;
 mod label_selector;
 pub mod manifest;

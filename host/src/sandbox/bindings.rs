@@ -14,6 +14,8 @@ wasmtime::component::bindgen!({
         "pintle:plugin/api": async | trappable,
         "pintle:plugin/cache.get": async | trappable,
         "pintle:plugin/cache.list-objects": async | trappable,
+        "pintle:plugin/http": async | trappable,
+        "pintle:plugin/runtime.secret": async | trappable,
         default: trappable,
     },
     exports: { default: async },
@@ -21,7 +23,7 @@ wasmtime::component::bindgen!({
 
 pub(super) use self::{
     exports::pintle::plugin::{configurable, controller, mapper, predicate},
-    pintle::plugin::{api, cache, objects, runtime},
+    pintle::plugin::{api, cache, http, objects, runtime},
 };
 
 impl From<objects::KindRef> for model::KindRef {

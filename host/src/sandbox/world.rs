@@ -3,9 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 
 use crate::model::{
     ApiError, Key, KindRef, Object, ServedKind,
+    http::{HttpRequest, HttpResponse},
     request::{Notice, ReadOptions, Target, Write},
 };
 
@@ -52,6 +54,11 @@ pub trait World: Send + Sync {
     async fn write(&self, write: Write) -> Result<Option<Arc<Object>>, ApiError>;
 
     async fn record_event(&self, notice: Notice) -> Result<(), ApiError>;
+
+    /// One of the manifest's named secrets.
+    async fn secret(&self, name: &str) -> Result<Bytes, ApiError>;
+
+    async fn http(&self, request: HttpRequest) -> Result<HttpResponse, ApiError>;
 
     fn enqueue(&self, key: Key, delay: Duration) -> Result<(), ApiError>;
 

@@ -11,6 +11,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tracing::Level as LogLevel;
 
@@ -21,7 +22,9 @@ use super::{
 use crate::{
     cluster::Cluster,
     model::{
-        Access, ApiError, Event, Key, KindRef, Object, Resource, reason,
+        Access, ApiError, Event, Key, KindRef, Object, Resource,
+        http::{HttpRequest, HttpResponse},
+        reason,
         request::{Notice, ReadOptions, Target, Write},
     },
     queue::Priority,
@@ -190,6 +193,14 @@ impl World for Live {
 
     async fn record_event(&self, notice: Notice) -> Result<(), ApiError> {
         direct::record_event(self, &notice).await
+    }
+
+    async fn secret(&self, name: &str) -> Result<Bytes, ApiError> {
+        Err(ApiError::new(reason::NOT_GRANTED, format_args!("the manifest names no secret {name:?}")))
+    }
+
+    async fn http(&self, _: HttpRequest) -> Result<HttpResponse, ApiError> {
+        Err(ApiError::new(reason::NOT_GRANTED, "the manifest allows no host"))
     }
 
     fn enqueue(&self, key: Key, delay: Duration) -> Result<(), ApiError> {

@@ -2,6 +2,7 @@
 
 mod api;
 mod cache;
+mod http;
 mod objects;
 mod runtime;
 

@@ -21,6 +21,11 @@ impl Host for State {
         Ok(self.settings.config.clone())
     }
 
+    async fn secret(&mut self, name: String) -> Answer<Vec<u8>> {
+        let found = async { self.world(Phase::Filter)?.secret(&name).await }.await;
+        self.answer(found, |_, value| Ok(value.into()))
+    }
+
     fn callback(&mut self) -> Result<String> {
         Ok(self.call().callback.to_string())
     }
