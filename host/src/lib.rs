@@ -3,7 +3,7 @@
 //! This library is the inside of the `pintle` binary, not a stable API. Imports point one way:
 //!
 //! ```text
-//! cli -> source, admin -> controller -> cluster, queue, sandbox -> model
+//! cli -> workbench -> source, admin -> controller -> cluster, queue, sandbox -> model
 //! ```
 
 pub mod admin;
@@ -15,3 +15,5 @@ pub mod model;
 pub mod queue;
 pub mod sandbox;
 pub mod source;
+pub mod tools;
+pub mod workbench;

@@ -7,11 +7,13 @@ use std::{
 
 use anyhow::{Context, ensure};
 use tempfile::{NamedTempFile, TempPath};
-use tokio::signal::unix::{SignalKind, signal};
 
+use super::{progress, signals::StopSignals};
 use crate::devcluster::{DevCluster, Options};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pintle cluster --write-kubeconfig /tmp/kubeconfig")]
 pub struct Args {
     /// Where to write the administrator's kubeconfig. It must not exist. It appears once the cluster is
     /// ready, and goes when the cluster does
@@ -20,17 +22,18 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let listen = |kind| signal(kind).context("could not listen for signals");
-    let mut interrupt = listen(SignalKind::interrupt())?;
-    let mut terminate = listen(SignalKind::terminate())?;
-    let mut hangup = listen(SignalKind::hangup())?;
+    let mut signals = StopSignals::of_terminal()?;
     // Dropping `serve` ends the servers and removes their files, however far it got.
     tokio::select! {
         failure = serve(&args.write_kubeconfig) => failure,
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
-        _ = hangup.recv() => Ok(()),
+        _ = signals.next() => Ok(()),
     }
+}
+
+/// With garbage collection, which a person expects of a cluster.
+pub(super) async fn start() -> anyhow::Result<DevCluster> {
+    let start = DevCluster::start(Options { controller_manager: true, ..Options::default() });
+    Ok(progress::during("Starting a local cluster", start).await?)
 }
 
 async fn serve(kubeconfig: &Path) -> anyhow::Result<()> {
@@ -41,7 +44,7 @@ async fn serve(kubeconfig: &Path) -> anyhow::Result<()> {
     // Only its owner may read such a file.
     let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(&path)).with_context(not_written)?;
 
-    let mut cluster = DevCluster::start(Options { controller_manager: true, ..Options::default() }).await?;
+    let mut cluster = start().await?;
     draft.write_all(cluster.kubeconfig(cluster.admin()).as_bytes()).with_context(not_written)?;
     draft.persist_noclobber(&path).with_context(not_written)?;
     let _removed_at_the_end = TempPath::try_from_path(&path)?;

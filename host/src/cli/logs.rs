@@ -44,14 +44,29 @@ enum Format {
 
 impl LogArgs {
     pub fn install(&self) {
-        let level = self.log_level;
-        // Spans pass at any level, or an error would lose the name of its controller.
-        let filter = filter_fn(move |source| is_ours(source) && (source.is_span() || *source.level() <= level));
-        tracing_subscriber::registry().with(Lines(self.log_format)).with(filter).init();
-        std::panic::set_hook(Box::new(|panic| {
-            tracing::error!(backtrace = %std::backtrace::Backtrace::capture(), "the host {panic}");
-        }));
+        let Self { log_level, log_format } = *self;
+        let format = move |fields: Fields, source: &Metadata<'_>| {
+            let (time, level) = (format!("{:.3}", Timestamp::now()), *source.level());
+            Some(match log_format {
+                Format::Text => fields.into_text(&time, level),
+                Format::Json => fields.into_json(&time, level),
+            })
+        };
+        install(move |source| *source.level() <= log_level, format);
     }
+}
+
+/// `is_wanted` is asked once for each place that logs, and `format` for each of its events.
+pub(super) fn install(
+    is_wanted: impl Fn(&Metadata<'_>) -> bool + Send + Sync + 'static,
+    format: impl Fn(Fields, &Metadata<'_>) -> Option<String> + Send + Sync + 'static,
+) {
+    // Spans pass at any level, or an error would lose the name of its controller.
+    let filter = filter_fn(move |source| is_ours(source) && (source.is_span() || is_wanted(source)));
+    tracing_subscriber::registry().with(Lines(format)).with(filter).init();
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(backtrace = %std::backtrace::Backtrace::capture(), "the host {panic}");
+    }));
 }
 
 /// Libraries stay out of the log. The host reports their failures itself, once and with the cause,
@@ -60,9 +75,13 @@ fn is_ours(source: &Metadata<'_>) -> bool {
     source.module_path().is_some_and(|path| path.split("::").next() == Some(env!("CARGO_CRATE_NAME")))
 }
 
-struct Lines(Format);
+struct Lines<F>(F);
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
+impl<S, F> Layer<S> for Lines<F>
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    F: Fn(Fields, &Metadata<'_>) -> Option<String> + 'static,
+{
     fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
         let mut fields = Fields::default();
         attributes.record(&mut fields);
@@ -87,26 +106,29 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
             }
         }
         event.record(&mut fields);
-        let (time, level) = (format!("{:.3}", Timestamp::now()), *event.metadata().level());
-        let line = match self.0 {
-            Format::Text => fields.into_text(&time, level),
-            Format::Json => fields.into_json(&time, level),
-        };
+        let Some(line) = self.0(fields, event.metadata()) else { return };
         // One write, so that lines never mix. If it fails, there is nowhere to say so.
         let _ = io::stderr().write_all((line + "\n").as_bytes());
     }
 }
 
 #[derive(Default)]
-struct Fields(IndexMap<&'static str, Value>);
+pub(super) struct Fields(IndexMap<&'static str, Value>);
 
 impl Fields {
-    fn take_message(&mut self) -> Value {
-        self.0.shift_remove("message").unwrap_or_default()
+    /// Null if there is no such field.
+    pub fn take(&mut self, name: &str) -> Value {
+        self.0.shift_remove(name).unwrap_or_default()
     }
 
     fn into_text(mut self, time: &str, level: Level) -> String {
-        let mut line = format!("{time} {level:5} {}", self.take_message().as_str().unwrap_or_default());
+        let message = self.take("message");
+        printable::line(&format!("{time} {level:5} {}{}", message.as_str().unwrap_or_default(), self.to_pairs()))
+    }
+
+    /// Each field as ` NAME=VALUE`.
+    pub fn to_pairs(&self) -> String {
+        let mut line = String::new();
         let is_word = |text: &str| text.chars().all(|c| c.is_ascii_graphic() && !"\"=".contains(c));
         for (name, value) in &self.0 {
             match value.as_str() {
@@ -115,12 +137,12 @@ impl Fields {
                 _ => line += &format!(" {name}={value}"),
             }
         }
-        printable::line(&line)
+        line
     }
 
     fn into_json(mut self, time: &str, level: Level) -> String {
         let level = level.as_str().to_ascii_lowercase();
-        let mut line = format!(r#"{{"ts":"{time}","level":"{level}","message":{}"#, self.take_message());
+        let mut line = format!(r#"{{"ts":"{time}","level":"{level}","message":{}"#, self.take("message"));
         for (name, value) in &self.0 {
             line += &format!(r#","{name}":{value}"#);
         }

@@ -1,14 +1,22 @@
 //! The command line. Each subcommand is a file with its `Args` and its `run`.
 
+mod build;
 mod cluster;
+mod completions;
 mod crd;
+mod dev;
+mod feed;
+mod inspect;
 mod logs;
+mod new;
 mod printable;
+mod progress;
 mod push;
 mod rbac;
 mod release;
 mod remote;
 mod run;
+mod signals;
 mod status;
 
 use std::{
@@ -26,6 +34,12 @@ use crate::cluster::kubeconfig;
 #[derive(Parser)]
 // The last of a repeated flag wins, so that a chart's extra arguments can replace its own.
 #[command(name = "pintle", version, args_override_self = true, max_term_width = 110)]
+#[command(after_help = "Examples:
+  pintle new greeter --kind controller    # write a plugin,
+  pintle dev greeter                      # try it on a local cluster as you edit,
+  pintle run --plugins greeter            # and run it on the cluster of your kubeconfig
+
+Each command has examples of its own under --help.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -37,9 +51,18 @@ enum Command {
     Run(Box<run::Args>),
     /// Show what a running host's controllers are doing
     Status(status::Args),
+    /// Make a project for a new plugin
+    New(new::Args),
+    /// Compile a project to NAME.wasm
+    Build(build::Args),
+    /// Run a project on a local cluster, swap it in at each save, and show what it does
+    Dev(dev::Args),
+    /// Show what a component exports, watches and needs, or print a manifest for it
+    Inspect(inspect::Args),
     /// Upload a component to an OCI registry, and print the reference that pins it
     Push(push::Args),
     /// Print the CustomResourceDefinition of Controller objects
+    #[command(after_help = "Examples:\n  pintle crd | kubectl apply -f -")]
     Crd,
     /// Print the RBAC that the host needs to run a manifest
     Rbac(rbac::Args),
@@ -47,6 +70,8 @@ enum Command {
     Release(release::Args),
     /// Run a throwaway Kubernetes control plane on loopback, with no nodes
     Cluster(cluster::Args),
+    /// Print the script that makes a shell complete these commands
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -54,6 +79,11 @@ impl Command {
         match self {
             Self::Run(args) => run::run(*args).await,
             Self::Status(args) => status::run(args).await,
+            Self::New(args) => new::run(args),
+            Self::Build(args) => build::run(args).await,
+            Self::Dev(args) => dev::run(args).await,
+            Self::Inspect(args) => inspect::run(args).await,
+            Self::Completions(args) => completions::run(args),
             Self::Push(args) => push::run(args).await,
             Self::Crd => crd::run(),
             Self::Rbac(args) => rbac::run(args),
@@ -114,5 +144,23 @@ mod tests {
     #[test]
     fn the_flags_are_consistent() {
         Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn each_command_has_examples_and_they_parse() {
+        let cli = Cli::command();
+        for command in cli.get_subcommands().filter(|command| !command.is_hide_set()).chain([&cli]) {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let examples: Vec<_> = help.lines().map(str::trim).filter(|line| line.starts_with("pintle ")).collect();
+            assert!(!examples.is_empty(), "{} has no examples", command.get_name());
+            for example in examples {
+                // Every other part is quoted, and so one word. Two spaces start a remark.
+                let parts = example.split("  ").next().unwrap().split('\'').zip([false, true].into_iter().cycle());
+                let words = parts.flat_map(|(part, quoted)| part.split(move |c| c == ' ' && !quoted));
+                let words =
+                    words.filter(|word| !word.is_empty()).take_while(|word| !word.starts_with(['|', '>', '&', '#']));
+                Cli::try_parse_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
+            }
+        }
     }
 }

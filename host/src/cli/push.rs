@@ -5,6 +5,7 @@ use std::{fs, io, path::PathBuf};
 use anyhow::{Context, ensure};
 use oci_client::Reference;
 
+use super::progress;
 use crate::{
     model::Digest,
     sandbox,
@@ -12,6 +13,9 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pintle push greeter.wasm registry.example.com/team/greeter:v1
+  pintle push greeter.wasm localhost:5000/greeter:v1 --plain-http-registry localhost:5000")]
 pub struct Args {
     /// The component. A core module is wrapped as one first
     file: PathBuf,
@@ -45,7 +49,8 @@ pub async fn run(Args { file, reference, username, registries, .. }: Args) -> an
 
     let component_digest = Digest::of(&component);
     let repository = registries.open(reference.clone(), login).await?;
-    let digest = repository.push(component).await.with_context(|| format!("cannot push to {reference}"))?;
+    let pushed = progress::during("Uploading the component", repository.push(component)).await;
+    let digest = pushed.with_context(|| format!("cannot push to {reference}"))?;
     eprintln!("Pushed the component {component_digest}");
     super::print(&format!("{reference}@{digest}\n"))
 }

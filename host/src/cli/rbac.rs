@@ -21,6 +21,9 @@ const AGGREGATE_LABEL: &str = "pintle.dev/aggregate-to-host";
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pintle rbac controller.yaml | kubectl apply -f -
+  pintle rbac controller.yaml --service-account pintle-system:pintle")]
 pub struct Args {
     /// Files with Controller manifests
     #[arg(required = true, value_name = "MANIFEST")]
@@ -109,8 +112,7 @@ fn needs(spec: &Spec) -> impl Iterator<Item = Grant> {
         ClusterSource::Secret(entry) => Some(follow("secrets", &entry.namespace, &entry.name)),
         ClusterSource::Kubeconfig(_) => None,
     });
-    let secrets = spec.secrets.values().map(|entry| follow("secrets", &entry.namespace, &entry.name));
-    spec.grants.0.iter().cloned().chain(components).chain(kubeconfigs).chain(secrets)
+    spec.grants.0.iter().cloned().chain(components).chain(kubeconfigs)
 }
 
 /// The host selects the object by name, and RBAC matches that selector against `resourceNames`.

@@ -6,10 +6,10 @@
 use std::{collections::HashSet, sync::Arc};
 
 use anyhow::{bail, ensure};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
-use super::{KubeconfigArgs, print, printable};
+use super::{KubeconfigArgs, print, printable, progress};
 use crate::{
     cluster::{Catalog, Client, Cluster},
     model::{
@@ -24,6 +24,9 @@ const LISTS_AT_ONCE: usize = 8;
 const TRIES: usize = 10;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pintle release example.com/cleanup --dry-run
+  pintle release example.com/cleanup -n shop")]
 pub struct Args {
     /// The finalizer's whole name, such as example.com/cleanup
     finalizer: String,
@@ -54,18 +57,18 @@ pub async fn run(Args { finalizer, dry_run, namespace, kubeconfig }: Args) -> an
         let listed = cluster.client().list(kind.preferred(), &query, Projection::METADATA).await;
         listed.map_err(|error| format!("could not list {}: {error}", kind.preferred()))
     };
-    let mut lists = stream::iter(catalog.kinds().filter(searched)).map(list).buffered(LISTS_AT_ONCE);
+    let holds = |object: &Arc<Object>| object.details().finalizers.contains(&finalizer);
+    let lists = stream::iter(catalog.kinds().filter(searched)).map(list).buffered(LISTS_AT_ONCE);
+    let searches = lists.map_ok(|objects| Vec::from_iter(objects.into_iter().filter(holds))).collect::<Vec<_>>();
 
     let mut failures: Vec<_> =
         catalog.stale_groups().map(|group| format!("could not search {group}: its API is down")).collect();
     let mut holders = Vec::new();
     // Some objects are served by two groups, as Events are.
     let mut seen = HashSet::new();
-    while let Some(listed) = lists.next().await {
-        match listed {
-            Ok(objects) => holders.extend(objects.into_iter().filter(|object| {
-                object.details().finalizers.contains(&finalizer) && seen.insert(object.uid().to_owned())
-            })),
+    for found in progress::during("Searching every kind", searches).await {
+        match found {
+            Ok(objects) => holders.extend(objects.into_iter().filter(|object| seen.insert(object.uid().to_owned()))),
             Err(failure) => failures.push(failure),
         }
     }

@@ -1,16 +1,19 @@
 //! `pintle run`: the flags of each part of the host, and the order in which the parts start and stop.
 
-use std::{env, path::PathBuf, pin::pin, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, bail};
-use clap::ArgAction;
-use tokio::{
-    signal::unix::{Signal, SignalKind, signal},
-    sync::oneshot,
-};
+use clap::{ArgAction, FromArgMatches};
+use tokio::sync::oneshot;
 use tracing::info;
 
-use super::{KubeconfigArgs, logs::LogArgs};
+use super::{KubeconfigArgs, logs::LogArgs, signals::StopSignals};
 use crate::{
     admin::{self, BindAddress, Phase},
     cluster::{
@@ -20,10 +23,13 @@ use crate::{
     controller::Host,
     model::{LabelSelector, Timers, units::parse_duration},
     sandbox::Sandbox,
-    source,
+    source, tools,
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pintle run --plugins dist/pintle/plugins/namespace
+  pintle run --leader-elect --controller-selector team=storage --log-format json")]
 pub struct Args {
     #[command(flatten)]
     kubeconfig: KubeconfigArgs,
@@ -62,6 +68,9 @@ struct SourceArgs {
 
     #[command(flatten)]
     registries: source::Registries,
+
+    #[arg(skip)]
+    is_trial: bool,
 }
 
 #[derive(clap::Args)]
@@ -112,13 +121,18 @@ struct EndpointArgs {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     args.logs.install();
     let mut signals = StopSignals::listen()?;
+    let config = args.kubeconfig.load().await?;
+    serve(args, config, &mut signals).await
+}
+
+/// Runs the host until a signal comes.
+pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSignals) -> anyhow::Result<()> {
     let mut timers = Timers::default();
     for (name, value) in &args.timers {
         timers.set(name, *value).map_err(anyhow::Error::msg)?;
     }
-    let cache_dir = args.cache_dir.or_else(user_cache_dir);
+    let cache_dir = args.cache_dir.or_else(tools::user_cache_dir);
 
-    let config = args.kubeconfig.load().await?;
     let lease = args.election.into_settings(&config.default_namespace)?;
     info!(version = env!("CARGO_PKG_VERSION"), server = %config.cluster_url, "starting");
     let home = Cluster::start("", config, timers)?;
@@ -133,7 +147,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         None => None,
     };
 
-    let outcome = run_controllers(&host, args.sources.into_options(cache_dir, timers), &admin, &mut signals).await;
+    let outcome = run_controllers(&host, args.sources.into_options(cache_dir, timers), &admin, signals).await;
     gate.close();
     if let Some(election) = election {
         election.leave().await;
@@ -178,13 +192,30 @@ async fn run_controllers(
     }
 }
 
+impl Args {
+    /// For `pintle dev`: a trial of one folder's manifests, with no endpoint but the admin's.
+    pub(super) fn for_project(dir: &Path, admin: SocketAddr, registries: source::Registries) -> Self {
+        let no_flags = <Self as clap::Args>::augment_args(clap::Command::new("run")).get_matches_from(["run"]);
+        let mut args = Self::from_arg_matches(&no_flags).expect("no flag is required");
+        args.sources = SourceArgs { plugins: vec![dir.into()], controller_selector: None, registries, is_trial: true };
+        args.endpoints = EndpointArgs {
+            admin_bind_address: BindAddress::At(admin.to_string()),
+            metrics_bind_address: BindAddress::Off,
+            health_probe_bind_address: BindAddress::Off,
+        };
+        args
+    }
+}
+
 impl SourceArgs {
     fn into_options(self, cache_dir: Option<PathBuf>, timers: Timers) -> source::Options {
         source::Options {
             plugin_dirs: self.plugins,
             controller_selector: self.controller_selector.unwrap_or_default(),
             registries: self.registries,
-            cache_dir,
+            // A trial must neither run another host's controllers nor bring back an earlier trial's build.
+            files_only: self.is_trial,
+            cache_dir: cache_dir.filter(|_| !self.is_trial),
             timers,
         }
     }
@@ -222,30 +253,4 @@ fn parse_timer(text: &str) -> Result<(String, Duration), String> {
     let value = parse_duration(value).map_err(|error| error.to_string())?;
     Timers::default().set(name, value)?;
     Ok((name.into(), value))
-}
-
-/// None for a user without a home, whose host then keeps nothing between runs.
-fn user_cache_dir() -> Option<PathBuf> {
-    let from_env = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let caches = from_env("XDG_CACHE_HOME").or_else(|| Some(from_env("HOME")?.join(".cache")))?;
-    Some(caches.join("pintle"))
-}
-
-struct StopSignals {
-    terminate: Signal,
-    interrupt: Signal,
-}
-
-impl StopSignals {
-    fn listen() -> anyhow::Result<Self> {
-        let listen = |kind| signal(kind).context("could not listen for signals");
-        Ok(Self { terminate: listen(SignalKind::terminate())?, interrupt: listen(SignalKind::interrupt())? })
-    }
-
-    async fn next(&mut self) -> &'static str {
-        tokio::select! {
-            _ = self.terminate.recv() => "SIGTERM",
-            _ = self.interrupt.recv() => "SIGINT",
-        }
-    }
 }

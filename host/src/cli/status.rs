@@ -16,6 +16,9 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const MARGIN: &str = "    ";
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pintle status
+  pintle status --admin 127.0.0.1:9000 -o json")]
 pub struct Args {
     #[command(flatten)]
     admin: AdminArgs,

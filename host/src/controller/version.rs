@@ -10,7 +10,6 @@ use super::{
     Controller, Feed, Verdicts,
     live::Live,
     predicates::{Chain, Predicate, Test},
-    secrets::NamedSecret,
     watches::Watches,
 };
 use crate::{
@@ -47,7 +46,6 @@ pub(super) struct Version {
     pub predicate_digests: Vec<Option<Digest>>,
     /// By the manifest's names. The host's own cluster has the empty one.
     pub clusters: BTreeMap<SmolStr, NamedCluster>,
-    pub secrets: BTreeMap<SmolStr, Arc<NamedSecret>>,
     pub watches: Watches,
 }
 
@@ -100,11 +98,6 @@ impl Version {
                 .map(|(name, cluster)| (name, NamedCluster { announced: cluster.current_catalog().into(), cluster }))
                 .collect(),
             predicate_digests: predicates.iter().map(|wasm| wasm.as_ref().map(|wasm| wasm.digest)).collect(),
-            secrets: spec
-                .secrets
-                .iter()
-                .map(|(name, entry)| (name.clone(), NamedSecret::follow(controller, entry)))
-                .collect(),
             by_kind: Chain::new(by_kind),
             by_watch,
             description,
@@ -258,7 +251,7 @@ impl Loader<'_> {
 }
 
 /// The outer error is the schema's fault, the inner one the config's.
-fn check_against(schema: &str, config: &Value) -> Result<Result<(), String>, Box<dyn std::error::Error>> {
+pub fn check_against(schema: &str, config: &Value) -> Result<Result<(), String>, Box<dyn std::error::Error>> {
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
     // The default loader would follow a `$ref` to the host's files.
     compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));

@@ -1,7 +1,8 @@
 //! A real control plane on loopback, for trying things out and for tests.
 //!
 //! It is etcd and kube-apiserver, and if asked, kube-controller-manager for garbage collection.
-//! There are no nodes, so Pods never run. The programs come from `KUBEBUILDER_ASSETS` or `PATH`.
+//! There are no nodes, so Pods never run. The programs come from `KUBEBUILDER_ASSETS`, `PATH`, or
+//! an environment that `make` installed.
 
 mod credentials;
 mod flags;
@@ -29,7 +30,10 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("found no {program} in KUBEBUILDER_ASSETS or on PATH; conda-forge has it in the package {package}")]
+    #[error(
+        "found no {program} in KUBEBUILDER_ASSETS or on PATH. Install the package {package} from conda-forge, \
+         or run `make demo` in Pintle's source folder, which installs one that this command finds"
+    )]
     Missing { program: &'static str, package: &'static str },
     #[error("{program} stopped ({status}); its log ends:\n{log_tail}")]
     Exited { program: &'static str, status: ExitStatus, log_tail: String },

@@ -2,12 +2,12 @@
 
 use std::{
     env, fs,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
 };
 
 use super::{Error, tether::Tethered};
+use crate::tools;
 
 const TAIL_LINES: usize = 15;
 
@@ -23,17 +23,9 @@ impl Program {
     pub const CONTROLLER_MANAGER: Self = Self { name: "kube-controller-manager", conda_package: "kubernetes-server" };
 
     pub fn find(self) -> Result<PathBuf, Error> {
-        let is_executable = |path: &PathBuf| {
-            fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-        };
-        let path = env::var_os("PATH").unwrap_or_default();
         let assets = env::var_os("KUBEBUILDER_ASSETS").filter(|dir| !dir.is_empty());
-        let dirs = assets.map(PathBuf::from).into_iter();
-        dirs.chain(env::split_paths(&path))
-            // Absolute, because the server starts in another directory.
-            .filter_map(|dir| std::path::absolute(dir.join(self.name)).ok())
-            .find(is_executable)
-            .ok_or(Error::Missing { program: self.name, package: self.conda_package })
+        let dirs = assets.map(PathBuf::from).into_iter().chain(tools::path_dirs()).chain(tools::environment_dirs());
+        tools::find(self.name, dirs).ok_or(Error::Missing { program: self.name, package: self.conda_package })
     }
 
     pub fn log_tail(self, dir: &Path) -> String {

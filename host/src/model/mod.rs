@@ -1,6 +1,5 @@
 //! Plain data that every other module shares. Nothing here does I/O.
 
-mod allowed_hosts;
 pub mod builtin;
 pub mod description;
 mod digest;
@@ -27,7 +26,6 @@ pub mod status;
 mod timers;
 pub mod units;
 
-pub use allowed_hosts::{AllowedHosts, HostPattern};
 pub use digest::Digest;
 pub use error::{ApiError, reason};
 pub use event::Event;

@@ -116,6 +116,15 @@ impl Code {
     pub fn is_mapper(&self) -> bool {
         self.mapper.is_some()
     }
+
+    /// The names of its interfaces, such as `pintle:plugin/predicate@0.1.0`.
+    pub fn exports(&self) -> Vec<String> {
+        self.linked.component().component_type().exports(self.linked.engine()).map(|(name, _)| name.into()).collect()
+    }
+
+    pub fn imports(&self) -> Vec<String> {
+        self.linked.component().component_type().imports(self.linked.engine()).map(|(name, _)| name.into()).collect()
+    }
 }
 
 #[cfg(test)]

@@ -30,8 +30,9 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Context;
 pub use credentials::{Login, docker_login};
 pub use oci::Registries;
-pub use reader::{ReadError, read_manifests};
+pub use reader::{ReadError, manifest_files, parse_documents, read_documents, read_manifests};
 use tokio::sync::{oneshot, watch};
+pub use watcher::Watcher;
 
 use self::{directories::Directories, fetch::Fetcher, roster::Roster, store::Store};
 use crate::{
@@ -49,6 +50,8 @@ pub struct Options {
     pub cache_dir: Option<PathBuf>,
     /// Picks among both files and objects.
     pub controller_selector: LabelSelector,
+    /// Leaves the Controller objects to other hosts.
+    pub files_only: bool,
     pub registries: Registries,
     pub timers: Timers,
 }
@@ -57,7 +60,7 @@ pub struct Options {
 ///
 /// `started` fires once each manifest file has its controller, which may not run yet.
 pub async fn run(host: Arc<Host>, options: Options, started: oneshot::Sender<()>) -> anyhow::Result<()> {
-    let Options { plugin_dirs, cache_dir, controller_selector, registries, timers } = options;
+    let Options { plugin_dirs, cache_dir, controller_selector, files_only, registries, timers } = options;
     let plugin_dirs = existing_dirs(plugin_dirs)?;
     registries.authorities()?;
 
@@ -72,7 +75,7 @@ pub async fn run(host: Arc<Host>, options: Options, started: oneshot::Sender<()>
     let (component_dirs, board) = (roster.component_dirs(), roster.board());
     tokio::select! {
         never = directories.follow(component_dirs, publish_files) => match never {},
-        never = objects::follow(host.home(), controller_selector, publish_objects) => match never {},
+        never = objects::follow(host.home(), controller_selector, publish_objects), if !files_only => match never {},
         never = report::run(&host, board, timers) => match never {},
         error = roster.run(files, objects, started) => Err(error),
     }

@@ -82,7 +82,7 @@ pub struct Repository {
 
 impl Repository {
     /// Reads the manifest, which the client checks against the reference's digest.
-    pub(super) async fn component_digest(&self) -> anyhow::Result<Digest> {
+    pub async fn component_digest(&self) -> anyhow::Result<Digest> {
         in_time(self.log_in(RegistryOperation::Pull)).await??;
         let (manifest, _) = in_time(self.client.pull_manifest(&self.reference, &self.login)).await?.map_err(explain)?;
         let OciManifest::Image(manifest) = manifest else { bail!("it is an index of images, not a Wasm artifact") };
@@ -103,7 +103,7 @@ impl Repository {
     }
 
     /// By digest alone, so that the `urls` of a layer cannot lead the host elsewhere.
-    pub(super) async fn pull(&self, digest: Digest) -> anyhow::Result<Wasm> {
+    pub async fn pull(&self, digest: Digest) -> anyhow::Result<Wasm> {
         in_time(self.log_in(RegistryOperation::Pull)).await??;
         let digest = digest.to_string();
         let mut blob =

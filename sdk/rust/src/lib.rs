@@ -61,7 +61,6 @@ mod client;
 mod controller;
 #[cfg(target_family = "wasm")]
 mod export;
-pub mod http;
 mod model;
 mod plugin;
 pub mod runtime;
@@ -114,8 +113,8 @@ pub use pintle_sdk_macros::Resource;
 pub mod prelude {
     pub use crate::{
         Action, AnyObject, Cluster, Condition, Context, Controller, Dynamic, Error, Event, EveryKind, Grant, Key, Kind,
-        Object, ObjectMeta, Predicate, Resource, Result, ResultExt, Selector, Watch, controller, http, named,
-        predicate, runtime,
+        Object, ObjectMeta, Predicate, Resource, Result, ResultExt, Selector, Watch, controller, named, predicate,
+        runtime,
     };
 }
 

@@ -15,6 +15,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use self::outline::Outline;
+pub use self::text::documents as parse_documents;
 use super::files;
 use crate::model::manifest::{ClusterSource, Flaw, GROUP, KIND, Manifest, Spec, VERSION, validate_name};
 
@@ -72,7 +73,7 @@ pub fn read_manifests(path: &Path) -> Result<Vec<Manifest>, ReadError> {
 }
 
 /// The files directly in `dir` that may hold manifests, sorted.
-pub(super) fn manifest_files(dir: &Path) -> Result<Vec<PathBuf>, ReadError> {
+pub fn manifest_files(dir: &Path) -> Result<Vec<PathBuf>, ReadError> {
     let entries = dir.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut files: Vec<PathBuf> = entries.map_err(|error| ReadError::new(dir, None, error))?;
     files.retain(|file| {
@@ -87,7 +88,16 @@ pub(super) fn manifest_files(dir: &Path) -> Result<Vec<PathBuf>, ReadError> {
 }
 
 pub(super) fn read(file: &Path) -> Result<Vec<Document>, ReadError> {
-    parse(file, &files::read(file, MAX_FILE_BYTES).map_err(|error| ReadError::new(file, None, error))?)
+    parse(file, &bytes_of(file)?)
+}
+
+/// The documents in a file, of whatever kinds.
+pub fn read_documents(file: &Path) -> Result<Vec<Value>, ReadError> {
+    text::documents(file, &text::decode(file, &bytes_of(file)?)?)
+}
+
+fn bytes_of(file: &Path) -> Result<Vec<u8>, ReadError> {
+    files::read(file, MAX_FILE_BYTES).map_err(|error| ReadError::new(file, None, error))
 }
 
 fn parse(file: &Path, bytes: &[u8]) -> Result<Vec<Document>, ReadError> {

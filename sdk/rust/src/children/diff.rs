@@ -1,6 +1,7 @@
 //! Whether a child is as it is wanted, given that the server and other writers add to it.
 
-use serde_json::{Map, Value};
+use k8s_openapi::ByteString;
+use serde_json::{Map, Value, json};
 
 use crate::model::{Key, json};
 
@@ -26,7 +27,15 @@ pub fn normalize(key: &Key, body: &mut Value) {
     if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
         metadata.retain(|field, _| !SERVER_SET.contains(&field.as_str()));
     }
-    json::fold_string_data(key, body);
+    if (key.group.is_empty() && key.kind == "Secret")
+        && let Some(Value::Object(texts)) = fields.remove("stringData")
+        && let Value::Object(data) = fields.entry("data").or_insert(json!({}))
+    {
+        for (name, text) in texts {
+            let encoded = text.as_str().map(|text| json!(ByteString(text.into())));
+            data.insert(name, encoded.unwrap_or(text));
+        }
+    }
 }
 
 /// Whether `live` has every wanted field, with its wanted value.

@@ -3,7 +3,6 @@
 mod condition;
 mod dynamic;
 mod error;
-pub(crate) mod http;
 pub(crate) mod json;
 mod kind;
 mod object;

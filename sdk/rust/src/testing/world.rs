@@ -10,10 +10,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::handle::Json;
-use super::outside::Outside;
 use super::store::Store;
 use crate::backend::{Backend, Level, Note, ReadOptions, ServedKind, Source, Target, Verb, WriteOptions};
-use crate::model::{AnyObject, Error, Key, Object, Result, Selector, http};
+use crate::model::{AnyObject, Error, Key, Object, Result, Selector};
 
 /// 2030-01-01T00:00:00Z.
 const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
@@ -64,7 +63,6 @@ pub struct State {
     pub log: Vec<(Level, String)>,
     pub enqueued: Vec<(Key, Duration)>,
     pub metrics: BTreeMap<String, f64>,
-    pub outside: Outside,
     random_blocks: u64,
 }
 
@@ -124,9 +122,6 @@ impl World {
 
 impl Backend for World {
     fn get(&self, from: Source, target: &Target, options: &ReadOptions) -> Result<Option<Object>> {
-        if from == Source::Server && !(options.label_selector.is_empty() && options.field_selector.is_empty()) {
-            return Err(Error::new("InvalidArgument", "a live get takes no selectors"));
-        }
         Ok(self.read("get", from, target, options)?.pop())
     }
 
@@ -153,13 +148,8 @@ impl Backend for World {
             Verb::MergePatch | Verb::JsonPatch | Verb::StrategicPatch => "patch",
         };
         let body = serde_json::from_str(body)?;
-        let mut stored =
+        let stored =
             self.change(name, target, options.dry_run, |store| store.write(verb, target, body, options, self.time()))?;
-        if options.dry_run {
-            let version =
-                self.state().store.objects.get(&target.key()).map(|old| old["metadata"]["resourceVersion"].clone());
-            json_patch::merge(&mut stored, &json!({ "metadata": { "resourceVersion": version } }));
-        }
         Ok(Object::new(Json::new(&target.cluster, stored)))
     }
 
@@ -173,20 +163,12 @@ impl Backend for World {
         Ok(())
     }
 
-    fn http(&self, request: http::Request) -> Result<http::Response> {
-        self.exchange(request)
-    }
-
     fn controller_name(&self) -> String {
         "test".into()
     }
 
     fn config(&self) -> String {
         self.state().config.to_string()
-    }
-
-    fn secret(&self, name: &str) -> Result<Vec<u8>> {
-        self.read_secret(name)
     }
 
     fn log(&self, level: Level, message: &str, fields: &[(&str, &str)]) {

@@ -1,0 +1,14 @@
+apiVersion: pintle.dev/v1alpha1
+kind: Controller
+metadata:
+  name: "{{name}}"
+spec:
+  reconciler:
+    file: {{name}}.wasm
+  config:
+    salutation: Hello
+  # The plugin can do this, and nothing else.
+  grants:
+    - {apiGroups: [example.com], resources: [greetings], verbs: [get, list, watch]}
+    - {apiGroups: [example.com], resources: [greetings/status], verbs: [patch]}
+    - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}

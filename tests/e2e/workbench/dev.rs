@@ -1,0 +1,110 @@
+//! `pintle dev`, on the controller template. The tutorial covers the predicate and the local cluster.
+
+use std::{collections::BTreeSet, fs};
+
+use super::desk::*;
+use crate::rig::*;
+
+const SOURCE: &str = "hello-world/src/lib.rs";
+
+fn dev(mut pintle: std::process::Command, project: &str, cluster: &Cluster) -> Running {
+    pintle.args(["dev", project, "--kubeconfig"]).arg(cluster.admin_kubeconfig());
+    Running::start(pintle)
+}
+
+/// One test, since each step builds on the last, and a build is dear.
+#[test]
+fn a_new_controller_passes_its_tests_runs_and_follows_each_save() {
+    let (desk, cluster) = (Desk::new(), Cluster::shared());
+    let api = cluster.new_namespace();
+    desk.write("Cargo.toml", "[workspace]\nresolver = \"3\"\n");
+    desk.new_project("hello-world", "controller");
+    assert_contains(run(desk.command("cargo", "hello-world").arg("test")).success(), &["1 passed"]);
+
+    let mut dev = dev(desk.command(PINTLE, ""), "hello-world", &cluster);
+    dev.shows(&["installed the CRD greetings.example.com", "export KUBECONFIG=", "[hello-world] started"]);
+    assert_has_our_versions(&desk.read("hello-world/Cargo.lock"));
+    let greet = |who: &str| api.apply(json!({"kind": "Greeting", "metadata": {"name": "world"}, "spec": {"who": who}}));
+    let says = |message: &str| eventually(|| assert_eq!(api.get("ConfigMap", "world")["data"]["message"], message));
+    api.apply(desk.path("hello-world/example"));
+    says("Hello, world!");
+    eventually(|| assert_eq!(condition(&api.get("Greeting", "world")["status"], "Ready")["status"], "True"));
+    dev.shows(&[&format!("[hello-world] ... ConfigMap {}/world", api.namespace)]);
+
+    desk.edit(SOURCE, "let mut children", "let mut children: u8");
+    dev.shows(&["mismatched types", "the build failed, so nothing is swapped"]);
+    greet("again");
+    says("Hello, again!");
+
+    let chatty = r#"runtime::debug("about to greet"); assert!(greeting.spec.who != "nobody", "no one to greet");"#;
+    desk.edit(SOURCE, "let mut children: u8", &format!("{chatty} let mut children"));
+    dev.shows(&["[hello-world] swapped", "log: Greeting ... about to greet"]);
+
+    desk.edit("hello-world/controller.yaml", "salutation: Hello", "salutation: Ahoy");
+    says("Ahoy, again!");
+
+    desk.edit("hello-world/crds/greetings.yaml", "plural: greetings", "plural: greetings, shortNames: [hi]");
+    dev.shows(&["installed the CRD"]);
+    assert_eq!(
+        cluster.get("CustomResourceDefinition", "greetings.example.com")["spec"]["names"]["shortNames"],
+        json!(["hi"])
+    );
+
+    greet("nobody");
+    dev.shows(&["error: Greeting ... panicked at src/lib.rs", "no one to greet", "in ... hello_world::reconcile"]);
+    assert!(dev.stop(Signal::TERM).success());
+    assert!(!desk.path("hello-world/.pintle").exists());
+
+    // The same panic in the log of an ordinary host.
+    assert_eq!(desk.pintle("hello-world", &["build"]).success(), "Built hello-world.wasm\n");
+    let host = Host::new(&cluster);
+    for file in ["hello-world.wasm", "controller.yaml"] {
+        host.write(file, fs::read(desk.path("hello-world").join(file)).unwrap());
+    }
+    let line = host.start().wait_for_log(&["reconcile failed", "no one to greet"]);
+    assert_contains(line["backtrace"].clone(), &["hello_world", "::reconcile"]);
+}
+
+#[track_caller]
+fn assert_has_our_versions(lock: &str) {
+    let checksums = |lock: &str| lock.lines().filter(|line| line.starts_with("checksum")).map(String::from).collect();
+    let (theirs, ours): (BTreeSet<_>, BTreeSet<_>) =
+        (checksums(lock), checksums(&fs::read_to_string(format!("{CHECKOUT}/Cargo.lock")).unwrap()));
+    assert!(!theirs.is_empty() && theirs.is_subset(&ours), "{lock}");
+    assert!(!lock.contains("wasmtime"), "{lock}");
+}
+
+#[test]
+fn a_session_survives_a_bad_crd_keeps_its_folder_and_leaves_controller_objects_alone() {
+    let bench = ObjectBench::new(&[]);
+    bench.apply("");
+    bench.host.wait_until_ready(&bench.name);
+    let desk = Desk::new();
+    desk.new_project("trial", "predicate");
+    desk.write("trial/trial.wasm", Component::plugin("unmanaged-namespace"));
+    desk.edit("trial/controller.yaml", "config: {label: tier}", "");
+    fs::create_dir(desk.path("trial/crds")).unwrap();
+    desk.write("trial/crds/a.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: not-a-crd}}");
+    desk.write("trial/crds/b.yaml", "{kind: CustomResourceDefinition, metadata: {name: empty.example.com}}");
+    let pintle = || desk.with_pretended_rust("1.999.0", &["wasm32-wasip2"], "exit 1");
+
+    let mut dev = dev(pintle(), "trial", bench.host.cluster());
+    dev.shows(&[
+        "error: ... a.yaml holds something other than a CustomResourceDefinition",
+        "error: could not install the CRD empty.example.com from ... b.yaml: Invalid",
+        "the build failed",
+        "[trial] started",
+    ]);
+    assert!(!bench.host.cluster().exists("Namespace", "not-a-crd"));
+    assert_contains(run(pintle().args(["dev", "trial"])).failure(), &["another `pintle dev` runs in"]);
+
+    let mut shell = desk.command("sh", "trial");
+    let status = run(shell.args(["-c", r#". .pintle/env && "$0" status -o json"#, PINTLE])).success();
+    let status: Value = serde_json::from_str(&status).unwrap();
+    let each = |list: &str, field: &str| -> Value {
+        status[list].as_array().unwrap().iter().map(|it| it[field].clone()).collect()
+    };
+    assert_eq!(each("controllers", "name"), json!(["trial"]));
+    assert!(!each("informers", "resource").as_array().unwrap().contains(&json!("controllers")), "{status:#}");
+    assert!(dev.stop(Signal::HUP).success());
+}

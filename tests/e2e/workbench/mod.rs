@@ -1,0 +1,8 @@
+//! The plugin author's commands: `new`, `build`, `dev` and `inspect`, and the tutorial that uses them.
+
+mod build;
+mod completions;
+mod desk;
+mod dev;
+mod inspect;
+mod new;
