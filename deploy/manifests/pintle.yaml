@@ -104,6 +104,14 @@ spec:
           spec:
             description: What to run, and what it may do.
             properties:
+              allowedHosts:
+                description: Where the reconciler may send HTTP, each as [SCHEME://][*.]HOST[:PORT].
+                  Narrowing takes effect at once.
+                items:
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
               clusters:
                 additionalProperties:
                   maxProperties: 1
@@ -361,6 +369,30 @@ spec:
                     given)'
                 - message: pullSecret goes only with oci
                   rule: has(self.oci) || !has(self.pullSecret)
+              secrets:
+                additionalProperties:
+                  properties:
+                    key:
+                      description: The entry's key.
+                      minLength: 1
+                      type: string
+                    name:
+                      description: The Secret's name.
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: The Secret's namespace.
+                      minLength: 1
+                      type: string
+                  required:
+                  - namespace
+                  - name
+                  - key
+                  type: object
+                description: Entries of Secrets that the components may read with
+                  no grant, by the names that they use.
+                maxProperties: 64
+                type: object
               suspend:
                 description: Stops reconciles at once. Events are still queued, and
                   are dealt with on resuming.

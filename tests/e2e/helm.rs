@@ -196,7 +196,11 @@ fn the_chart_has_the_hosts_version_and_the_crd_that_it_prints() {
 fn the_chart_gives_each_stock_plugin_the_rules_that_pintle_rbac_prints() {
     for name in stock_plugins() {
         let secret = |field| format!("plugins.{name}.clusters.hub.secret.{field}=hub");
-        let values = [format!("plugins.{name}.enabled=true"), secret("namespace"), secret("name"), secret("key")];
+        let values = [
+            format!("plugins.{name}.enabled=true,plugins.{name}.allowedHosts={{example.com}}"),
+            ["namespace", "name", "key"].map(secret).join(","),
+            ["namespace", "name", "key"].map(|field| format!("plugins.{name}.secrets.token.{field}=api")).join(","),
+        ];
         let rendered = documents(&template(&values.each_ref().map(String::as_str)).success());
         let manifest = find(&rendered, "ConfigMap", "pintle-plugins")["data"][format!("{name}.yaml")].as_str().unwrap();
         let shipped = yaml(&fs::read_to_string(plugin_dir(&name).join("controller.yaml")).unwrap());
@@ -248,6 +252,7 @@ fn wrong_values_are_refused_with_the_cause() {
 
 const WIDE_SPEC: &str = r#"
     reconciler: {oci: "registry.invalid/a:v1", pullSecret: {namespace: ci, name: pull}}
+    secrets: {token: {namespace: ci, name: api, key: token}}
     clusters: {hub: {secret: {namespace: ci, name: hub, key: config}}}
     grants:
       - {apiGroups: [""], resources: [nodes], verbs: [get]}
@@ -268,6 +273,7 @@ fn rbac_prints_one_aggregated_role_and_says_what_that_cannot_express() {
           - {apiGroups: [""], resources: [pods], verbs: [list]}
           - {apiGroups: [""], resources: [secrets], resourceNames: [pull], verbs: [get, list, watch]}
           - {apiGroups: [""], resources: [secrets], resourceNames: [hub], verbs: [get, list, watch]}
+          - {apiGroups: [""], resources: [secrets], resourceNames: [api], verbs: [get, list, watch]}
     "#;
     assert_eq!(documents(&output.success()), [yaml(expected)]);
 }

@@ -206,6 +206,21 @@ fn a_leader_that_was_paused_in_mid_reconcile_writes_no_more_and_becomes_a_standb
 }
 
 #[test]
+fn a_leader_that_loses_the_lease_drops_its_http_request_and_sends_no_other() {
+    let (proxy, server) = (Proxy::to(&Cluster::shared()), WebServer::plain());
+    let bench = leader(plain_host().through(&proxy).timer("http-timeout", "1h"), SHORT);
+    bench.load(&format!("{{{PATIENT}, allowedHosts: ['{}']}}", server.authority));
+    let steps = ["/hang", "/next"].map(|path| json!({"http": {"url": server.url(path)}}));
+    bench.widget("held", &json!({"steps": steps}).to_string());
+    eventually(|| assert_eq!(server.hanging(), 1));
+
+    proxy.cut("leases");
+    bench.wait_for(json!({"name": "held", "results": [{"error": "Unreachable"}, {"error": "NotLeader"}]}));
+    eventually(|| assert_eq!(server.hanging(), 0));
+    assert_eq!(server.log(), ["GET /hang"]);
+}
+
+#[test]
 fn a_leader_that_cannot_renew_stops_at_its_deadline_and_resumes_when_it_can() {
     let proxy = Proxy::to(&Cluster::shared());
     let bench = leader(plain_host().through(&proxy), SHORT);

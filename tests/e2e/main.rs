@@ -23,6 +23,7 @@ mod manifests;
 mod namespace;
 mod observability;
 mod oci;
+mod outbound;
 mod outcomes;
 mod plugin_directory;
 mod predicates;

@@ -37,6 +37,7 @@
 {{- $follow := dict "apiGroups" (list "") "verbs" (list "get" "list" "watch") }}
 {{- $places := prepend (.predicates | default list) .reconciler }}
 {{- range .clusters }}{{ $places = append $places . }}{{ end }}
+{{- range .secrets }}{{ $places = append $places (dict "secret" .) }}{{ end }}
 {{- range $places }}
   {{- with .configMap }}
     {{- $rules = append $rules (merge (dict "resources" (list "configmaps") "resourceNames" (list .name)) $follow) }}

@@ -112,7 +112,8 @@ fn needs(spec: &Spec) -> impl Iterator<Item = Grant> {
         ClusterSource::Secret(entry) => Some(follow("secrets", &entry.namespace, &entry.name)),
         ClusterSource::Kubeconfig(_) => None,
     });
-    spec.grants.0.iter().cloned().chain(components).chain(kubeconfigs)
+    let secrets = spec.secrets.values().map(|entry| follow("secrets", &entry.namespace, &entry.name));
+    spec.grants.0.iter().cloned().chain(components).chain(kubeconfigs).chain(secrets)
 }
 
 /// The host selects the object by name, and RBAC matches that selector against `resourceNames`.

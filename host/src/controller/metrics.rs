@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, histogram::Histogram};
-use smol_str::SmolStr;
+use smol_str::{SmolStr, ToSmolStr};
 
 use super::GuestMetrics;
 use crate::{
-    model::request::Outcome,
+    model::{ApiError, http::HttpResponse, request::Outcome},
     sandbox::{Fault, FaultKind, Usage},
 };
 
@@ -33,6 +33,7 @@ pub struct Metrics {
     pub usage: Usage,
     pub guest: GuestMetrics,
     api_calls: Mutex<BTreeMap<&'static str, u64>>,
+    http_requests: Mutex<BTreeMap<SmolStr, u64>>,
     verdicts: Mutex<BTreeMap<SmolStr, Verdicts>>,
 }
 
@@ -61,6 +62,7 @@ impl Default for Metrics {
             usage: Usage::default(),
             guest: GuestMetrics::default(),
             api_calls: Mutex::default(),
+            http_requests: Mutex::default(),
             verdicts: Mutex::default(),
         }
     }
@@ -72,6 +74,11 @@ impl Metrics {
         self.api_calls.lock().clone()
     }
 
+    /// By the response's status, or the reason why there was none.
+    pub fn http_requests(&self) -> BTreeMap<SmolStr, u64> {
+        self.http_requests.lock().clone()
+    }
+
     /// By the predicate's name.
     pub fn verdicts(&self) -> BTreeMap<SmolStr, Verdicts> {
         self.verdicts.lock().clone()
@@ -79,6 +86,11 @@ impl Metrics {
 
     pub(super) fn count_api_call(&self, verb: &'static str) {
         *self.api_calls.lock().entry(verb).or_default() += 1;
+    }
+
+    pub(super) fn count_http_request(&self, result: &Result<HttpResponse, ApiError>) {
+        let code = result.as_ref().map_or_else(|error| error.reason.clone(), |response| response.status.to_smolstr());
+        *self.http_requests.lock().entry(code).or_default() += 1;
     }
 
     pub(super) fn count_reconcile(&self, result: &Result<Outcome, Fault>, took: Duration) {

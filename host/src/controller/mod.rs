@@ -19,6 +19,7 @@ mod mailbox;
 mod metrics;
 mod predicates;
 mod routes;
+mod secrets;
 mod status;
 mod subscriptions;
 mod upkeep;
@@ -26,7 +27,10 @@ mod version;
 mod watches;
 mod worker;
 
-use std::sync::{Arc, Weak};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+};
 
 use parking_lot::{Mutex, RwLock};
 use smol_str::SmolStr;
@@ -41,7 +45,12 @@ pub use metrics::{Metrics, Verdicts};
 pub use version::{Release, check_against};
 
 use crate::{
-    model::{Access, ApiError, Grants, Key, manifest::Spec, reason, status::Problem},
+    model::{
+        Access, AllowedHosts, ApiError, Grants, Key,
+        manifest::{KeyRef, Spec},
+        reason,
+        status::Problem,
+    },
     queue::{Backoff, Priority, Queue},
     sandbox::Limit,
 };
@@ -88,7 +97,20 @@ pub struct Controller {
 /// The parts of the newest spec that bind the running version, whichever that is.
 struct Restriction {
     grants: Grants,
+    secrets: BTreeMap<SmolStr, KeyRef>,
+    allowed_hosts: AllowedHosts,
     suspend: bool,
+}
+
+impl Restriction {
+    fn of(spec: &Spec) -> Self {
+        let (grants, secrets, allowed_hosts) = (spec.grants.clone(), spec.secrets.clone(), spec.allowed_hosts.clone());
+        Self { grants, secrets, allowed_hosts, suspend: spec.suspend }
+    }
+
+    fn has_rights_of(&self, spec: &Spec) -> bool {
+        self.grants == spec.grants && self.secrets == spec.secrets && self.allowed_hosts == spec.allowed_hosts
+    }
 }
 
 impl Controller {
@@ -142,16 +164,15 @@ impl Controller {
         self.running.read().is_some()
     }
 
-    /// Puts a new spec's `suspend` and narrowed grants in force, whatever becomes of the rest of it.
+    /// Puts a new spec's `suspend` and narrowed rights in force, whatever becomes of the rest of it.
     pub fn restrict(&self, spec: &Spec) {
-        let earlier =
-            self.restriction.write().replace(Restriction { grants: spec.grants.clone(), suspend: spec.suspend });
+        let earlier = self.restriction.write().replace(Restriction::of(spec));
         self.stirred.send_replace(());
         self.changed.send_replace(());
         // What the earlier restriction hid or denied may be allowed now.
         if let (Some(earlier), Some(version)) = (earlier, self.running())
-            && earlier.grants != spec.grants
-            && earlier.grants != version.spec.grants
+            && !earlier.has_rights_of(spec)
+            && !earlier.has_rights_of(&version.spec)
         {
             version.watches.forget_replays();
             self.judge_all_again();

@@ -43,6 +43,7 @@ impl Controller {
             None => problem.is_none().then(|| Problem::new("Loading", "no version has been loaded yet")),
         };
         warnings.extend(version.iter().flat_map(|version| version.watches.warnings()));
+        warnings.extend(version.iter().flat_map(|version| version.secret_warnings()));
         if let Some(first) = troubles.looping.first() {
             let count = troubles.looping.len();
             warnings.push(format!(

@@ -10,6 +10,7 @@ use super::{
     Controller, Feed, Verdicts,
     live::Live,
     predicates::{Chain, Predicate, Test},
+    secrets::NamedSecret,
     watches::Watches,
 };
 use crate::{
@@ -46,6 +47,7 @@ pub(super) struct Version {
     pub predicate_digests: Vec<Option<Digest>>,
     /// By the manifest's names. The host's own cluster has the empty one.
     pub clusters: BTreeMap<SmolStr, NamedCluster>,
+    pub secrets: BTreeMap<SmolStr, Arc<NamedSecret>>,
     pub watches: Watches,
 }
 
@@ -98,6 +100,11 @@ impl Version {
                 .map(|(name, cluster)| (name, NamedCluster { announced: cluster.current_catalog().into(), cluster }))
                 .collect(),
             predicate_digests: predicates.iter().map(|wasm| wasm.as_ref().map(|wasm| wasm.digest)).collect(),
+            secrets: spec
+                .secrets
+                .iter()
+                .map(|(name, entry)| (name.clone(), NamedSecret::follow(controller, entry)))
+                .collect(),
             by_kind: Chain::new(by_kind),
             by_watch,
             description,

@@ -10,6 +10,7 @@ pub mod reason {
     pub const INVALID_KUBECONFIG: &str = "InvalidKubeconfig";
     pub const LIMIT_EXCEEDED: &str = "LimitExceeded";
     pub const NOT_ALLOWED: &str = "NotAllowed";
+    pub const NOT_FOUND: &str = "NotFound";
     pub const NOT_GRANTED: &str = "NotGranted";
     pub const NOT_LEADER: &str = "NotLeader";
     pub const NOT_SYNCED: &str = "NotSynced";

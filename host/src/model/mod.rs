@@ -1,5 +1,6 @@
 //! Plain data that every other module shares. Nothing here does I/O.
 
+mod allowed_hosts;
 pub mod builtin;
 pub mod description;
 mod digest;
@@ -26,6 +27,7 @@ pub mod status;
 mod timers;
 pub mod units;
 
+pub use allowed_hosts::{AllowedHosts, HostPattern};
 pub use digest::Digest;
 pub use error::{ApiError, reason};
 pub use event::Event;

@@ -30,6 +30,8 @@ timers! {
     backoff_cap = Duration::from_secs(1000),
     /// How long a request may go unanswered: the API server's own limit, and a little more.
     request_timeout = Duration::from_secs(65),
+    /// How long a plugin's HTTP request may take, unless it says: short enough to fail before its call does.
+    http_timeout = Duration::from_secs(10),
     /// The longest that a watch is asked to last. Only its end proves that a quiet link is alive.
     watch_timeout = Duration::from_secs(120),
     /// How long past its timeout a watch may stay open before it counts as frozen.

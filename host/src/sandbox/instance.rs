@@ -9,6 +9,7 @@ use wasmtime::{
     format_err,
 };
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtxView, WasiHttpView};
 
 use super::{
     Code, Settings, World,
@@ -17,6 +18,7 @@ use super::{
     limits::{Allowance, MAX_HANDLES, MAX_TRANSFER_BYTES, MAX_WASI_HANDLES},
     ticker::Demand,
     wasi::Portal,
+    wasi_http::Outgoing,
 };
 use crate::model::{ApiError, Event, Object, reason};
 
@@ -44,6 +46,7 @@ pub(super) struct State {
     computing: bool,
     allowance: Allowance,
     wasi: WasiCtx,
+    wasi_http: Outgoing,
     wasi_handles: ResourceTable,
 }
 
@@ -59,11 +62,11 @@ impl State {
         match needed {
             _ if call.phase >= needed => Ok(call.world.clone()),
             Phase::Reconcile => {
-                Err(ApiError::new(reason::NOT_ALLOWED, "only reconcile may write, record Events or enqueue"))
+                Err(ApiError::new(reason::NOT_ALLOWED, "only reconcile may write, record Events, enqueue or send HTTP"))
             }
             _ => Err(ApiError::new(
                 reason::NOT_ALLOWED,
-                "only accept, map and reconcile may reach the cluster or metrics",
+                "only accept, map and reconcile may reach the cluster, secrets or metrics",
             )),
         }
     }
@@ -103,6 +106,13 @@ impl WasiView for State {
     }
 }
 
+impl WasiHttpView for State {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        let world = self.world(Phase::Reconcile).ok();
+        self.wasi_http.view(world, &mut self.wasi_handles)
+    }
+}
+
 pub(super) struct Instance {
     pub store: Store<State>,
     /// None until its start functions have run.
@@ -129,6 +139,7 @@ impl Instance {
             settings,
             handles: Handles::default(),
             wasi: portal.context(),
+            wasi_http: Outgoing::new(),
             portal,
             call: None,
             computing: false,
@@ -162,6 +173,7 @@ impl Instance {
         let state = self.store.data_mut();
         state.call = None;
         state.handles.end_call();
+        state.wasi_http.end_call();
         state.portal.close()
     }
 
@@ -196,6 +208,8 @@ impl Instance {
     /// Linear memory never shrinks, so one large call would otherwise cost its peak for ever.
     pub fn is_worth_keeping(&self) -> bool {
         let state = self.store.data();
-        state.allowance.memory() - self.memory_at_start <= state.settings.memory_limit / 4 && !state.handles.is_worn()
+        state.allowance.memory() - self.memory_at_start <= state.settings.memory_limit / 4
+            && !state.handles.is_worn()
+            && !state.wasi_http.has_open_exchanges()
     }
 }

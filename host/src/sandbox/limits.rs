@@ -9,6 +9,8 @@ use crate::model::{ApiError, reason};
 pub const MAX_HANDLES: usize = 500_000;
 /// Streams and the like, open at once.
 pub const MAX_WASI_HANDLES: usize = 1024;
+/// Requests through `wasi:http` that are under way, or whose response is still unread.
+pub const MAX_WASI_EXCHANGES: usize = 8;
 /// From one `map`, or enqueued by one reconcile.
 pub const MAX_KEYS: usize = 50_000;
 pub const MAX_KEY_BYTES: usize = crate::model::Key::MAX_BYTES;

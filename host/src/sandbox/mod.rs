@@ -13,6 +13,7 @@ mod instance;
 mod limits;
 mod ticker;
 mod wasi;
+mod wasi_http;
 mod world;
 
 use std::{
@@ -57,6 +58,7 @@ impl Sandbox {
         let engine = Engine::new(&engine_config())?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
         bindings::ControllerPlugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
         Ok(Self(Arc::new(Shared {
             linker,

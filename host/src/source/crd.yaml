@@ -173,6 +173,23 @@ spec:
                       cluster:
                         description: One of spec.clusters. The host's own cluster if left out.
                         type: string
+                secrets:
+                  description: Entries of Secrets that the components may read with no grant, by the names that they use.
+                  type: object
+                  maxProperties: 64
+                  additionalProperties:
+                    type: object
+                    required: [namespace, name, key]
+                    properties:
+                      namespace: {description: The Secret's namespace., type: string, minLength: 1}
+                      name: {description: The Secret's name., type: string, minLength: 1}
+                      key: {description: The entry's key., type: string, minLength: 1}
+                allowedHosts:
+                  description: >-
+                    Where the reconciler may send HTTP, each as [SCHEME://][*.]HOST[:PORT]. Narrowing takes effect at once.
+                  type: array
+                  maxItems: 256
+                  items: {type: string, minLength: 1}
                 clusters:
                   description: Other clusters, by the names that the reconciler and the grants use.
                   type: object

@@ -38,7 +38,7 @@ pub struct Record {
     pub name: String,
     pub origin: Origin,
     pub version: Version,
-    /// The newest spec, whose grants and `suspend` bind `version` too.
+    /// The newest spec, whose rights and `suspend` bind `version` too.
     pub binding: Arc<Spec>,
 }
 

@@ -79,7 +79,7 @@ pub struct Revision {
     /// Zero for a file.
     pub generation: i64,
     pub spec: Result<Arc<Spec>, Problem>,
-    /// Whose grants and `suspend` bind any version that runs. An object's do even when it is refused,
+    /// Whose rights and `suspend` bind any version that runs. An object's do even when it is refused,
     /// but a broken file may be only half written.
     pub binding: Option<Arc<Spec>>,
 }

@@ -61,6 +61,7 @@ mod client;
 mod controller;
 #[cfg(target_family = "wasm")]
 mod export;
+pub mod http;
 mod model;
 mod plugin;
 pub mod runtime;
@@ -113,8 +114,8 @@ pub use pintle_sdk_macros::Resource;
 pub mod prelude {
     pub use crate::{
         Action, AnyObject, Cluster, Condition, Context, Controller, Dynamic, Error, Event, EveryKind, Grant, Key, Kind,
-        Object, ObjectMeta, Predicate, Resource, Result, ResultExt, Selector, Watch, controller, named, predicate,
-        runtime,
+        Object, ObjectMeta, Predicate, Resource, Result, ResultExt, Selector, Watch, controller, http, named,
+        predicate, runtime,
     };
 }
 

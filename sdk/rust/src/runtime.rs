@@ -1,4 +1,4 @@
-//! The plugin's surroundings: log, clock, random bytes and metrics.
+//! The plugin's surroundings: secrets, log, clock, random bytes and metrics.
 //!
 //! Use these and not the standard library's, which have nothing behind them on
 //! `wasm32-unknown-unknown`, and which neither a test nor a replay can control.
@@ -7,11 +7,23 @@ use k8s_openapi::jiff::Timestamp;
 
 pub use crate::backend::Level;
 use crate::backend::backend;
-use crate::model::Result;
+use crate::model::{Error, Result};
 
 /// The manifest's `metadata.name`.
 pub fn controller_name() -> String {
     backend().controller_name()
+}
+
+/// The value that the manifest's `secrets` has under this name. It needs no grant, and the key runs
+/// again when the value changes. A missing Secret is the error `NotFound`, and its coming is a change.
+pub fn secret(name: &str) -> Result<Vec<u8>> {
+    backend().secret(name)
+}
+
+/// As [`secret`], less the line break that ends a value made from a file.
+pub fn secret_text(name: &str) -> Result<String> {
+    let malformed = |_| Error::new("Malformed", format!("the secret {name:?} is not UTF-8"));
+    Ok(String::from_utf8(secret(name)?).map_err(malformed)?.trim_end_matches(['\r', '\n']).into())
 }
 
 /// Writes to the host's log, which adds the controller and the key.

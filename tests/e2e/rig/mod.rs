@@ -15,6 +15,7 @@ mod progress;
 mod proxy;
 mod registry;
 mod wait;
+mod web_server;
 
 use std::{
     fs,
@@ -44,6 +45,7 @@ pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 use tempfile::TempDir;
 pub use wait::{eventually, eventually_within};
+pub use web_server::{Visit, WebServer};
 
 /// A name that no other test of this run gets, such as `prefix-7`.
 pub fn unique(prefix: &str) -> String {

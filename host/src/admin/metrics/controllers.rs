@@ -147,6 +147,10 @@ impl Table<'_, '_> {
             let calls = it.counts.api_calls().into_iter();
             calls.map(|(verb, count)| (labels([("verb", verb)]), ConstCounter::new(count)))
         })?;
+        self.several("pintle_http_requests", "Guests' HTTP requests, by status or by why there was none.", |it| {
+            let requests = it.counts.http_requests().into_iter();
+            requests.map(|(code, count)| (labels([("code", &code)]), ConstCounter::new(count)))
+        })?;
         self.several("pintle_predicate_events", "Events that each predicate has judged.", |it| {
             it.counts.verdicts().into_iter().flat_map(|(predicate, counts)| {
                 [("accepted", counts.accepted), ("rejected", counts.rejected), ("failed", counts.failed)]

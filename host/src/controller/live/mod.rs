@@ -2,6 +2,7 @@
 
 mod cached;
 mod direct;
+mod http;
 
 use std::{
     collections::HashSet,
@@ -196,11 +197,14 @@ impl World for Live {
     }
 
     async fn secret(&self, name: &str) -> Result<Bytes, ApiError> {
-        Err(ApiError::new(reason::NOT_GRANTED, format_args!("the manifest names no secret {name:?}")))
+        let secret = self.controller.secret(self.version()?, name)?;
+        self.subscribe(Topic::Secret(secret.entry.clone()))?;
+        secret.informer.settle(self.controller.services.timers.sync_wait).await;
+        secret.value()
     }
 
-    async fn http(&self, _: HttpRequest) -> Result<HttpResponse, ApiError> {
-        Err(ApiError::new(reason::NOT_GRANTED, "the manifest allows no host"))
+    async fn http(&self, request: HttpRequest) -> Result<HttpResponse, ApiError> {
+        http::send(self, request).await
     }
 
     fn enqueue(&self, key: Key, delay: Duration) -> Result<(), ApiError> {

@@ -16,7 +16,7 @@ use std::{
 use smol_str::SmolStr;
 use tokio::time::Instant;
 
-use crate::model::{Key, Object, Query};
+use crate::model::{Key, Object, Query, manifest::KeyRef};
 use index::SourceIndex;
 
 /// For one key.
@@ -44,6 +44,8 @@ pub(super) enum Topic<S> {
         cluster: SmolStr,
         group: Option<SmolStr>,
     },
+    /// One of the manifest's `secrets`.
+    Secret(Arc<KeyRef>),
 }
 
 impl<S> Topic<S> {
@@ -53,6 +55,7 @@ impl<S> Topic<S> {
             Self::Object { sort_key, .. } | Self::OwnObject { sort_key, .. } => sort_key.len(),
             Self::List { query, .. } => query.namespace.len(),
             Self::Discovery { group, .. } => group.as_ref().map_or(0, SmolStr::len),
+            Self::Secret(_) => 0,
         }
     }
 }
@@ -63,6 +66,7 @@ pub(super) struct Subscriptions<S> {
     keys: HashMap<Arc<Key>, Reader<S>>,
     sources: HashMap<S, SourceIndex>,
     discovery: HashMap<(SmolStr, Option<SmolStr>), Readers>,
+    secrets: HashMap<Arc<KeyRef>, Readers>,
 }
 
 struct Reader<S> {
@@ -84,7 +88,7 @@ pub(super) enum Settlement {
 
 impl<S> Default for Subscriptions<S> {
     fn default() -> Self {
-        Self { keys: HashMap::new(), sources: HashMap::new(), discovery: HashMap::new() }
+        Self { keys: HashMap::new(), sources: HashMap::new(), discovery: HashMap::new(), secrets: HashMap::new() }
     }
 }
 
@@ -105,6 +109,9 @@ impl<S: Clone + Eq + Hash> Subscriptions<S> {
             Topic::List { source, query } => self.source(source).add_list(query, key),
             Topic::Discovery { cluster, group } => {
                 self.discovery.entry((cluster.clone(), group.clone())).or_default().insert(key.clone());
+            }
+            Topic::Secret(entry) => {
+                self.secrets.entry(entry.clone()).or_default().insert(key.clone());
             }
         }
     }
@@ -154,6 +161,9 @@ impl<S: Clone + Eq + Hash> Subscriptions<S> {
             Topic::Discovery { cluster, group } => {
                 index::remove_from(&mut self.discovery, &(cluster, group), key);
             }
+            Topic::Secret(entry) => {
+                index::remove_from(&mut self.secrets, &entry, key);
+            }
         }
     }
 
@@ -184,6 +194,10 @@ impl<S: Clone + Eq + Hash> Subscriptions<S> {
     pub fn readers_of_discovery(&self, cluster: &str, changed: impl Fn(Option<&SmolStr>) -> bool) -> Readers {
         let affected = self.discovery.iter().filter(|((name, group), _)| name == cluster && changed(group.as_ref()));
         affected.flat_map(|(_, readers)| readers).cloned().collect()
+    }
+
+    pub fn readers_of_secret(&self, entry: &KeyRef) -> Readers {
+        self.secrets.get(entry).cloned().unwrap_or_default()
     }
 
     /// Every key that runs or has subscriptions.

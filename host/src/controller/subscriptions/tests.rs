@@ -39,7 +39,7 @@ fn concerns(topic: &Topic<u8>, from: u8, object: &Object, with_owners: bool) -> 
         Topic::Object { source, sort_key } => *source == from && sort_key == object.sort_key(),
         Topic::OwnObject { source, sort_key } => with_owners && *source == from && sort_key == object.sort_key(),
         Topic::List { source, query } => *source == from && query.matches(object),
-        Topic::Discovery { .. } => false,
+        Topic::Discovery { .. } | Topic::Secret(_) => false,
     }
 }
 
@@ -92,8 +92,11 @@ fn random_histories_wake_the_keys_that_a_scan_would() {
         for (key, plain) in model {
             subscriptions.finish(&key, plain.run.unwrap_or_default(), Settlement::Forget, now);
         }
-        let Subscriptions { keys, sources, discovery } = subscriptions;
-        assert!(keys.is_empty() && sources.is_empty() && discovery.is_empty(), "seed {seed}: something leaked");
+        let Subscriptions { keys, sources, discovery, secrets } = subscriptions;
+        assert!(
+            keys.is_empty() && sources.is_empty() && discovery.is_empty() && secrets.is_empty(),
+            "seed {seed}: something leaked"
+        );
     }
 }
 

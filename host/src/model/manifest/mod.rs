@@ -11,7 +11,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 pub use validate::{Flaw, validate_name};
 
-use super::{Grants, KindPattern, units};
+use super::{AllowedHosts, Grants, KindPattern, units};
 
 pub const GROUP: &str = "pintle.dev";
 pub const VERSION: &str = "v1alpha1";
@@ -38,6 +38,10 @@ pub struct Spec {
     pub predicates: Vec<PredicateSpec>,
     #[serde(default)]
     pub grants: Grants,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub secrets: BTreeMap<SmolStr, KeyRef>,
+    #[serde(default, rename = "allowedHosts", skip_serializing_if = "AllowedHosts::is_empty")]
+    pub allowed_hosts: AllowedHosts,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub clusters: BTreeMap<SmolStr, ClusterSource>,
     #[serde(default = "default_workers")]

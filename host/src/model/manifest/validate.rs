@@ -6,13 +6,16 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{ClusterSource, KeyRef, PredicateSpec, Source, Spec};
-use crate::model::{Grant, builtin::Builtin, units};
+use crate::model::{Grant, HostPattern, builtin::Builtin, units};
 
 const WORKERS: RangeInclusive<u32> = 1..=256;
 /// A 32-bit guest cannot address more.
 const MEMORY: RangeInclusive<u64> = 1 << 20..=4 << 30;
 const TIMEOUT: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(3600);
 const MAX_PREDICATES: usize = 64;
+/// Each may cost a watch.
+const MAX_SECRETS: usize = 64;
+const MAX_ALLOWED_HOSTS: usize = 256;
 
 /// What is wrong with a manifest, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -77,6 +80,16 @@ impl Spec {
         for (index, rule) in self.grants.0.iter().enumerate() {
             grant(rule, self).map_err(|flaw| flaw.within(format_args!("grants[{index}]")))?;
         }
+        require(self.secrets.len() <= MAX_SECRETS, "secrets", format_args!("give at most {MAX_SECRETS}"))?;
+        for (name, entry) in &self.secrets {
+            secret(name, entry).map_err(|flaw| flaw.within(format_args!("secrets.{name}")))?;
+        }
+        let hosts = &self.allowed_hosts.0;
+        require(hosts.len() <= MAX_ALLOWED_HOSTS, "allowedHosts", format_args!("give at most {MAX_ALLOWED_HOSTS}"))?;
+        for (index, entry) in hosts.iter().enumerate() {
+            // The entry is not quoted: it may be a whole URL, with a token in it.
+            HostPattern::parse(entry).map_err(|cause| Flaw::new(format_args!("allowedHosts[{index}]"), cause))?;
+        }
         between("workers", self.workers, WORKERS, |workers| workers.to_string())?;
         between("limits.memory", self.limits.memory, MEMORY, units::format_quantity)?;
         between("limits.timeout", self.limits.timeout, TIMEOUT, units::format_duration)
@@ -116,6 +129,12 @@ fn cluster(name: &str, source: &ClusterSource) -> Result<(), Flaw> {
         ClusterSource::Kubeconfig(path) => require(path.file_name().is_some(), "kubeconfig", "name a file"),
         ClusterSource::Secret(entry) => key_ref(entry).map_err(|flaw| flaw.within("secret")),
     }
+}
+
+fn secret(name: &str, entry: &KeyRef) -> Result<(), Flaw> {
+    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    require(is_word && (1..=63).contains(&name.len()), "", "a secret's name is up to 63 letters, digits, `-` and `_`")?;
+    key_ref(entry)
 }
 
 /// Refuses rules that could never match anything.

@@ -133,7 +133,10 @@ fn an_error_names_the_file_the_line_and_the_cause() {
     for (line, expected) in [
         ("workers: 0", "spec.workers: 0 is not between 1 and 256"),
         ("workers: many", "spec.workers: invalid type"),
-        ("secrets: {}", "spec.secrets: unknown field"),
+        ("secrets: {token: {namespace: a, name: b}}", "spec.secrets.token: missing field `key`"),
+        ("secrets: {token: {namespace: A, name: b, key: c}}", "spec.secrets.token.namespace: \"A\" is not"),
+        ("secrets: {a b: {namespace: a, name: b, key: c}}", "spec.secrets.a b: a secret's name is"),
+        ("allowedHosts: [a.test, 'https://a.test/v1']", "spec.allowedHosts[1]: give only a scheme, a host and a port"),
         ("limits: {memory: 64MB}", "spec.limits.memory: \"64MB\" is not a quantity"),
         ("limits: {memory: 64m}", "spec.limits.memory: 1 is not between 1Mi and 4Gi"),
         ("limits: {timeout: 30}", "spec.limits.timeout: \"30\" is not a duration"),

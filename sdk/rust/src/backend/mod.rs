@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::model::{Key, Kind, Object, Result, StringMap};
+use crate::model::{Key, Kind, Object, Result, StringMap, http};
 
 #[cfg(not(target_family = "wasm"))]
 pub mod native;
@@ -31,8 +31,11 @@ pub trait Backend {
     fn delete(&self, target: &Target, options: &WriteOptions) -> Result<()>;
     fn record_event(&self, target: &Target, uid: &str, note: &Note) -> Result<()>;
 
+    fn http(&self, request: http::Request) -> Result<http::Response>;
+
     fn controller_name(&self) -> String;
     fn config(&self) -> String;
+    fn secret(&self, name: &str) -> Result<Vec<u8>>;
     fn log(&self, level: Level, message: &str, fields: &[(&str, &str)]);
     /// Nanoseconds since the Unix epoch.
     fn now(&self) -> u64;

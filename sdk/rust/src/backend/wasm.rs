@@ -5,8 +5,9 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Serialize;
 
-use self::bindings::pintle::plugin::{api, cache, objects, runtime};
+use self::bindings::pintle::plugin::{api, cache, http, objects, runtime};
 use super::{Backend, Level, Note, ReadOptions, ServedKind, Source, Target, Verb, WriteOptions};
+use crate::model::http::{Request, Response};
 use crate::model::{Error, Handle, Key, Kind, Object, Result, StringMap};
 
 pub mod bindings {
@@ -70,12 +71,23 @@ impl Backend for Host {
         api::record_event(&target.into(), uid, type_, note.reason, note.message).map_err(error)
     }
 
+    fn http(&self, Request { method, url, headers, body, timeout, follow_redirects }: Request) -> Result<Response> {
+        let options = serde_json::json!({ "timeoutMs": timeout.map(millis), "followRedirects": follow_redirects });
+        let answered = http::send(&http::Request { method, url, headers, body }, &options.to_string());
+        let http::Response { status, headers, body } = answered.map_err(error)?;
+        Ok(Response { status, headers, body })
+    }
+
     fn controller_name(&self) -> String {
         runtime::controller_name()
     }
 
     fn config(&self) -> String {
         runtime::config()
+    }
+
+    fn secret(&self, name: &str) -> Result<Vec<u8>> {
+        runtime::secret(name).map_err(error)
     }
 
     fn log(&self, level: Level, message: &str, fields: &[(&str, &str)]) {

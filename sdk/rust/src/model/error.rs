@@ -42,7 +42,7 @@ impl Error {
         &self.0.message
     }
 
-    /// The HTTP status, if the failure is the API server's answer.
+    /// The HTTP status, if the failure is a server's answer.
     pub fn code(&self) -> Option<u16> {
         Some(self.0.code).filter(|&code| code != 0)
     }

@@ -3,6 +3,7 @@
 mod condition;
 mod dynamic;
 mod error;
+pub(crate) mod http;
 pub(crate) mod json;
 mod kind;
 mod object;

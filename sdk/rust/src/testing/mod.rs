@@ -31,6 +31,7 @@
 //! exists. Nothing runs by itself, and predicates and mappers run only when a test asks them.
 
 mod handle;
+mod outside;
 mod store;
 mod world;
 

@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::handle::Json;
+use super::outside::Outside;
 use super::store::Store;
 use crate::backend::{Backend, Level, Note, ReadOptions, ServedKind, Source, Target, Verb, WriteOptions};
-use crate::model::{AnyObject, Error, Key, Object, Result, Selector};
+use crate::model::{AnyObject, Error, Key, Object, Result, Selector, http};
 
 /// 2030-01-01T00:00:00Z.
 const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
@@ -63,6 +64,7 @@ pub struct State {
     pub log: Vec<(Level, String)>,
     pub enqueued: Vec<(Key, Duration)>,
     pub metrics: BTreeMap<String, f64>,
+    pub outside: Outside,
     random_blocks: u64,
 }
 
@@ -163,12 +165,20 @@ impl Backend for World {
         Ok(())
     }
 
+    fn http(&self, request: http::Request) -> Result<http::Response> {
+        self.exchange(request)
+    }
+
     fn controller_name(&self) -> String {
         "test".into()
     }
 
     fn config(&self) -> String {
         self.state().config.to_string()
+    }
+
+    fn secret(&self, name: &str) -> Result<Vec<u8>> {
+        self.read_secret(name)
     }
 
     fn log(&self, level: Level, message: &str, fields: &[(&str, &str)]) {
