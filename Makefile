@@ -53,5 +53,5 @@ deploy: host ## Update what is generated in deploy/: the chart's CRDs and stock 
 host: ## Build target/debug/pintle
 	$(HOST_CARGO) build --locked --all-targets
 
-components: ## Build the plugins and fixtures into target/components
+components: ## Build the plugins, examples and fixtures into target/components
 	scripts/components

@@ -9,6 +9,7 @@ mod clusters;
 mod compile_cache;
 mod control_plane;
 mod controller_objects;
+mod examples;
 mod fault_proxy;
 mod faults;
 mod fleet;

@@ -1,6 +1,9 @@
 //! The plugins and fixtures that `make components` built.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use sha2::{Digest, Sha256};
 
@@ -13,9 +16,10 @@ const VERSION_MARK: &str = "fixture-version:0000";
 #[derive(Clone)]
 pub struct Component(Vec<u8>);
 
-/// A stock plugin's folder, as `make dist` ships it.
+/// A stock plugin's or an example's folder, as `make dist` ships it.
 pub fn plugin_dir(name: &str) -> PathBuf {
-    built(&format!("plugins/{name}"))
+    let is_example = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples").join(name).join("Cargo.toml").exists();
+    built(&format!("{}/{name}", if is_example { "examples" } else { "plugins" }))
 }
 
 fn built(relative: &str) -> PathBuf {

@@ -131,7 +131,7 @@ impl Host {
         self.write(&format!("{name}.yaml"), format!("{manifest:#}"));
     }
 
-    /// Installs a stock plugin: its CRDs, its components, and as `NAME.yaml` its manifest, once
+    /// Installs a stock plugin or an example: its CRDs, its components, and as `NAME.yaml` its manifest, once
     /// `edit` has seen the spec.
     pub fn install(&self, name: &str, edit: impl FnOnce(&mut Value)) {
         let from = plugin_dir(name);

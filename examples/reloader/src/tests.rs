@@ -1,0 +1,90 @@
+use std::time::Duration;
+
+use pintle_sdk::testing::{TestCluster, TestController};
+
+use super::*;
+
+/// A Deployment that uses the ConfigMap `settings`, and that the reloader has seen.
+fn setup() -> (TestCluster, TestController, Key) {
+    let cluster = TestCluster::new();
+    put_config(&cluster, "settings", "1");
+    let deployment = cluster.put(json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"namespace": "shop", "name": "web", "labels": {"example.com/reload": "true"}},
+        "spec": {"template": {"spec": {"volumes": [{"configMap": {"name": "settings"}}]}}},
+    }));
+    let controller = cluster.load(reloader, json!({})).unwrap();
+    controller.settle().unwrap();
+    assert_eq!(cluster.take_writes(), ["patch Deployment.apps shop/web"]);
+    (cluster, controller, deployment)
+}
+
+fn put_config(cluster: &TestCluster, name: &str, value: &str) -> Key {
+    cluster.put(Dynamic::new(&Kind::of::<ConfigMap>(), "shop", name).with("data", json!({"value": value})))
+}
+
+fn reloaded_at(cluster: &TestCluster, deployment: &Key) -> Value {
+    cluster.get(deployment)["spec"]["template"]["metadata"]["annotations"][RELOADED_AT].take()
+}
+
+#[test]
+fn first_sight_rolls_nothing_and_each_change_rolls_once() {
+    let (cluster, controller, deployment) = setup();
+    assert_eq!(reloaded_at(&cluster, &deployment), Value::Null);
+
+    for (value, time) in [("2", "2030-01-01T00:01:00Z"), ("1", "2030-01-01T00:02:00Z")] {
+        cluster.advance(Duration::from_secs(60));
+        put_config(&cluster, "settings", value);
+        controller.settle().unwrap();
+        assert_eq!(reloaded_at(&cluster, &deployment), time);
+        assert_eq!((cluster.take_writes().len(), cluster.take_events().len()), (1, 1));
+    }
+}
+
+#[test]
+fn a_config_map_that_is_labelled_deleted_or_restored_rolls_nothing() {
+    let (cluster, controller, _) = setup();
+    let settings = Key::of::<ConfigMap>("shop", "settings");
+    cluster.patch(&settings, json!({"metadata": {"labels": {"team": "a"}}}));
+    controller.settle().unwrap();
+    cluster.delete(&settings);
+    controller.settle().unwrap();
+    put_config(&cluster, "settings", "1");
+    controller.settle().unwrap();
+    assert!(cluster.take_writes().is_empty());
+}
+
+#[test]
+fn a_new_reference_is_noted_and_not_rolled_a_second_time() {
+    let (cluster, controller, deployment) = setup();
+    put_config(&cluster, "extra", "1");
+    let containers = json!([{"envFrom": [{"configMapRef": {"name": "extra"}}]}]);
+    cluster.patch(&deployment, json!({"spec": {"template": {"spec": {"containers": containers}}}}));
+    controller.settle().unwrap();
+    assert_eq!(reloaded_at(&cluster, &deployment), Value::Null);
+
+    put_config(&cluster, "extra", "2");
+    controller.settle().unwrap();
+    assert_eq!(cluster.take_events()[0].message, "Rolled out for a change of ConfigMap extra");
+}
+
+#[test]
+fn a_cache_that_lags_cannot_roll_twice() {
+    let (cluster, controller, deployment) = setup();
+    put_config(&cluster, "settings", "2");
+    cluster.freeze_cache();
+    controller.reconcile(&deployment).unwrap();
+    assert!(controller.reconcile(&deployment).unwrap_err().is("Conflict"));
+    assert_eq!(cluster.take_events().len(), 1);
+}
+
+#[test]
+fn every_way_to_use_a_config_map_is_found() {
+    let spec = json!({
+        "volumes": [{"configMap": {"name": "a"}}, {"projected": {"sources": [{"configMap": {"name": "b"}}]}}],
+        "initContainers": [{"name": "init", "envFrom": [{"configMapRef": {"name": "c"}}, {"secretRef": {"name": "s"}}]}],
+        "containers": [{"env": [{"name": "X", "valueFrom": {"configMapKeyRef": {"name": "d", "key": "x"}}}]}],
+    });
+    assert_eq!(Vec::from_iter(config_maps_in(&spec)), ["a", "b", "c", "d"]);
+}
