@@ -1,4 +1,4 @@
-//! What the SDK does for a controller, on a real host and server. The fixture is `sdk-tour`.
+//! What the SDK does for a controller, on a real host and server. The fixtures are `sdk-tour` and `parity`.
 
 use crate::rig::*;
 
@@ -73,4 +73,25 @@ fn a_panic_and_a_malformed_object_are_logged_and_hold_up_no_other_key() {
     wait_for_data(&api, "tally", json!({"widgets": "3"}));
     host.wait_for_log(&["rash asked for a panic", r#""level":"error""#]);
     host.wait_for_log(&["malformed has an unexpected shape"]);
+}
+
+/// The fixture's own unit test runs the same cases on the in-memory cluster.
+#[test]
+fn a_real_server_gives_the_answers_that_the_in_memory_cluster_is_held_to() {
+    let cluster = Cluster::shared();
+    let (api, host) = (cluster.new_namespace(), Host::new(&cluster));
+    let grants = yaml("[{apiGroups: ['', example.com], resources: ['*'], verbs: ['*']}]");
+    let config = json!({"namespace": api.namespace});
+    host.write("parity.wasm", Component::fixture("parity"));
+    let limits = json!({"timeout": "2m"});
+    host.write_manifest(
+        "parity",
+        &json!({"reconciler": {"file": "parity.wasm"}, "config": config, "grants": grants, "limits": limits}),
+    );
+    let _host = host.start();
+
+    api.apply("{kind: ConfigMap, metadata: {name: report}}");
+    let report = eventually(|| api.get("ConfigMap", "report")["data"].as_object().cloned().expect("no report yet"));
+    assert_eq!(report["failures"], "", "\n{}", report["failures"].as_str().unwrap());
+    assert_ne!(report["checks"], "0");
 }

@@ -1,7 +1,6 @@
 //! Whether a child is as it is wanted, given that the server and other writers add to it.
 
-use k8s_openapi::ByteString;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use crate::model::{Key, json};
 
@@ -27,15 +26,7 @@ pub fn normalize(key: &Key, body: &mut Value) {
     if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
         metadata.retain(|field, _| !SERVER_SET.contains(&field.as_str()));
     }
-    if (key.group.is_empty() && key.kind == "Secret")
-        && let Some(Value::Object(texts)) = fields.remove("stringData")
-        && let Value::Object(data) = fields.entry("data").or_insert(json!({}))
-    {
-        for (name, text) in texts {
-            let encoded = text.as_str().map(|text| json!(ByteString(text.into())));
-            data.insert(name, encoded.unwrap_or(text));
-        }
-    }
+    json::fold_string_data(key, body);
 }
 
 /// Whether `live` has every wanted field, with its wanted value.

@@ -23,12 +23,14 @@
 //! ```
 //!
 //! It models UIDs, resource versions, generations, preconditions, dry runs, finalizers, selectors,
-//! the status subresource (on every kind) and a cache that lags.
+//! the status subresource and a cache that lags. One set of cases holds it and a real API server to
+//! the same answers.
 //!
-//! It does not model grants, subscriptions, back-off, the built-in predicates, validation, defaults,
-//! garbage collection, conversion between versions, strategic patches or other subresources. An
-//! apply replaces lists whole, and never conflicts with another manager. Every kind and namespace
-//! exists. Nothing runs by itself, and predicates and mappers run only when a test asks them.
+//! It does not model grants, `allowedHosts`, subscriptions, back-off, the built-in predicates,
+//! validation, defaults, garbage collection, conversion between versions, strategic patches or
+//! other subresources. An apply replaces lists whole, and never conflicts with another manager.
+//! Every kind and namespace exists, and every kind has a status subresource. Nothing runs by
+//! itself, and predicates and mappers run only when a test asks them.
 
 mod handle;
 mod outside;

@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 use crate::backend::{Target, Verb, WriteOptions};
 use crate::model::{Error, Key, Result, json};
 
+const SERVER_SET: [&str; 6] =
+    ["uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "generation", "resourceVersion"];
+
 #[derive(Clone)]
 pub struct Store {
     pub objects: BTreeMap<Key, Value>,
@@ -31,17 +34,19 @@ impl Store {
         let fresh = json!({
             "uid": format!("uid-{}", self.version + 1),
             "creationTimestamp": now.to_string(),
-            "generation": 1,
+            "generation": keeps_generation(key).then_some(1),
         });
         let server_set = old.map_or(&fresh, |old| &old["metadata"]);
-        for field in ["uid", "creationTimestamp", "deletionTimestamp", "generation", "resourceVersion"] {
+        for field in SERVER_SET {
             object["metadata"][field] = server_set[field].clone();
         }
         json::drop_nulls(&mut object);
+        json::fold_string_data(key, &mut object);
+        tidy_metadata(&mut object);
         if let Some(old) = old {
             let Some(Value::Object(changes)) = json::merge_patch(old, &object) else { return object };
             if changes.keys().any(|field| field != "metadata" && field != "status") {
-                object["metadata"]["generation"] = json!(server_set["generation"].as_i64().map(|it| it + 1));
+                next_generation(&mut object);
             }
         }
         self.commit(key, object)
@@ -50,8 +55,7 @@ impl Store {
     fn commit(&mut self, key: &Key, mut object: Value) -> Value {
         self.version += 1;
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
-        let metadata = &object["metadata"];
-        if metadata["deletionTimestamp"].is_string() && metadata["finalizers"][0].is_null() {
+        if object["metadata"]["deletionTimestamp"].is_string() && finalizers(&object).is_empty() {
             self.objects.remove(key);
         } else {
             self.objects.insert(key.clone(), object.clone());
@@ -73,27 +77,19 @@ impl Store {
                 "the test cluster has no strategic patch, and no subresource but status",
             ));
         }
+        refuse_misplaced("force", options.force && verb != Verb::Apply)?;
+        refuse_misplaced("propagation", options.propagation.is_some())?;
+        refuse_misplaced("gracePeriodSeconds", options.grace_period_seconds.is_some())?;
         let mut key = target.key();
         if verb == Verb::Create {
             let text = |field| body["metadata"][field].as_str();
             let generated = text("generateName").map(|prefix| format!("{prefix}{:05}", self.version));
             key.name = text("name").map(Into::into).or(generated).unwrap_or(key.name);
         }
-        let mut options = options.clone();
         if matches!(verb, Verb::Create | Verb::Update | Verb::Apply) {
             fill_in(&mut body, target, &key);
-            if let Some(version) = body["metadata"]["resourceVersion"].as_str() {
-                options.resource_version = version.into();
-            }
         }
-
-        let may_create = options.uid.is_empty() && target.subresource.is_empty();
-        let old = match (self.objects.contains_key(&key), verb) {
-            (true, Verb::Create) => return Err(refusal(409, "AlreadyExists", &key)),
-            (false, Verb::Create | Verb::Apply) if may_create => json!({}),
-            (false, Verb::Apply) if !options.uid.is_empty() => return Err(refusal(409, "Conflict", &key)),
-            _ => self.checked(&key, &options)?.clone(),
-        };
+        let old = self.admit(verb, target, &key, &body, options)?;
         let slot = |object: &Value| (object["metadata"]["uid"].to_string(), target.subresource.clone());
 
         let mut new = old.clone();
@@ -109,6 +105,10 @@ impl Store {
                 json_patch::merge(&mut new, &body);
             }
         }
+        let adds_finalizer = finalizers(&new).iter().any(|name| !finalizers(&old).contains(name));
+        if adds_finalizer && old["metadata"]["deletionTimestamp"].is_string() {
+            return Err(refusal(422, "Invalid", &key));
+        }
         let (mut new, status) = if target.subresource.is_empty() { (new, old) } else { (old, new) };
         new["status"] = status["status"].clone();
 
@@ -119,22 +119,88 @@ impl Store {
         Ok(stored)
     }
 
+    /// The object that a write starts from, which is empty if it creates one, unless its
+    /// preconditions fail. They may be in the options or in the body.
+    fn admit(&self, verb: Verb, target: &Target, key: &Key, body: &Value, options: &WriteOptions) -> Result<Value> {
+        let stated = |field: &str, option: &str| match option {
+            "" => body["metadata"][field].as_str().unwrap_or_default().to_owned(),
+            given => given.to_owned(),
+        };
+        let (uid, version) = (stated("uid", &options.uid), stated("resourceVersion", &options.resource_version));
+        let is_whole = target.subresource.is_empty();
+        let (code, reason) = match (self.objects.get(key), verb) {
+            (_, Verb::Create) if key.name.is_empty() => (422, "Invalid"),
+            (_, Verb::Create) if !version.is_empty() => (500, "InternalError"),
+            (Some(_), Verb::Create) => (409, "AlreadyExists"),
+            (None, Verb::Apply) if is_whole && !uid.is_empty() => (409, "Conflict"),
+            (None, Verb::Create | Verb::Apply) if is_whole => return Ok(json!({})),
+            (None, _) => (404, "NotFound"),
+            (Some(old), Verb::JsonPatch) if !holds(old, "uid", &uid) => (422, "Invalid"),
+            (Some(old), _) if !holds(old, "resourceVersion", &version) => (409, "Conflict"),
+            // To a patch, another UID is a change of a field that cannot be changed.
+            (Some(old), Verb::MergePatch | Verb::Apply) if is_whole && !holds(old, "uid", &uid) => (422, "Invalid"),
+            (Some(old), _) if !holds(old, "uid", &uid) => (409, "Conflict"),
+            (Some(_), Verb::Update) if version.is_empty() && is_custom(key) => (422, "Invalid"),
+            (Some(old), _) => return Ok(old.clone()),
+        };
+        Err(refusal(code, reason, key))
+    }
+
     pub fn delete(&mut self, key: &Key, options: &WriteOptions, now: Timestamp) -> Result<()> {
-        let mut object = self.checked(key, options)?.clone();
+        refuse_misplaced("force", options.force)?;
+        let mut object = self.objects.get(key).cloned().ok_or_else(|| refusal(404, "NotFound", key))?;
+        if !(holds(&object, "uid", &options.uid) && holds(&object, "resourceVersion", &options.resource_version)) {
+            return Err(refusal(409, "Conflict", key));
+        }
         if object["metadata"]["deletionTimestamp"].is_null() {
             object["metadata"]["deletionTimestamp"] = json!(now.to_string());
+            object["metadata"]["deletionGracePeriodSeconds"] = json!(0);
+            next_generation(&mut object);
             self.commit(key, object);
         }
         Ok(())
     }
+}
 
-    fn checked(&self, key: &Key, options: &WriteOptions) -> Result<&Value> {
-        let object = self.objects.get(key).ok_or_else(|| refusal(404, "NotFound", key))?;
-        let holds = |field, wanted: &str| wanted.is_empty() || object["metadata"][field] == wanted;
-        if holds("uid", &options.uid) && holds("resourceVersion", &options.resource_version) {
-            return Ok(object);
-        }
-        Err(refusal(409, "Conflict", key))
+/// Whether a precondition on a field of the metadata holds. An empty one does.
+fn holds(object: &Value, field: &str, wanted: &str) -> bool {
+    wanted.is_empty() || object["metadata"][field] == wanted
+}
+
+/// Judged by the group's name, since the test cluster has no CRDs.
+fn is_custom(key: &Key) -> bool {
+    key.group.contains('.') && !key.group.ends_with(".k8s.io")
+}
+
+fn keeps_generation(key: &Key) -> bool {
+    match key.group.as_str() {
+        "" => matches!(key.kind.as_str(), "Pod" | "PodTemplate" | "ReplicationController"),
+        "rbac.authorization.k8s.io" | "coordination.k8s.io" => false,
+        _ => true,
+    }
+}
+
+fn next_generation(object: &mut Value) {
+    if let Some(generation) = object["metadata"]["generation"].as_i64() {
+        object["metadata"]["generation"] = json!(generation + 1);
+    }
+}
+
+fn finalizers(object: &Value) -> &[Value] {
+    object["metadata"]["finalizers"].as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The server keeps no empty list or map there.
+fn tidy_metadata(object: &mut Value) {
+    if let Some(metadata) = object["metadata"].as_object_mut() {
+        metadata.retain(|_, value| *value != json!({}) && *value != json!([]));
+    }
+}
+
+fn refuse_misplaced(option: &str, is_misplaced: bool) -> Result<()> {
+    match is_misplaced {
+        true => Err(Error::new("InvalidArgument", format!("the option {option} does not apply to this write"))),
+        false => Ok(()),
     }
 }
 

@@ -124,6 +124,9 @@ impl World {
 
 impl Backend for World {
     fn get(&self, from: Source, target: &Target, options: &ReadOptions) -> Result<Option<Object>> {
+        if from == Source::Server && !(options.label_selector.is_empty() && options.field_selector.is_empty()) {
+            return Err(Error::new("InvalidArgument", "a live get takes no selectors"));
+        }
         Ok(self.read("get", from, target, options)?.pop())
     }
 
@@ -150,8 +153,13 @@ impl Backend for World {
             Verb::MergePatch | Verb::JsonPatch | Verb::StrategicPatch => "patch",
         };
         let body = serde_json::from_str(body)?;
-        let stored =
+        let mut stored =
             self.change(name, target, options.dry_run, |store| store.write(verb, target, body, options, self.time()))?;
+        if options.dry_run {
+            let version =
+                self.state().store.objects.get(&target.key()).map(|old| old["metadata"]["resourceVersion"].clone());
+            json_patch::merge(&mut stored, &json!({ "metadata": { "resourceVersion": version } }));
+        }
         Ok(Object::new(Json::new(&target.cluster, stored)))
     }
 
