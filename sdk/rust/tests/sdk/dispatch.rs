@@ -94,7 +94,7 @@ fn a_write_of_what_was_read_spares_a_later_namesake_and_revives_nothing() {
     assert!(cluster.get(&key).is_null());
 
     cluster.put(config_map("shop", "m", json!({"new": "1"})));
-    assert!(api.patch(&read, &json!({"data": null})).unwrap_err().is("Conflict"));
+    assert!(api.patch(&read, &json!({"data": null})).unwrap_err().is("Invalid"));
     assert!(api.delete(&read).unwrap_err().is("Conflict"));
     assert_eq!(cluster.get(&key)["data"], json!({"new": "1"}));
 }

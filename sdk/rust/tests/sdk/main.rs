@@ -4,6 +4,7 @@ mod children;
 mod description;
 mod dispatch;
 mod edits;
+mod outside;
 mod selectors;
 
 use pintle_sdk::k8s_openapi::api::core::v1::ConfigMap;
