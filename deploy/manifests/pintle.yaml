@@ -112,6 +112,33 @@ spec:
                   type: string
                 maxItems: 256
                 type: array
+              canary:
+                description: Tries each new version on a share of the keys, and then
+                  promotes it or rolls it back.
+                properties:
+                  duration:
+                    description: How long it has them before it is promoted, from
+                      1s to 168h. 5m if left out.
+                    pattern: ^\+?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+$
+                    type: string
+                  maxFailedKeys:
+                    description: On how many keys it may fail where the old version
+                      does not. 0 if left out.
+                    maximum: 10000
+                    minimum: 0
+                    type: integer
+                  minKeys:
+                    description: How many keys must have passed by then, or the share
+                      is widened. 3 if left out.
+                    maximum: 10000
+                    minimum: 1
+                    type: integer
+                  percent:
+                    description: The share of the keys. 10 if left out.
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                type: object
               clusters:
                 additionalProperties:
                   maxProperties: 1
@@ -197,7 +224,7 @@ spec:
                   type: object
                 type: array
               limits:
-                description: What each call of a component may use.
+                description: What the components may use.
                 properties:
                   memory:
                     anyOf:
@@ -213,6 +240,12 @@ spec:
                       out.
                     pattern: ^\+?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+$
                     type: string
+                  writesPerMinute:
+                    description: How many writes the controller may send. More wait
+                      their turn. No limit if left out.
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
                 type: object
               predicates:
                 description: Filters on the events that wake the reconciler, beside
@@ -410,6 +443,41 @@ spec:
               observedGeneration: 0
             description: What the leading host has made of the spec.
             properties:
+              canary:
+                description: How the wanted version's canary stands, or how it ended.
+                  Every host takes a verdict from here.
+                properties:
+                  digest:
+                    description: The SHA-256 of its reconciler.
+                    type: string
+                  id:
+                    description: A hash of the spec and the components that it is
+                      about.
+                    type: string
+                  keys:
+                    description: The keys that it ran, once it has ended.
+                    properties:
+                      excused:
+                        description: They failed on both versions.
+                        type: integer
+                      failed:
+                        description: They failed, and then succeeded on the old version.
+                        type: integer
+                      passed:
+                        description: They succeeded.
+                        type: integer
+                    type: object
+                  message:
+                    description: The same for people.
+                    type: string
+                  percent:
+                    description: Its share of the keys.
+                    type: integer
+                  phase:
+                    description: Waiting, Running, Promoted or RolledBack.
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               conditions:
                 description: 'One of three is true. Ready: this generation runs. Reconciling:
                   it is on its way. Stalled: it cannot run until something is mended.'
@@ -450,6 +518,24 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              fights:
+                description: Up to ten objects that the controller keeps putting back
+                  as they were.
+                items:
+                  properties:
+                    field:
+                      description: Left out if the fight is over whether the object
+                        exists.
+                      type: string
+                    object:
+                      description: Its kind, namespace and name.
+                      type: string
+                    rival:
+                      description: The other party's field manager, if that can be
+                        known.
+                      type: string
+                  type: object
+                type: array
               lastGood:
                 description: The newest version that has run. A host falls back to
                   it when the wanted one cannot.

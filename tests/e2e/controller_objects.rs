@@ -73,7 +73,8 @@ fn the_schema_takes_every_field_of_a_manifest_and_refuses_what_is_malformed() {
         grants: [{apiGroups: [''], resources: [pods], verbs: [get], resourceNames: [a], namespaces: [b], cluster: hub}]
         clusters: {hub: {secret: {namespace: a, name: b, key: c}}}
         workers: 256
-        limits: {memory: 1.5Gi, timeout: 1m30s}
+        limits: {memory: 1.5Gi, timeout: 1m30s, writesPerMinute: 600}
+        canary: {percent: 5, duration: 1h, minKeys: 10, maxFailedKeys: 1}
         suspend: true",
     );
     let try_apply = |field: &str, value: Value| {
@@ -95,6 +96,7 @@ fn the_schema_takes_every_field_of_a_manifest_and_refuses_what_is_malformed() {
         ("grants", "[{apiGroups: [a], resources: [b], verbs: []}]", "verbs"),
         ("limits", "{memory: 64MB}", "memory"),
         ("limits", "{timeout: '30'}", "timeout"),
+        ("canary", "{percent: 101}", "percent"),
         ("workers", "0", "workers"),
         ("wokers", "1", "wokers"),
     ] {

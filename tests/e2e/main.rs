@@ -5,14 +5,18 @@
 
 mod rig;
 
+mod brake;
+mod canary;
 mod clusters;
 mod compile_cache;
 mod control_plane;
 mod controller_objects;
 mod examples;
+mod explain;
 mod fault_proxy;
 mod faults;
 mod fleet;
+mod forwarding;
 mod grants;
 mod helm;
 mod hot_swap;

@@ -18,10 +18,11 @@ use parking_lot::Mutex;
 use prometheus_client::{encoding::prometheus_text, registry::Registry};
 use tracing::info;
 
-use crate::controller::Host;
+use crate::{controller::Host, model::explanation::Question};
 pub use address::BindAddress;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8082";
+pub const EXPLAIN_PATH: &str = "/v1/explain";
 pub const STATUS_PATH: &str = "/v1/status";
 
 pub struct Addresses {
@@ -61,10 +62,11 @@ impl State {
     /// Returns once all endpoints listen. They serve for as long as the runtime lasts.
     pub async fn serve(self: &Arc<Self>, addresses: &Addresses) -> anyhow::Result<()> {
         let probes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness));
+        let admin = Router::new().route(STATUS_PATH, get(status)).route(EXPLAIN_PATH, get(explain));
         let endpoints = [
             ("health", "--health-probe-bind-address", &addresses.health, probes),
             ("metrics", "--metrics-bind-address", &addresses.metrics, Router::new().route("/metrics", get(scrape))),
-            ("admin", "--admin-bind-address", &addresses.admin, Router::new().route(STATUS_PATH, get(status))),
+            ("admin", "--admin-bind-address", &addresses.admin, admin),
         ];
         for (endpoint, flag, address, routes) in endpoints {
             let listener = address.bind().await.with_context(|| format!("could not listen on {address} ({flag})"))?;
@@ -95,6 +97,13 @@ async fn scrape(state: Shared) -> Response {
 
 async fn status(state: Shared) -> Response {
     respond("application/json", serde_json::to_string_pretty(&state.host.status()))
+}
+
+async fn explain(state: Shared, extract::Query(question): extract::Query<Question>) -> Response {
+    match state.host.explain(&question).await {
+        Ok(explanation) => respond("application/json", serde_json::to_string_pretty(&explanation)),
+        Err(error) => (StatusCode::BAD_REQUEST, error.message).into_response(),
+    }
 }
 
 fn respond(content_type: &'static str, body: Result<String, impl ToString>) -> Response {

@@ -13,8 +13,8 @@ use super::{
     logs::{self, Fields},
     printable,
 };
+use crate::controller::activity::TARGET as ACTIVITY;
 
-const ACTIVITY: &str = "pintle::activity";
 const GUEST: &str = "pintle::guest";
 /// Lines up with the text after the time.
 const MARGIN: &str = "           ";

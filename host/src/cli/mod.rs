@@ -5,6 +5,7 @@ mod cluster;
 mod completions;
 mod crd;
 mod dev;
+mod explain;
 mod feed;
 mod inspect;
 mod logs;
@@ -51,6 +52,8 @@ enum Command {
     Run(Box<run::Args>),
     /// Show what a running host's controllers are doing
     Status(status::Args),
+    /// Tell why each controller has or has not reconciled an object
+    Explain(explain::Args),
     /// Make a project for a new plugin
     New(new::Args),
     /// Compile a project to NAME.wasm
@@ -79,6 +82,7 @@ impl Command {
         match self {
             Self::Run(args) => run::run(*args).await,
             Self::Status(args) => status::run(args).await,
+            Self::Explain(args) => explain::run(args).await,
             Self::New(args) => new::run(args),
             Self::Build(args) => build::run(args).await,
             Self::Dev(args) => dev::run(args).await,

@@ -143,7 +143,7 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
     let admin = admin::State::new(host.clone(), lease.as_ref().map(|lease| lease.name.clone()));
     admin.serve(&args.endpoints.into()).await?;
     let election = match lease {
-        Some(lease) => Some(Election::join(&home, lease, gate.clone()).await?),
+        Some(lease) => Some(Election::join(&home, lease, gate.clone(), host.notes().clone()).await?),
         None => None,
     };
 

@@ -9,15 +9,16 @@ use reqwest::Method;
 use super::{print, printable, remote::AdminArgs};
 use crate::{
     admin,
-    model::status::{ControllerStatus, HostStatus, InformerStatus},
+    model::status::{CanaryPhase, ControllerStatus, HostStatus, InformerStatus, Tally},
 };
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const MARGIN: &str = "    ";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  pintle status
+  pintle status                                    a host on this machine, or else the cluster's leader
+  pintle status --leader-election-namespace ops    the leader of the installation there
   pintle status --admin 127.0.0.1:9000 -o json")]
 pub struct Args {
     #[command(flatten)]
@@ -29,7 +30,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Output {
+pub(super) enum Output {
     Text,
     Json,
 }
@@ -83,7 +84,11 @@ fn controller_row(controller: &ControllerStatus) -> [String; 8] {
 fn controller_notes(controller: &ControllerStatus) -> impl Iterator<Item = String> {
     let message = Some(controller.message.clone()).filter(|message| !message.is_empty());
     let last_error = controller.last_error.as_ref().map(|error| format!("last error: {error}"));
-    message.into_iter().chain(last_error).map(|text| note(&controller.name, &text))
+    let canary = controller.canary.as_ref().filter(|canary| canary.phase == CanaryPhase::Running).and_then(|canary| {
+        let (digest, Tally { passed, failed, excused }) = (canary.digest?.hex(), canary.keys?);
+        Some(format!("canary {}: {passed} key(s) passed, {failed} failed, {excused} excused", &digest[..12]))
+    });
+    message.into_iter().chain(canary).chain(last_error).map(|text| note(&controller.name, &text))
 }
 
 fn informer_name(informer: &InformerStatus) -> String {

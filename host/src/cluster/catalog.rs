@@ -17,6 +17,17 @@ pub struct Catalog {
     pub(super) error: Option<ApiError>,
     /// Why the labels of CRDs are not known.
     pub(super) crd_error: Option<ApiError>,
+    /// By group and kind.
+    pub(super) listings: BTreeMap<(SmolStr, SmolStr), Listing>,
+}
+
+/// What only people use of a kind's entry in discovery.
+#[derive(Debug, PartialEq)]
+pub(super) struct Listing {
+    /// Of its group, in the server's order of priority.
+    pub place: usize,
+    pub singular: SmolStr,
+    pub short_names: Vec<SmolStr>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -80,6 +91,37 @@ impl Catalog {
             false => format!("its versions are {}", served.join(", ")),
         };
         Err(ApiError::new(reason::UNKNOWN_KIND, format_args!("the server does not serve {wanted}; {hint}")))
+    }
+
+    /// The kind that kubectl takes `text` for: a kind, plural, singular or short name in any case,
+    /// perhaps followed by `.GROUP`, the start of that, or `.VERSION.GROUP`.
+    pub fn find(&self, text: &str) -> Result<Arc<ServedKind>, ApiError> {
+        self.require_loaded()?;
+        let lower = text.to_lowercase();
+        let (name, qualifier) = lower.split_once('.').map_or((&*lower, None), |(name, rest)| (name, Some(rest)));
+        // The least wins.
+        let rank = |served: &ServedKind| {
+            let Resource { group, kind, plural, .. } = &**served.preferred();
+            let listing = self.listings.get(&(group.clone(), kind.clone()));
+            let is_full = kind.eq_ignore_ascii_case(name)
+                || plural == name
+                || listing.is_some_and(|listing| !name.is_empty() && listing.singular == name);
+            let is_short = listing.is_some_and(|listing| listing.short_names.iter().any(|short| short == name));
+            let has_version = |given| served.versions.iter().any(|it| format!("{}.{group}", it.version) == given);
+            let is_abridged = match qualifier {
+                _ if !is_full && !is_short => return None,
+                Some(given) if given != group && !has_version(given) => group.starts_with(given).then_some(true)?,
+                _ => false,
+            };
+            Some((is_abridged, !is_full, listing.map_or(usize::MAX, |listing| listing.place)))
+        };
+        let best = self.kinds().filter_map(|kind| Some((rank(kind)?, kind))).min_by_key(|(rank, _)| *rank);
+        best.map(|(_, kind)| kind.clone()).ok_or_else(|| {
+            ApiError::new(
+                reason::UNKNOWN_KIND,
+                format_args!("the server has no kind {text:?}; see `kubectl api-resources`"),
+            )
+        })
     }
 
     /// Whether it is certain that the server does not serve this.

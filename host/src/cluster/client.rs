@@ -5,14 +5,14 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Context;
 use bytes::Bytes;
 use http::{Request, Response};
-use kube::client::Body;
+use kube::{api::Portforwarder, client::Body};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::{sync::watch, time::timeout};
 
 use super::{requests, transport::Transport};
 use crate::model::{
-    ApiError, Object, Packer, Projection, Query, Resource, Timers, pointer, reason,
+    ApiError, KindRef, Object, Packer, Projection, Query, Resource, Timers, pointer, reason,
     request::{Target, Verb, Write},
 };
 
@@ -115,6 +115,32 @@ impl Client {
                 return Ok(objects);
             }
         }
+    }
+
+    /// One object, by `get`, or by `list` if that is all that RBAC allows.
+    pub async fn look_up(
+        &self,
+        resource: &Arc<Resource>,
+        namespace: &str,
+        name: &str,
+        projection: Projection,
+    ) -> Result<Option<Arc<Object>>, ApiError> {
+        let kind = KindRef::new(&resource.group, &resource.version, &resource.kind);
+        let target = Target { kind, namespace: namespace.into(), name: name.into(), subresource: Default::default() };
+        match self.get(resource, &target, projection).await {
+            Err(refusal) if refusal.is_forbidden() => {
+                let listed = self.list(resource, &Query::one(namespace, name), projection).await;
+                listed.map(|mut objects| objects.pop()).map_err(|_| refusal)
+            }
+            answer => answer.map(|object| object.map(Arc::new)),
+        }
+    }
+
+    /// Opens a tunnel to a port of a Pod. The deadline covers only the opening.
+    pub async fn forward(&self, namespace: &str, pod: &str, port: u16) -> Result<Portforwarder, ApiError> {
+        let transport = self.transport()?;
+        let tunnel = timeout(self.request_timeout, transport.forward(namespace, pod, port)).await;
+        tunnel.map_err(|_| transport.timed_out(self.request_timeout))?
     }
 
     /// Gives the object as stored. Only a delete may give none.

@@ -13,7 +13,10 @@ use smol_str::SmolStr;
 use tokio::{sync::watch, time::sleep};
 
 use super::{
-    Catalog, Client, Informer, InformerSpec, Lane, Link, catalog::Group, client::garbled, informers::Informers,
+    Catalog, Client, Informer, InformerSpec, Lane, Link,
+    catalog::{Group, Listing},
+    client::garbled,
+    informers::Informers,
 };
 use crate::model::{ApiError, Projection, Query, Resource, ServedKind};
 
@@ -128,7 +131,24 @@ fn assemble(documents: &[Document; 2], crds: &Informer, earlier: &Catalog, error
         };
         groups.entry(group).or_default().kinds.insert(name, Arc::new(kind));
     }
-    Catalog { groups, error: None, crd_error: crds.trouble().filter(ApiError::is_forbidden) }
+    let listings = read_listings(core.iter().chain(named));
+    Catalog { groups, error: None, crd_error: crds.trouble().filter(ApiError::is_forbidden), listings }
+}
+
+fn read_listings<'a>(groups: impl Iterator<Item = &'a ApiGroup>) -> BTreeMap<(SmolStr, SmolStr), Listing> {
+    let mut listings = BTreeMap::new();
+    for (place, group) in groups.enumerate() {
+        for listed in group.versions.iter().flat_map(|version| &version.resources) {
+            listings.entry((group.metadata.name.clone(), listed.response_kind.kind.clone())).or_insert_with(|| {
+                Listing {
+                    place,
+                    singular: listed.singular_resource.clone(),
+                    short_names: listed.short_names.clone().unwrap_or_default(),
+                }
+            });
+        }
+    }
+    listings
 }
 
 fn read_kinds<'a>(groups: impl Iterator<Item = &'a ApiGroup>) -> BTreeMap<(SmolStr, SmolStr), ServedKind> {
@@ -205,6 +225,8 @@ struct ApiResource {
     response_kind: ResponseKind,
     scope: SmolStr,
     verbs: Option<Vec<SmolStr>>,
+    singular_resource: SmolStr,
+    short_names: Option<Vec<SmolStr>>,
 }
 
 #[derive(Default, Deserialize)]

@@ -5,7 +5,12 @@ use std::{collections::BTreeMap, error::Error, sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::{Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
-use kube::client::{AuthError, Body};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{
+    Api,
+    api::Portforwarder,
+    client::{AuthError, Body},
+};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -73,6 +78,18 @@ impl Transport {
         let mut error = refusal(status.as_u16(), &body);
         error.retry_after = error.retry_after.or(retry_after.map(Duration::from_secs));
         Err(error)
+    }
+
+    pub async fn forward(&self, namespace: &str, pod: &str, port: u16) -> Result<Portforwarder, ApiError> {
+        // kube builds this request itself, so it must read a token file itself too.
+        let kube = match self.token_file {
+            Some(_) => kube::Client::try_from(self.config.clone()).map_err(|error| self.unreachable(&error))?,
+            None => self.kube.clone(),
+        };
+        Api::<Pod>::namespaced(kube, namespace).portforward(pod, &[port]).await.map_err(|error| match error {
+            kube::Error::Api(status) => refusal(status.code, &serde_json::to_vec(&status).unwrap_or_default()),
+            other => self.unreachable(&other),
+        })
     }
 
     pub async fn read(&self, body: Body) -> Result<Bytes, ApiError> {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::{Controller, Version};
 use crate::model::status::Problem;
 
-/// Dropping it abandons the swap.
+/// Dropping it abandons the swap, and gives the keys of its canary back to the running version.
 pub struct Candidate {
     controller: Arc<Controller>,
     version: Arc<Version>,
@@ -37,7 +37,17 @@ impl Candidate {
         }
     }
 
-    pub(super) fn into_version(self) -> Arc<Version> {
-        self.version
+    pub(super) fn controller(&self) -> &Controller {
+        &self.controller
+    }
+
+    pub(super) fn version(&self) -> &Arc<Version> {
+        &self.version
+    }
+}
+
+impl Drop for Candidate {
+    fn drop(&mut self) {
+        self.controller.end_trial(&self.version);
     }
 }

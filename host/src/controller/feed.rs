@@ -11,11 +11,12 @@ use smol_str::SmolStr;
 
 use super::{
     Controller,
+    history::{Occurrence, Wake},
     ledger::{Cause, Fingerprint},
 };
 use crate::{
     cluster::{Cluster, InformerHandle, InformerId, Listener},
-    model::Event,
+    model::{Event, Key},
 };
 
 /// Watches and subscriptions hold it. When the last lets go, so does the controller.
@@ -60,7 +61,10 @@ impl Listener for Feed {
         if let Some((version, current_since)) = controller.mailbox.post(&feed, event) {
             let readers = controller.subscriptions.lock().readers_since(&feed, &version, current_since);
             let cause = Cause::of(Fingerprint::of_version(&version));
-            readers.iter().for_each(|key| controller.wake_for_change(key, &cause));
+            for key in readers {
+                let object = Some(Key::of(&self.cluster_name, &version)).filter(|object| *object != *key);
+                controller.wake_for_change(&key, &cause, Wake::Event(Occurrence::Update, object.map(Arc::new)));
+            }
         }
     }
 

@@ -5,16 +5,18 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::future::join_all;
 use parking_lot::Mutex;
 
-use super::Controller;
+use super::{Controller, brake::Arena};
 use crate::{
-    cluster::{Cluster, Remotes, WriteGate},
+    cluster::{Cluster, Remotes, WriteGate, lease::Notes},
     model::{Timers, status::HostStatus},
+    queue::Backoff,
     sandbox::Sandbox,
 };
 
 pub struct Host {
     services: Arc<Services>,
     controllers: Mutex<Controllers>,
+    notes: Notes,
 }
 
 #[derive(Default)]
@@ -29,12 +31,17 @@ pub(super) struct Services {
     pub sandbox: Sandbox,
     pub gate: WriteGate,
     pub timers: Timers,
+    /// Of keys that fail.
+    pub backoff: Backoff,
+    pub arena: Arena,
 }
 
 impl Host {
     pub fn new(home: Arc<Cluster>, sandbox: Sandbox, gate: WriteGate, timers: Timers) -> Arc<Self> {
-        let services = Services { remotes: Remotes::new(home.clone(), timers), home, sandbox, gate, timers };
-        Arc::new(Self { services: Arc::new(services), controllers: Mutex::default() })
+        let remotes = Remotes::new(home.clone(), timers);
+        let backoff = Backoff { base: timers.backoff_base, cap: timers.backoff_cap };
+        let services = Services { remotes, home, sandbox, gate, timers, backoff, arena: Arena::default() };
+        Arc::new(Self { services: Arc::new(services), controllers: Mutex::default(), notes: Notes::default() })
     }
 
     pub fn home(&self) -> &Arc<Cluster> {
@@ -43,6 +50,11 @@ impl Host {
 
     pub fn gate(&self) -> &WriteGate {
         &self.services.gate
+    }
+
+    /// What its leaders tell one another, if it stands for election.
+    pub fn notes(&self) -> &Notes {
+        &self.notes
     }
 
     /// Makes it on first use. It is idle until a version is flipped in.

@@ -69,21 +69,31 @@ impl Fingerprint {
 
 /// The changes behind one event, which may be several merged.
 #[derive(Clone, Default)]
-pub(super) struct Cause(Vec<Fingerprint>);
+pub(super) struct Cause {
+    /// Apart, so that the usual single change allocates nothing.
+    first: Option<Fingerprint>,
+    later: Vec<Fingerprint>,
+}
 
 impl Cause {
     pub fn of(change: Fingerprint) -> Self {
-        Self(vec![change])
+        Self { first: Some(change), later: Vec::new() }
     }
 
     pub fn add(&mut self, change: Fingerprint) {
-        if self.is_complete() {
-            self.0.push(change);
+        match self.first {
+            None => self.first = Some(change),
+            Some(_) if self.is_complete() => self.later.push(change),
+            Some(_) => {}
         }
     }
 
+    fn changes(&self) -> impl Iterator<Item = &Fingerprint> {
+        self.first.iter().chain(&self.later)
+    }
+
     fn is_complete(&self) -> bool {
-        self.0.len() <= MAX_FINGERPRINTS
+        self.later.len() < MAX_FINGERPRINTS
     }
 }
 
@@ -109,6 +119,8 @@ struct Entry {
     echoed: bool,
     failure: Option<String>,
     touched: Instant,
+    /// No change wakes it sooner, since it is in a fight.
+    rests_until: Option<Instant>,
 }
 
 /// An event can come before the answer to the write that caused it, so during a run it is too
@@ -139,7 +151,7 @@ impl Ledger {
         let mut entries = self.entries.lock();
         let Some(entry) = entries.get_mut(key) else { return Some(Duration::ZERO) };
         let mut foreign =
-            cause.0.iter().filter(|change| !entry.writes.iter().any(|writes| writes.contains(change))).peekable();
+            cause.changes().filter(|change| !entry.writes.iter().any(|writes| writes.contains(change))).peekable();
         match (&mut entry.run, foreign.peek()) {
             _ if !cause.is_complete() => Some(entry.hear_news()),
             (Some(run), _) => {
@@ -167,6 +179,7 @@ impl Ledger {
             echoed: false,
             failure: None,
             touched: Instant::now(),
+            rests_until: None,
         });
         entry.streak = if std::mem::take(&mut entry.echoed) { entry.streak.saturating_add(1) } else { 0 };
         entry.writes = [HashSet::new(), std::mem::take(&mut entry.writes[0])];
@@ -181,6 +194,21 @@ impl Ledger {
             run.unexplained.retain(|change| !writes.contains(change));
             all_unseen.extend(unseen);
         }
+    }
+
+    /// Slows a running key that has had this many rounds of a fight, as a key that wakes itself is slowed.
+    pub fn rest(&self, key: &Key, rounds: u32) {
+        if let Some(entry) = self.entries.lock().get_mut(key) {
+            entry.rests_until = entry.rests_until.max(Some(Instant::now() + self.echo_backoff.delay(rounds)));
+        }
+    }
+
+    pub fn is_resting(&self, key: &Key) -> bool {
+        self.entries.lock().get(key).is_some_and(|entry| !entry.rest_left().is_zero())
+    }
+
+    pub fn failure(&self, key: &Key) -> Option<String> {
+        self.entries.lock().get(key)?.failure.clone()
     }
 
     /// How soon the changes that came during the run should wake the key, if at all.
@@ -234,14 +262,18 @@ impl Ledger {
 impl Entry {
     fn hear_news(&mut self) -> Duration {
         (self.streak, self.echoed) = (0, false);
-        Duration::ZERO
+        self.rest_left()
+    }
+
+    fn rest_left(&self) -> Duration {
+        self.rests_until.map_or(Duration::ZERO, |until| until.saturating_duration_since(Instant::now()))
     }
 
     /// After a failure the queue's back-off decides alone.
     fn hear_echo(&mut self, backoff: Backoff) -> Option<Duration> {
         self.echoed = self.failure.is_none();
-        self.echoed
-            .then(|| self.streak.checked_sub(FREE_ECHOES).map_or(Duration::ZERO, |earlier| backoff.delay(earlier)))
+        let delay = self.streak.checked_sub(FREE_ECHOES).map_or(Duration::ZERO, |earlier| backoff.delay(earlier));
+        self.echoed.then(|| delay.max(self.rest_left()))
     }
 }
 
@@ -276,7 +308,7 @@ mod tests {
         let (ledger, key) = ledger();
         ledger.begin(&key);
         ledger.note_write(&key, [change(2)], Vec::new());
-        ledger.weigh(&key, &Cause(vec![change(1), change(2)]));
+        ledger.weigh(&key, &Cause { first: Some(change(1)), later: vec![change(2)] });
         assert_eq!(ledger.finish(&key, Some("failed".into())), AT_ONCE);
     }
 

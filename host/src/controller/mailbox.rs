@@ -34,6 +34,8 @@ pub(super) enum Origin {
     Change(Cause),
     /// For watches only: nothing that was read has changed.
     Replay,
+    /// The same, and only to wake a canary's keys.
+    CanaryReplay,
     /// For mappers only, which have failed on it this many times.
     Retry(u32),
 }
@@ -41,6 +43,8 @@ pub(super) enum Origin {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Replay {
     InitialList,
+    /// An initial list for a canary.
+    Canary,
     Resync,
 }
 
@@ -129,6 +133,12 @@ impl<S: Clone + Eq + Hash> Mailbox<S> {
         superseded.map(|version| (version, since))
     }
 
+    /// Whether a change to the object waits in it.
+    pub fn holds(&self, source: &S, object: &Object) -> bool {
+        let subject = (source.clone(), Fingerprint::of_deletion(object.uid()));
+        self.contents.lock().as_ref().is_some_and(|contents| contents.letters.contains_key(&subject))
+    }
+
     /// Whether it has fallen so far behind that it had better be opened afresh.
     pub fn is_overflowing(&self) -> bool {
         self.contents.lock().as_ref().is_some_and(|contents| contents.deletions > MAX_DELETIONS_WAITING)
@@ -206,25 +216,26 @@ impl<S: Clone + Eq + Hash> Contents<S> {
         };
         let Letter { change, deletion, cause, .. } = self.letters.remove(&subject)?;
         self.deletions -= usize::from(deletion.is_some());
-        let mail = |event| Mail { source: subject.0.clone(), event, origin: Origin::Change(cause.clone()) };
-        let mut mails = change.into_iter().chain(deletion).map(mail);
-        let first = mails.next();
-        self.second_half = mails.next();
-        first
+        let (mut events, (source, _)) = (change.into_iter().chain(deletion), subject);
+        let event = events.next()?;
+        self.second_half =
+            events.next().map(|event| Mail { source: source.clone(), event, origin: Origin::Change(cause.clone()) });
+        Some(Mail { source, event, origin: Origin::Change(cause) })
     }
 
     fn take_replay(&mut self) -> Option<Mail<S>> {
         loop {
             let (source, replay, objects) = self.replays.front_mut()?;
+            let origin = if *replay == Replay::Canary { Origin::CanaryReplay } else { Origin::Replay };
             let event = match (objects.next(), replay) {
-                (Some(object), Replay::InitialList) => Event::Create { object, initial_list: true },
+                (Some(object), Replay::InitialList | Replay::Canary) => Event::Create { object, initial_list: true },
                 (Some(object), Replay::Resync) => Event::Generic(object),
                 (None, _) => {
                     self.replays.pop_front();
                     continue;
                 }
             };
-            return Some(Mail { source: source.clone(), event, origin: Origin::Replay });
+            return Some(Mail { source: source.clone(), event, origin });
         }
     }
 

@@ -1,12 +1,12 @@
 //! What one controller counts. Naming and exposing the series is the admin module's job.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::atomic::AtomicU64, time::Duration};
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, histogram::Histogram};
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::GuestMetrics;
+use super::{GuestMetrics, canary};
 use crate::{
     model::{ApiError, http::HttpResponse, request::Outcome},
     sandbox::{Fault, FaultKind, Usage},
@@ -30,10 +30,13 @@ pub struct Metrics {
     pub swaps: Counter,
     pub map_failures: Counter,
     pub dropped_log_lines: Counter,
+    pub braked_writes: Counter,
+    pub brake_seconds: Counter<f64, AtomicU64>,
     pub usage: Usage,
     pub guest: GuestMetrics,
     api_calls: Mutex<BTreeMap<&'static str, u64>>,
     http_requests: Mutex<BTreeMap<SmolStr, u64>>,
+    canary_steps: Mutex<BTreeMap<&'static str, u64>>,
     verdicts: Mutex<BTreeMap<SmolStr, Verdicts>>,
 }
 
@@ -59,10 +62,13 @@ impl Default for Metrics {
             swaps: Counter::default(),
             map_failures: Counter::default(),
             dropped_log_lines: Counter::default(),
+            braked_writes: Counter::default(),
+            brake_seconds: Counter::default(),
             usage: Usage::default(),
             guest: GuestMetrics::default(),
             api_calls: Mutex::default(),
             http_requests: Mutex::default(),
+            canary_steps: Mutex::default(),
             verdicts: Mutex::default(),
         }
     }
@@ -77,6 +83,15 @@ impl Metrics {
     /// By the response's status, or the reason why there was none.
     pub fn http_requests(&self) -> BTreeMap<SmolStr, u64> {
         self.http_requests.lock().clone()
+    }
+
+    /// Every step has a count from the start, so that a first rollback shows as an increase.
+    pub fn canary_steps(&self) -> [(&'static str, u64); 4] {
+        canary::STEPS.map(|step| (step, self.canary_steps.lock().get(step).copied().unwrap_or(0)))
+    }
+
+    pub(super) fn count_canary_step(&self, step: &'static str) {
+        *self.canary_steps.lock().entry(step).or_default() += 1;
     }
 
     /// By the predicate's name.

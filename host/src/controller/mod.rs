@@ -7,10 +7,16 @@
 //!
 //! A [`Controller`] owns all that outlasts a swap. A [`Version`] is what a swap replaces.
 
+pub mod activity;
+mod brake;
+mod canary;
 mod candidate;
 mod dispatch;
+mod explain;
 mod feed;
 mod guest_metrics;
+mod hearing;
+mod history;
 mod host;
 mod ledger;
 mod live;
@@ -51,10 +57,13 @@ use crate::{
         reason,
         status::Problem,
     },
-    queue::{Backoff, Priority, Queue},
+    queue::{Priority, Queue},
     sandbox::Limit,
 };
+use brake::{Brake, Fights};
+use canary::Trial;
 use feed::{Feed, Feeds};
+use history::{History, Wake};
 use host::Services;
 use ledger::Ledger;
 use log_limit::LogLimit;
@@ -72,6 +81,8 @@ pub struct Controller {
     field_manager: String,
     services: Arc<Services>,
     running: RwLock<Option<Arc<Version>>>,
+    /// A canary, which has some of the keys.
+    trial: RwLock<Option<Arc<Trial>>>,
     restriction: RwLock<Option<Restriction>>,
     report: Mutex<status::Report>,
 
@@ -81,6 +92,9 @@ pub struct Controller {
     ledger: Ledger,
     queue: Queue<Key>,
     slots: Slots,
+    brake: Brake,
+    fights: Fights,
+    history: History,
     metrics: Metrics,
     /// For what guests log, and for the host's lines on their failures. Neither can crowd out the other.
     chatter_limit: LogLimit,
@@ -100,12 +114,13 @@ struct Restriction {
     secrets: BTreeMap<SmolStr, KeyRef>,
     allowed_hosts: AllowedHosts,
     suspend: bool,
+    writes_per_minute: Option<u32>,
 }
 
 impl Restriction {
     fn of(spec: &Spec) -> Self {
         let (grants, secrets, allowed_hosts) = (spec.grants.clone(), spec.secrets.clone(), spec.allowed_hosts.clone());
-        Self { grants, secrets, allowed_hosts, suspend: spec.suspend }
+        Self { grants, secrets, allowed_hosts, suspend: spec.suspend, writes_per_minute: spec.limits.writes_per_minute }
     }
 
     fn has_rights_of(&self, spec: &Spec) -> bool {
@@ -115,12 +130,13 @@ impl Restriction {
 
 impl Controller {
     fn start(name: &str, services: Arc<Services>) -> Arc<Self> {
-        let backoff = Backoff { base: services.timers.backoff_base, cap: services.timers.backoff_cap };
+        let backoff = services.backoff;
         let controller = Arc::new_cyclic(|me| Self {
             name: name.into(),
             field_manager: format!("pintle/{name}"),
             services,
             running: RwLock::default(),
+            trial: RwLock::default(),
             restriction: RwLock::default(),
             report: Mutex::default(),
             feeds: Feeds::default(),
@@ -129,6 +145,9 @@ impl Controller {
             ledger: Ledger::new(backoff),
             queue: Queue::new(backoff),
             slots: Slots::default(),
+            brake: Brake::default(),
+            fights: Fights::default(),
+            history: History::default(),
             metrics: Metrics::default(),
             chatter_limit: LogLimit::default(),
             failure_limit: LogLimit::default(),
@@ -164,7 +183,7 @@ impl Controller {
         self.running.read().is_some()
     }
 
-    /// Puts a new spec's `suspend` and narrowed rights in force, whatever becomes of the rest of it.
+    /// Puts a new spec's `suspend`, brake and narrowed rights in force, whatever becomes of the rest of it.
     pub fn restrict(&self, spec: &Spec) {
         let earlier = self.restriction.write().replace(Restriction::of(spec));
         self.stirred.send_replace(());
@@ -187,10 +206,11 @@ impl Controller {
 
     /// The swap. Calls in flight finish on the old version.
     pub fn flip(&self, candidate: Candidate) {
-        let version = candidate.into_version();
+        let version = candidate.version().clone();
         self.metrics.set_verdicts(version.verdicts());
         let digest = version.reconciler.code().digest();
         let earlier = self.running.write().replace(version);
+        drop(candidate);
         if earlier.is_some() {
             self.metrics.swaps.inc();
             self.judge_all_again();
@@ -203,7 +223,7 @@ impl Controller {
     fn judge_all_again(&self) {
         self.stirred.send_replace(());
         let known = self.subscriptions.lock().keys();
-        known.into_iter().for_each(|key| self.queue.add(Key::clone(&key), Priority::Low));
+        known.into_iter().for_each(|key| self.wake_for(Key::clone(&key), Priority::Low, Wake::Swap));
     }
 
     fn running(&self) -> Option<Arc<Version>> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smol_str::SmolStr;
 
-use super::{Verdicts, live::Live};
+use super::Verdicts;
 use crate::{
     model::{Event, KindPattern, builtin::Builtin},
     sandbox::Guest,
@@ -24,21 +24,9 @@ pub(super) enum Test {
 }
 
 impl Predicate {
-    /// One that fails lets the event through: a needless reconcile is better than a missed one.
-    async fn accepts(&self, world: &Arc<Live>, cluster: &SmolStr, event: &Event) -> bool {
-        let verdict = match &self.test {
-            Test::Builtin(builtin) => Ok(builtin.accepts(event)),
-            Test::Guest { guest, callback } => guest.accept(world.clone(), callback, cluster, event).await,
-        };
-        match &verdict {
-            Ok(true) => self.verdicts.accepted.inc(),
-            Ok(false) => self.verdicts.rejected.inc(),
-            Err(fault) => {
-                world.report(format_args!("the predicate {} failed, so the event passes", self.name), event, fault);
-                self.verdicts.failed.inc()
-            }
-        };
-        verdict.unwrap_or(true)
+    pub fn applies_to(&self, event: &Event) -> bool {
+        let resource = event.object().resource();
+        self.kinds.as_ref().is_none_or(|kinds| kinds.iter().any(|pattern| pattern.matches(resource)))
     }
 }
 
@@ -51,16 +39,8 @@ impl Chain {
         Self(predicates)
     }
 
-    pub async fn accepts(&self, world: &Arc<Live>, cluster: &SmolStr, event: &Event) -> bool {
-        let resource = event.object().resource();
-        for predicate in &self.0 {
-            let applies =
-                predicate.kinds.as_ref().is_none_or(|kinds| kinds.iter().any(|pattern| pattern.matches(resource)));
-            if applies && !predicate.accepts(world, cluster, event).await {
-                return false;
-            }
-        }
-        true
+    pub fn predicates(&self) -> &[Predicate] {
+        &self.0
     }
 
     pub fn verdicts(&self) -> impl Iterator<Item = (SmolStr, Verdicts)> {

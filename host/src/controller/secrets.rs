@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::{
     Controller, Version,
+    history::Wake,
     ledger::{Cause, Fingerprint},
 };
 use crate::{
@@ -53,7 +54,7 @@ impl Listener for NamedSecret {
         controller.changed.send_replace(());
         let readers = controller.subscriptions.lock().readers_of_secret(&self.entry);
         let cause = Cause::of(Fingerprint::of_event(event));
-        readers.iter().for_each(|key| controller.wake_for_change(key, &cause));
+        readers.iter().for_each(|key| controller.wake_for_change(key, &cause, Wake::Read));
     }
 
     fn on_state(&self, reads_changed: bool) {

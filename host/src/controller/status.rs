@@ -3,13 +3,17 @@
 use tokio::sync::watch;
 
 use super::Controller;
-use crate::model::status::{ControllerStatus, PredicateStatus, Problem};
+use crate::model::status::{CanaryPhase, CanaryStatus, ControllerStatus, PredicateStatus, Problem, reason};
+
+/// The status lists them all.
+const FIGHTS_IN_WARNINGS: usize = 3;
 
 /// What the controller's source has to say.
 #[derive(Default)]
 pub(super) struct Report {
     problem: Option<Problem>,
     notes: Vec<String>,
+    canary: Option<CanaryStatus>,
 }
 
 impl Controller {
@@ -27,20 +31,27 @@ impl Controller {
         }
     }
 
+    pub fn set_canary(&self, canary: Option<CanaryStatus>) {
+        self.report.lock().canary = canary;
+    }
+
     /// Ticks when anything in the status but its counts and its failing keys may have changed.
     pub fn status_changes(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
     }
 
     pub fn status(&self) -> ControllerStatus {
-        let (problem, mut warnings) = {
+        let (problem, mut warnings, mut canary) = {
             let report = self.report.lock();
-            (report.problem.clone(), report.notes.clone())
+            (report.problem.clone(), report.notes.clone(), report.canary.clone())
         };
+        if let Some(canary) = canary.as_mut().filter(|canary| canary.phase == CanaryPhase::Running) {
+            canary.keys = self.trial().map(|trial| trial.tally());
+        }
         let (version, troubles) = (self.running(), self.ledger.troubles());
         let blocker = match &version {
             Some(version) => version.watches.blocker(),
-            None => problem.is_none().then(|| Problem::new("Loading", "no version has been loaded yet")),
+            None => problem.is_none().then(|| Problem::new(reason::LOADING, "no version has been loaded yet")),
         };
         warnings.extend(version.iter().flat_map(|version| version.watches.warnings()));
         warnings.extend(version.iter().flat_map(|version| version.secret_warnings()));
@@ -50,6 +61,15 @@ impl Controller {
                 "throttled: {count} key(s), such as {first}, keep waking themselves with their own writes"
             ));
         }
+        let (fights, braked) = (self.fights.current(), self.brake.waiting_count());
+        let limit = version.as_ref().and_then(|version| self.writes_per_minute(version));
+        warnings.extend(fights.iter().take(FIGHTS_IN_WARNINGS).map(|fight| match limit {
+            Some(_) => format!("throttled: {fight}"),
+            None => format!("{fight}, at full speed for want of limits.writesPerMinute"),
+        }));
+        warnings.extend(
+            limit.filter(|_| braked > 0).map(|limit| format!("throttled: {braked} write(s) wait, at {limit} a minute")),
+        );
 
         let suspended = version.as_ref().is_some_and(|version| self.is_suspended(version));
         let problems: Vec<_> = problem.into_iter().chain(blocker).collect();
@@ -78,6 +98,9 @@ impl Controller {
             last_error: troubles.last_failure,
             mailbox: self.mailbox.len(),
             subscriptions: self.subscriptions.lock().len(),
+            canary,
+            braked,
+            fights,
         }
     }
 }

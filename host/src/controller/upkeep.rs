@@ -1,38 +1,50 @@
-//! The task that keeps the running version in step with its clusters, and tidies up.
+//! The task that keeps the running version and any canary in step with its clusters, and tidies up.
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::select_all;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Controller, Feed, Version, mailbox::Replay, watches::SYNCING};
+use super::{Controller, Feed, Version, mailbox::Replay};
+use crate::model::status::reason::SYNCING;
 
 impl Controller {
     pub(super) async fn keep_up(self: Arc<Self>) {
         let tidy_period = self.services.timers.instance_idle / 2;
         let (mut last_resync, mut last_tidy) = (Instant::now(), Instant::now());
         loop {
-            let version = self.until(|| self.running()).await;
-            let stirred = self.next_stir(&version);
-            self.follow_clusters(&version);
+            self.until(|| self.running()).await;
+            // Before the versions are read, so that no swap or trial can slip in between.
+            let mut stirred = self.stirred.subscribe();
+            let versions: Vec<_> =
+                self.running().into_iter().chain(self.trial().map(|trial| trial.version.clone())).collect();
+            let catalog_change = select_all(versions.iter().map(|version| Box::pin(version.catalog_change())));
+            for (version, replay) in versions.iter().zip([Replay::InitialList, Replay::Canary]) {
+                self.follow_clusters(version, replay);
+            }
 
-            let resync_period =
-                version.description.resync_seconds.map(|seconds| Duration::from_secs(seconds.get().into()));
+            let resync_period = versions.iter().filter_map(|version| version.description.resync_seconds).min();
+            let resync_period = resync_period.map(|seconds| Duration::from_secs(seconds.get().into()));
             if resync_period.is_none_or(|period| last_resync.elapsed() >= period) {
                 last_resync = Instant::now();
-                resync_period.inspect(|_| self.replay(version.watches.feeds(), Replay::Resync));
+                for version in versions.iter().filter(|version| version.description.resync_seconds.is_some()) {
+                    self.replay(version.watches.feeds(), Replay::Resync);
+                }
             }
             if last_tidy.elapsed() >= tidy_period {
                 last_tidy = Instant::now();
-                version.guests().for_each(|guest| guest.trim());
+                versions.iter().flat_map(|version| version.guests()).for_each(|guest| guest.trim());
                 self.feeds.sweep();
                 self.ledger.sweep();
+                self.fights.sweep();
             }
 
             let next_chore =
                 resync_period.iter().map(|period| last_resync + *period).fold(last_tidy + tidy_period, Instant::min);
-            drop(version);
+            drop(versions);
             tokio::select! {
-                () = stirred => {}
+                _ = stirred.changed() => {}
+                _ = catalog_change => {}
                 () = sleep_until(next_chore) => {}
             }
         }
@@ -49,7 +61,7 @@ impl Controller {
         }
     }
 
-    fn follow_clusters(&self, version: &Version) {
+    fn follow_clusters(&self, version: &Version, first_sight: Replay) {
         let was_blocked = version.watches.blocker();
         if version.watches.refresh(self, version) {
             self.changed.send_replace(());
@@ -61,7 +73,7 @@ impl Controller {
             }
         }
         if let Some(opening) = self.mailbox.opening() {
-            self.replay(version.watches.take_unreplayed(opening), Replay::InitialList);
+            self.replay(version.watches.take_unreplayed(opening), first_sight);
         }
 
         for (name, named) in &version.clusters {

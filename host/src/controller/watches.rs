@@ -15,11 +15,13 @@ use crate::{
         Access, ApiError, KindRef, Query, Resource,
         description::{EveryKind, Kinds, Watch},
         reason,
-        status::Problem,
+        status::{
+            Problem,
+            reason::{HOST_FORBIDDEN, SYNCING},
+        },
     },
 };
 
-pub(super) const SYNCING: &str = "Syncing";
 const MAX_WARNINGS: usize = 10;
 
 #[derive(Default)]
@@ -191,7 +193,7 @@ impl Binder<'_> {
 
 fn problem(cluster_name: &str, error: &ApiError) -> Problem {
     let (reason, preface) = match (error.code, error.reason.as_str()) {
-        (403, _) => ("HostForbidden", "the host lacks RBAC: "),
+        (403, _) => (HOST_FORBIDDEN, "the host lacks RBAC: "),
         (0, reason::NOT_SYNCED) => (SYNCING, ""),
         (0, reason::NOT_GRANTED) => (reason::NOT_GRANTED, ""),
         (0, reason::INVALID_KUBECONFIG) => (reason::INVALID_KUBECONFIG, ""),

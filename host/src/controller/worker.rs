@@ -5,7 +5,14 @@ use std::{sync::Arc, time::Duration};
 use tokio::{sync::watch, time::Instant};
 use tracing::Instrument;
 
-use super::{Controller, Feed, Version, ledger::Unseen, live::Live, subscriptions::Settlement};
+use super::{
+    Controller, Feed, Version, activity,
+    canary::Role,
+    history::{Ending, Moment, Run, Wake},
+    ledger::Unseen,
+    live::Live,
+    subscriptions::Settlement,
+};
 use crate::{
     cluster::Cluster,
     model::{Key, KindRef, Query, reason, request::Outcome},
@@ -54,6 +61,10 @@ impl Slots {
     /// For good.
     pub fn close(&self) {
         self.0.send_modify(|occupancy| occupancy.closed = true);
+    }
+
+    pub async fn closed(&self) {
+        drop(self.0.subscribe().wait_for(|occupancy| occupancy.closed).await);
     }
 
     pub async fn idle(&self) {
@@ -122,13 +133,21 @@ impl Controller {
         self.reconcile(&slot.version, &key).instrument(span).await;
     }
 
-    async fn reconcile(&self, version: &Arc<Version>, key: &Key) {
+    async fn reconcile(&self, running: &Arc<Version>, key: &Key) {
+        let cause = self.history.begin(key);
         self.ledger.begin(key);
         let shared_key = self.subscriptions.lock().begin(key);
+        // After the key is known, so that a trial that starts just now queues it again.
+        let trial = self.trial().and_then(|trial| Some((trial.begin(key)?, trial)));
+        let version = match &trial {
+            Some((Role::Subject, trial)) => &trial.version,
+            _ => running,
+        };
         let world = Live::for_reconcile(self, version, shared_key.clone());
         let started = Instant::now();
         let result = version.reconciler.reconcile(world.clone(), key).await;
-        self.metrics.count_reconcile(&result, started.elapsed());
+        let (took, ending) = (started.elapsed(), Ending::of(&result));
+        self.metrics.count_reconcile(&result, took);
 
         let kind_is_gone = || is_unserved(version, key);
         let (finish, failure) = match &result {
@@ -154,16 +173,25 @@ impl Controller {
             None => Settlement::Replace,
         };
         self.subscriptions.lock().finish(&shared_key, world.take_reads(), settlement, Instant::now());
-        if let Some(delay) = self.ledger.finish(key, failure.clone().filter(|_| !is_last_run)) {
+        let rewoken = self.ledger.finish(key, failure.clone().filter(|_| !is_last_run));
+        let digest = version.reconciler.code().digest();
+        let run = Run { ended: Moment::now(), seconds: took.as_secs_f32(), ending, digest, cause };
+        self.history.finish(key, run, rewoken.is_some());
+        let retrial = trial.as_ref().and_then(|(role, trial)| trial.finish(key, *role, ending, failure.as_deref()));
+        if retrial == Some(Duration::ZERO) {
+            self.history.woke(key, Wake::Canary);
+        }
+        if let Some(delay) = rewoken.into_iter().chain(retrial).min() {
             self.queue.add_after(key.clone(), Priority::High, delay);
         }
         // A swap queues the keys that it knows, and this may be the key's first run.
-        if !is_last_run && self.running().is_some_and(|running| !Arc::ptr_eq(&running, version)) {
-            self.queue.add(key.clone(), Priority::Low);
+        if !is_last_run && !self.is_serving(version) {
+            self.wake_for(key.clone(), Priority::Low, Wake::Swap);
         }
         let next = self.queue.finish(key, finish);
-        if failure.is_none() || self.may_log_failure() {
-            log_end(failure, result.err(), next, started.elapsed());
+        activity::reconciled(key, &result, next, took);
+        if let Some(failure) = failure.filter(|_| self.may_log_failure()) {
+            log_failure(&failure, result.err(), next);
         }
     }
 
@@ -190,13 +218,10 @@ fn is_unserved(version: &Version, key: &Key) -> bool {
         && version.cluster(&key.cluster).and_then(resolve).is_err_and(|error| error.reason == reason::UNKNOWN_KIND)
 }
 
-fn log_end(failure: Option<String>, fault: Option<Fault>, next: Next, took: Duration) {
+fn log_failure(failure: &str, fault: Option<Fault>, next: Next) {
     let backtrace = fault.filter(|fault| fault.kind == FaultKind::Trap).and_then(|fault| fault.backtrace);
-    match (failure, next) {
-        (None, _) => tracing::debug!(?took, "reconciled"),
-        (Some(failure), Next::Retry(delay)) => {
-            tracing::error!(retryIn = ?delay, backtrace, "reconcile failed: {failure}")
-        }
-        (Some(failure), _) => tracing::error!(backtrace, "reconcile failed, and will not be retried: {failure}"),
+    match next {
+        Next::Retry(delay) => tracing::error!(retryIn = ?delay, backtrace, "reconcile failed: {failure}"),
+        _ => tracing::error!(backtrace, "reconcile failed, and will not be retried: {failure}"),
     }
 }

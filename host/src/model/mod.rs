@@ -7,6 +7,7 @@ mod digest;
 pub mod encoding;
 mod error;
 mod event;
+pub mod explanation;
 mod field_selector;
 mod grant;
 pub mod http;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smol_str::SmolStr;
 
-use super::{ApiError, FieldSelector, KindRef, LabelSelector, Projection, Query, reason};
+use super::{ApiError, FieldSelector, Key, KindRef, LabelSelector, Projection, Query, reason};
 
 /// A read's selectors outlast the call, in its subscription.
 const MAX_OPTIONS_BYTES: usize = 8 << 10;
@@ -16,6 +16,14 @@ pub struct Target {
     pub namespace: SmolStr,
     pub name: SmolStr,
     pub subresource: SmolStr,
+}
+
+impl Target {
+    /// The object, whatever the version or the subresource.
+    pub fn key(&self) -> Key {
+        let KindRef { cluster, group, kind, .. } = self.kind.clone();
+        Key { cluster, group, kind, namespace: self.namespace.clone(), name: self.name.clone() }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -1,8 +1,28 @@
 //! What a running host says of itself: the JSON of `pintle status -o json`.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::Digest;
+
+/// The reasons that more than one place gives or looks for. docs/operating.md says what each means.
+pub mod reason {
+    pub const CANARY: &str = "Canary";
+    pub const DUPLICATE_NAME: &str = "DuplicateName";
+    pub const FETCH_FAILED: &str = "FetchFailed";
+    pub const HOST_FORBIDDEN: &str = "HostForbidden";
+    pub const INVALID_MANIFEST: &str = "InvalidManifest";
+    pub const LOADING: &str = "Loading";
+    pub const PATH_NOT_ALLOWED: &str = "PathNotAllowed";
+    pub const ROLLED_BACK: &str = "RolledBack";
+    pub const SYNCING: &str = "Syncing";
+
+    /// Whether it will pass without anything being mended.
+    pub fn is_progress(reason: &str) -> bool {
+        [LOADING, SYNCING, CANARY].contains(&reason)
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -43,6 +63,80 @@ pub struct ControllerStatus {
     /// Events that wait for the predicates.
     pub mailbox: usize,
     pub subscriptions: usize,
+    /// How the wanted version's canary stands, or how it ended.
+    pub canary: Option<CanaryStatus>,
+    /// Writes that wait for `limits.writesPerMinute`.
+    pub braked: usize,
+    pub fights: Vec<Fight>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CanaryStatus {
+    pub phase: CanaryPhase,
+    /// Of the new reconciler.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
+    /// Of the keys, that it has or last had.
+    pub percent: u8,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<Tally>,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CanaryPhase {
+    Waiting,
+    Running,
+    Promoted,
+    RolledBack,
+    /// One of a later release.
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+impl CanaryPhase {
+    pub fn is_verdict(self) -> bool {
+        matches!(self, Self::Promoted | Self::RolledBack)
+    }
+}
+
+/// The keys that a canary has run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    pub passed: usize,
+    /// On the new version, and not on the old.
+    pub failed: usize,
+    /// They failed on both.
+    pub excused: usize,
+}
+
+/// An object that the controller keeps putting back as it was.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Fight {
+    pub object: String,
+    /// None if it is over whether the object exists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    /// The other party's field manager, if that can be known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rival: Option<String>,
+}
+
+impl fmt::Display for Fight {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (rival, field) = (self.rival.as_deref(), self.field.as_deref());
+        write!(
+            f,
+            "fights with {} over {} of {}",
+            rival.unwrap_or("another writer"),
+            field.unwrap_or("the existence"),
+            self.object
+        )
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -88,7 +182,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub fn new(reason: &'static str, message: impl std::fmt::Display) -> Self {
+    pub fn new(reason: &'static str, message: impl fmt::Display) -> Self {
         Self { reason, message: message.to_string() }
     }
 }

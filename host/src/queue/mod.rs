@@ -21,7 +21,7 @@ use tokio::{
 
 pub use backoff::Backoff;
 use schedule::Schedule;
-pub use schedule::{Finish, Load, Next, Priority};
+pub use schedule::{Finish, Load, Next, Priority, Standing};
 
 /// Longer delays are cut to this, so that no instant overflows.
 const LONGEST_DELAY: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
@@ -109,6 +109,10 @@ impl<K: Clone + Eq + Hash> Queue<K> {
 
     pub fn is_waiting(&self, key: &K) -> bool {
         self.schedule.lock().is_waiting(key)
+    }
+
+    pub fn standing(&self, key: &K) -> Standing {
+        self.schedule.lock().standing(key, Instant::now())
     }
 
     pub fn load(&self) -> Load {

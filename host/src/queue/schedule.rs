@@ -55,6 +55,16 @@ pub struct Load {
     pub longest: Duration,
 }
 
+/// Where one key is.
+#[derive(Clone, Copy, Debug)]
+pub struct Standing {
+    pub is_running: bool,
+    /// None unless it is owed a run.
+    pub due_in: Option<Duration>,
+    /// In a row, and each with a retry.
+    pub failures: u32,
+}
+
 /// A key's place in a line: when it is due, then the order of arrival.
 type Turn = (Instant, u64);
 
@@ -181,6 +191,14 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
 
     pub fn is_waiting(&self, key: &K) -> bool {
         self.waiting.contains_key(key)
+    }
+
+    pub fn standing(&self, key: &K, now: Instant) -> Standing {
+        Standing {
+            is_running: self.running.contains_key(key),
+            due_in: self.waiting.get(key).map(|wait| wait.turn.0.saturating_duration_since(now)),
+            failures: self.failures.get(key).copied().unwrap_or(0),
+        }
     }
 
     pub fn load(&self, now: Instant) -> Load {

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use rustix::time::{ClockId, clock_gettime};
 use smol_str::SmolStr;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use wasmtime::Store;
 
 use super::{
@@ -151,7 +151,7 @@ impl Guest {
     ) -> Result<T, Fault> {
         let ticker = &self.sandbox.0.ticker;
         let _ticking = ticker.during_call();
-        let warm = self.idle.lock().pop();
+        let (warm, world) = (self.idle.lock().pop(), call.world.clone());
         let mut instance = match warm {
             Some((mut instance, _)) => {
                 instance.begin_call(call);
@@ -164,7 +164,16 @@ impl Guest {
             function(interface, store).await
         };
         // A spinning guest yields at each tick, so this one clock covers it and a blocked one alike.
-        let result = tokio::time::timeout(self.settings.timeout, self.charging_cpu(run)).await;
+        let result = {
+            let (mut run, deadline) = (pin!(self.charging_cpu(run)), Instant::now() + self.settings.timeout);
+            let mut held = Duration::ZERO;
+            loop {
+                match timeout_at(deadline + held, &mut run).await {
+                    Err(_) if world.time_held() > held => held = world.time_held(),
+                    result => break result,
+                }
+            }
+        };
         let last_words = instance.end_call();
         let value = result.map_err(|_| Fault::timeout(self.settings.timeout))?.map_err(|trap| {
             if let Some(Breach(limit, _)) = trap.downcast_ref() {

@@ -63,6 +63,11 @@ pub trait World: Send + Sync {
     fn enqueue(&self, key: Key, delay: Duration) -> Result<(), ApiError>;
 
     fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<(), ApiError>;
+
+    /// How long the host has made this call wait on purpose so far. That is not taken from its time limit.
+    fn time_held(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 /// A served kind, as one controller sees it.

@@ -215,7 +215,7 @@ spec:
                   minimum: 1
                   maximum: 256
                 limits:
-                  description: What each call of a component may use.
+                  description: What the components may use.
                   type: object
                   properties:
                     memory:
@@ -228,6 +228,34 @@ spec:
                       description: The time of one call, from 1ms to 1h. 30s if left out.
                       type: string
                       pattern: '^\+?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+$'
+                    writesPerMinute:
+                      description: How many writes the controller may send. More wait their turn. No limit if left out.
+                      type: integer
+                      minimum: 1
+                      maximum: 1000000
+                canary:
+                  description: Tries each new version on a share of the keys, and then promotes it or rolls it back.
+                  type: object
+                  properties:
+                    percent:
+                      description: The share of the keys. 10 if left out.
+                      type: integer
+                      minimum: 1
+                      maximum: 100
+                    duration:
+                      description: How long it has them before it is promoted, from 1s to 168h. 5m if left out.
+                      type: string
+                      pattern: '^\+?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+$'
+                    minKeys:
+                      description: How many keys must have passed by then, or the share is widened. 3 if left out.
+                      type: integer
+                      minimum: 1
+                      maximum: 10000
+                    maxFailedKeys:
+                      description: On how many keys it may fail where the old version does not. 0 if left out.
+                      type: integer
+                      minimum: 0
+                      maximum: 10000
                 suspend:
                   description: Stops reconciles at once. Events are still queued, and are dealt with on resuming.
                   type: boolean
@@ -277,6 +305,32 @@ spec:
                       description: The same for each predicate that is not built in, in order.
                       type: array
                       items: {type: string}
+                canary:
+                  description: How the wanted version's canary stands, or how it ended. Every host takes a verdict from here.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  properties:
+                    id: {description: A hash of the spec and the components that it is about., type: string}
+                    phase: {description: "Waiting, Running, Promoted or RolledBack.", type: string}
+                    digest: {description: The SHA-256 of its reconciler., type: string}
+                    percent: {description: Its share of the keys., type: integer}
+                    message: {description: The same for people., type: string}
+                    keys:
+                      description: The keys that it ran, once it has ended.
+                      type: object
+                      properties:
+                        passed: {description: They succeeded., type: integer}
+                        failed: {description: "They failed, and then succeeded on the old version.", type: integer}
+                        excused: {description: They failed on both versions., type: integer}
+                fights:
+                  description: Up to ten objects that the controller keeps putting back as they were.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      object: {description: "Its kind, namespace and name.", type: string}
+                      field: {description: Left out if the fight is over whether the object exists., type: string}
+                      rival: {description: "The other party's field manager, if that can be known.", type: string}
                 lastGood:
                   description: The newest version that has run. A host falls back to it when the wanted one cannot.
                   type: object

@@ -19,10 +19,13 @@ use super::{
     files::blocking,
     reader::{self, Document, ReadError},
     store::Record,
-    wanted::{Wanted, reason},
+    wanted::Wanted,
     watcher::Watcher,
 };
-use crate::model::{LabelSelector, Timers, status::Problem};
+use crate::model::{
+    LabelSelector, Timers,
+    status::{Problem, reason},
+};
 
 /// By controller name. A broken file that has never given a name goes by its path.
 pub type Files = BTreeMap<String, Wanted>;

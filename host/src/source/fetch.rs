@@ -13,7 +13,7 @@ use super::{
     files::{self, blocking},
     oci::{Registries, Repository},
     store::Store,
-    wanted::{Origin, Version, reason},
+    wanted::{Origin, Version},
 };
 use crate::{
     cluster::{Cluster, InformerHandle, InformerSpec},
@@ -22,7 +22,7 @@ use crate::{
         ApiError, Digest, KindRef, Projection, Query, Resource, Timers,
         manifest::{Artifact, KeyRef, ObjectRef, Source},
         request::Target,
-        status::Problem,
+        status::{Problem, reason},
     },
     queue::Backoff,
     sandbox::{MAX_COMPONENT_BYTES, Wasm},

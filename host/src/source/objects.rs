@@ -6,13 +6,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::wanted::{Digests, Origin, Revision, Version, Wanted, reason};
+use super::wanted::{Digests, Finding, Origin, Revision, Version, Wanted};
 use crate::{
     cluster::{Cluster, InformerHandle, InformerSpec},
     model::{
         self, KindRef, LabelSelector, Object, Projection, Query,
         manifest::{ClusterSource, Flaw, GROUP, KIND, MAX_DEPTH, Spec, VERSION, validate_name},
-        status::Problem,
+        status::{Problem, reason},
     },
 };
 
@@ -100,8 +100,9 @@ fn read(object: Arc<Object>) -> ControllerObject {
     let last_good = Version::deserialize(&status["lastGood"]).ok().filter(|version| {
         version.generation <= generation && version.is_sound() && refuse_kubeconfig_paths(&version.spec).is_ok()
     });
+    let canary = Finding::deserialize(&status["canary"]).ok();
     let revision = Revision { origin: Origin::Object { uid: object.uid().into() }, generation, spec, binding };
-    ControllerObject { wanted: Wanted { revision, agreed, last_good, notes: Vec::new() }, status, object }
+    ControllerObject { wanted: Wanted { revision, agreed, last_good, canary, notes: Vec::new() }, status, object }
 }
 
 fn depth(value: &Value) -> usize {

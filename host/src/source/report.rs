@@ -4,19 +4,21 @@ use std::{collections::HashMap, convert::Infallible, path::PathBuf, sync::Arc, t
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use super::{
     objects::ControllerObject,
     rollout::{Progress, Rollout},
-    wanted::{Version, reason},
+    wanted::{Finding, Version},
 };
 use crate::{
     controller::Host,
     model::{
-        ApiError, Timers,
-        request::{Notice, Verb, Write},
+        ApiError, KindRef, Object, Timers,
+        request::{Notice, Target, Verb, Write},
+        status::{ControllerStatus, reason},
     },
     queue::Backoff,
 };
@@ -24,6 +26,7 @@ use crate::{
 const FIELD_MANAGER: &str = "pintle";
 /// A guest may have written the message.
 const MAX_MESSAGE_BYTES: usize = 4096;
+const MAX_FIGHTS: usize = 10;
 /// After writing. Two installations that both select an object may disagree about it for ever.
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -103,27 +106,39 @@ pub async fn run(host: &Host, board: Arc<Board>, timers: Timers) -> Infallible {
 /// Returns whether the object was changed.
 async fn report(host: &Host, entry: &ControllerObject, fate: &Fate) -> Result<bool, ApiError> {
     let object = &entry.object;
+    if let Fate::Runs(rollout) = fate {
+        for (reason, message) in rollout.take_steps() {
+            record_event(host, object, false, reason.into(), message).await;
+        }
+    }
     let Some((status, verdict)) = assess(entry, fate) else { return Ok(false) };
     if status == entry.status || !host.gate().is_open() {
         return Ok(false);
     }
     let patch = json!([{"op": "add", "path": "/status", "value": status}]);
     let mut write = Write::new(Verb::JsonPatch, object.resource(), "", object.name(), &patch);
-    let regarding = write.target.clone();
     write.target.subresource = "status".into();
     write.options.resource_version = Some(object.resource_version().into());
     let stored = host.home().client().write(object.resource(), &write, FIELD_MANAGER).await?;
 
     let was = ready_condition(&entry.status);
     let is_news = ["reason", "message", "observedGeneration"].iter().any(|it| was[it] != ready_condition(&status)[it]);
-    if is_news && verdict.phase != Phase::Reconciling && host.gate().is_open() {
-        let Verdict { phase, reason, message } = verdict;
-        let notice = Notice { regarding, uid: object.uid().into(), warning: phase == Phase::Stalled, reason, message };
-        if let Err(error) = host.home().recorder().record(FIELD_MANAGER, object.resource(), &notice).await {
-            tracing::warn!(controller = object.name(), "cannot record an Event: {error}");
-        }
+    if is_news && verdict.phase != Phase::Reconciling {
+        record_event(host, object, verdict.phase == Phase::Stalled, verdict.reason, verdict.message).await;
     }
     Ok(stored.is_some_and(|stored| stored.resource_version() != object.resource_version()))
+}
+
+async fn record_event(host: &Host, object: &Object, warning: bool, reason: String, message: String) {
+    let resource = object.resource();
+    let kind = KindRef::new(&resource.group, &resource.version, &resource.kind);
+    let regarding = Target { kind, namespace: "".into(), name: object.name().into(), subresource: "".into() };
+    let notice = Notice { regarding, uid: object.uid().into(), warning, reason, message };
+    if host.gate().is_open()
+        && let Err(error) = host.home().recorder().record(FIELD_MANAGER, resource, &notice).await
+    {
+        tracing::warn!(controller = object.name(), "cannot record an Event: {error}");
+    }
 }
 
 /// Which one of the three conditions is true.
@@ -152,10 +167,19 @@ fn assess(entry: &ControllerObject, fate: &Fate) -> Option<(Value, Verdict)> {
         }
         Fate::Runs(rollout) => {
             let progress = Some(rollout.progress()).filter(|progress| progress.generation == generation)?;
-            let verdict = judge(rollout, &progress);
+            let own = rollout.controller.status();
+            match &own.fights[..] {
+                [] => drop(status.as_object_mut()?.remove("fights")),
+                fights => status["fights"] = json!(fights[..fights.len().min(MAX_FIGHTS)]),
+            }
+            let verdict = judge(own, &progress);
             note_wanted(&mut status, &progress)?;
+            note_canary(&mut status, &progress)?;
             // A host that starts, or takes over, goes through the motions again. That is no news.
-            if verdict.phase == Phase::Reconciling && status["observedGeneration"] == generation {
+            if verdict.phase == Phase::Reconciling
+                && verdict.reason != reason::CANARY
+                && status["observedGeneration"] == generation
+            {
                 return Some((status, verdict));
             }
             note_running(&mut status, &progress)?;
@@ -183,6 +207,17 @@ fn note_wanted(status: &mut Value, progress: &Progress) -> Option<()> {
     Some(())
 }
 
+fn note_canary(status: &mut Value, progress: &Progress) -> Option<()> {
+    let is_verdict = |stored| Finding::deserialize(stored).is_ok_and(|finding| finding.status.phase.is_verdict());
+    match &progress.canary {
+        Some(canary) => status["canary"] = json!(canary),
+        // It may yet turn out to be about the wanted version.
+        None if progress.wanted.is_none() && status.get("canary").is_some_and(is_verdict) => {}
+        None => drop(status.as_object_mut()?.remove("canary")),
+    }
+    Some(())
+}
+
 fn note_running(status: &mut Value, progress: &Progress) -> Option<()> {
     match &progress.running {
         Some(running) => {
@@ -199,8 +234,7 @@ fn note_running(status: &mut Value, progress: &Progress) -> Option<()> {
     Some(())
 }
 
-fn judge(rollout: &Rollout, progress: &Progress) -> Verdict {
-    let status = rollout.controller.status();
+fn judge(status: ControllerStatus, progress: &Progress) -> Verdict {
     let (reason, message) = match (&progress.problem, &progress.fallback_problem, &progress.running) {
         (Some(problem), Some(other), _) => {
             (problem.reason.into(), format!("{problem}; the last good version cannot run either: {other}"))

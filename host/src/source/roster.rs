@@ -46,9 +46,17 @@ struct Entry {
 impl Roster {
     pub fn new(host: Arc<Host>, fetcher: Fetcher, store: Store, records: Vec<Record>) -> Self {
         let (scans, news) = (watch::Sender::new(()), Arc::new(Notify::new()));
+        let (gate, lease_notes) = (host.gate().clone(), host.notes().clone());
         Self {
             host,
-            services: Arc::new(Services { fetcher, store, scans: scans.subscribe(), news: news.clone() }),
+            services: Arc::new(Services {
+                fetcher,
+                store,
+                scans: scans.subscribe(),
+                news: news.clone(),
+                gate,
+                lease_notes,
+            }),
             entries: BTreeMap::new(),
             tasks: JoinSet::new(),
             unclaimed: records,

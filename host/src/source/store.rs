@@ -20,7 +20,7 @@ use tokio::sync::Mutex;
 
 use super::{
     files::{self, blocking},
-    wanted::{Origin, Version},
+    wanted::{Finding, Origin, Version},
 };
 use crate::{
     model::{
@@ -40,6 +40,9 @@ pub struct Record {
     pub version: Version,
     /// The newest spec, whose rights and `suspend` bind `version` too.
     pub binding: Arc<Spec>,
+    /// The verdict on the wanted version's canary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<Finding>,
 }
 
 /// Clones are the same store.

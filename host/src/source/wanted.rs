@@ -10,25 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Digest,
-    manifest::{Source, Spec},
-    status::Problem,
+    manifest::{Limits, Source, Spec},
+    status::{CanaryStatus, Problem},
 };
-
-/// The reasons that this module gives in status. docs/manifest.md says what each means.
-pub mod reason {
-    pub const DUPLICATE_NAME: &str = "DuplicateName";
-    pub const FETCH_FAILED: &str = "FetchFailed";
-    pub const HOST_FORBIDDEN: &str = "HostForbidden";
-    pub const INVALID_MANIFEST: &str = "InvalidManifest";
-    pub const LOADING: &str = "Loading";
-    pub const PATH_NOT_ALLOWED: &str = "PathNotAllowed";
-    pub const SYNCING: &str = "Syncing";
-
-    /// Whether it will pass without anything being mended.
-    pub fn is_progress(reason: &str) -> bool {
-        [LOADING, SYNCING].contains(&reason)
-    }
-}
 
 /// Where a manifest is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +45,8 @@ pub struct Wanted {
     pub agreed: Option<Digests>,
     /// The newest version that some host has run.
     pub last_good: Option<Version>,
+    /// How some host has found a canary to go.
+    pub canary: Option<Finding>,
     pub notes: Vec<String>,
 }
 
@@ -68,7 +54,7 @@ impl Wanted {
     pub fn from_file(file: &Path, spec: Result<Spec, Problem>) -> Self {
         let spec = spec.map(Arc::new);
         let revision = Revision { origin: Origin::File(file.into()), generation: 0, binding: spec.clone().ok(), spec };
-        Self { revision, agreed: None, last_good: None, notes: Vec::new() }
+        Self { revision, agreed: None, last_good: None, canary: None, notes: Vec::new() }
     }
 }
 
@@ -98,6 +84,24 @@ impl Version {
         self.digests == other.digests && self.spec == other.spec
     }
 
+    /// What a canary's verdict is about: all of the version but `suspend`, which is no new attempt.
+    ///
+    /// It is stored, so a later field of the spec must be left out while it has its default.
+    pub fn id(&self) -> Digest {
+        let mut json = serde_json::json!([self.digests, Spec { suspend: false, ..Spec::clone(&self.spec) }]);
+        json.sort_all_objects();
+        Digest::of(json.to_string().as_bytes())
+    }
+
+    /// Whether it asks for a canary, and differs from `earlier` in more than how fast it may work.
+    pub fn needs_trial_after(&self, earlier: &Self) -> bool {
+        let conduct = |spec: &Spec| {
+            let limits = Limits { writes_per_minute: None, ..spec.limits };
+            Spec { suspend: false, workers: 0, canary: None, limits, ..spec.clone() }
+        };
+        self.spec.canary.is_some() && (self.digests != earlier.digests || conduct(&self.spec) != conduct(&earlier.spec))
+    }
+
     pub fn components(&self) -> impl Iterator<Item = (&Source, Digest)> {
         self.spec.sources().zip(self.digests.iter())
     }
@@ -106,6 +110,16 @@ impl Version {
     pub fn is_sound(&self) -> bool {
         self.spec.validate().is_ok() && self.spec.sources().count() == self.digests.iter().count()
     }
+}
+
+/// How one version's canary stands. It is stored in the cache, in an object's status and on the
+/// Lease, so it can only gain fields, and a reader passes over those that it does not know.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// [`Version::id`].
+    pub id: Digest,
+    #[serde(flatten)]
+    pub status: CanaryStatus,
 }
 
 /// Of a spec's components, in the order of [`Spec::sources`].

@@ -10,7 +10,7 @@ use prometheus_client::{
 use super::{Labels, Page, flag, gauge, labels};
 use crate::{
     controller::{Controller, Metrics, Series, SeriesKind},
-    model::status::ControllerStatus,
+    model::status::{CanaryPhase, CanaryStatus, ControllerStatus, Tally},
     queue::{self, Load},
 };
 
@@ -20,6 +20,7 @@ pub fn write(page: &mut Page, controllers: &[Arc<Controller>]) -> fmt::Result {
     table.reconciles()?;
     table.queues()?;
     table.states()?;
+    table.safeguards()?;
     table.guests()?;
     table.guests_own()
 }
@@ -42,6 +43,10 @@ impl<'a> Subject<'a> {
             queue: &controller.queue().metrics,
             load: controller.queue().load(),
         }
+    }
+
+    fn running_canary(&self) -> Option<&CanaryStatus> {
+        self.status.canary.as_ref().filter(|canary| canary.phase == CanaryPhase::Running)
     }
 
     fn labels_with(&self, more: Labels) -> Labels {
@@ -134,6 +139,27 @@ impl Table<'_, '_> {
         self.one("pintle_failing_keys", "Keys whose last reconcile failed.", |it| gauge(it.status.failing))?;
         self.one("pintle_mailbox_events", "Events that wait for the predicates.", |it| gauge(it.status.mailbox))?;
         self.one("pintle_subscriptions", "Reads that can wake a key.", |it| gauge(it.status.subscriptions))
+    }
+
+    fn safeguards(&mut self) -> fmt::Result {
+        self.several("pintle_canary_steps", "Canaries started, widened, promoted and rolled back.", |it| {
+            it.counts.canary_steps().map(|(step, count)| (labels([("step", step)]), ConstCounter::new(count)))
+        })?;
+        self.one("pintle_canary_percent", "The share of the keys that a canary has.", |it| {
+            gauge(it.running_canary().map_or(0, |canary| canary.percent.into()))
+        })?;
+        self.several("pintle_canary_keys", "The keys that it has run, by how they fared.", |it| {
+            let Tally { passed, failed, excused } = it.running_canary().and_then(|it| it.keys).unwrap_or_default();
+            [("passed", passed), ("failed", failed), ("excused", excused)]
+                .map(|(result, count)| (labels([("result", result)]), gauge(count)))
+        })?;
+        self.one("pintle_braked_writes", "Writes that had to wait for limits.writesPerMinute.", |it| {
+            it.counts.braked_writes.clone()
+        })?;
+        self.one("pintle_brake_wait_seconds", "How long they waited.", |it| it.counts.brake_seconds.clone())?;
+        self.one("pintle_fights", "Objects that it fights over with another writer.", |it| {
+            gauge(it.status.fights.len())
+        })
     }
 
     fn guests(&mut self) -> fmt::Result {

@@ -16,7 +16,7 @@ use tokio::{
 use tracing::{info, warn};
 
 use super::{
-    JITTER, Settings,
+    JITTER, Notes, Settings,
     record::{self, Observation},
 };
 use crate::{
@@ -36,6 +36,7 @@ pub struct Candidate {
     changes: watch::Receiver<()>,
     settings: Settings,
     gate: WriteGate,
+    notes: Notes,
     identity: String,
     resource: Arc<Resource>,
     /// The Lease as last read or written. Its resource version makes each write a compare-and-swap.
@@ -46,16 +47,15 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn new(client: Client, informer: InformerHandle, settings: Settings, gate: WriteGate) -> Self {
-        // The random part tells a restarted container from its former self.
-        let identity = format!("{}_{:016x}", rustix::system::uname().nodename().to_string_lossy(), fastrand::u64(..));
+    pub fn new(client: Client, informer: InformerHandle, settings: Settings, gate: WriteGate, notes: Notes) -> Self {
         Self {
             client,
             changes: informer.changes(),
             informer,
             settings,
             gate,
-            identity,
+            notes,
+            identity: record::new_identity(),
             resource: Resource::of::<Lease>(),
             stored: None,
             observation: Observation::none(Instant::now()),
@@ -71,6 +71,7 @@ impl Candidate {
             let acquired = self.stand_by().await;
             let cause = self.lead(acquired).await;
             self.gate.close();
+            self.notes.discard_pending();
             warn!(cause, "lost the Lease, and became a standby");
         }
     }
@@ -125,7 +126,7 @@ impl Candidate {
         format!("no renewal for {renew_deadline:?}")
     }
 
-    /// Ends early if the watch shows that the Lease was deleted or given to another.
+    /// Ends early if the watch shows that the Lease was deleted or given to another, or for a note.
     async fn wait_for_renewal(&mut self, due: Instant) {
         let disputed = async {
             while self.changes.changed().await.is_ok() {
@@ -137,7 +138,11 @@ impl Candidate {
             }
             std::future::pending().await
         };
-        let _ = timeout_at(due.into(), disputed).await;
+        tokio::select! {
+            () = sleep_until(due.into()) => {}
+            () = disputed => {}
+            () = self.notes.posted() => {}
+        }
     }
 
     /// Closes the gate, and then frees the Lease. If that fails, the Lease expires by itself.
@@ -202,19 +207,27 @@ impl Candidate {
 
     async fn write(&mut self, record: LeaseSpec) -> Result<(), ApiError> {
         let Settings { namespace, name, .. } = &self.settings;
-        let (verb, metadata) = match &self.stored {
+        let (verb, mut metadata) = match &self.stored {
             Some(lease) => (Verb::Update, lease.metadata.clone()),
             None => (Verb::Create, ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() }),
         };
+        metadata.annotations = Some(self.notes.annotations()).filter(|annotations| !annotations.is_empty());
         let body = serde_json::to_value(Lease { metadata, spec: Some(record) }).map_err(ApiError::invalid)?;
         let write = Write::new(verb, &self.resource, namespace, name, &body);
         let request = self.client.write(&self.resource, &write, FIELD_MANAGER);
-        let stored = within(self.settings.request_timeout(), request).await?;
-        self.observe(stored)
+        let stored = within(self.settings.request_timeout(), request).await;
+        // If the server objects to a note, the next renewal goes without it.
+        if stored.as_ref().is_err_and(|error| matches!(error.code, 400 | 403 | 413 | 422)) {
+            self.notes.discard_pending();
+        }
+        self.observe(stored?)
     }
 
     fn observe(&mut self, object: Option<Object>) -> Result<(), ApiError> {
         self.stored = object.map(|object| object.decode()).transpose().map_err(ApiError::invalid)?;
+        if let Some(lease) = &self.stored {
+            self.notes.observe(lease.metadata.annotations.clone().unwrap_or_default());
+        }
         let record = self.stored.as_ref().map(|lease| lease.spec.clone().unwrap_or_default());
         self.observation.update(record.as_ref(), Instant::now());
         Ok(())

@@ -1,12 +1,13 @@
 //! Leader election on a Lease, by client-go's algorithm and with its record.
 //!
-//! Its one output is the [`WriteGate`]. Each renewal opens the gate until a deadline that comes
+//! Its main output is the [`WriteGate`]. Each renewal opens the gate until a deadline that comes
 //! before any standby may take over, so a leader that is stopped or cut off falls silent by itself.
 //!
 //! The election has a thread, a runtime and a connection of its own: busy guests and a long line of
 //! writes cannot hold up a renewal.
 
 mod candidate;
+mod notes;
 mod record;
 
 use std::{sync::Arc, thread, time::Duration};
@@ -18,6 +19,8 @@ use tokio::sync::oneshot;
 use super::{Cluster, InformerSpec, WriteGate};
 use crate::model::{Projection, Query, Resource};
 use candidate::Candidate;
+pub use notes::Notes;
+pub use record::hostname;
 
 /// A standby's tries are up to this many retry periods apart, so that standbys fall out of step.
 const JITTER: f64 = 1.2;
@@ -69,7 +72,12 @@ pub struct Election {
 }
 
 impl Election {
-    pub async fn join(cluster: &Arc<Cluster>, settings: Settings, gate: WriteGate) -> anyhow::Result<Self> {
+    pub async fn join(
+        cluster: &Arc<Cluster>,
+        settings: Settings,
+        gate: WriteGate,
+        notes: Notes,
+    ) -> anyhow::Result<Self> {
         let informer = cluster.informer(InformerSpec {
             resource: Resource::of::<Lease>(),
             query: Query::one(&settings.namespace, &settings.name),
@@ -82,7 +90,7 @@ impl Election {
         let take_part = async move {
             // Made here, because a client's background tasks run on the runtime that made it.
             let mut candidate = match cluster.separate_client() {
-                Ok(client) => Candidate::new(client, informer, settings, gate),
+                Ok(client) => Candidate::new(client, informer, settings, gate, notes),
                 Err(error) => return drop(start.send(Err(error))),
             };
             let _ = start.send(Ok(()));

@@ -73,6 +73,16 @@ pub fn holder(record: &LeaseSpec) -> Option<&str> {
     record.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 
+/// The random part tells a restarted container from its former self.
+pub fn new_identity() -> String {
+    format!("{}_{:016x}", rustix::system::uname().nodename().to_string_lossy(), fastrand::u64(..))
+}
+
+/// Of the holder's machine, which in a cluster is the name of its Pod.
+pub fn hostname(record: &LeaseSpec) -> Option<&str> {
+    holder(record).map(|identity| identity.rsplit_once('_').map_or(identity, |(hostname, _)| hostname))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -87,6 +97,12 @@ mod tests {
 
     fn first_claim(now: Instant) -> LeaseSpec {
         Observation::none(now).claimed_by("a", SECOND * 15)
+    }
+
+    #[test]
+    fn a_record_tells_its_holders_hostname() {
+        let record = Observation::none(Instant::now()).claimed_by(&new_identity(), SECOND);
+        assert_eq!(hostname(&record), rustix::system::uname().nodename().to_str().ok());
     }
 
     #[test]

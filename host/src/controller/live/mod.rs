@@ -3,6 +3,7 @@
 mod cached;
 mod direct;
 mod http;
+mod writes;
 
 use std::{
     collections::HashSet,
@@ -18,6 +19,8 @@ use tracing::Level as LogLevel;
 
 use super::{
     Controller, Feed, Version,
+    brake::Stopwatch,
+    history::Wake,
     subscriptions::{MAX_SUBSCRIPTIONS, Topic},
 };
 use crate::{
@@ -39,6 +42,7 @@ pub(super) struct Live {
     /// Only a reconcile has a key, and only its reads subscribe.
     key: Option<Arc<Key>>,
     reads: Mutex<HashSet<Topic<Arc<Feed>>>>,
+    braked: Stopwatch,
 }
 
 impl Live {
@@ -55,7 +59,13 @@ impl Live {
     }
 
     fn new(controller: &Controller, version: Option<Arc<Version>>, key: Option<Arc<Key>>) -> Arc<Self> {
-        Arc::new(Self { controller: controller.shared(), version, key, reads: Mutex::default() })
+        Arc::new(Self {
+            controller: controller.shared(),
+            version,
+            key,
+            reads: Mutex::default(),
+            braked: Stopwatch::default(),
+        })
     }
 
     pub fn take_reads(&self) -> HashSet<Topic<Arc<Feed>>> {
@@ -189,7 +199,7 @@ impl World for Live {
     }
 
     async fn write(&self, write: Write) -> Result<Option<Arc<Object>>, ApiError> {
-        direct::write(self, &write).await
+        writes::write(self, &write).await
     }
 
     async fn record_event(&self, notice: Notice) -> Result<(), ApiError> {
@@ -209,11 +219,16 @@ impl World for Live {
 
     fn enqueue(&self, key: Key, delay: Duration) -> Result<(), ApiError> {
         self.controller.check_room_for(&key)?;
+        self.controller.history.woke(&key, Wake::Enqueued(self.key.clone()));
         self.controller.queue.add_after(key, Priority::High, delay);
         Ok(())
     }
 
     fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<(), ApiError> {
         self.controller.metrics.guest.record(name, labels, sample)
+    }
+
+    fn time_held(&self) -> Duration {
+        self.braked.read()
     }
 }

@@ -18,6 +18,8 @@ type Bucket = (SmolStr, Option<Anchor>);
 pub(super) struct SourceIndex {
     /// An object's sort key, a reader, and whether the object is the reader's own.
     objects: BTreeSet<(SmolStr, Arc<Key>, bool)>,
+    /// How many of those are not. Most keys read only their own object, and then an event needs no search.
+    foreign_objects: usize,
     /// Keys that made the same list share one entry, so it is matched once.
     lists: HashMap<Arc<Query>, Readers>,
     bucket_of: HashMap<Arc<Query>, Bucket>,
@@ -32,11 +34,13 @@ impl SourceIndex {
     }
 
     pub fn add_object(&mut self, sort_key: &SmolStr, key: &Arc<Key>, own: bool) {
-        self.objects.insert((sort_key.clone(), key.clone(), own));
+        let is_new = self.objects.insert((sort_key.clone(), key.clone(), own));
+        self.foreign_objects += usize::from(is_new && !own);
     }
 
     pub fn remove_object(&mut self, sort_key: &SmolStr, key: &Arc<Key>, own: bool) {
-        self.objects.remove(&(sort_key.clone(), key.clone(), own));
+        let was_there = self.objects.remove(&(sort_key.clone(), key.clone(), own));
+        self.foreign_objects -= usize::from(was_there && !own);
     }
 
     pub fn add_list(&mut self, query: &Arc<Query>, key: &Arc<Key>) {
@@ -68,12 +72,20 @@ impl SourceIndex {
     }
 
     pub fn collect(&self, object: &Object, with_owners: bool, readers: &mut Readers) {
+        self.collect_by_name(object.sort_key(), with_owners, readers);
+        if !self.lists.is_empty() {
+            for query in self.candidates(object).filter(|query| query.matches(object)) {
+                readers.extend(self.lists[query].iter().cloned());
+            }
+        }
+    }
+
+    pub fn collect_by_name(&self, wanted: &str, with_owners: bool, readers: &mut Readers) {
         static LEAST_KEY: LazyLock<Arc<Key>> = LazyLock::new(Arc::default);
-        let from_here = self.objects.range((SmolStr::new(object.sort_key()), LEAST_KEY.clone(), false)..);
-        let by_name = from_here.take_while(|(sort_key, ..)| sort_key == object.sort_key());
-        readers.extend(by_name.filter(|(_, _, own)| with_owners || !own).map(|(_, key, _)| key.clone()));
-        for query in self.candidates(object).filter(|query| query.matches(object)) {
-            readers.extend(self.lists[query].iter().cloned());
+        if with_owners || self.foreign_objects > 0 {
+            let from_here = self.objects.range((SmolStr::new(wanted), LEAST_KEY.clone(), false)..);
+            let by_name = from_here.take_while(|(sort_key, ..)| sort_key == wanted);
+            readers.extend(by_name.filter(|(_, _, own)| with_owners || !own).map(|(_, key, _)| key.clone()));
         }
     }
 
@@ -85,7 +97,7 @@ impl SourceIndex {
             facets.filter_map(|facet| Some(Anchor { value: facet.of(object)?, facet })).map(Some).chain([None]);
         let buckets =
             anchors.flat_map(|anchor| [(SmolStr::default(), anchor.clone()), (object.namespace().into(), anchor)]);
-        buckets.take_while(|_| !self.lists.is_empty()).filter_map(|bucket| self.buckets.get(&bucket)).flatten()
+        buckets.filter_map(|bucket| self.buckets.get(&bucket)).flatten()
     }
 
     pub fn all_readers(&self) -> Readers {

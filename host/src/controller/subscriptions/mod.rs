@@ -186,6 +186,18 @@ impl<S: Clone + Eq + Hash> Subscriptions<S> {
         readers
     }
 
+    /// The keys that have asked for an object by name, whether or not it exists.
+    pub fn readers_of_name(&self, source: &S, sort_key: &str) -> Readers {
+        let mut readers = Readers::new();
+        self.sources.get(source).inspect(|index| index.collect_by_name(sort_key, false, &mut readers));
+        readers
+    }
+
+    /// As of its last finished run.
+    pub fn topics_of(&self, key: &Key) -> Vec<Topic<S>> {
+        self.keys.get(key).map(|reader| reader.topics.to_vec()).unwrap_or_default()
+    }
+
     pub fn readers_of_source(&self, source: &S) -> Readers {
         self.sources.get(source).map(SourceIndex::all_readers).unwrap_or_default()
     }

@@ -48,6 +48,8 @@ pub struct Spec {
     pub workers: u32,
     #[serde(default)]
     pub limits: Limits,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<Canary>,
     #[serde(default)]
     pub suspend: bool,
 }
@@ -149,17 +151,19 @@ pub struct KeyRef {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a map")]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
 pub struct Limits {
     #[serde(with = "units::quantity")]
     pub memory: u64,
     #[serde(with = "units::duration")]
     pub timeout: Duration,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writes_per_minute: Option<u32>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { memory: 64 << 20, timeout: Duration::from_secs(30) }
+        Self { memory: 64 << 20, timeout: Duration::from_secs(30), writes_per_minute: None }
     }
 }
 
@@ -170,6 +174,25 @@ impl Limits {
 
     pub fn call_timeout(&self) -> Duration {
         self.timeout
+    }
+}
+
+/// How a new version is tried on some of the keys before it gets them all.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+pub struct Canary {
+    pub percent: u8,
+    #[serde(with = "units::duration")]
+    pub duration: Duration,
+    /// With fewer keys passed than this, the share is widened rather than the version promoted.
+    pub min_keys: u32,
+    /// One more rolls it back.
+    pub max_failed_keys: u32,
+}
+
+impl Default for Canary {
+    fn default() -> Self {
+        Self { percent: 10, duration: Duration::from_secs(300), min_keys: 3, max_failed_keys: 0 }
     }
 }
 

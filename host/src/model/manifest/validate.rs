@@ -5,13 +5,16 @@ use std::{fmt::Display, ops::RangeInclusive, time::Duration};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{ClusterSource, KeyRef, PredicateSpec, Source, Spec};
+use super::{Canary, ClusterSource, KeyRef, PredicateSpec, Source, Spec};
 use crate::model::{Grant, HostPattern, builtin::Builtin, units};
 
 const WORKERS: RangeInclusive<u32> = 1..=256;
 /// A 32-bit guest cannot address more.
 const MEMORY: RangeInclusive<u64> = 1 << 20..=4 << 30;
 const TIMEOUT: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(3600);
+const WRITES_PER_MINUTE: RangeInclusive<u32> = 1..=1_000_000;
+const CANARY_DURATION: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(7 * 24 * 3600);
+const MAX_CANARY_KEYS: u32 = 10_000;
 const MAX_PREDICATES: usize = 64;
 /// Each may cost a watch.
 const MAX_SECRETS: usize = 64;
@@ -91,6 +94,10 @@ impl Spec {
             HostPattern::parse(entry).map_err(|cause| Flaw::new(format_args!("allowedHosts[{index}]"), cause))?;
         }
         between("workers", self.workers, WORKERS, |workers| workers.to_string())?;
+        if let Some(writes) = self.limits.writes_per_minute {
+            between("limits.writesPerMinute", writes, WRITES_PER_MINUTE, |writes| writes.to_string())?;
+        }
+        self.canary.as_ref().map_or(Ok(()), canary).map_err(|flaw| flaw.within("canary"))?;
         between("limits.memory", self.limits.memory, MEMORY, units::format_quantity)?;
         between("limits.timeout", self.limits.timeout, TIMEOUT, units::format_duration)
     }
@@ -135,6 +142,13 @@ fn secret(name: &str, entry: &KeyRef) -> Result<(), Flaw> {
     let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     require(is_word && (1..=63).contains(&name.len()), "", "a secret's name is up to 63 letters, digits, `-` and `_`")?;
     key_ref(entry)
+}
+
+fn canary(canary: &Canary) -> Result<(), Flaw> {
+    between("percent", canary.percent, 1..=100, |percent| percent.to_string())?;
+    between("duration", canary.duration, CANARY_DURATION, units::format_duration)?;
+    between("minKeys", canary.min_keys, 1..=MAX_CANARY_KEYS, |keys| keys.to_string())?;
+    between("maxFailedKeys", canary.max_failed_keys, 0..=MAX_CANARY_KEYS, |keys| keys.to_string())
 }
 
 /// Refuses rules that could never match anything.

@@ -1,9 +1,11 @@
-//! Brings one controller to the version that its manifest wants: restrict, fetch, prepare, wait, flip.
+//! Brings one controller to the version that its manifest wants: restrict, fetch, prepare, wait, try, flip.
 //!
 //! Each step is a future that is simply dropped when something newer comes along. Beside it, while
-//! the wanted version is stuck, the last good one is brought up in the same way.
+//! the wanted version is stuck or needs one to be compared with, the last good one is brought up in the same way.
 
-use std::{convert::Infallible, future::pending, iter, sync::Arc};
+mod canary;
+
+use std::{collections::VecDeque, convert::Infallible, future::pending, iter, sync::Arc};
 
 use tokio::sync::{Mutex, Notify, watch};
 
@@ -11,11 +13,12 @@ use super::{
     fetch::Fetcher,
     resolver::Resolver,
     store::{Record, Store},
-    wanted::{Revision, Version, Wanted, reason},
+    wanted::{Finding, Revision, Version, Wanted},
 };
 use crate::{
+    cluster::{WriteGate, lease::Notes},
     controller::{Candidate, Controller},
-    model::status::Problem,
+    model::status::{CanaryPhase, Problem, reason},
     sandbox::Wasm,
 };
 
@@ -27,6 +30,8 @@ pub struct Services {
     pub scans: watch::Receiver<()>,
     /// Told whenever the progress or the status of any controller changes.
     pub news: Arc<Notify>,
+    pub gate: WriteGate,
+    pub lease_notes: Notes,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +44,20 @@ pub struct Progress {
     pub running: Option<Version>,
     /// Why the last good version does not run in its stead.
     pub fallback_problem: Option<Problem>,
+    /// Of `wanted`. While there is none, a verdict on the one before stays.
+    pub canary: Option<Finding>,
+}
+
+impl Progress {
+    fn want(&mut self, version: Option<Version>) {
+        let id = version.as_ref().map(Version::id);
+        self.canary.take_if(|canary| !canary.status.phase.is_verdict() || id.is_some_and(|id| id != canary.id));
+        self.wanted = version;
+    }
+
+    fn verdict(&self) -> Option<&Finding> {
+        self.canary.as_ref().filter(|canary| canary.status.phase.is_verdict())
+    }
 }
 
 pub struct Rollout {
@@ -50,6 +69,8 @@ pub struct Rollout {
     inherited: Option<Version>,
     /// What the store holds. Locked across each flip, so that the two agree.
     record: Mutex<Option<Record>>,
+    /// The steps of canaries that are still to become Events: a reason and a message.
+    steps: parking_lot::Mutex<VecDeque<(&'static str, String)>>,
 }
 
 /// A version that is ready to be flipped in.
@@ -69,10 +90,16 @@ impl Rollout {
         if let Some(record) = &record {
             controller.restrict(&record.binding);
         }
-        let progress =
-            Progress { generation: 0, wanted: None, problem: Some(loading()), running: None, fallback_problem: None };
+        let progress = watch::Sender::new(Progress {
+            generation: 0,
+            wanted: None,
+            problem: Some(loading()),
+            running: None,
+            fallback_problem: None,
+            canary: record.as_ref().and_then(|record| record.canary.clone()),
+        });
         let inherited = record.as_ref().map(|record| record.version.clone());
-        Self { controller, services, wanted, progress: watch::Sender::new(progress), inherited, record: record.into() }
+        Self { controller, services, wanted, progress, inherited, record: record.into(), steps: Default::default() }
     }
 
     pub fn progress(&self) -> Progress {
@@ -85,11 +112,13 @@ impl Rollout {
             never = self.follow_manifest() => never,
             never = self.fall_back() => never,
             never = self.pass_on_news() => never,
+            never = self.leave_word() => never,
         }
     }
 
     /// For when the manifest is gone, so that a restart does not bring it back.
     pub async fn forget(&self) {
+        self.withdraw_word();
         let record = self.record.lock().await.take();
         self.services.store.replace(record, None, Vec::new()).await;
     }
@@ -111,13 +140,10 @@ impl Rollout {
             self.controller.restrict(binding);
         }
         self.update(|progress| {
-            (progress.generation, progress.wanted, progress.problem) = (revision.generation, None, Some(loading()));
+            progress.want(None);
+            (progress.generation, progress.problem) = (revision.generation, Some(loading()));
         });
-        let mut record = self.record.lock().await;
-        if let Some(version) = record.as_ref().map(|record| record.version.clone()) {
-            self.remember(&mut record, version, Vec::new()).await;
-        }
-        drop(record);
+        self.refresh_record().await;
 
         let spec = match &revision.spec {
             Ok(spec) => spec,
@@ -141,20 +167,33 @@ impl Rollout {
             Ok(version) => version,
             Err(problem) => return self.give_up(problem).await,
         };
-        if !self.progress().running.is_some_and(|running| running.runs_like(&version)) {
-            self.update(|progress| (progress.wanted, progress.problem) = (Some(version.clone()), Some(loading())));
-            let staged = self.stage(version, |problem| self.set_problem(problem)).await;
-            self.flip(staged, &mut *self.record.lock().await).await;
-        } else {
+        let is_running = self.progress().running.is_some_and(|running| running.runs_like(&version));
+        self.update(|progress| {
+            progress.want(Some(version.clone()));
+            progress.canary = progress.canary.take().or_else(|| self.word_on(&version));
+            if !is_running {
+                progress.problem = Some(loading());
+            }
+        });
+        if is_running {
             self.remember(&mut *self.record.lock().await, version.clone(), Vec::new()).await;
-            self.update(|progress| (progress.wanted, progress.running) = (Some(version.clone()), Some(version)));
+            self.update(|progress| progress.running = Some(version));
+        } else {
+            match self.stage_and_try(version).await {
+                Ok(staged) => self.flip(staged, &mut *self.record.lock().await).await,
+                Err(rolled_back) => {
+                    self.refresh_record().await;
+                    self.set_problem(rolled_back);
+                    return pending().await;
+                }
+            }
         }
         self.update(|progress| (progress.problem, progress.fallback_problem) = (None, None));
         pending().await
     }
 
     async fn give_up(&self, problem: Problem) -> Infallible {
-        self.update(|progress| progress.wanted = None);
+        self.update(|progress| progress.want(None));
         self.set_problem(problem);
         pending().await
     }
@@ -195,11 +234,20 @@ impl Rollout {
         self.update(|progress| (progress.running, progress.fallback_problem) = (Some(version), None));
     }
 
+    /// Stores what has changed but for the version.
+    async fn refresh_record(&self) {
+        let mut record = self.record.lock().await;
+        if let Some(version) = record.as_ref().map(|record| record.version.clone()) {
+            self.remember(&mut record, version, Vec::new()).await;
+        }
+    }
+
     async fn remember(&self, record: &mut Option<Record>, version: Version, components: Vec<Wasm>) {
         let Revision { origin, binding, .. } = self.wanted.borrow().revision.clone();
         let binding =
             binding.or_else(|| Some(record.as_ref()?.binding.clone())).unwrap_or_else(|| version.spec.clone());
-        let new = Some(Record { name: self.controller.name().into(), origin, version, binding });
+        let canary = self.progress.borrow().verdict().cloned();
+        let new = Some(Record { name: self.controller.name().into(), origin, version, binding, canary });
         if *record != new || !components.is_empty() {
             self.services.store.replace(record.clone(), new.clone(), components).await;
             *record = new;
@@ -226,13 +274,15 @@ impl Rollout {
         }
     }
 
-    /// The version to run while the wanted one is stuck, unless this host has one as new. A standby
-    /// may have missed the one that the leader runs. Files have no generations to compare.
+    /// The version to run while the wanted one is stuck or on trial, unless this host has one as new.
+    /// A standby may have missed the one that the leader runs. Files have no generations to compare.
     fn fallback(&self) -> Option<Version> {
         let progress = self.progress.borrow();
-        progress.problem.as_ref().filter(|problem| !reason::is_progress(problem.reason))?;
+        let is_stuck = !reason::is_progress(progress.problem.as_ref()?.reason);
+        let is_promoted = progress.verdict().is_some_and(|verdict| verdict.status.phase == CanaryPhase::Promoted);
+        let is_control = |known: &Version| !is_promoted && progress.wanted.iter().any(|it| it.needs_trial_after(known));
         let known = self.wanted.borrow().last_good.clone().into_iter().chain(self.inherited.clone());
-        known.max_by_key(|version| version.generation).filter(|version| {
+        known.max_by_key(|version| version.generation).filter(|known| is_stuck || is_control(known)).filter(|version| {
             progress.running.as_ref().is_none_or(|running| {
                 running.generation != 0 && running.generation < version.generation && !running.runs_like(version)
             }) && !progress.wanted.as_ref().is_some_and(|wanted| wanted.runs_like(version))
@@ -286,10 +336,11 @@ impl Rollout {
     }
 
     fn show(&self) {
-        let Progress { problem, fallback_problem, .. } = self.progress();
+        let Progress { problem, fallback_problem, canary, .. } = self.progress();
         let mut notes = self.wanted.borrow().notes.clone();
         notes.extend(fallback_problem.map(|problem| format!("{NO_FALLBACK}: {problem}")));
         self.controller.set_notes(notes);
+        self.controller.set_canary(canary.map(|canary| canary.status));
         self.controller.set_problem(problem);
         self.services.news.notify_one();
     }

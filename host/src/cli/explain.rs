@@ -1,0 +1,146 @@
+//! `pintle explain`: why each controller has or has not reconciled one object.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use reqwest::Method;
+
+use super::{print, printable, remote::AdminArgs, status::Output};
+use crate::{
+    admin,
+    model::{
+        Key,
+        explanation::{Account, Excerpt, Explanation, LastEvent, LastReconcile},
+    },
+};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+/// Where the values of an account's details start.
+const COLUMN: usize = 20;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pintle explain deployment/web -n shop
+  pintle explain ns/team-a --controller namespace
+  pintle explain works.placement.kubernetes-fleet.io/shop -n member-1 --cluster hub -o json")]
+pub struct Args {
+    /// The object. KIND is what kubectl takes: a kind, plural or short name, perhaps with .GROUP
+    #[arg(value_name = "KIND/NAME")]
+    object: String,
+
+    /// Its name, if that is not given after a slash
+    #[arg(hide = true)]
+    name: Option<String>,
+
+    /// Its namespace [default: that of the kubeconfig's context, or else default]
+    #[arg(short, long, value_name = "NAMESPACE")]
+    namespace: Option<String>,
+
+    /// The cluster that it is in, by its name in a manifest's clusters [default: the host's own]
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
+
+    /// Ask only this controller
+    #[arg(long, value_name = "NAME")]
+    controller: Option<String>,
+
+    /// How to print it
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Output,
+
+    #[command(flatten)]
+    admin: AdminArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let (kind, name) = match (args.object.split_once('/'), &args.name) {
+        (Some((kind, name)), None) if !kind.is_empty() && !name.is_empty() => (kind, name),
+        (None, Some(name)) => (args.object.as_str(), name.as_str()),
+        _ => bail!("name one object as KIND/NAME, such as deployment/web"),
+    };
+    let namespace = match args.namespace {
+        Some(namespace) => namespace,
+        None => args.admin.default_namespace().await,
+    };
+    let (cluster, controller) = (args.cluster.unwrap_or_default(), args.controller.unwrap_or_default());
+    let query = form_urlencoded::Serializer::new(String::new())
+        .extend_pairs([("kind", kind), ("name", name)])
+        .extend_pairs([("namespace", namespace), ("cluster", cluster), ("controller", controller)])
+        .finish();
+
+    let host = args.admin.connect().await?;
+    let request = host.request(Method::GET, &format!("{}?{query}", admin::EXPLAIN_PATH)).timeout(TIMEOUT);
+    let json = host.send(request).await?.text().await?;
+    let explanation: Explanation = serde_json::from_str(&json)
+        .with_context(|| format!("what answers at {} is not a Pintle host", host.place()))?;
+    print(&match args.output {
+        Output::Text => describe(explanation),
+        Output::Json => printable::json(&json) + "\n",
+    })
+}
+
+fn describe(Explanation { cluster, group, kind, namespace, name, exists, mut controllers, .. }: Explanation) -> String {
+    let [cluster, group, kind, namespace, name] = [cluster, group, kind, namespace, name].map(Into::into);
+    let state = match exists {
+        Some(true) => "exists",
+        Some(false) => "does not exist",
+        None => "may or may not exist: the API server did not tell the host",
+    };
+    let mut sections =
+        vec![printable::line(&format!("{} {state}", Key { cluster, group, kind, namespace, name })) + "\n"];
+    if controllers.is_empty() {
+        sections.push("No controllers.\n".into());
+    }
+    // Those that have nothing to do with it come last.
+    controllers.sort_by_key(|account| account.gate.as_deref() == Some("watch"));
+    sections.extend(controllers.iter().map(describe_account));
+    sections.join("\n")
+}
+
+fn describe_account(account: &Account) -> String {
+    let gate = account.gate.as_ref().map_or(String::new(), |gate| format!("stopped at {gate}: "));
+    let mut text = printable::indented(&format!("{}: {gate}{}", account.name, account.message), "        ") + "\n";
+    let dropped = "dropped to make room for other objects, so the lines above may lack something";
+    let details = [
+        ("version", account.canary.then(|| "the canary".into())),
+        ("last event", account.last_event.as_ref().map(describe_event)),
+        ("last reconcile", account.last_reconcile.as_ref().map(describe_reconcile)),
+        ("woken by", account.last_reconcile.as_ref().and_then(|run| run.woken_by.clone())),
+        ("error", account.error.clone().filter(|error| !account.message.contains(error))),
+        ("next run", account.due_in_seconds.map(|seconds| format!("in {}", span(seconds)))),
+        ("history", account.history_dropped.then(|| dropped.into())),
+        ("wakes", list(&account.wakes)),
+        ("subscribed to", list(&account.subscriptions)),
+    ];
+    for (label, value) in details {
+        if let Some(value) = value {
+            text +=
+                &format!("{:COLUMN$}{}\n", format!("    {label}"), printable::indented(&value, &" ".repeat(COLUMN)));
+        }
+    }
+    text
+}
+
+fn describe_event(LastEvent { event, seconds_ago, refused_by, keys_woken }: &LastEvent) -> String {
+    let refusal = refused_by.as_ref().map_or(String::new(), |name| format!("refused by {name}, "));
+    format!("{event}, {} ago: {refusal}woke {keys_woken} key(s)", span(*seconds_ago))
+}
+
+fn describe_reconcile(LastReconcile { result, seconds_ago, seconds, digest, .. }: &LastReconcile) -> String {
+    let digest = digest.map_or("?".into(), |digest| digest.hex()[..12].to_owned());
+    format!("{result}, {} ago, in {}, on {digest}", span(*seconds_ago), span(*seconds))
+}
+
+fn list(Excerpt { count, first }: &Excerpt) -> Option<String> {
+    let rest = (*count > first.len()).then(|| format!("and {} more", count - first.len()));
+    (*count > 0).then(|| first.iter().map(|item| printable::line(item)).chain(rest).collect::<Vec<_>>().join("\n"))
+}
+
+fn span(seconds: f64) -> String {
+    match seconds {
+        ..1.0 => format!("{:.0}ms", seconds * 1000.0),
+        1.0..120.0 => format!("{seconds:.0}s"),
+        120.0..7200.0 => format!("{:.0}m", seconds / 60.0),
+        _ => format!("{:.0}h", seconds / 3600.0),
+    }
+}

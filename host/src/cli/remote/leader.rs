@@ -1,0 +1,69 @@
+//! From the Lease to its holder's Pod, and to the port of the admin endpoint in that.
+
+use anyhow::{Context, bail};
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
+
+use crate::{
+    admin,
+    cluster::{Client, lease},
+    model::{Projection, Resource},
+};
+
+const FLAG: &str = "--admin-bind-address";
+
+pub(super) struct Leader {
+    pub namespace: String,
+    pub pod: String,
+    pub port: u16,
+}
+
+/// In the first of the namespaces that has a Lease of this name.
+pub(super) async fn find(client: &Client, namespaces: &[String], name: &str) -> anyhow::Result<Leader> {
+    let mut misses = Vec::new();
+    for namespace in namespaces {
+        match client.look_up(&Resource::of::<Lease>(), namespace, name, Projection::default()).await {
+            Ok(Some(lease)) => return holder_of(client, namespace, name, lease.decode()?).await,
+            Ok(None) => misses.push(format!("there is no Lease {namespace}/{name}")),
+            Err(error) if error.is_forbidden() => misses.push(error.message),
+            Err(error) => bail!("{}", error.message),
+        }
+    }
+    bail!("{} (see --leader-election-namespace and --leader-election-id)", misses.join("; "))
+}
+
+async fn holder_of(client: &Client, namespace: &str, name: &str, lease: Lease) -> anyhow::Result<Leader> {
+    let record = lease.spec.unwrap_or_default();
+    let pod = lease::hostname(&record).with_context(|| format!("nobody holds the Lease {namespace}/{name}"))?;
+    let found = client.look_up(&Resource::of::<Pod>(), namespace, pod, Projection::default()).await?;
+    let found: Pod = found
+        .with_context(|| format!("{pod} holds the Lease {namespace}/{name}, but is not a Pod in that namespace"))?
+        .decode()?;
+    let containers = found.spec.into_iter().flat_map(|spec| spec.containers);
+    let words: Vec<_> = containers.flat_map(|it| it.command.into_iter().chain(it.args).flatten()).collect();
+    let port = admin_port(&words).with_context(|| format!("the Pod {namespace}/{pod} has no known admin port"))?;
+    Ok(Leader { namespace: namespace.into(), pod: pod.into(), port })
+}
+
+/// As `pintle run` would read its command line.
+fn admin_port(words: &[String]) -> anyhow::Result<u16> {
+    let mut values = words.iter().enumerate().filter_map(|(index, word)| match word.strip_prefix(FLAG)? {
+        "" => words.get(index + 1).map(String::as_str),
+        rest => rest.strip_prefix('='),
+    });
+    let address = values.next_back().unwrap_or(admin::DEFAULT_ADDRESS);
+    let port = address.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
+    port.filter(|port| *port != 0).with_context(|| format!("it runs with {FLAG}={address}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_flag_gives_the_port_and_without_one_it_is_the_default() {
+        let port = |line: &str| admin_port(&line.split(' ').map(String::from).collect::<Vec<_>>()).ok();
+        assert_eq!(port("run --leader-elect"), Some(8082));
+        assert_eq!(port("run --admin-bind-address=:1 --admin-bind-address [::1]:2"), Some(2));
+        assert_eq!([port("--admin-bind-address=0"), port("--admin-bind-address=127.0.0.1:0")], [None; 2]);
+    }
+}

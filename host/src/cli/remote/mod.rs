@@ -1,0 +1,141 @@
+//! Reaches the admin endpoint of a running host: at an address, or in a cluster by way of its API server.
+
+mod leader;
+mod tunnel;
+
+use std::time::Duration;
+
+use anyhow::Context;
+use reqwest::{Method, RequestBuilder};
+use tokio::net::TcpStream;
+
+use super::KubeconfigArgs;
+use crate::{admin, cluster::Client, model::Timers};
+use tunnel::Tunnel;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub(super) struct AdminArgs {
+    /// The host's --admin-bind-address [default: 127.0.0.1:8082 if something listens there and none of the
+    /// next three flags is given; else the leader in the cluster, by port-forwarding]
+    #[arg(long, value_name = "ADDRESS", env = "PINTLE_ADMIN")]
+    admin: Option<String>,
+
+    #[command(flatten)]
+    kubeconfig: KubeconfigArgs,
+
+    /// Where the host's Lease and Pods are [default: the context's namespace, or else pintle-system]
+    #[arg(long, value_name = "NAMESPACE")]
+    leader_election_namespace: Option<String>,
+
+    /// The name of the host's Lease [default: pintle]
+    #[arg(long, value_name = "NAME")]
+    leader_election_id: Option<String>,
+}
+
+pub(super) struct Admin {
+    client: reqwest::Client,
+    address: String,
+    tunnel: Option<Tunnel>,
+}
+
+impl AdminArgs {
+    pub async fn connect(&self) -> anyhow::Result<Admin> {
+        // With no roots to load, this also works on a machine that has none.
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).connect_timeout(CONNECT_TIMEOUT);
+        if let Some(address) = self.address(admin::DEFAULT_ADDRESS).await {
+            return Ok(Admin { client: client.build()?, address, tunnel: None });
+        }
+        let tunnel = self.tunnel().await.with_context(|| match self.names_a_cluster() {
+            true => "found no leader in the cluster".into(),
+            false => format!("found no host at {} (see --admin), nor in a cluster", admin::DEFAULT_ADDRESS),
+        })?;
+        let address = format!("127.0.0.1:{}", tunnel.port());
+        Ok(Admin { client: client.unix_socket(tunnel.socket()).build()?, address, tunnel: Some(tunnel) })
+    }
+
+    /// The one that kubectl would use.
+    pub async fn default_namespace(&self) -> String {
+        self.kubeconfig.load().await.map_or_else(|_| "default".into(), |config| config.default_namespace)
+    }
+
+    /// None if the host is to be looked for in a cluster.
+    async fn address(&self, usual: &str) -> Option<String> {
+        let Some(given) = &self.admin else {
+            return (!self.names_a_cluster() && TcpStream::connect(usual).await.is_ok()).then(|| usual.into());
+        };
+        let address = given.trim_start_matches("http://").trim_end_matches('/');
+        Some(format!("{}{address}", if address.starts_with(':') { "127.0.0.1" } else { "" }))
+    }
+
+    fn names_a_cluster(&self) -> bool {
+        self.kubeconfig.kubeconfig.is_some()
+            || self.leader_election_namespace.is_some()
+            || self.leader_election_id.is_some()
+    }
+
+    async fn tunnel(&self) -> anyhow::Result<Tunnel> {
+        let config = self.kubeconfig.load().await?;
+        let mut namespaces = match &self.leader_election_namespace {
+            Some(namespace) => vec![namespace.clone()],
+            None => vec![config.default_namespace.clone(), "pintle-system".into()],
+        };
+        namespaces.dedup();
+        let client = Client::new(config, Timers { request_timeout: CONNECT_TIMEOUT, ..Timers::default() })?;
+        let leader = leader::find(&client, &namespaces, self.leader_election_id.as_deref().unwrap_or("pintle")).await?;
+        Tunnel::open(client, leader)
+    }
+}
+
+impl Admin {
+    /// Where the host is, for messages.
+    pub fn place(&self) -> &str {
+        self.tunnel.as_ref().map_or(&self.address, Tunnel::place)
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.client.request(method, format!("http://{}{path}", self.address))
+    }
+
+    /// A refusal becomes an error in the host's own words.
+    pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<reqwest::Response> {
+        let no_host = || format!("found no host at {} (see --admin)", self.place());
+        let response = match (request.send().await, self.tunnel.as_ref().and_then(Tunnel::take_failure)) {
+            (Err(_), Some(failure)) => anyhow::bail!("could not forward to {}: {failure}", self.place()),
+            (response, _) => response.with_context(no_host)?,
+        };
+        let Err(refusal) = response.error_for_status_ref() else { return Ok(response) };
+        match response.text().await.unwrap_or_default().trim() {
+            "" => Err(refusal).with_context(no_host),
+            why => anyhow::bail!("{why}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn args(admin: Option<&str>, lease: Option<&str>) -> AdminArgs {
+        AdminArgs {
+            admin: admin.map(Into::into),
+            kubeconfig: KubeconfigArgs { kubeconfig: None },
+            leader_election_namespace: None,
+            leader_election_id: lease.map(Into::into),
+        }
+    }
+
+    #[tokio::test]
+    async fn the_usual_address_serves_if_something_listens_there_and_no_flag_says_otherwise() {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+        let usual = socket.local_addr().unwrap().to_string();
+        assert_eq!(args(None, None).address(&usual).await, None);
+
+        let _listener = socket.listen(8).unwrap();
+        assert_eq!(args(None, None).address(&usual).await, Some(usual.clone()));
+        assert_eq!(args(None, Some("other")).address(&usual).await, None);
+        assert_eq!(args(Some(":9000"), Some("other")).address(&usual).await.unwrap(), "127.0.0.1:9000");
+    }
+}

@@ -1,0 +1,175 @@
+//! Tries a candidate on a share of the keys, beside the running version, and gives a verdict on it.
+//!
+//! A [`Trial`] divides the keys and keeps the score. This file decides when one runs, and how it ends.
+
+mod trial;
+
+use std::sync::Arc;
+
+use tokio::time::{Instant, timeout_at};
+pub(super) use trial::{Role, Trial};
+
+use super::{Candidate, Controller, Version, history::Wake};
+use crate::{
+    model::{
+        self, Key,
+        manifest::Canary,
+        status::{CanaryPhase, CanaryStatus, reason},
+        units::format_duration,
+    },
+    queue::Priority,
+};
+
+/// The steps that are counted.
+pub const STEPS: [&str; 4] = ["started", "widened", "promoted", "rolled_back"];
+
+/// Why no trial can run.
+enum Obstacle {
+    ForNow(String),
+    NothingToCompareWith(String),
+}
+
+impl Candidate {
+    /// Tells each step, and ends with the phase `Promoted` or `RolledBack`. The candidate keeps its
+    /// share of the keys until it is flipped in or dropped. Cancel safe.
+    ///
+    /// A trial that is interrupted starts over, since what it saw meanwhile proves nothing.
+    pub async fn try_out(&self, settings: Canary, tell: impl Fn(CanaryStatus)) -> CanaryStatus {
+        let (controller, version) = (self.controller(), self.version());
+        let (mut changed, mut gate) = (controller.changed.subscribe(), controller.services.gate.changes());
+        let verdict = loop {
+            // Keeps its watches in step while no trial has the upkeep do so.
+            self.blocker();
+            match controller.obstacle(version) {
+                Some(Obstacle::NothingToCompareWith(why)) => {
+                    break status(version, CanaryPhase::Promoted, format!("promoted with no trial: {why}"));
+                }
+                Some(Obstacle::ForNow(why)) => {
+                    tell(status(version, CanaryPhase::Waiting, format!("the canary waits: {why}")));
+                    tokio::select! {
+                        () = self.changed() => {}
+                        _ = changed.changed() => {}
+                        _ = gate.changed() => {}
+                    }
+                }
+                None => {
+                    let trial = Arc::new(Trial::new(&controller.name, version.clone(), settings));
+                    tokio::select! {
+                        biased;
+                        _ = controller.until(|| controller.obstacle(version)) => controller.end_trial(version),
+                        verdict = controller.hold_trial(&trial, &tell) => break verdict,
+                    }
+                }
+            }
+        };
+        let is_promoted = verdict.phase == CanaryPhase::Promoted;
+        controller.metrics.count_canary_step(if is_promoted { "promoted" } else { "rolled_back" });
+        verdict
+    }
+}
+
+impl Controller {
+    pub(super) fn trial(&self) -> Option<Arc<Trial>> {
+        self.trial.read().clone()
+    }
+
+    /// Whether it is the running version, or the one on trial.
+    pub(super) fn is_serving(&self, version: &Arc<Version>) -> bool {
+        self.running().is_some_and(|running| Arc::ptr_eq(&running, version))
+            || self.trial().is_some_and(|trial| Arc::ptr_eq(&trial.version, version))
+    }
+
+    /// If this version is on trial. Unless it now runs, the running one looks at everything again.
+    pub(super) fn end_trial(&self, version: &Arc<Version>) {
+        if self.trial.write().take_if(|trial| Arc::ptr_eq(&trial.version, version)).is_none() {
+            return;
+        }
+        if let Some(running) = self.running() {
+            running.watches.forget_replays();
+        }
+        self.judge_all_again();
+        self.changed.send_replace(());
+    }
+
+    fn obstacle(&self, version: &Version) -> Option<Obstacle> {
+        if !self.services.gate.is_open() {
+            return Some(Obstacle::ForNow("this host is a standby, and the leader judges it".into()));
+        }
+        let Some(running) = self.running() else {
+            return Some(Obstacle::NothingToCompareWith("no earlier version runs".into()));
+        };
+        match (version.watches.blocker(), running.watches.blocker()) {
+            _ if self.is_suspended(&running) => Some(Obstacle::ForNow("the controller is suspended".into())),
+            (Some(blocker), _) => Some(Obstacle::ForNow(blocker.message)),
+            (None, Some(blocker)) if [reason::SYNCING, model::reason::UNREACHABLE].contains(&blocker.reason) => {
+                Some(Obstacle::ForNow(blocker.message))
+            }
+            (None, Some(blocker)) => {
+                Some(Obstacle::NothingToCompareWith(format!("the old version cannot work: {blocker}")))
+            }
+            (None, None) => None,
+        }
+    }
+
+    async fn hold_trial(&self, trial: &Arc<Trial>, tell: &impl Fn(CanaryStatus)) -> CanaryStatus {
+        let Canary { duration, min_keys, .. } = trial.settings;
+        let report =
+            |phase, message| CanaryStatus { percent: trial.percent(), ..status(&trial.version, phase, message) };
+        let verdict = |phase, message| CanaryStatus { keys: Some(trial.tally()), ..report(phase, message) };
+        let (mut step, mut preface) = ("started", String::new());
+        *self.trial.write() = Some(trial.clone());
+        loop {
+            self.metrics.count_canary_step(step);
+            let (percent, time) = (trial.percent(), format_duration(duration));
+            tell(report(
+                CanaryPhase::Running,
+                format!("{preface}the new version has {percent}% of the keys for {time}"),
+            ));
+            self.hand_over(trial);
+
+            if let Err(failure) = sit_out(trial, Instant::now() + duration).await {
+                let message = format!(
+                    "rolled back: the new version failed on {} key(s) where the old one did not, such as {failure}",
+                    trial.tally().failed
+                );
+                return verdict(CanaryPhase::RolledBack, message);
+            }
+            let passed = trial.tally().passed;
+            if passed >= min_keys as usize || percent == 100 {
+                let message = format!("promoted: the new version passed on {passed} key(s) in {percent}% of them");
+                return verdict(CanaryPhase::Promoted, message);
+            }
+            let known = self.subscriptions.lock().keys();
+            trial.widen(&known);
+            (step, preface) = ("widened", format!("only {passed} of {min_keys} key(s) have passed, so "));
+        }
+    }
+
+    /// As a swap does, but for the trial's keys alone.
+    fn hand_over(&self, trial: &Trial) {
+        trial.version.watches.forget_replays();
+        self.stirred.send_replace(());
+        let known = self.subscriptions.lock().keys();
+        for key in known.into_iter().filter(|key| trial.takes(key)) {
+            self.wake_for(Key::clone(&key), Priority::Low, Wake::Canary);
+        }
+    }
+}
+
+/// Waits for `end`, and then for the keys that were still undecided. Too many failures cut it short.
+async fn sit_out(trial: &Trial, end: Instant) -> Result<(), String> {
+    loop {
+        // In this order, so that a case cannot close between the two and be missed by both.
+        let (is_over, is_undecided) = (Instant::now() >= end, trial.has_case_from_before(end));
+        trial.check()?;
+        match (is_over, is_undecided) {
+            (true, false) => return Ok(()),
+            (true, true) => trial.news().await,
+            (false, _) => drop(timeout_at(end, trial.news()).await),
+        }
+    }
+}
+
+fn status(version: &Version, phase: CanaryPhase, message: String) -> CanaryStatus {
+    CanaryStatus { phase, digest: Some(version.reconciler.code().digest()), percent: 0, keys: None, message }
+}

@@ -1,0 +1,44 @@
+//! What goes around each write: the brake before it, and the bookkeeping after.
+
+use std::sync::Arc;
+
+use super::{Live, direct};
+use crate::{
+    controller::activity,
+    model::{ApiError, Object, request::Write},
+};
+
+pub(super) async fn write(live: &Live, write: &Write) -> Result<Option<Arc<Object>>, ApiError> {
+    let result = braked(live, write).await;
+    activity::wrote(write, &result);
+    result
+}
+
+/// The wait comes first, so that the grants and the Lease are checked as the write goes out.
+async fn braked(live: &Live, write: &Write) -> Result<Option<Arc<Object>>, ApiError> {
+    let (Some(version), Some(key), false) = (&live.version, &live.key, write.options.dry_run) else {
+        return direct::write(live, write).await;
+    };
+    let controller = &live.controller;
+    controller.wait_for_turn(version, key, &live.braked).await?;
+    // Other subresources answer with other kinds.
+    if !matches!(write.target.subresource.as_str(), "" | "status") {
+        return direct::write(live, write).await;
+    }
+
+    let (cluster, mut object) = (version.cluster(&write.target.kind.cluster)?, write.target.key());
+    let meddling = controller.meddling(cluster, &object).await;
+    let stored = direct::write(live, write).await?;
+    if let Some(stored) = &stored {
+        object.name = stored.name().into();
+        if object == **key {
+            controller.history.wrote_own(key, stored);
+        }
+    }
+    if let Some(earlier_rounds) = controller.note_blow(cluster, &object, write, meddling, stored.as_ref())
+        && controller.writes_per_minute(version).is_some()
+    {
+        controller.ledger.rest(key, earlier_rounds);
+    }
+    Ok(stored)
+}

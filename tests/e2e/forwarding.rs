@@ -1,0 +1,101 @@
+//! Finding the leader through a kubeconfig. The API server and its RBAC are real; the kubelet is a stand-in.
+//!
+//! Each command names a kubeconfig, so none looks at the default admin address.
+
+use std::{fs, path::PathBuf};
+
+use crate::rig::*;
+
+/// A host that passes for the leader of an installation in the test's namespace, and a user of it.
+struct Installation {
+    bench: Bench,
+    user: User,
+    kubeconfig: PathBuf,
+    _kubelet: Kubelet,
+}
+
+impl Installation {
+    fn new() -> Self {
+        let bench = Bench::running("");
+        let kubelet = Kubelet::forwarding(&bench.cluster, 9000, &bench.host.address("admin"));
+        for (name, args) in [("pintle-abc", json!(["run", "--admin-bind-address=:9000"])), ("deaf", json!(["run"]))] {
+            let spec =
+                json!({"nodeName": kubelet.node, "containers": [{"name": "pintle", "image": "none", "args": args}]});
+            bench.api.apply(json!({"kind": "Pod", "metadata": {"name": name}, "spec": spec}));
+        }
+        let (user, kubeconfig) = (bench.cluster.user_without_rights(), bench.host.dir().join("user.kubeconfig"));
+        let mut config = yaml(&bench.cluster.kubeconfig(&user));
+        config["contexts"][0]["context"]["namespace"] = json!(bench.api.namespace);
+        fs::write(&kubeconfig, config.to_string()).unwrap();
+        let installation = Self { bench, user, kubeconfig, _kubelet: kubelet };
+        installation.lease("pintle", "pintle-abc_0123456789abcdef");
+        installation
+    }
+
+    fn lease(&self, name: &str, holder: &str) {
+        self.bench.api.apply(json!({"kind": "Lease", "metadata": {"name": name}, "spec": {"holderIdentity": holder}}));
+    }
+
+    fn allow(&self, rule: &Value) {
+        self.bench.cluster.allow(&self.user, json!([rule]));
+    }
+
+    fn ask(&self, args: &[&str]) -> Output {
+        pintle(&[args, &["--kubeconfig", self.kubeconfig.to_str().unwrap()]].concat())
+    }
+}
+
+/// The rules of the Role that the manual gives.
+fn documented_rules() -> Vec<Value> {
+    let docs = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/operating.md")).unwrap();
+    let role = docs.split("```yaml").find(|block| block.contains("pods/portforward")).unwrap();
+    yaml(role.split("```").next().unwrap())["rules"].as_array().unwrap().clone()
+}
+
+#[test]
+fn status_and_explain_reach_the_leader_with_the_documented_rbac_and_name_each_right_that_is_missing() {
+    let installation = Installation::new();
+    for rule in documented_rules() {
+        let resource = format!("resource {}", rule["resources"][0]);
+        assert_contains(installation.ask(&["status"]).failure(), &["forbidden", &resource]);
+        installation.allow(&rule);
+    }
+    assert_contains(installation.ask(&["status"]).success(), &["leader", SCRIPTED]);
+
+    // The object's namespace is the context's too.
+    let bench = &installation.bench;
+    bench.reconciled(&bench.widget("a", "value: 1"));
+    eventually(|| assert_contains(installation.ask(&["explain", "widget/a"]).success(), &["has been reconciled"]));
+
+    // An answer of many frames.
+    let message = "x".repeat(8000);
+    for number in 0..20 {
+        bench.load_as(
+            &format!("loud-{number}"),
+            &format!("config: {{quiet: true, onReconcile: [{{terminal: {message}}}]}}"),
+        );
+    }
+    eventually(|| assert_eq!(installation.ask(&["status", "-o", "json"]).success().matches(&message).count(), 20));
+}
+
+#[test]
+fn a_leader_that_cannot_be_found_or_reached_gets_an_error_with_the_cause() {
+    let installation = Installation::new();
+    let namespace = &installation.bench.api.namespace;
+    installation
+        .bench
+        .cluster
+        .allow(&installation.user, json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]));
+    for (lease, holder, cause) in [
+        ("free", "", "nobody holds the Lease"),
+        ("outside", "laptop_0123", "laptop holds the Lease"),
+        ("deaf", "deaf_0123", "/deaf: nothing listens on port 8082"),
+    ] {
+        installation.lease(lease, holder);
+        assert_contains(installation.ask(&["status", "--leader-election-id", lease]).failure(), &[cause]);
+    }
+    let missing = installation.ask(&["status", "--leader-election-id", "none"]).failure();
+    assert_contains(missing, &[&format!("no Lease {namespace}/none"), "no Lease pintle-system/none"]);
+    let elsewhere = installation.ask(&["status", "--leader-election-namespace", "elsewhere"]).failure();
+    assert_contains(elsewhere, &["no Lease elsewhere/pintle"]);
+}
