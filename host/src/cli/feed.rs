@@ -25,7 +25,7 @@ pub fn install() {
     let feed = Feed { started: Instant::now(), last_backtrace: Mutex::default() };
     logs::install(is_shown, move |fields, source| {
         let is_muted = HOST_IS_MUTED.load(Ordering::Relaxed) && !source.target().starts_with("pintle::cli");
-        (!is_muted).then(|| feed.line(fields, source))
+        if is_muted { None } else { feed.line(fields, source) }
     });
 }
 
@@ -49,13 +49,19 @@ struct Feed {
 }
 
 impl Feed {
-    fn line(&self, mut fields: Fields, source: &Metadata<'_>) -> String {
+    fn line(&self, mut fields: Fields, source: &Metadata<'_>) -> Option<String> {
         let mut take = |name| match fields.take(name) {
             Value::String(text) => text,
             _ => String::new(),
         };
         let [message, controller, kind, namespace, name, backtrace, guest_fields, _] =
             ["message", "controller", "kind", "namespace", "name", "backtrace", "fields", "reconcileID"].map(&mut take);
+        // A key that keeps failing is retried ten times in its first seconds, and each result has a line already.
+        let has_new_backtrace = !backtrace.is_empty()
+            && std::mem::replace(&mut *self.last_backtrace.lock(), backtrace.clone()) != backtrace;
+        if source.target() != GUEST && message.starts_with("reconcile failed") && !has_new_backtrace {
+            return None;
+        }
 
         let mut line = format!("{:8.1}s  ", self.started.elapsed().as_secs_f32());
         if !controller.is_empty() {
@@ -63,7 +69,7 @@ impl Feed {
         }
         match (*source.level(), source.target()) {
             // These lines name their object themselves.
-            (_, ACTIVITY) => return line + &printable::line(&message),
+            (_, ACTIVITY) => return Some(line + &printable::indented(&message, MARGIN)),
             (_, GUEST) => line += "log: ",
             (Level::ERROR, _) => line += "error: ",
             (Level::WARN, _) => line += "warning: ",
@@ -75,13 +81,10 @@ impl Feed {
         }
         let space = if guest_fields.is_empty() { "" } else { " " };
         line += &format!("{message}{space}{guest_fields}{}", fields.to_pairs());
-
-        // A key that keeps failing is retried ten times in its first seconds.
-        if !backtrace.is_empty() && std::mem::replace(&mut *self.last_backtrace.lock(), backtrace.clone()) != backtrace
-        {
+        if has_new_backtrace {
             line.extend(functions(&backtrace).map(|function| format!("\n  in {function}")));
         }
-        printable::indented(&line, MARGIN)
+        Some(printable::indented(&line, MARGIN))
     }
 }
 

@@ -29,7 +29,11 @@ fn a_new_controller_passes_its_tests_runs_and_follows_each_save() {
     api.apply(desk.path("hello-world/example"));
     says("Hello, world!");
     eventually(|| assert_eq!(condition(&api.get("Greeting", "world")["status"], "Ready")["status"], "True"));
-    dev.shows(&[&format!("[hello-world] ... ConfigMap {}/world", api.namespace)]);
+    dev.shows(&[
+        "heard the creation of Greeting",
+        "[hello-world] ... ConfigMap .../world: ok",
+        "reconciled Greeting ... done",
+    ]);
 
     desk.edit(SOURCE, "let mut children", "let mut children: u8");
     dev.shows(&["mismatched types", "the build failed, so nothing is swapped"]);

@@ -6,3 +6,4 @@ mod desk;
 mod dev;
 mod inspect;
 mod new;
+mod tutorial;

@@ -86,8 +86,13 @@ fn merged(grants: &[Grant]) -> Vec<Grant> {
         verbs_by_resource.entry(([cluster, group, namespace, name], resource)).or_default().insert((rank, verb));
     }
     let mut resources_by_verbs: BTreeMap<_, Vec<SmolStr>> = BTreeMap::new();
-    for ((scope, resource), verbs) in verbs_by_resource {
-        resources_by_verbs.entry((scope, verbs)).or_default().push(resource.into());
+    for ((scope @ [cluster, group, ..], resource), verbs) in &verbs_by_resource {
+        let everywhere = [*cluster, *group, "", ""];
+        let implied = verbs_by_resource.get(&(everywhere, resource.clone())).filter(|_| *scope != everywhere);
+        let verbs = implied.map_or_else(|| verbs.clone(), |implied| verbs - implied);
+        if !verbs.is_empty() {
+            resources_by_verbs.entry((*scope, verbs)).or_default().push(resource.into());
+        }
     }
     let unless_empty = |text: &str| Vec::from_iter((!text.is_empty()).then(|| SmolStr::new(text)));
     let rules = resources_by_verbs.into_iter().map(|(([cluster, group, namespace, name], verbs), resources)| Grant {
@@ -112,6 +117,8 @@ mod tests {
         let description = json!({
             "watches": [
                 {"kind": {"kind": "Secret"}, "namespace": "a"},
+                {"kind": {"kind": "Pod"}},
+                {"kind": {"kind": "Pod"}, "namespace": "a", "route": {"to": "none"}},
                 {"kind": {"kind": "ConfigMap"}, "namespace": "a", "route": {"to": "none"}},
                 {"everyKind": {"cluster": "hub", "allow": [{"group": "a.io", "kind": "Policy"}]}, "route": {"to": "map"}},
             ],
@@ -120,6 +127,7 @@ mod tests {
         let (grants, notes) = needed_by(&Description::parse(&description.to_string()).unwrap(), &[]);
         let (read, follow) = (["get", "list", "watch"], ["list", "watch"]);
         let expected = json!([
+            {"apiGroups": [""], "resources": ["pods"], "verbs": read},
             {"apiGroups": [""], "resources": ["configmaps", "secrets"], "verbs": read, "namespaces": ["a"]},
             {"apiGroups": ["a.io"], "resources": ["policies"], "verbs": follow, "cluster": "hub"},
         ]);

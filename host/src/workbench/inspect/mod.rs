@@ -36,7 +36,7 @@ pub struct Inspection {
     /// As `describe` gave it.
     pub description: Option<Value>,
     pub grants: Vec<Grant>,
-    /// Where those grants rest on a guess.
+    /// What a manifest's author must check.
     pub notes: Vec<String>,
     #[serde(skip)]
     pub is_controller: bool,
@@ -81,7 +81,10 @@ pub async fn inspect(sandbox: &Sandbox, wasm: &Wasm, setting: Setting<'_>) -> an
         described = Description::parse(&json).map_err(|cause| anyhow!("its description is invalid: {cause}"))?;
         description = Some(serde_json::from_str(&json)?);
     }
-    let (grants, notes) = grants::needed_by(&described, setting.crds);
+    let (grants, mut notes) = grants::needed_by(&described, setting.crds);
+    if is_controller && imports.iter().any(|import| import.contains("/http@") || import.starts_with("wasi:http/")) {
+        notes.push("It can send HTTP, but only to what its manifest lists under allowedHosts.".into());
+    }
     Ok(Inspection {
         digest: wasm.digest,
         bytes: wasm.bytes.len(),

@@ -77,10 +77,12 @@ mod tests {
         let controller = cluster.load(greeter, json!({"salutation": "Hello"}))?;
         let config_map = Key::new(&Kind::of::<ConfigMap>(), "default", "world");
 
-        let greeting = cluster.put(Greeting {
-            metadata: named("default", "world"),
-            spec: GreetingSpec { who: "you".into() },
-        });
+        let greeting = cluster.put(json!({
+            "apiVersion": "example.com/v1",
+            "kind": "Greeting",
+            "metadata": {"namespace": "default", "name": "world"},
+            "spec": {"who": "you"},
+        }));
         controller.settle()?;
         assert_eq!(cluster.get(&config_map)["data"]["message"], "Hello, you!");
         let status = &cluster.get(&greeting)["status"];
