@@ -3,7 +3,7 @@
 //! This library is the inside of the `pintle` binary, not a stable API. Imports point one way:
 //!
 //! ```text
-//! cli -> workbench -> source, admin -> controller -> cluster, queue, sandbox -> model
+//! cli -> workbench -> source, admin -> controller -> recording -> cluster, queue, sandbox -> model
 //! ```
 
 pub mod admin;
@@ -13,6 +13,7 @@ pub mod controller;
 pub mod devcluster;
 pub mod model;
 pub mod queue;
+pub mod recording;
 pub mod sandbox;
 pub mod source;
 pub mod tools;

@@ -36,6 +36,7 @@ mod release;
 mod reliability;
 mod routing;
 mod sdk;
+mod shadow;
 mod status;
 mod subscriptions;
 mod unmanaged_detector;

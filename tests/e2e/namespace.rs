@@ -482,3 +482,18 @@ fn the_predicate_stops_a_managed_namespaces_events_for_any_reconciler_but_not_it
     bench.wait_for_reconciles(&plain, 4);
     assert!(bench.reconciles(&quiet).is_empty());
 }
+
+#[test]
+fn a_recording_of_a_secret_being_copied_holds_no_value_and_replays() {
+    let platform = Platform::with(Host::new(&Cluster::shared()), |spec| spec["predicates"] = json!([yaml(MUTE)]));
+    let tenant = platform.tenant();
+    platform.source("db", json!({"kind": "Secret", "stringData": {"password": "open-sesame"}}));
+    // Until the caches have the source and the tenant.
+    let recorded = eventually(|| {
+        let recorded = platform.host.record(&["namespace", &format!("Secret/{}/db", platform.sources.namespace)]);
+        assert_eq!(tenant.get("Secret", "db")["data"]["password"], "b3Blbi1zZXNhbWU=");
+        recorded
+    });
+    assert!(!recorded.text().contains("b3Blbi1zZXNhbWU"));
+    recorded.assert_replays(&Component::plugin("namespace"), &["cache.list-objects", "api.apply"]);
+}

@@ -327,3 +327,13 @@ fn kinds_that_cannot_be_marked_hold_up_no_other() {
     operator.settle();
     assert_eq!(cluster.get(&format!("Global.{group}"), "everywhere")["status"], Value::Null);
 }
+
+#[test]
+fn a_recording_replays() {
+    let operator = Operator::new();
+    let tenant = operator.cluster.new_namespace();
+    create(&tenant, &operator.bucket, "photos");
+    wait_for_mark(&tenant, &operator.bucket, "photos");
+    let recorded = operator.host.record(&[PLUGIN, &format!("{}/{}/photos", operator.bucket, tenant.namespace)]);
+    recorded.assert_replays(&Component::plugin(PLUGIN), &["cache.get", "cache.list-objects"]);
+}

@@ -2,6 +2,7 @@
 //!
 //! Each has its own port, since each has its own audience: the kubelet, Prometheus and an operator.
 
+pub mod actions;
 mod address;
 mod metrics;
 
@@ -62,7 +63,8 @@ impl State {
     /// Returns once all endpoints listen. They serve for as long as the runtime lasts.
     pub async fn serve(self: &Arc<Self>, addresses: &Addresses) -> anyhow::Result<()> {
         let probes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness));
-        let admin = Router::new().route(STATUS_PATH, get(status)).route(EXPLAIN_PATH, get(explain));
+        let admin =
+            Router::new().route(STATUS_PATH, get(status)).route(EXPLAIN_PATH, get(explain)).merge(actions::routes());
         let endpoints = [
             ("health", "--health-probe-bind-address", &addresses.health, probes),
             ("metrics", "--metrics-bind-address", &addresses.metrics, Router::new().route("/metrics", get(scrape))),

@@ -5,6 +5,7 @@ mod cluster;
 mod completions;
 mod crd;
 mod dev;
+mod diff;
 mod explain;
 mod feed;
 mod inspect;
@@ -14,8 +15,10 @@ mod printable;
 mod progress;
 mod push;
 mod rbac;
+mod record;
 mod release;
 mod remote;
+mod replay;
 mod run;
 mod signals;
 mod status;
@@ -62,6 +65,12 @@ enum Command {
     Dev(dev::Args),
     /// Show what a component exports, watches and needs, or print a manifest for it
     Inspect(inspect::Args),
+    /// Show what a new version of a controller would change, without changing it
+    Diff(diff::Args),
+    /// Reconcile one key now, and save it with every answer that the host gave
+    Record(record::Args),
+    /// Run a recording again with no cluster, and show where it departs
+    Replay(replay::Args),
     /// Upload a component to an OCI registry, and print the reference that pins it
     Push(push::Args),
     /// Print the CustomResourceDefinition of Controller objects
@@ -78,8 +87,11 @@ enum Command {
 }
 
 impl Command {
-    async fn run(self) -> anyhow::Result<()> {
-        match self {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        let done = match self {
+            Self::Diff(args) => return diff::run(args).await,
+            Self::Replay(args) => return replay::run(args).await,
+            Self::Record(args) => record::run(args).await,
             Self::Run(args) => run::run(*args).await,
             Self::Status(args) => status::run(args).await,
             Self::Explain(args) => explain::run(args).await,
@@ -93,21 +105,32 @@ impl Command {
             Self::Rbac(args) => rbac::run(args),
             Self::Cluster(args) => cluster::run(args).await,
             Self::Release(args) => release::run(args).await,
-        }
+        };
+        done.map(|()| ExitCode::SUCCESS)
+    }
+
+    /// For the commands that compare, 1 means a difference, as it does for `kubectl diff`.
+    fn error_code(&self) -> ExitCode {
+        if matches!(self, Self::Diff(_) | Self::Replay(_)) { ExitCode::from(2) } else { ExitCode::FAILURE }
     }
 }
 
 pub fn main() -> ExitCode {
-    let Err(error) = execute(Cli::parse().command) else { return ExitCode::SUCCESS };
+    let command = Cli::parse().command;
+    let error_code = command.error_code();
+    let error = match execute(command) {
+        Ok(code) => return code,
+        Err(error) => error,
+    };
     if tracing::dispatcher::has_been_set() {
         tracing::error!("{error:#}");
     } else {
         eprintln!("error: {}", printable::indented(&format!("{error:#}"), "  "));
     }
-    ExitCode::FAILURE
+    error_code
 }
 
-fn execute(command: Command) -> anyhow::Result<()> {
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
     // This fails only if the process has a provider already, which serves as well.
     #[expect(deprecated, reason = "ring is the provider that this build has")]
     let _ = rustls::crypto::ring::default_provider().install_default();

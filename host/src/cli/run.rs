@@ -113,7 +113,7 @@ struct EndpointArgs {
     #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
     health_probe_bind_address: BindAddress,
 
-    /// Serves `pintle status`. It asks for no credentials, so keep it on loopback
+    /// Serves `pintle status`, `explain`, `diff` and `record`. It asks for no credentials, so keep it on loopback
     #[arg(long, value_name = "ADDRESS", default_value = admin::DEFAULT_ADDRESS)]
     admin_bind_address: BindAddress,
 }

@@ -96,6 +96,10 @@ impl Feeds {
             .collect()
     }
 
+    pub fn all(&self) -> Vec<Arc<Feed>> {
+        self.0.lock().values().flatten().filter_map(Weak::upgrade).collect()
+    }
+
     pub fn sweep(&self) {
         self.0.lock().retain(|_, feeds| {
             feeds.retain(|feed| feed.strong_count() > 0);

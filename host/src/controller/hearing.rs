@@ -38,6 +38,8 @@ pub(super) struct Finding {
     pub refused_by: Option<SmolStr>,
     /// The object is a key, and has been deleted.
     pub ends_a_key: bool,
+    /// One that failed, and so let the event through.
+    pub failed_predicate: Option<SmolStr>,
     pub map_fault: Option<Fault>,
     /// Of a predicate or of `map`.
     pub trap: Option<String>,
@@ -101,6 +103,17 @@ impl<'a> Hearing<'a> {
         Finding { refused_by: refusal.cloned(), ..self.finding }
     }
 
+    /// Whether the event would reach the keys that read its object, were there any.
+    pub async fn for_readers(mut self) -> Finding {
+        let (version, object) = (self.version, self.event.object());
+        let access = Access::to(&self.feed.cluster_name, "watch", object.resource(), object.namespace(), object.name());
+        self.finding.is_heeded = self.controller.allows(version, &access);
+        if self.finding.is_heeded && !self.awaits_our_finalizer() {
+            self.finding.refused_by = self.first_to_refuse(&version.by_kind).await.cloned();
+        }
+        self.finding
+    }
+
     /// Where the watches would send the event if no predicate stood in the way.
     pub async fn trace_routes(mut self) -> Finding {
         let (version, served) = (self.version, self.version.watches.served_by(self.feed).unwrap_or_default());
@@ -143,6 +156,9 @@ impl<'a> Hearing<'a> {
                     verdicts.failed.inc()
                 }
             };
+        }
+        if verdict.is_err() {
+            self.finding.failed_predicate = Some(name.clone());
         }
         verdict.unwrap_or(true)
     }

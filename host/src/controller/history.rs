@@ -259,6 +259,7 @@ pub(super) enum Wake {
     Read,
     Swap,
     Canary,
+    Recording,
     Retry,
     Requeue,
 }
@@ -273,6 +274,7 @@ impl fmt::Display for Wake {
             Self::Read => f.write_str("a change in a cache, a named secret or the served kinds, which it had read"),
             Self::Swap => f.write_str("a swap, or the controller taking up work"),
             Self::Canary => f.write_str("a canary"),
+            Self::Recording => f.write_str("pintle record"),
             Self::Retry => f.write_str("the end of its back-off"),
             Self::Requeue => f.write_str("its own request to run again"),
         }

@@ -24,8 +24,10 @@ mod log_limit;
 mod mailbox;
 mod metrics;
 mod predicates;
+mod record;
 mod routes;
 mod secrets;
+mod shadow;
 mod status;
 mod subscriptions;
 mod upkeep;
@@ -35,7 +37,7 @@ mod worker;
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
 };
 
 use parking_lot::{Mutex, RwLock};
@@ -48,6 +50,7 @@ pub use candidate::Candidate;
 pub use guest_metrics::{GuestMetrics, Series, SeriesKind};
 pub use host::Host;
 pub use metrics::{Metrics, Verdicts};
+pub use shadow::Proposal;
 pub use version::{Release, check_against};
 
 use crate::{
@@ -85,6 +88,8 @@ pub struct Controller {
     trial: RwLock<Option<Arc<Trial>>>,
     restriction: RwLock<Option<Restriction>>,
     report: Mutex<status::Report>,
+    /// Set in a [shadow]'s twin, which has no right that this one lacks, and logs nothing.
+    original: OnceLock<Arc<Self>>,
 
     feeds: Feeds,
     mailbox: Mailbox<Arc<Feed>>,
@@ -95,6 +100,7 @@ pub struct Controller {
     brake: Brake,
     fights: Fights,
     history: History,
+    orders: record::Orders,
     metrics: Metrics,
     /// For what guests log, and for the host's lines on their failures. Neither can crowd out the other.
     chatter_limit: LogLimit,
@@ -139,6 +145,7 @@ impl Controller {
             trial: RwLock::default(),
             restriction: RwLock::default(),
             report: Mutex::default(),
+            original: OnceLock::new(),
             feeds: Feeds::default(),
             mailbox: Mailbox::default(),
             subscriptions: Mutex::default(),
@@ -148,6 +155,7 @@ impl Controller {
             brake: Brake::default(),
             fights: Fights::default(),
             history: History::default(),
+            orders: record::Orders::default(),
             metrics: Metrics::default(),
             chatter_limit: LogLimit::default(),
             failure_limit: LogLimit::default(),
@@ -242,6 +250,7 @@ impl Controller {
     fn allows(&self, version: &Version, access: &Access<'_>) -> bool {
         version.spec.grants.allows(access)
             && self.restriction.read().as_ref().is_none_or(|newest| newest.grants.allows(access))
+            && self.original.get().is_none_or(|it| it.running().is_some_and(|running| it.allows(&running, access)))
     }
 
     fn authorize(&self, version: &Version, access: &Access<'_>) -> Result<(), ApiError> {

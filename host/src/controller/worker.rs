@@ -145,7 +145,7 @@ impl Controller {
         };
         let world = Live::for_reconcile(self, version, shared_key.clone());
         let started = Instant::now();
-        let result = version.reconciler.reconcile(world.clone(), key).await;
+        let result = self.call_reconciler(version, world.clone(), key).await;
         let (took, ending) = (started.elapsed(), Ending::of(&result));
         self.metrics.count_reconcile(&result, took);
 

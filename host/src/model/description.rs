@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use super::{FieldSelector, Grant, KindPattern, KindRef, LabelSelector, Projection, Query, Resource, ServedKind};
 
 /// Each combination of group, resource, verb, namespace and name is checked at load.
-const MAX_NEEDED_ACCESSES: usize = 100_000;
+pub const MAX_NEEDED_ACCESSES: usize = 100_000;
 /// Of watches, and of predicates. Each costs the host an informer or a few metric series.
 const MAX_ENTRIES: usize = 1000;
 

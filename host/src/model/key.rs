@@ -8,7 +8,7 @@ use smol_str::SmolStr;
 use super::{Object, Resource};
 
 /// One unit of work.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key {
     pub cluster: SmolStr,
     pub group: SmolStr,

@@ -2,7 +2,9 @@
 
 mod allowed_hosts;
 pub mod builtin;
+pub mod delta;
 pub mod description;
+pub mod diff;
 mod digest;
 pub mod encoding;
 mod error;
@@ -19,6 +21,7 @@ mod packing;
 #[cfg(test)]
 mod properties;
 mod query;
+pub mod redaction;
 pub mod request;
 mod resource;
 #[cfg(test)]

@@ -55,6 +55,16 @@ impl Guest {
         Self { sandbox: sandbox.clone(), code, settings: Arc::new(settings), idle: Mutex::default() }
     }
 
+    /// The same, with no warm instance.
+    pub fn fresh(&self) -> Self {
+        let (sandbox, code, settings) = (self.sandbox.clone(), self.code.clone(), self.settings.clone());
+        Self { sandbox, code, settings, idle: Mutex::default() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
     pub fn code(&self) -> &Code {
         &self.code
     }

@@ -31,7 +31,7 @@ use wasmtime::{
 pub use code::{Code, CodeError, MAX_COMPONENT_BYTES, Wasm, componentize};
 pub use fault::{Fault, FaultKind};
 pub use guest::{Guest, Settings, Usage};
-pub use limits::{Breaches, Limit};
+pub use limits::{Breaches, Limit, clip};
 pub use world::{KindView, Level, Sample, World};
 
 use crate::model::{Digest, Timers};

@@ -29,6 +29,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Context;
 pub use credentials::{Login, docker_login};
+pub use files::read as read_file;
 pub use oci::Registries;
 pub use reader::{ReadError, manifest_files, parse_documents, read_documents, read_manifests};
 use tokio::sync::{oneshot, watch};

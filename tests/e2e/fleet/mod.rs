@@ -4,6 +4,7 @@ mod applying;
 mod faults;
 mod membership;
 mod quiet;
+mod replays;
 mod selection;
 mod setup;
 mod strict_crds;

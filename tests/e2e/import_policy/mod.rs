@@ -5,6 +5,7 @@ mod kinds;
 mod lifecycles;
 mod mistakes;
 mod policies;
+mod replays;
 
 use std::{fs, ops::Deref, sync::LazyLock};
 

@@ -82,7 +82,7 @@ impl Live {
     }
 
     fn may_log(&self) -> bool {
-        self.controller.chatter_limit.admit(&self.controller.metrics.dropped_log_lines)
+        !self.controller.is_twin() && self.controller.chatter_limit.admit(&self.controller.metrics.dropped_log_lines)
     }
 
     fn version(&self) -> Result<&Version, ApiError> {

@@ -10,7 +10,9 @@ use crate::{
 
 pub(super) async fn write(live: &Live, write: &Write) -> Result<Option<Arc<Object>>, ApiError> {
     let result = braked(live, write).await;
-    activity::wrote(write, &result);
+    if !live.controller.is_twin() {
+        activity::wrote(write, &result);
+    }
     result
 }
 

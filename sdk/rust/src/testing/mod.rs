@@ -34,6 +34,7 @@
 
 mod handle;
 mod outside;
+mod recording;
 mod store;
 mod world;
 
@@ -45,6 +46,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::handle::Json;
+pub use self::recording::{Departure, Recording, Replay};
 use self::world::World;
 pub use self::world::{RecordedEvent, Request};
 use crate::backend::{Level, ServedKind, WriteOptions, native};

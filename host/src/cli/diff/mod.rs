@@ -1,0 +1,69 @@
+//! `pintle diff`: what a candidate would change, were it swapped in now.
+
+mod candidate;
+mod text;
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use reqwest::{Method, header::CONTENT_TYPE};
+
+use super::{print, printable, remote::AdminArgs, status::Output};
+use crate::{
+    admin::actions::{CANDIDATE_TYPE, DIFF_PATH, DiffOrder},
+    model::diff::Report,
+    source::Registries,
+};
+
+const AFTER_HELP: &str = "\
+Exits with 0 if nothing would change, 1 if something would or might, and 2 on any error.
+
+Examples:
+  pintle diff namespace --candidate ./namespace.wasm
+  pintle diff namespace --candidate registry.example.com/team/namespace:v2
+  pintle diff namespace --candidate controller.yaml -o json";
+
+#[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Args {
+    /// The running controller
+    name: String,
+
+    /// A component, an OCI reference, or a manifest, which also brings its config and predicates
+    #[arg(long, value_name = "FILE|REF|MANIFEST")]
+    candidate: String,
+
+    /// Do not mask Secrets' values
+    #[arg(long)]
+    show_secrets: bool,
+
+    /// How to print it. JSON has every detail
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Output,
+
+    #[command(flatten)]
+    admin: AdminArgs,
+
+    #[command(flatten)]
+    registries: Registries,
+}
+
+pub async fn run(Args { name, candidate, show_secrets, output, admin, registries }: Args) -> anyhow::Result<ExitCode> {
+    let read = candidate::read(&candidate, &name, &registries).await;
+    let candidate::Candidate { spec, file_name, components } = read.context("cannot read the candidate")?;
+    let sizes = components.iter().map(|bytes| bytes.as_ref().map(|bytes| bytes.len())).collect();
+    let mut body = serde_json::to_vec(&DiffOrder { controller: name, spec, file_name, sizes, show_secrets })?;
+    body.push(b'\n');
+    components.into_iter().flatten().for_each(|bytes| body.extend_from_slice(&bytes));
+
+    let host = admin.connect().await?;
+    let request = host.request(Method::POST, DIFF_PATH).header(CONTENT_TYPE, CANDIDATE_TYPE).body(body);
+    let json = host.send(request).await?.text().await?;
+    let report: Report = serde_json::from_str(&json)
+        .with_context(|| format!("what answers at {} is not a Pintle host", host.place()))?;
+    print(&match output {
+        Output::Text => text::describe(&report),
+        Output::Json => printable::json(&json) + "\n",
+    })?;
+    Ok(u8::from(report.differs).into())
+}
