@@ -1,6 +1,7 @@
 //! The command line. Each subcommand is a file with its `Args` and its `run`.
 
 mod build;
+mod allocator;
 mod cluster;
 mod completions;
 mod crd;
@@ -32,7 +33,7 @@ use std::{
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 
-use crate::cluster::kubeconfig;
+use crate::{cluster::kubeconfig, sandbox::compiler};
 
 /// A Kubernetes controller host whose predicates and reconcilers are WebAssembly components.
 #[derive(Parser)]
@@ -84,6 +85,8 @@ enum Command {
     Cluster(cluster::Args),
     /// Print the script that makes a shell complete these commands
     Completions(completions::Args),
+    #[command(name = compiler::SUBCOMMAND, hide = true)]
+    Compile,
 }
 
 impl Command {
@@ -101,6 +104,7 @@ impl Command {
             Self::Inspect(args) => inspect::run(args).await,
             Self::Completions(args) => completions::run(args),
             Self::Push(args) => push::run(args).await,
+            Self::Compile => compiler::serve(),
             Self::Crd => crd::run(),
             Self::Rbac(args) => rbac::run(args),
             Self::Cluster(args) => cluster::run(args).await,
@@ -134,6 +138,10 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     // This fails only if the process has a provider already, which serves as well.
     #[expect(deprecated, reason = "ring is the provider that this build has")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+    // The compiler is gone in a moment, and is better off with the default.
+    if !matches!(command, Command::Compile) {
+        allocator::give_large_blocks_back();
+    }
     let runtime = tokio::runtime::Runtime::new().context("could not start the runtime")?;
     let outcome = runtime.block_on(command.run());
     // A compilation that nobody waits for any more must not hold up the exit.

@@ -46,6 +46,9 @@ pub enum CodeError {
     Compile(String),
     #[error("the component does not fit this host's pintle:plugin contract: {0}")]
     Link(String),
+    /// One of the above, in the words of the process that compiled.
+    #[error("{0}")]
+    Refused(String),
 }
 
 /// Gives a component as it is, and wraps a core module that carries wit-bindgen's section.

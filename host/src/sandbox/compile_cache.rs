@@ -38,9 +38,9 @@ impl CompileCache {
         self.read(digest).inspect_err(|error| tracing::debug!(%digest, "compile cache miss: {error:#}")).ok()
     }
 
-    /// Gives the component back, now mapped from its file.
-    pub fn put(&self, digest: Digest, component: &Component) -> Option<Component> {
-        let written = self.write(digest, component).and_then(|()| self.read(digest));
+    /// Gives the component, mapped from its file. `code` must be what wasmtime wrote.
+    pub fn put(&self, digest: Digest, code: &[u8]) -> Option<Component> {
+        let written = self.write(digest, code).and_then(|()| self.read(digest));
         written
             .inspect_err(|error| {
                 tracing::warn!("cannot cache compiled code in {}: {error:#}", self.directory.display())
@@ -58,7 +58,7 @@ impl CompileCache {
             ensure!(is_private(trusted)?, "other users can write to {}", trusted.display());
         }
         let expected = fs::read_to_string(path.with_extension("sum"))?;
-        ensure!(checksum(digest, &fs::read(&path)?) == expected, "the entry is damaged");
+        ensure!(checksum(digest, Digest::of_stream(File::open(&path)?)?) == expected, "the entry is damaged");
         // Only the order of eviction depends on this.
         drop(File::open(&path).and_then(|file| file.set_modified(SystemTime::now())));
         // SAFETY: the file is native code, so it must be what wasmtime wrote, and must not change
@@ -67,11 +67,11 @@ impl CompileCache {
         Ok(unsafe { Component::deserialize_file(&self.engine, &path) }?)
     }
 
-    fn write(&self, digest: Digest, component: &Component) -> anyhow::Result<()> {
+    fn write(&self, digest: Digest, code: &[u8]) -> anyhow::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
-        let (path, code) = (self.path(digest), component.serialize()?);
+        let (path, sum) = (self.path(digest), checksum(digest, Digest::of(code)));
         self.make_room(code.len() as u64)?;
-        for (path, content) in [(path.with_extension("sum"), checksum(digest, &code).as_bytes()), (path, &code)] {
+        for (path, content) in [(path.with_extension("sum"), sum.as_bytes()), (path, code)] {
             let mut file = tempfile::NamedTempFile::new_in(&self.directory)?;
             file.write_all(content)?;
             file.persist(path)?;
@@ -96,8 +96,8 @@ impl CompileCache {
     }
 }
 
-fn checksum(source: Digest, code: &[u8]) -> String {
-    format!("{source} {}\n", Digest::of(code))
+fn checksum(source: Digest, code: Digest) -> String {
+    format!("{source} {code}\n")
 }
 
 /// A group may write, since Kubernetes' `fsGroup` makes every file of a volume so.
@@ -114,8 +114,8 @@ mod tests {
 
     const EMPTY_COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
 
-    fn compiled(engine: &Engine) -> Component {
-        Component::from_binary(engine, EMPTY_COMPONENT).unwrap()
+    fn compiled(engine: &Engine) -> Vec<u8> {
+        engine.precompile_component(EMPTY_COMPONENT).unwrap()
     }
 
     #[test]
@@ -126,7 +126,7 @@ mod tests {
         let (path, sum) = (cache.path(ours), cache.path(ours).with_extension("sum"));
         cache.put(theirs, &compiled(&engine)).unwrap();
         let other_engine = Engine::new(wasmtime::Config::new().epoch_interruption(true)).unwrap();
-        let other_code = compiled(&other_engine).serialize().unwrap();
+        let other_code = compiled(&other_engine);
 
         let rewrite = |change: fn(&mut Vec<u8>)| {
             let mut code = fs::read(&path).unwrap();
@@ -143,7 +143,7 @@ mod tests {
             }),
             ("another engine's", &|| {
                 fs::write(&path, &other_code).unwrap();
-                fs::write(&sum, checksum(ours, &other_code)).unwrap();
+                fs::write(&sum, checksum(ours, Digest::of(&other_code))).unwrap();
             }),
             ("anyone's to write", &|| fs::set_permissions(&path, fs::Permissions::from_mode(0o666)).unwrap()),
         ];

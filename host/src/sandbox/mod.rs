@@ -5,6 +5,7 @@
 mod bindings;
 mod code;
 mod compile_cache;
+pub mod compiler;
 mod fault;
 mod guest;
 mod handles;
@@ -39,6 +40,9 @@ use compile_cache::CompileCache;
 use instance::State;
 use ticker::Ticker;
 
+/// Beyond this, compiling takes more than a few seconds.
+const LARGE_COMPONENT_BYTES: usize = 4 << 20;
+
 /// Clones share one engine.
 #[derive(Clone)]
 pub struct Sandbox(Arc<Shared>);
@@ -49,8 +53,8 @@ struct Shared {
     timers: Timers,
     on_disk: Option<CompileCache>,
     loaded: Mutex<HashMap<Digest, Weak<Code>>>,
-    /// Compiling takes every core and much memory, so components take turns.
-    compiling: Arc<tokio::sync::Mutex<()>>,
+    /// Components take turns to compile, but a small one never waits for a large one.
+    compiling: [Arc<tokio::sync::Mutex<()>>; 2],
 }
 
 impl Sandbox {
@@ -66,7 +70,7 @@ impl Sandbox {
             timers,
             on_disk: compile_cache.map(|directory| CompileCache::new(directory, &engine)),
             loaded: Mutex::default(),
-            compiling: Arc::default(),
+            compiling: Default::default(),
         })))
     }
 
@@ -75,7 +79,7 @@ impl Sandbox {
         if let Some(code) = self.in_background(wasm, Shared::find).await? {
             return Ok(code);
         }
-        let turn = self.0.compiling.clone().lock_owned().await;
+        let turn = self.0.compiling[usize::from(wasm.bytes.len() > LARGE_COMPONENT_BYTES)].clone().lock_owned().await;
         self.in_background(wasm, move |shared, wasm| {
             let _turn = turn;
             shared.find(wasm)?.map_or_else(|| shared.compile(wasm), Ok)
@@ -105,12 +109,11 @@ impl Shared {
 
     fn compile(&self, wasm: &Wasm) -> Result<Arc<Code>, CodeError> {
         let started = std::time::Instant::now();
-        let compiled = Component::from_binary(self.linker.engine(), &componentize(&wasm.bytes)?);
-        let compiled = compiled.map_err(|error| CodeError::Compile(format!("{error:#}")))?;
+        let compiled = compiler::compile(&wasm.bytes)?;
         tracing::info!(digest = %wasm.digest, seconds = started.elapsed().as_secs_f64(), "compiled a component");
         // Code that is mapped from a file costs memory only for the pages that run.
-        let mapped = self.on_disk.as_ref().and_then(|cache| cache.put(wasm.digest, &compiled));
-        self.link(wasm.digest, &mapped.unwrap_or(compiled))
+        let mapped = self.on_disk.as_ref().and_then(|cache| cache.put(wasm.digest, compiled.bytes()));
+        self.link(wasm.digest, &mapped.map_or_else(|| compiled.load(self.linker.engine()), Ok)?)
     }
 
     fn link(&self, digest: Digest, component: &Component) -> Result<Arc<Code>, CodeError> {
