@@ -6,15 +6,22 @@ use anyhow::Context;
 use bytes::Bytes;
 use http::{Request, Response};
 use kube::{api::Portforwarder, client::Body};
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::{sync::watch, time::timeout};
 
-use super::{requests, transport::Transport};
+use super::{
+    page::{PageMetadata, PageReader},
+    requests,
+    transport::Transport,
+};
 use crate::model::{
-    ApiError, KindRef, Object, Packer, Projection, Query, Resource, Timers, pointer, reason,
+    ApiError, KindRef, Object, Outline, Packer, Projection, Query, Resource, Timers, pointer, reason,
     request::{Target, Verb, Write},
 };
+
+/// The server idles between pages, so after the first they grow, as far as the objects are small.
+const FIRST_PAGE_ITEMS: usize = 500;
+const MAX_PAGE_ITEMS: usize = 2000;
+const PAGE_BYTES: usize = 16 << 20;
 
 /// The way to the server, or why there is none.
 pub(super) type Route = Result<Arc<Transport>, ApiError>;
@@ -24,33 +31,6 @@ pub(super) type Route = Result<Arc<Transport>, ApiError>;
 pub struct Client {
     route: watch::Sender<Route>,
     request_timeout: Duration,
-}
-
-/// One page of a list.
-#[derive(Deserialize)]
-pub(super) struct Page<'a> {
-    pub metadata: PageMetadata,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct PageMetadata {
-    pub resource_version: String,
-    /// Empty on the last page.
-    #[serde(rename = "continue")]
-    pub next: String,
-}
-
-impl<'a> Page<'a> {
-    pub fn parse(json: &'a [u8]) -> Result<Self, ApiError> {
-        serde_json::from_slice(json).map_err(|error| garbled(format_args!("not a list, at column {}", error.column())))
-    }
-
-    pub fn items(&self) -> impl Iterator<Item = &'a str> {
-        self.items.iter().flatten().map(|item| item.get())
-    }
 }
 
 impl Client {
@@ -103,18 +83,53 @@ impl Client {
         query: &Query,
         projection: Projection,
     ) -> Result<Vec<Arc<Object>>, ApiError> {
-        let (mut objects, mut packer, mut next) = (Vec::new(), Packer::default(), String::new());
+        let (mut objects, mut packer) = (Vec::new(), Packer::default());
+        let keep = |item: Outline<'_>| {
+            let plain = Object::from_outline(resource, &item, projection);
+            objects.push(plain.map(|plain| plain.packed(&mut packer).unwrap_or(plain)));
+        };
+        self.scan(resource, query, projection, keep).await?;
+        objects.into_iter().map(|object| object.map(Arc::new).map_err(garbled)).collect()
+    }
+
+    /// A consistent list, since one at version 0 may go back in time. Hands over each item as it
+    /// arrives, and gives the list's resource version.
+    pub(super) async fn scan(
+        &self,
+        resource: &Resource,
+        query: &Query,
+        projection: Projection,
+        mut each: impl FnMut(Outline<'_>),
+    ) -> Result<String, ApiError> {
+        let (mut limit, mut next) = (FIRST_PAGE_ITEMS, String::new());
         loop {
-            let response = self.fetch(requests::list(resource, query, projection, &next)?).await?;
-            let page = Page::parse(response.body())?;
-            for item in page.items() {
-                objects.push(Arc::new(Object::parse(resource, item, projection, &mut packer).map_err(garbled)?));
+            let (page, bytes) =
+                self.page(requests::list(resource, query, projection, limit, &next)?, &mut each).await?;
+            if page.next.is_empty() {
+                return Ok(page.resource_version);
             }
-            next = page.metadata.next;
-            if next.is_empty() {
-                return Ok(objects);
-            }
+            let item_bytes = bytes.div_ceil(limit);
+            (limit, next) = ((PAGE_BYTES / item_bytes).clamp(FIRST_PAGE_ITEMS, MAX_PAGE_ITEMS), page.next);
         }
+    }
+
+    /// Also tells how many bytes the page had.
+    async fn page(
+        &self,
+        request: Request<Bytes>,
+        each: &mut impl FnMut(Outline<'_>),
+    ) -> Result<(PageMetadata, usize), ApiError> {
+        let transport = self.transport()?;
+        let exchange = async {
+            let (mut body, mut reader, mut bytes) = (transport.send(request).await?.into_body(), PageReader::new(), 0);
+            while let Some(chunk) = transport.read_some(&mut body).await? {
+                bytes += chunk.len();
+                reader.feed(&chunk, each);
+                tokio::task::consume_budget().await;
+            }
+            Ok((reader.finish(each)?, bytes))
+        };
+        timeout(self.request_timeout, exchange).await.map_err(|_| transport.timed_out(self.request_timeout))?
     }
 
     /// One object, by `get`, or by `list` if that is all that RBAC allows.
@@ -202,37 +217,4 @@ fn parse(resource: &Arc<Resource>, json: &str, projection: Projection) -> Result
 /// An answer that cannot be read is as good as none.
 pub(super) fn garbled(cause: impl std::fmt::Display) -> ApiError {
     ApiError::new(reason::UNREACHABLE, format_args!("the server's answer is garbled: {cause}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::Value;
-
-    use super::Page;
-    use crate::model::samples;
-
-    #[test]
-    fn a_page_has_the_items_that_serde_json_finds_and_a_part_of_one_is_refused() {
-        for seed in 0..1000 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let items: Vec<_> = (0..random.usize(..4)).map(|_| samples::json(&mut random, 3)).collect();
-            let mut members = [
-                format!(r#""items": [{}]"#, items.join(" , ")),
-                format!(r#""metadata": {{"continue": "\u0061{seed}"}}"#),
-                format!(r#""other": {}"#, samples::json(&mut random, 2)),
-            ];
-            random.shuffle(&mut members);
-            let json = format!("{{{}}}", members.join(","));
-
-            let page = Page::parse(json.as_bytes()).expect(&json);
-            assert_eq!(page.items().collect::<Vec<_>>(), items, "{json}");
-            assert_eq!(page.metadata.next, format!("a{seed}"), "{json}");
-            assert!(Page::parse(&json.as_bytes()[..random.usize(..json.len())]).is_err(), "{json}");
-
-            let damaged = samples::damaged(&mut random, &json);
-            if let (Ok(page), Ok(whole)) = (Page::parse(damaged.as_bytes()), serde_json::from_str::<Value>(&damaged)) {
-                assert_eq!(page.items().count(), whole["items"].as_array().map_or(0, Vec::len), "{damaged}");
-            }
-        }
-    }
 }

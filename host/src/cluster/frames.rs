@@ -2,7 +2,6 @@
 
 use bytes::{Bytes, BytesMut};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::client::garbled;
 use crate::model::ApiError;
@@ -11,11 +10,10 @@ use crate::model::ApiError;
 const MAX_FRAME_BYTES: usize = 64 << 20;
 
 #[derive(Deserialize)]
-pub(super) struct Frame<'a> {
+pub(super) struct Frame<T> {
     #[serde(rename = "type")]
     pub change: Change,
-    #[serde(borrow)]
-    pub object: &'a RawValue,
+    pub object: T,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -28,7 +26,7 @@ pub(super) enum Change {
     Error,
 }
 
-impl<'a> Frame<'a> {
+impl<'a, T: Deserialize<'a>> Frame<T> {
     pub fn parse(line: &'a [u8]) -> Result<Self, ApiError> {
         serde_json::from_slice(line)
             .map_err(|error| garbled(format_args!("not a watch event, at column {}", error.column())))

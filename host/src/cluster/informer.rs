@@ -255,7 +255,15 @@ impl Informer {
 
     pub(super) fn upsert(&self, object: Arc<Object>) {
         self.state.write().upsert(object);
-        self.changes.send_replace(());
+        self.tick();
+    }
+
+    /// Stores another form of the same version, unless that is no longer the stored one. Nobody need hear of it.
+    pub(super) fn repack(&self, packed: Object) {
+        let store = &mut self.state.write().store;
+        if store.get(packed.sort_key()).is_some_and(|stored| stored.is_same_version(&packed)) {
+            store.insert(Arc::new(packed));
+        }
     }
 
     /// `last` is the object as the deletion reported it.
@@ -264,7 +272,7 @@ impl Informer {
         if state.store.remove(last.sort_key()).is_some() {
             state.announce(&Event::Delete { object: last, final_state_unknown: false });
         }
-        self.changes.send_replace(());
+        self.tick();
     }
 
     /// Takes in a complete list, and tells the listeners how it differs from what they knew.
@@ -301,6 +309,11 @@ impl Informer {
         self.change_state(|state| (state.gone, state.error, state.store) = (true, None, Store::default()));
     }
 
+    fn tick(&self) {
+        // It fails, and costs nothing, when nobody waits.
+        let _ = self.changes.send(());
+    }
+
     fn change_state(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.state.write();
         let answer = |state: &State| self.check(state).map_err(|error| error.reason);
@@ -308,7 +321,7 @@ impl Informer {
         change(&mut state);
         let reads_changed = answer(&state) != before;
         state.listeners().for_each(|listener| listener.on_state(reads_changed));
-        self.changes.send_replace(());
+        self.tick();
     }
 }
 
@@ -318,10 +331,8 @@ impl State {
     }
 
     fn upsert(&mut self, new: Arc<Object>) {
-        if self.store.get(new.sort_key()).is_some_and(|stored| stored.is_same_version(&new)) {
-            return;
-        }
         match self.store.insert(new.clone()) {
+            Some(old) if old.is_same_version(&new) => return,
             Some(old) if old.uid() == new.uid() => return self.announce(&Event::Update { old, new }),
             Some(old) => self.announce(&Event::Delete { object: old, final_state_unknown: true }),
             None => {}

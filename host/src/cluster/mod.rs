@@ -9,6 +9,7 @@ mod informer;
 mod informers;
 pub mod kubeconfig;
 pub mod lease;
+mod page;
 mod recorder;
 mod reflector;
 mod remotes;

@@ -1,26 +1,34 @@
 //! Lists and watches one resource, and keeps an informer's store equal to it.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    pin::pin,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
+use futures::future::{Either, select};
 use http_body_util::BodyExt;
+use serde_json::value::RawValue;
 use tokio::{
     sync::Semaphore,
-    time::{Instant, sleep, timeout_at},
+    time::{Instant, sleep, sleep_until},
 };
 
 use super::{
     Informer, InformerSpec, Link,
-    client::Page,
     frames::{Change, Frame, Lines},
     requests,
     transport::refusal,
 };
-use crate::model::{ApiError, Object, Packer, pointer};
+use crate::model::{ApiError, Object, Outline, Packer};
 
 /// A watch that ends sooner than this, with nothing to say, counts as a failure.
 const HEALTHY_WATCH: Duration = Duration::from_secs(1);
 /// A server's Retry-After is honoured up to this.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
+/// Changed objects are compressed this much at a time. By then most have been read, some have changed
+/// again, and the rest share one trip of the dictionary into the processor's cache.
+const PACKING_BATCH_BYTES: usize = 256 << 10;
 
 #[derive(Clone, PartialEq)]
 enum Step {
@@ -33,6 +41,8 @@ pub(super) struct Reflector<'a> {
     informer: &'a Informer,
     list_turns: &'a Semaphore,
     packer: Packer,
+    /// Stored as they came, with their size in all.
+    unpacked: (Vec<Weak<Object>>, usize),
     step: Step,
     /// Since the last healthy watch. A list alone does not reset it, or a watch that always fails
     /// would mean a list every second.
@@ -41,7 +51,15 @@ pub(super) struct Reflector<'a> {
 
 impl<'a> Reflector<'a> {
     pub fn new(link: &'a Link, informer: &'a Informer, list_turns: &'a Semaphore) -> Self {
-        Self { link, informer, list_turns, packer: Packer::default(), step: Step::List, failures: 0 }
+        Self {
+            link,
+            informer,
+            list_turns,
+            packer: Packer::default(),
+            unpacked: Default::default(),
+            step: Step::List,
+            failures: 0,
+        }
     }
 
     /// Never returns.
@@ -97,32 +115,27 @@ impl<'a> Reflector<'a> {
         self.failures = self.failures.saturating_add(1);
     }
 
-    /// A consistent read, since a list at version 0 may go back in time. The store is left alone
-    /// until the last page has come.
+    /// The store is left alone until the last page has come.
     async fn list(&mut self) -> Result<(), ApiError> {
-        let InformerSpec { resource, query, projection } = self.informer.spec();
+        let (client, informer) = (&self.link.client, self.informer);
+        let InformerSpec { resource, query, projection } = informer.spec();
         let _turn = self.list_turns.acquire().await;
-        let (mut listed, mut next) = (Vec::new(), String::new());
-        loop {
-            let response = self.link.client.fetch(requests::list(resource, query, *projection, &next)?).await?;
-            self.informer.note_contact();
-            let page = Page::parse(response.body())?;
-            for item in page.items() {
-                listed.extend(self.read(item).map(|object| self.prefer_stored(object)));
-                tokio::task::consume_budget().await;
-            }
-            next = page.metadata.next;
-            if next.is_empty() {
-                self.informer.replace(listed);
-                self.step = Step::Watch { from: page.metadata.resource_version };
-                return Ok(());
-            }
-        }
+        let mut listed = Vec::new();
+        let keep = |item: Outline<'_>| {
+            informer.note_contact();
+            listed.extend(self.read(&item).map(|object| self.for_keeping(object)));
+        };
+        let from = client.scan(resource, query, *projection, keep).await?;
+        informer.note_contact();
+        informer.replace(listed);
+        self.step = Step::Watch { from };
+        Ok(())
     }
 
-    /// Spares a second list a second copy of all that has not changed.
-    fn prefer_stored(&self, object: Arc<Object>) -> Arc<Object> {
-        self.informer.stored(object.sort_key()).filter(|stored| stored.is_same_version(&object)).unwrap_or(object)
+    /// Compresses a listed object. A second list is spared that, and a second copy, for all that has not changed.
+    fn for_keeping(&mut self, object: Arc<Object>) -> Arc<Object> {
+        let stored = self.informer.stored(object.sort_key()).filter(|stored| stored.is_same_version(&object));
+        stored.or_else(|| object.packed(&mut self.packer).map(Arc::new)).unwrap_or(object)
     }
 
     async fn watch(&mut self, from: &str) -> Result<(), ApiError> {
@@ -134,14 +147,14 @@ impl<'a> Reflector<'a> {
 
         // The server enforces `lasting`, so only a deadline of our own can notice a dead link.
         let opened = Instant::now();
-        let deadline = opened + lasting + timers.watch_grace;
+        let mut deadline = pin!(sleep_until(opened + lasting + timers.watch_grace));
         let (mut lines, mut healthy) = (Lines::default(), false);
-        while let Ok(Some(Ok(frame))) = timeout_at(deadline, body.frame()).await {
+        while let Either::Left((Some(Ok(frame)), _)) = select(body.frame(), deadline.as_mut()).await {
             let Ok(chunk) = frame.into_data() else { continue };
             self.informer.note_contact();
             lines.feed(chunk);
             while let Some(line) = lines.next()? {
-                self.take_in(&Frame::parse(&line)?)?;
+                self.take_in(&line)?;
                 (healthy, self.failures) = (true, 0);
                 tokio::task::consume_budget().await;
             }
@@ -156,49 +169,46 @@ impl<'a> Reflector<'a> {
         Ok(())
     }
 
-    fn take_in(&mut self, frame: &Frame<'_>) -> Result<(), ApiError> {
-        let json = frame.object.get();
-        let object = match frame.change {
-            Change::Error => return Err(refusal(500, json.as_bytes())),
-            Change::Bookmark => None,
-            Change::Added | Change::Modified | Change::Deleted => self.parse(json),
-        };
-        let version = match &object {
-            Some(object) => Some(object.resource_version().to_owned()),
-            None => metadata(json, "resourceVersion"),
-        };
-        match frame.change {
-            Change::Deleted => {
-                object.or_else(|| self.last_readable(json)).into_iter().for_each(|last| self.informer.delete(last))
-            }
-            _ => object.into_iter().for_each(|object| self.informer.upsert(object)),
+    fn take_in(&mut self, line: &[u8]) -> Result<(), ApiError> {
+        let Frame { change, object: outline } = Frame::<Outline>::parse(line)?;
+        match change {
+            Change::Error => return Err(refusal(500, Frame::<&RawValue>::parse(line)?.object.get().as_bytes())),
+            Change::Bookmark => {}
+            Change::Added | Change::Modified => self.parse(&outline).into_iter().for_each(|object| self.store(object)),
+            Change::Deleted => self.read(&outline).into_iter().for_each(|last| self.informer.delete(last)),
         }
-        if let Some(from) = version {
+        if let Some(from) = outline.metadata_text("resourceVersion") {
             self.step = Step::Watch { from };
         }
         Ok(())
     }
 
-    /// An object that cannot be read stays as it was last seen: it must not count as deleted.
-    fn read(&mut self, json: &str) -> Option<Arc<Object>> {
-        self.parse(json).or_else(|| self.last_readable(json))
+    fn store(&mut self, object: Arc<Object>) {
+        let (objects, bytes) = &mut self.unpacked;
+        objects.push(Arc::downgrade(&object));
+        *bytes += object.stored_bytes();
+        self.informer.upsert(object);
+        if *bytes >= PACKING_BATCH_BYTES {
+            *bytes = 0;
+            let packed = objects.drain(..).filter_map(|object| object.upgrade()?.packed(&mut self.packer));
+            packed.for_each(|object| self.informer.repack(object));
+        }
     }
 
-    fn parse(&mut self, json: &str) -> Option<Arc<Object>> {
+    /// An object that cannot be read stays as it was last seen: it must not count as deleted.
+    fn read(&self, outline: &Outline<'_>) -> Option<Arc<Object>> {
+        self.parse(outline).or_else(|| {
+            let namespace = outline.metadata_text("namespace").unwrap_or_default();
+            self.informer.stored(&Object::sort_key_of(&namespace, &outline.metadata_text("name")?))
+        })
+    }
+
+    fn parse(&self, outline: &Outline<'_>) -> Option<Arc<Object>> {
         let InformerSpec { resource, projection, .. } = self.informer.spec();
-        let parsed = Object::parse(resource, json, *projection, &mut self.packer).inspect_err(|error| {
-            let (namespace, name) = (metadata(json, "namespace"), metadata(json, "name"));
+        let parsed = Object::from_outline(resource, outline, *projection).inspect_err(|error| {
+            let [namespace, name] = ["namespace", "name"].map(|field| outline.metadata_text(field));
             tracing::warn!(cluster = &*self.link.label, namespace, name, "passing over one of the {resource}: {error}");
         });
         parsed.ok().map(Arc::new)
     }
-
-    fn last_readable(&self, json: &str) -> Option<Arc<Object>> {
-        self.informer
-            .stored(&Object::sort_key_of(&metadata(json, "namespace").unwrap_or_default(), &metadata(json, "name")?))
-    }
-}
-
-fn metadata(json: &str, field: &str) -> Option<String> {
-    serde_json::from_str(pointer(json, &format!("/metadata/{field}"))?).ok()
 }

@@ -13,7 +13,6 @@ use crate::model::{
 };
 
 const JSON: &str = "application/json";
-const PAGE_SIZE: &str = "500";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
 type Built = Result<Request<Bytes>, ApiError>;
@@ -23,8 +22,9 @@ pub(super) fn get(resource: &Resource, target: &Target, projection: Projection) 
 }
 
 /// `next` is the previous page's continue token.
-pub(super) fn list(resource: &Resource, query: &Query, projection: Projection, next: &str) -> Built {
-    let extra = [("limit", PAGE_SIZE), ("continue", next)];
+pub(super) fn list(resource: &Resource, query: &Query, projection: Projection, limit: usize, next: &str) -> Built {
+    let limit = limit.to_string();
+    let extra = [("limit", limit.as_str()), ("continue", next)];
     read_collection(resource, query, &extra, accept(projection, "PartialObjectMetadataList"))
 }
 

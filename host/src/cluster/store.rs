@@ -43,25 +43,27 @@ impl Store {
 
     /// Gives back the object that had the name before.
     pub fn insert(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
-        let old = self.remove(object.sort_key());
+        let old = self.objects.replace(Entry(object.clone())).map(|Entry(old)| self.unindex(old));
         for (facet, index) in &mut self.indexes {
             add_to(index, facet, &object);
         }
         self.bytes += object.stored_bytes();
-        self.objects.insert(Entry(object));
         old
     }
 
     pub fn remove(&mut self, sort_key: &str) -> Option<Arc<Object>> {
-        let Entry(old) = self.objects.take(sort_key)?;
+        self.objects.take(sort_key).map(|Entry(old)| self.unindex(old))
+    }
+
+    fn unindex(&mut self, old: Arc<Object>) -> Arc<Object> {
         for (facet, index) in &mut self.indexes {
             let Some(value) = facet.of(&old) else { continue };
-            if index.get_mut(&value).is_some_and(|entries| entries.remove(sort_key) && entries.is_empty()) {
+            if index.get_mut(&value).is_some_and(|entries| entries.remove(old.sort_key()) && entries.is_empty()) {
                 index.remove(&value);
             }
         }
         self.bytes -= old.stored_bytes();
-        Some(old)
+        old
     }
 
     /// Whether [`Self::add_indexes`] would build any.

@@ -96,6 +96,12 @@ impl Transport {
         Ok(body.collect().await.map_err(|error| self.unreachable(&error))?.to_bytes())
     }
 
+    /// None at the end of the body.
+    pub async fn read_some(&self, body: &mut Body) -> Result<Option<Bytes>, ApiError> {
+        let frame = body.frame().await.transpose().map_err(|error| self.unreachable(&error))?;
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+
     /// Only the innermost error says anything useful, such as "connection refused".
     fn unreachable(&self, error: &(dyn Error + 'static)) -> ApiError {
         let cause =

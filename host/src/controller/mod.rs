@@ -230,8 +230,14 @@ impl Controller {
     /// Queues every known key, and has the upkeep replay the watches whose objects are still to be shown.
     fn judge_all_again(&self) {
         self.stirred.send_replace(());
-        let known = self.subscriptions.lock().keys();
-        known.into_iter().for_each(|key| self.wake_for(Key::clone(&key), Priority::Low, Wake::Swap));
+        let (known, controller) = (self.subscriptions.lock().keys(), self.shared());
+        // There may be very many, and reconciles should go on meanwhile.
+        self.spawn(async move {
+            for key in known {
+                controller.wake_for(Key::clone(&key), Priority::Low, Wake::Swap);
+                tokio::task::consume_budget().await;
+            }
+        });
     }
 
     fn running(&self) -> Option<Arc<Version>> {

@@ -17,6 +17,7 @@ mod key;
 mod label_selector;
 pub mod manifest;
 mod object;
+mod outline;
 mod packing;
 #[cfg(test)]
 mod properties;
@@ -40,6 +41,7 @@ pub use grant::{Access, Grant, Grants};
 pub use key::{Key, KindPattern, KindRef};
 pub use label_selector::{LabelSelector, SelectorError};
 pub use object::{Details, Object, OwnerReference};
+pub use outline::Outline;
 pub use packing::Packer;
 pub use query::{Anchor, Facet, Projection, Query};
 pub use resource::{Resource, ServedKind};

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::{
-    Packer, Projection, Resource, SkimError,
+    Outline, Packer, Projection, Resource, SkimError,
     packing::Packed,
     skim::{self, Members, Text},
 };
@@ -34,10 +34,19 @@ impl Object {
         projection: Projection,
         packer: &mut Packer,
     ) -> Result<Self, SkimError> {
-        let members: Members = skim::parse("the object", json)?;
-        let metadata: Members = members.parse("metadata")?;
+        let plain = Self::from_outline(resource, &skim::parse("the object", json)?, projection)?;
+        Ok(plain.packed(packer).unwrap_or(plain))
+    }
 
-        let mut text = String::new();
+    /// As [`Self::parse`], but it compresses nothing.
+    pub fn from_outline(
+        resource: &Arc<Resource>,
+        Outline { members, metadata }: &Outline<'_>,
+        projection: Projection,
+    ) -> Result<Self, SkimError> {
+        let metadata = metadata.as_ref().ok_or(SkimError::Shapeless)?;
+
+        let mut text = String::with_capacity(512);
         let mut starts = [0; 4];
         for (name, next) in ["namespace", "name", "uid", "resourceVersion"].into_iter().zip(&mut starts) {
             text.extend([&metadata.parse::<Text>(name)?.0, "\0"]);
@@ -51,13 +60,12 @@ impl Object {
         let stated = |name| members.get(name).filter(|_| !projection.metadata_only).map(Cow::Borrowed);
         let api_version = stated("apiVersion").unwrap_or_else(|| skim::quote(&resource.api_version()).into());
         let kind = stated("kind").unwrap_or_else(|| skim::quote(&resource.kind).into());
-        let mut body = String::with_capacity(json.len() + 64);
+        let mut body = String::with_capacity(members.bytes() + metadata.bytes() + 128);
         body.extend([r#"{"apiVersion":"#, &api_version, r#","kind":"#, &kind, r#","metadata":{"#]);
         metadata.write(&mut body, |name| projection.managed_fields || name != "managedFields");
         skim::close(&mut body);
         body.push(',');
-        members
-            .write(&mut body, |name| !projection.metadata_only && !["apiVersion", "kind", "metadata"].contains(&name));
+        members.write(&mut body, |name| !projection.metadata_only && !["apiVersion", "kind"].contains(&name));
         skim::close(&mut body);
 
         Ok(Self {
@@ -66,8 +74,14 @@ impl Object {
             starts,
             generation: metadata.parse("generation")?,
             deleting: metadata.get("deletionTimestamp").is_some_and(|time| time != "null"),
-            body: packer.pack(body),
+            body: Packed::Plain(body.into()),
         })
+    }
+
+    /// The same object in less memory, unless the packer has yet to learn how.
+    pub fn packed(&self, packer: &mut Packer) -> Option<Self> {
+        let body = packer.pack(&self.json())?;
+        Some(Self { resource: self.resource.clone(), text: self.text.clone(), body, ..*self })
     }
 
     pub fn resource(&self) -> &Arc<Resource> {

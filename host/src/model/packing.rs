@@ -60,9 +60,10 @@ pub struct Packer {
 }
 
 impl Packer {
-    pub(super) fn pack(&mut self, json: String) -> Packed {
+    /// None: it is best left as it is.
+    pub(super) fn pack(&mut self, json: &str) -> Option<Packed> {
         self.observe(json.as_bytes());
-        self.compress(&json).unwrap_or_else(|| Packed::Plain(json.into_boxed_str()))
+        self.compress(json)
     }
 
     fn compress(&self, json: &str) -> Option<Packed> {
@@ -106,7 +107,8 @@ mod tests {
             format!(r#"{{"name":"pod-{n}","spec":"{}"}}"#, (0..300).map(|i| (i * 7919).to_string()).collect::<String>())
         };
         let mut packer = Packer::default();
-        let packed: Vec<_> = (0..2000).map(|n| packer.pack(json(n))).collect();
+        let packed: Vec<_> =
+            (0..2000).map(|n| packer.pack(&json(n)).unwrap_or(Packed::Plain(json(n).into()))).collect();
         for (n, object) in packed.iter().enumerate() {
             assert_eq!(object.expand(), json(n));
         }

@@ -15,6 +15,8 @@ pub enum SkimError {
     // The parser's own message may quote the value, which may be a Secret's.
     #[error("{part} has the wrong shape, at column {column}")]
     Shape { part: &'static str, column: usize },
+    #[error("the object or its metadata is no JSON object")]
+    Shapeless,
 }
 
 pub(super) fn parse<'a, T: Deserialize<'a>>(part: &'static str, json: &'a str) -> Result<T, SkimError> {
@@ -37,6 +39,11 @@ impl<'a> Members<'a> {
     /// A member that is absent or null gives the default.
     pub fn parse<T: Deserialize<'a> + Default>(&self, name: &'static str) -> Result<T, SkimError> {
         Ok(parse::<Option<T>>(name, self.get(name).unwrap_or("null"))?.unwrap_or_default())
+    }
+
+    /// About how long they are as JSON.
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|(name, value)| name.0.len() + value.get().len() + 4).sum()
     }
 
     /// Appends `"name":value,` for each member that `keep` wants.

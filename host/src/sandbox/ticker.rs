@@ -15,7 +15,7 @@ use std::{
 use wasmtime::Engine;
 
 const FAST: Duration = Duration::from_millis(1);
-const SLOW: Duration = Duration::from_millis(10);
+const SLOW: Duration = Duration::from_millis(20);
 /// How many ticks a pace outlasts its cause, so that a stream of short calls wakes no thread.
 const AFTERGLOW: u32 = 50;
 
