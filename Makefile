@@ -7,7 +7,7 @@ GUESTS      := --locked --workspace --exclude pintle --exclude kube-peer --profi
 # End-to-end tests mostly wait, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: help demo demo-fleet test test-guests test-host e2e soak lint fmt dist deploy host components
+.PHONY: help demo demo-fleet test test-guests test-host e2e soak bench lint fmt dist deploy host components
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -32,6 +32,9 @@ e2e: components ## Run the end-to-end tests, or with ONLY=TEXT those with TEXT i
 
 soak: components ## Run the tests that take minutes: 50 seeds of chaos, 500 swaps, and so on
 	scripts/with-tools $(HOST_CARGO) test --locked --test e2e -- --ignored --nocapture --test-threads=1 $(ONLY)
+
+bench: ## Measure Pintle beside its peers, or with ONLY=REGEX in some scenarios. See docs/performance.md
+	scripts/bench -only '$(ONLY)'
 
 lint: ## Check formatting, and run clippy on the host, the guests and all tests
 	$(HOST_CARGO) fmt --all --check

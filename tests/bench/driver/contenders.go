@@ -1,0 +1,128 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+)
+
+type contender string
+
+const (
+	pintle            contender = "Pintle"
+	controllerRuntime contender = "controller-runtime"
+	// With streaming lists off, which trades memory for time.
+	controllerRuntimeListing contender = "controller-runtime, plain list"
+	kube                     contender = "kube"
+)
+
+// A job is what a contender is asked to do.
+type job struct {
+	// read-pods, read-widgets, converge; for Pintle also converge-with-helpers and subscribe.
+	work      string
+	namespace string
+	// Beyond the first. Each of Pintle's is a distinct component.
+	moreControllers int
+}
+
+type object = map[string]any
+
+// start returns once the caches are synced, and tells how long that took from the exec.
+func (b *bench) start(who contender, job job) (*process, time.Duration) {
+	if who == pintle {
+		return b.startPintle(job.work, b.manifests(job))
+	}
+	metrics := freeAddress()
+	command := exec.Command(b.path("bin", "kube-peer"), job.work, job.namespace, metrics)
+	if who != kube {
+		command = exec.Command(b.path("bin", "peer"), "-work", job.work, "-namespace", job.namespace,
+			"-controllers", strconv.Itoa(1+job.moreControllers), "-metrics", metrics)
+	}
+	command.Env = []string{"KUBECONFIG=" + b.cluster.kubeconfig}
+	if who == controllerRuntimeListing {
+		command.Env = append(command.Env, "KUBE_FEATURE_WatchListClient=false")
+	}
+	p := startProcess(b.ctx, command, metrics)
+	return p, p.awaitLines("caches synced", 1).Sub(p.started)
+}
+
+func (b *bench) startPintle(name string, specs []object) (*process, time.Duration) {
+	check(os.RemoveAll(b.path("plugins")))
+	for number, spec := range specs {
+		b.writeManifest(number, spec)
+	}
+	metrics := freeAddress()
+	command := exec.Command(b.path("bin", "pintle"), "run", "--plugins", b.path("plugins"),
+		"--cache-dir", b.path("cache"), "--metrics-bind-address", metrics,
+		"--health-probe-bind-address=0", "--admin-bind-address=0")
+	command.Env = []string{"KUBECONFIG=" + b.cluster.kubeconfig}
+	p := startProcess(b.ctx, command, metrics)
+	if b.profile {
+		check(os.MkdirAll(b.path("profiles"), 0o755))
+		p.profileInto(b.path("profiles", name+".data"))
+	}
+	return p, p.awaitLines(" started", len(specs)).Sub(p.started)
+}
+
+// warmUp fills Pintle's compile cache, and the API server's own caches.
+func (b *bench) warmUp(job job) {
+	p, _ := b.start(pintle, job)
+	p.stop()
+}
+
+func (b *bench) manifests(job job) (specs []object) {
+	if job.work == "read-pods" {
+		predicate := object{"file": b.path("label.wasm"), "config": object{"label": "tier"}}
+		return []object{podSpec(object{"file": b.path("pods.wasm")}, nil, predicate)}
+	}
+	for number := range 1 + job.moreControllers {
+		specs = append(specs, object{
+			"reconciler": object{"file": b.variant(b.path("widgets.wasm"), strconv.Itoa(number))},
+			"config":     object{"work": job.work, "namespace": job.namespace},
+		})
+	}
+	return specs
+}
+
+func podSpec(reconciler, config, predicate object) object {
+	predicate["kinds"] = []object{{"group": "", "kind": "Pod"}}
+	spec := object{"reconciler": reconciler, "predicates": []object{predicate}}
+	if config != nil {
+		spec["config"] = config
+	}
+	return spec
+}
+
+func (b *bench) writeManifest(number int, spec object) {
+	spec["workers"] = 4
+	spec["grants"] = []object{{
+		"apiGroups": []string{"", "bench.pintle.dev"},
+		"resources": []string{"pods", "configmaps", "widgets", "widgets/status"},
+		"verbs":     []string{"get", "list", "watch", "create", "patch", "delete"},
+	}}
+	name := fmt.Sprint("bench-", number)
+	manifest := object{"apiVersion": "pintle.dev/v1alpha1", "kind": "Controller", "metadata": object{"name": name}, "spec": spec}
+	file := b.path("plugins", name+".json")
+	check(os.MkdirAll(filepath.Dir(file), 0o755))
+	check(os.WriteFile(file+".new", must(json.Marshal(manifest)), 0o644))
+	check(os.Rename(file+".new", file))
+}
+
+// variant writes a component with one more custom section, so that it shares no compiled code with the original.
+func (b *bench) variant(original, mark string) string {
+	section := slices.Concat([]byte{0, byte(1 + len(mark)), byte(len(mark))}, []byte(mark))
+	file := b.path("variants", mark+"-"+filepath.Base(original))
+	check(os.MkdirAll(filepath.Dir(file), 0o755))
+	check(os.WriteFile(file, append(must(os.ReadFile(original)), section...), 0o644))
+	return file
+}
+
+// unseen is a variant that no compile cache has.
+func (b *bench) unseen(original string) string {
+	return b.variant(original, strconv.FormatInt(time.Now().UnixNano(), 10))
+}

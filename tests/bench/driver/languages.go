@@ -1,0 +1,5 @@
+package main
+
+func (b *bench) languages() {}
+
+var languages = []contender{"Rust", "Go", "Python"}
