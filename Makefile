@@ -39,6 +39,7 @@ bench: ## Measure Pintle beside its peers, or with ONLY=REGEX in some scenarios.
 lint: ## Check formatting, and run clippy on the host, the guests and all tests
 	$(HOST_CARGO) fmt --all --check
 	$(HOST_CARGO) clippy --locked --all-targets -- -D warnings
+	$(HOST_CARGO) clippy --locked --package pintle --package kube-peer --bin kube-peer -- -D warnings
 	$(GUEST_CARGO) clippy $(GUESTS) --all-targets -- -D warnings
 	$(GUEST_CARGO) clippy $(GUESTS) --target wasm32-unknown-unknown -- -D warnings
 

@@ -9,6 +9,7 @@ mod brake;
 mod canary;
 mod clusters;
 mod compile_cache;
+mod compiler;
 mod control_plane;
 mod controller_objects;
 mod examples;

@@ -160,3 +160,20 @@ fn an_unsynced_cache_is_an_error_and_the_key_wakes_when_it_syncs() {
     proxy.heal();
     reader_lists(&bench, &["a"]);
 }
+
+#[test]
+fn objects_that_came_by_watch_are_compressed_unnoticed() {
+    let bench = warm("");
+    let value = |number: usize| format!("{number} {}", "of a kind ".repeat(400));
+    bench.config_map("c0", &value(0));
+    bench.settle_config_maps();
+    bench.reconciled(&bench.widget("reader", "steps: [{get: {kind: ConfigMap, name: c0}}]"));
+    reader_sleeps_through(&bench, || {
+        in_parallel(300, |number| bench.config_map(&format!("d{number}"), &value(number)))
+    });
+
+    let bytes = bench.host.informer("configmaps")["bytes"].as_u64().unwrap();
+    assert!(bytes < 300 * 4000 / 2, "{bytes}");
+    let results = bench.results_of("[{get: {kind: ConfigMap, name: c0}}, {get: {kind: ConfigMap, name: d150}}]");
+    assert_eq!([&results[0]["data"]["value"], &results[1]["data"]["value"]], [&json!(value(0)), &json!(value(150))]);
+}

@@ -1,7 +1,7 @@
 //! The command line. Each subcommand is a file with its `Args` and its `run`.
 
-mod build;
 mod allocator;
+mod build;
 mod cluster;
 mod completions;
 mod crd;

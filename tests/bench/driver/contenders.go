@@ -78,7 +78,7 @@ func (b *bench) warmUp(job job) {
 func (b *bench) manifests(job job) (specs []object) {
 	if job.work == "read-pods" {
 		predicate := object{"file": b.path("label.wasm"), "config": object{"label": "tier"}}
-		return []object{podSpec(object{"file": b.path("pods.wasm")}, nil, predicate)}
+		return []object{podSpec(object{"file": b.path("pods.wasm")}, predicate)}
 	}
 	for number := range 1 + job.moreControllers {
 		specs = append(specs, object{
@@ -89,13 +89,9 @@ func (b *bench) manifests(job job) (specs []object) {
 	return specs
 }
 
-func podSpec(reconciler, config, predicate object) object {
+func podSpec(reconciler, predicate object) object {
 	predicate["kinds"] = []object{{"group": "", "kind": "Pod"}}
-	spec := object{"reconciler": reconciler, "predicates": []object{predicate}}
-	if config != nil {
-		spec["config"] = config
-	}
-	return spec
+	return object{"reconciler": reconciler, "predicates": []object{predicate}}
 }
 
 func (b *bench) writeManifest(number int, spec object) {

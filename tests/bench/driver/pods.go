@@ -3,8 +3,8 @@ package main
 import (
 	"fmt"
 	"log"
+	"os"
 	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -107,15 +107,16 @@ func (b *bench) swap(p *process) (longest time.Duration) {
 	p.awaitLines(beat, 10)
 
 	wanted, spec := p.reconciles()+len(names)-1, b.manifests(readPods)[0]
-	spec["reconciler"] = object{"file": b.unseen(b.path("pods.wasm"))}
+	file := b.unseen(b.path("pods.wasm"))
+	defer os.Remove(file)
+	spec["reconciler"] = object{"file": file}
 	b.writeManifest(0, spec)
 	p.awaitLines(" swapped", 1)
 	p.await("judge every Pod again", 500*time.Millisecond, func() bool { return p.reconciles() >= wanted })
 
 	var last int64
 	for _, line := range p.linesWith(beat) {
-		_, rest, _ := strings.Cut(line.text, beat)
-		at := must(strconv.ParseInt(strings.Fields(rest)[0], 10, 64))
+		at := must(strconv.ParseInt(line.wordAfter(beat), 10, 64))
 		if last != 0 {
 			longest = max(longest, time.Duration(at-last))
 		}

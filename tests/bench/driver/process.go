@@ -41,6 +41,12 @@ type line struct {
 	at   time.Time
 }
 
+func (l line) wordAfter(text string) string {
+	_, rest, _ := strings.Cut(l.text, text)
+	word, _, _ := strings.Cut(rest, " ")
+	return word
+}
+
 // In MiB.
 type memory struct{ resident, anonymous, peak float64 }
 
@@ -118,7 +124,7 @@ func (p *process) await(what string, interval time.Duration, condition func() bo
 
 // awaitLines tells when the last of count lines came.
 func (p *process) awaitLines(text string, count int) time.Time {
-	p.await("log "+text, 20*time.Millisecond, func() bool { return len(p.linesWith(text)) >= count })
+	p.await("log "+text, 5*time.Millisecond, func() bool { return len(p.linesWith(text)) >= count })
 	return p.linesWith(text)[count-1].at
 }
 
@@ -169,15 +175,12 @@ func (p *process) cpu() time.Duration {
 	return time.Duration(used.Nano())
 }
 
-func (p *process) memory() memory { return must(memoryOf(p.pid())) }
-
-func memoryOf(pid string) (memory, error) {
-	status, err := os.ReadFile("/proc/" + pid + "/status")
+func (p *process) memory() memory {
+	status := string(must(os.ReadFile("/proc/" + p.pid() + "/status")))
 	read := func(name string) float64 {
-		_, rest, _ := strings.Cut(string(status), name+":")
-		number, _, _ := strings.Cut(rest, "kB")
-		kibibytes, _ := strconv.ParseFloat(strings.TrimSpace(number), 64)
-		return kibibytes / 1024
+		_, rest, _ := strings.Cut(status, name+":")
+		kibibytes, _, _ := strings.Cut(rest, "kB")
+		return must(strconv.ParseFloat(strings.TrimSpace(kibibytes), 64)) / 1024
 	}
-	return memory{resident: read("VmRSS"), anonymous: read("RssAnon"), peak: read("VmHWM")}, err
+	return memory{resident: read("VmRSS"), anonymous: read("RssAnon"), peak: read("VmHWM")}
 }

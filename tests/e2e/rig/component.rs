@@ -57,6 +57,12 @@ impl Component {
         Self([&self.0, &[0, length + 1, length][..], tag.as_bytes()].concat())
     }
 
+    /// The same code in a file that is 8 MiB longer.
+    pub fn padded(&self) -> Self {
+        // A custom section with an empty name. Its length is in LEB128.
+        Self([&self.0, &[0, 0x80, 0x80, 0x80, 0x04][..], &vec![0; 8 << 20]].concat())
+    }
+
     /// As `pintle status` shows it.
     pub fn digest(&self) -> String {
         format!("sha256:{}", hex::encode(Sha256::digest(&self.0)))
