@@ -115,7 +115,9 @@ func (c *cluster) storedPod(name client.ObjectKey) *corev1.Pod {
 	return must(runtime.Decode(c.protobuf(), found.Kvs[0].Value)).(*corev1.Pod)
 }
 
-func (c *cluster) protobuf() runtime.Serializer { return protobuf.NewSerializer(c.Scheme(), c.Scheme()) }
+func (c *cluster) protobuf() runtime.Serializer {
+	return protobuf.NewSerializer(c.Scheme(), c.Scheme())
+}
 
 func (c *cluster) erase(prefix string) {
 	must(c.etcd.Delete(c.ctx, "/registry/"+prefix, etcd.WithPrefix()))
