@@ -208,11 +208,13 @@ fn note_wanted(status: &mut Value, progress: &Progress) -> Option<()> {
 }
 
 fn note_canary(status: &mut Value, progress: &Progress) -> Option<()> {
-    let is_verdict = |stored| Finding::deserialize(stored).is_ok_and(|finding| finding.status.phase.is_verdict());
+    let may_hold = |stored: Finding| {
+        stored.status.phase.is_verdict() && progress.wanted.as_ref().is_none_or(|wanted| wanted.id() == stored.id)
+    };
     match &progress.canary {
         Some(canary) => status["canary"] = json!(canary),
-        // It may yet turn out to be about the wanted version.
-        None if progress.wanted.is_none() && status.get("canary").is_some_and(is_verdict) => {}
+        // A host that takes over while it still loads the wanted version has not read the verdict yet.
+        None if Finding::deserialize(&status["canary"]).is_ok_and(may_hold) => {}
         None => drop(status.as_object_mut()?.remove("canary")),
     }
     Some(())
@@ -278,4 +280,27 @@ fn ready_condition(status: &Value) -> &Value {
 fn find_condition<'a>(status: &'a Value, kind: &str) -> &'a Value {
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
     conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Digest;
+
+    fn version(bytes: &[u8]) -> Version {
+        let spec = json!({"reconciler": {"file": "a.wasm"}});
+        serde_json::from_value(json!({"generation": 2, "digest": Digest::of(bytes), "spec": spec})).unwrap()
+    }
+
+    #[test]
+    fn a_verdict_that_this_host_has_not_read_stays_until_another_version_is_wanted() {
+        let stays = |wanted: Option<Version>| {
+            let mut status = json!({"canary": {"id": version(b"bad").id(), "phase": "RolledBack"}});
+            let progress =
+                Progress { generation: 2, wanted, problem: None, running: None, fallback_problem: None, canary: None };
+            note_canary(&mut status, &progress).unwrap();
+            status.get("canary").is_some()
+        };
+        assert_eq!([None, Some(version(b"bad")), Some(version(b"next"))].map(stays), [true, true, false]);
+    }
 }
