@@ -74,6 +74,23 @@ impl Watches {
 
     /// Starts and releases informers as needed. Tells whether the blocker or the warnings changed.
     pub fn refresh(&self, controller: &Controller, version: &Version) -> bool {
+        let new = Binding::of(controller, version);
+        let mut bound = self.bound.write();
+        let changed = (&bound.blocker, &bound.warnings) != (&new.blocker, &new.warnings);
+        *bound = new;
+        changed
+    }
+}
+
+impl Version {
+    /// Whether a refresh would leave its watches blocked for this reason.
+    pub(super) fn is_still_blocked(&self, controller: &Controller, reason: &str) -> bool {
+        Binding::of(controller, self).blocker.is_some_and(|blocker| blocker.reason == reason)
+    }
+}
+
+impl Binding {
+    fn of(controller: &Controller, version: &Version) -> Self {
         let mut binder =
             Binder { controller, version, feeds: HashMap::new(), blockers: Vec::new(), warnings: BTreeSet::new() };
         for (name, named) in &version.clusters {
@@ -87,11 +104,7 @@ impl Watches {
                 Kinds::Every(kinds) => binder.bind_every(number, watch, kinds, cluster),
             }
         }
-        let new = binder.finish();
-        let mut bound = self.bound.write();
-        let changed = (&bound.blocker, &bound.warnings) != (&new.blocker, &new.warnings);
-        *bound = new;
-        changed
+        binder.finish()
     }
 }
 

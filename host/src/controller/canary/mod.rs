@@ -104,6 +104,10 @@ impl Controller {
             (None, Some(blocker)) if [reason::SYNCING, model::reason::UNREACHABLE].contains(&blocker.reason) => {
                 Some(Obstacle::ForNow(blocker.message))
             }
+            // What mended the candidate's watches has mended these too, and the upkeep has yet to look.
+            (None, Some(blocker)) if !running.is_still_blocked(self, blocker.reason) => {
+                Some(Obstacle::ForNow(blocker.message))
+            }
             (None, Some(blocker)) => {
                 Some(Obstacle::NothingToCompareWith(format!("the old version cannot work: {blocker}")))
             }
