@@ -128,8 +128,9 @@ impl Trial {
         if !is_for_both {
             old = Finding::default();
         }
-        old.keys.retain(|key| !self.takes(key));
+        // In this order, so that a key that goes back to the old version in between is not dropped by both.
         new.keys.retain(|key| self.takes(key));
+        old.keys.retain(|key| !self.takes(key));
         let (mut own, other) = if self.takes(object) { (new, old) } else { (old, new) };
         own.keys.extend(other.keys);
         Finding { map_fault: own.map_fault.or(other.map_fault), ends_a_key: own.ends_a_key || other.ends_a_key, ..own }
