@@ -227,6 +227,17 @@ fn keys_that_fail_on_both_versions_are_excused_and_a_lasting_error_is_not() {
 }
 
 #[test]
+fn a_version_whose_every_key_is_excused_stays_on_trial_until_one_passes() {
+    let bench = Bench::running(&good("old", ENDLESS));
+    bench.widget("only", "steps: [{terminal: outage}]");
+    bench.wait_for_reconciles("only", 1);
+    bench.write(&good("new", "percent: 100, duration: 2s"));
+    wait_for_phase(&bench, "Running", &["no key has passed yet"]);
+    bench.widget("only", "value: 1");
+    wait_for_phase(&bench, "Promoted", &["passed on 1"]);
+}
+
+#[test]
 fn a_share_with_too_few_keys_is_widened_and_a_version_with_none_to_run_is_promoted() {
     let bench = Bench::running(&good("old", ENDLESS));
     bench.write(&good("idle", "percent: 30, duration: 1s"));

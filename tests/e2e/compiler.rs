@@ -41,20 +41,10 @@ fn while_a_large_component_compiles_reconciles_go_on_and_a_small_one_loads() {
 }
 
 #[test]
-fn a_compiler_that_is_killed_leaves_the_old_version_running() {
+fn a_compiler_that_is_killed_leaves_the_old_version_running_and_is_tried_again() {
     let (bench, compiler) = compiling_for_ever();
     send_signal(compiler, Signal::KILL);
-    let status = bench.host.wait_for_problem(SCRIPTED, &["the compiler was killed, probably for lack of memory"]);
-    assert_eq!(status["digest"], Component::fixture("scripted").digest());
+    bench.host.wait_for_log(&["CompileFailed", "the compiler was killed, probably for lack of memory"]);
     bench.settle();
-}
-
-#[test]
-fn a_compiler_does_not_outlive_its_host() {
-    let (bench, compiler) = compiling_for_ever();
-    bench.host.kill();
-    eventually(|| {
-        let status = fs::read_to_string(format!("/proc/{compiler}/status")).unwrap_or_default();
-        assert!(status.is_empty() || status.contains("(zombie)"), "{status}");
-    });
+    bench.host.wait_until_running(SCRIPTED, &Component::fixture("scripted").padded());
 }

@@ -21,9 +21,9 @@ use crate::{
         description::{self, Description, Route},
         manifest::Spec,
         reason,
-        status::Problem,
+        status::{self, Problem},
     },
-    sandbox::{Code, FaultKind, Guest, Settings, Wasm},
+    sandbox::{Code, CodeError, FaultKind, Guest, Settings, Wasm},
 };
 
 /// A spec with the components that it names.
@@ -178,7 +178,10 @@ impl Loader<'_> {
             |cause: &dyn Display| Problem::new("InvalidConfig", format_args!("{role} refuses its config: {cause}"));
 
         let sandbox = &self.controller.services.sandbox;
-        let code = sandbox.load(wasm).await.map_err(|error| invalid(&error))?;
+        let code = sandbox.load(wasm).await.map_err(|error| match error {
+            CodeError::Interrupted(_) => Problem { reason: status::reason::COMPILE_FAILED, ..invalid(&error) },
+            _ => invalid(&error),
+        })?;
         let (interface, is_exported) = export;
         if !is_exported(&code) {
             return Err(invalid(&format_args!("the component does not export pintle:plugin/{interface}")));

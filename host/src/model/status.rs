@@ -9,6 +9,7 @@ use super::Digest;
 /// The reasons that more than one place gives or looks for. docs/operating.md says what each means.
 pub mod reason {
     pub const CANARY: &str = "Canary";
+    pub const COMPILE_FAILED: &str = "CompileFailed";
     pub const DUPLICATE_NAME: &str = "DuplicateName";
     pub const FETCH_FAILED: &str = "FetchFailed";
     pub const HOST_FORBIDDEN: &str = "HostForbidden";

@@ -49,6 +49,9 @@ pub enum CodeError {
     /// One of the above, in the words of the process that compiled.
     #[error("{0}")]
     Refused(String),
+    /// No fault of the component, so another try may work.
+    #[error("{0}")]
+    Interrupted(String),
 }
 
 /// Gives a component as it is, and wraps a core module that carries wit-bindgen's section.

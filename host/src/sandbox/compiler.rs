@@ -40,15 +40,15 @@ impl Compiled {
 /// Blocks until the child is done.
 pub(super) fn compile(wasm: &[u8]) -> Result<Compiled, CodeError> {
     let Output { status, stdout, stderr } =
-        run_child(wasm).map_err(|error| CodeError::Compile(format!("could not run the compiler: {error}")))?;
+        run_child(wasm).map_err(|error| CodeError::Interrupted(format!("could not run the compiler: {error}")))?;
     let complaint = String::from_utf8_lossy(&stderr);
     match complaint.trim_end().strip_prefix("error: ") {
         _ if status.success() => Ok(Compiled(stdout)),
         Some(cause) => Err(CodeError::Refused(cause.into())),
         None if status.signal() == Some(Signal::KILL.as_raw()) => {
-            Err(CodeError::Compile("the compiler was killed, probably for lack of memory".into()))
+            Err(CodeError::Interrupted("the compiler was killed, probably for lack of memory".into()))
         }
-        None => Err(CodeError::Compile(format!("the compiler failed ({status}): {}", complaint.trim()))),
+        None => Err(CodeError::Interrupted(format!("the compiler failed ({status}): {}", complaint.trim()))),
     }
 }
 

@@ -23,6 +23,8 @@ use crate::{
     },
 };
 
+/// A field's path is made of an object's own keys, and goes into status and the log.
+const MAX_FIELD_CHARS: usize = 200;
 /// Fewer are drift and its repair.
 const ROUNDS_OF_A_FIGHT: u32 = 5;
 /// In how many rounds the API server is asked who the rival is.
@@ -181,7 +183,7 @@ impl Controller {
             self.services.arena.enter(Round { place, manager: self.field_manager.clone(), ends: bout.ends });
         let owner = || undoing::manager_of(&meddling?.attributed?.json(), field.as_ref()?, &self.field_manager);
         bout.rival = owner().or(neighbour).or(bout.rival.take());
-        bout.field = bout.field.take().or(field.map(|steps| steps.join(".")));
+        bout.field = bout.field.take().or(field.map(|steps| steps.join(".").chars().take(MAX_FIELD_CHARS).collect()));
         bout.rounds = bout.rounds.saturating_add(1);
 
         let fight = bout.fight(object)?;

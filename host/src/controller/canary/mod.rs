@@ -6,7 +6,7 @@ mod trial;
 
 use std::sync::Arc;
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 pub(super) use trial::{Role, Trial};
 
 use super::{Candidate, Controller, Version, history::Wake};
@@ -14,7 +14,7 @@ use crate::{
     model::{
         self, Key,
         manifest::Canary,
-        status::{CanaryPhase, CanaryStatus, reason},
+        status::{CanaryPhase, CanaryStatus, Tally, reason},
         units::format_duration,
     },
     queue::Priority,
@@ -26,6 +26,8 @@ pub const STEPS: [&str; 4] = ["started", "widened", "promoted", "rolled_back"];
 /// Why no trial can run.
 enum Obstacle {
     ForNow(String),
+    /// The old version is blocked, perhaps only until its informers try again.
+    PerhapsForGood(String),
     NothingToCompareWith(String),
 }
 
@@ -37,19 +39,24 @@ impl Candidate {
     pub async fn try_out(&self, settings: Canary, tell: impl Fn(CanaryStatus)) -> CanaryStatus {
         let (controller, version) = (self.controller(), self.version());
         let (mut changed, mut gate) = (controller.changed.subscribe(), controller.services.gate.changes());
+        let mut last_hope: Option<Instant> = None;
         let verdict = loop {
             // Keeps its watches in step while no trial has the upkeep do so.
             self.blocker();
-            match controller.obstacle(version) {
-                Some(Obstacle::NothingToCompareWith(why)) => {
-                    break status(version, CanaryPhase::Promoted, format!("promoted with no trial: {why}"));
-                }
-                Some(Obstacle::ForNow(why)) => {
+            let obstacle = controller.obstacle(version);
+            last_hope = matches!(obstacle, Some(Obstacle::PerhapsForGood(_)))
+                .then(|| last_hope.unwrap_or(Instant::now() + controller.services.timers.retry_cap));
+            let untried = |why| status(version, CanaryPhase::Promoted, format!("promoted with no trial: {why}"));
+            match obstacle {
+                Some(Obstacle::NothingToCompareWith(why)) => break untried(why),
+                Some(Obstacle::PerhapsForGood(why)) if last_hope <= Some(Instant::now()) => break untried(why),
+                Some(Obstacle::ForNow(why) | Obstacle::PerhapsForGood(why)) => {
                     tell(status(version, CanaryPhase::Waiting, format!("the canary waits: {why}")));
                     tokio::select! {
                         () = self.changed() => {}
                         _ = changed.changed() => {}
                         _ = gate.changed() => {}
+                        () = sleep_until(last_hope.unwrap_or_else(Instant::now)), if last_hope.is_some() => {}
                     }
                 }
                 None => {
@@ -109,7 +116,12 @@ impl Controller {
                 Some(Obstacle::ForNow(blocker.message))
             }
             (None, Some(blocker)) => {
-                Some(Obstacle::NothingToCompareWith(format!("the old version cannot work: {blocker}")))
+                let why = format!("the old version cannot work: {blocker}");
+                Some(match blocker.reason {
+                    // The new manifest itself has taken the grant away.
+                    model::reason::NOT_GRANTED => Obstacle::NothingToCompareWith(why),
+                    _ => Obstacle::PerhapsForGood(why),
+                })
             }
             (None, None) => None,
         }
@@ -120,10 +132,10 @@ impl Controller {
         let report =
             |phase, message| CanaryStatus { percent: trial.percent(), ..status(&trial.version, phase, message) };
         let verdict = |phase, message| CanaryStatus { keys: Some(trial.tally()), ..report(phase, message) };
-        let (mut step, mut preface) = ("started", String::new());
+        let mut preface = String::new();
+        self.metrics.count_canary_step("started");
         *self.trial.write() = Some(trial.clone());
         loop {
-            self.metrics.count_canary_step(step);
             let (percent, time) = (trial.percent(), format_duration(duration));
             tell(report(
                 CanaryPhase::Running,
@@ -138,14 +150,20 @@ impl Controller {
                 );
                 return verdict(CanaryPhase::RolledBack, message);
             }
-            let passed = trial.tally().passed;
-            if passed >= min_keys as usize || percent == 100 {
+            let Tally { passed, excused, .. } = trial.tally();
+            // Where both versions fail on every key, as in an outage, nothing has been shown.
+            if passed >= min_keys as usize || (percent == 100 && (passed > 0 || excused == 0)) {
                 let message = format!("promoted: the new version passed on {passed} key(s) in {percent}% of them");
                 return verdict(CanaryPhase::Promoted, message);
             }
-            let known = self.subscriptions.lock().keys();
-            trial.widen(&known);
-            (step, preface) = ("widened", format!("only {passed} of {min_keys} key(s) have passed, so "));
+            if percent == 100 {
+                preface = "no key has passed yet, so ".into();
+            } else {
+                let known = self.subscriptions.lock().keys();
+                trial.widen(&known);
+                self.metrics.count_canary_step("widened");
+                preface = format!("only {passed} of {min_keys} key(s) have passed, so ");
+            }
         }
     }
 

@@ -5,6 +5,8 @@
 
 use std::convert::Infallible;
 
+use tokio::time::{Instant, timeout_at};
+
 use super::{Rollout, Staged};
 use crate::{
     model::{
@@ -74,12 +76,7 @@ impl Rollout {
     }
 
     async fn judge(&self, staged: &Staged, settings: Canary) -> Finding {
-        // After a restart, the version to compare with is still on its way up.
-        let mut progress = self.progress.subscribe();
-        let is_hopeless = |problem: &Problem| problem.reason != model::reason::UNREACHABLE;
-        while self.fallback().is_some() && !self.progress().fallback_problem.as_ref().is_some_and(is_hopeless) {
-            let _ = progress.changed().await;
-        }
+        self.wait_for_control().await;
 
         let id = staged.version.id();
         let tell = |status: CanaryStatus| {
@@ -92,6 +89,21 @@ impl Rollout {
         let status = staged.candidate.try_out(settings, tell).await;
         self.note_step(&staged.version, &status);
         Finding { id, status }
+    }
+
+    /// After a restart, the version to compare with is still on its way up. It is given up only once
+    /// it has been stuck for long enough to have been tried again.
+    async fn wait_for_control(&self) {
+        let (mut progress, grace) = (self.progress.subscribe(), self.services.fetcher.backoff().cap);
+        let is_stuck = |problem: &Problem| problem.reason != model::reason::UNREACHABLE;
+        let mut deadline = None;
+        while self.fallback().is_some() {
+            if !self.progress().fallback_problem.as_ref().is_some_and(is_stuck) {
+                let _ = progress.changed().await;
+            } else if timeout_at(*deadline.get_or_insert(Instant::now() + grace), progress.changed()).await.is_err() {
+                return;
+            }
+        }
     }
 
     /// A rollback needs no step: it stalls the controller, which has its own Event and line in the log.

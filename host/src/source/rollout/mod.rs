@@ -5,7 +5,7 @@
 
 mod canary;
 
-use std::{collections::VecDeque, convert::Infallible, future::pending, iter, sync::Arc};
+use std::{collections::VecDeque, convert::Infallible, future::pending, iter, sync::Arc, time::Duration};
 
 use tokio::sync::{Mutex, Notify, watch};
 
@@ -17,10 +17,14 @@ use super::{
 };
 use crate::{
     cluster::{WriteGate, lease::Notes},
-    controller::{Candidate, Controller},
+    controller::{Candidate, Controller, Release},
     model::status::{CanaryPhase, Problem, reason},
+    queue::Backoff,
     sandbox::Wasm,
 };
+
+/// Slow, since each try may take the host's memory to its limit again.
+const COMPILE_BACKOFF: Backoff = Backoff { base: Duration::from_secs(2), cap: Duration::from_secs(600) };
 
 /// What all rollouts share.
 pub struct Services {
@@ -200,31 +204,43 @@ impl Rollout {
 
     /// Tells each obstacle to `report`, and never returns if one is there for good.
     async fn stage(&self, version: Version, report: impl Fn(Problem)) -> Staged {
-        let (fetcher, mut failures) = (&self.services.fetcher, 0);
-        let release = loop {
-            let origin = self.wanted.borrow().revision.origin.clone();
-            match fetcher.release(&origin, &version).await {
-                Ok(release) => break release,
-                Err(problem) => report(problem),
-            }
-            tokio::time::sleep(fetcher.backoff().delay(failures)).await;
-            failures = failures.saturating_add(1);
-        };
-        report(loading());
-        let components = iter::once(&release.reconciler).chain(release.predicates.iter().flatten()).cloned().collect();
-        let candidate = match self.controller.prepare(release).await {
-            Ok(candidate) => candidate,
-            Err(problem) => {
-                drop::<Vec<Wasm>>(components);
-                report(problem);
+        let mut failures = 0;
+        let (candidate, components) = loop {
+            let release = self.fetch(&version, &report).await;
+            report(loading());
+            let components = iter::once(&release.reconciler).chain(release.predicates.iter().flatten());
+            let components: Vec<Wasm> = components.cloned().collect();
+            let problem = match self.controller.prepare(release).await {
+                Ok(candidate) => break (candidate, components),
+                Err(problem) => problem,
+            };
+            drop(components);
+            let may_pass = problem.reason == reason::COMPILE_FAILED;
+            report(problem);
+            if !may_pass {
                 return pending().await;
             }
+            tokio::time::sleep(COMPILE_BACKOFF.delay(failures)).await;
+            failures = failures.saturating_add(1);
         };
         while let Some(blocker) = candidate.blocker() {
             report(blocker);
             candidate.changed().await;
         }
         Staged { version, candidate, components }
+    }
+
+    async fn fetch(&self, version: &Version, report: &impl Fn(Problem)) -> Release {
+        let (fetcher, mut failures) = (&self.services.fetcher, 0);
+        loop {
+            let origin = self.wanted.borrow().revision.origin.clone();
+            match fetcher.release(&origin, version).await {
+                Ok(release) => return release,
+                Err(problem) => report(problem),
+            }
+            tokio::time::sleep(fetcher.backoff().delay(failures)).await;
+            failures = failures.saturating_add(1);
+        }
     }
 
     /// Stored first, so that whatever has been seen to run survives a crash.
