@@ -16,6 +16,7 @@ pub mod gap {
     pub const NOT_SENT: &str = "NotSent";
     pub const REFUSED: &str = "Refused";
     pub const TRAPPED: &str = "Trapped";
+    pub const UNANSWERED: &str = "Unanswered";
     pub const UNCHECKED: &str = "Unchecked";
     pub const UNREAD: &str = "Unread";
     pub const WITHHELD: &str = "Withheld";

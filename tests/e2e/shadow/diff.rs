@@ -204,3 +204,16 @@ fn secret_data_is_masked_wherever_it_goes_and_a_change_of_it_still_shows() {
     let shown = diff(&bench, 1, &candidate.manifest(), &["--show-secrets"]);
     assert_contains(shown, &["dGhpcmQtcGFzc3dvcmQ=", "db://me:third-password@db", "Nw=="]);
 }
+
+#[test]
+fn a_secret_that_a_write_leaves_as_it_was_is_masked_too() {
+    let bench = Bench::running(WITH_SECRETS);
+    secret(&bench.api, "db", "open-sesame");
+    bench.reconciled(&bench.widget("web", "{}"));
+    let steps = "
+        - patch: {kind: Secret, name: db, body: {}}
+        - create: {kind: ConfigMap, name: copy, body: {data: {value: open-sesame}}}";
+    let report = report_on(&bench, &format!("{WITH_SECRETS}\nconfig:\n  onReconcile:{steps}"));
+    assert_eq!(changes(&report), ["create ConfigMap copy"]);
+    assert_hides(&report.to_string(), &["open-sesame"]);
+}

@@ -106,3 +106,27 @@ fn a_failure_that_the_running_version_shares_is_shown_and_is_no_difference() {
     let shown = diff(&bench, 0, &Candidate::scripted(&bench, "").manifest(), &[]);
     assert_contains(shown, &["Failed, as with the running version:\n", "never works", "no change"]);
 }
+
+#[test]
+fn an_outage_that_both_versions_meet_may_hide_a_difference() {
+    let proxy = Proxy::to(&Cluster::shared());
+    let bench = Bench::with(Host::new(&Cluster::shared()).through(&proxy));
+    let script =
+        |value| format!("config: {{onReconcile: [apply: {{kind: ConfigMap, body: {{data: {{a: {value}}}}}}}]}}");
+    bench.load(&script("old"));
+    bench.reconciled(&bench.widget("web", "{}"));
+    proxy.cut("dryRun=All");
+    gap(&report_on(&bench, &script("new")), "Unanswered", &["patch ConfigMap"]);
+}
+
+#[test]
+fn a_candidates_predicate_reaches_no_subresource_that_might_act() {
+    let bench = Bench::running(WITH_SECRETS);
+    bench.reconciled(&bench.widget("web", "{}"));
+    let script = "
+watches: [{kind: Widget, predicates: [{callback: own}]}]
+config: {onAccept: [liveGet: {kind: Pod, name: absent, subresource: log}, liveGet: {kind: ConfigMap, name: after}]}";
+    diff(&bench, 0, &Candidate::scripted(&bench, &format!("{WITH_SECRETS}{script}")).manifest(), &[]);
+    eventually(|| assert!(!bench.host.requests().named("after").is_empty()));
+    assert!(bench.host.requests().named("absent").is_empty());
+}

@@ -50,6 +50,7 @@ fn gaps(alike: &[&Gap]) -> Vec<String> {
         gap::NOT_SENT => "Requests with no dry run, not sent",
         gap::REFUSED => "Refused in a dry run",
         gap::TRAPPED => "Trapped",
+        gap::UNANSWERED => "Not answered by the server",
         gap::UNCHECKED => "Not checked by the server",
         gap::UNREAD => "Could not be read",
         gap::WITHHELD => "Withheld from the candidate",

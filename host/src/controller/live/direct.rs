@@ -8,9 +8,12 @@ use tokio::time::Instant;
 use super::Live;
 use crate::{
     cluster::{Cluster, Recorder, Sighting},
-    controller::ledger::{Fingerprint, Unseen},
+    controller::{
+        ledger::{Fingerprint, Unseen},
+        shadow::SAFE_SUBRESOURCES,
+    },
     model::{
-        Access, ApiError, KindRef, Object, Resource, pointer,
+        Access, ApiError, KindRef, Object, Resource, pointer, reason,
         request::{Notice, ReadOptions, Target, Verb, Write, WriteOptions},
     },
 };
@@ -22,6 +25,10 @@ pub(super) async fn get(live: &Live, target: &Target, options: ReadOptions) -> R
     let (query, projection) = options.into_parts("");
     if !query.labels.is_empty() || !query.fields.is_empty() {
         return Err(ApiError::invalid("a live get takes no selectors"));
+    }
+    // A twin's predicates and `map` come here without passing through the shadow's world.
+    if live.controller.is_twin() && !SAFE_SUBRESOURCES.contains(&target.subresource.as_str()) {
+        return Err(ApiError::new(reason::NOT_ALLOWED, "a shadow uses no subresource but status and scale"));
     }
     live.authorize(&access("get", &resource, target))?;
     live.controller.metrics.count_api_call("get");

@@ -72,7 +72,7 @@ fn secrets_in(traces: &Traces) -> Redactor {
     let mut redactor = Redactor::default();
     traces.named_secrets.iter().for_each(|value| redactor.learn(value));
     for secret in &traces.secrets_read {
-        redactor.learn_from_secret(&secret.decode::<Value>().unwrap_or_default());
+        redactor.learn_from_secret(&serde_json::from_str::<Value>(secret).unwrap_or_default());
     }
     for draft in traces.drafts.values() {
         [&draft.stored, &draft.latest].into_iter().for_each(|object| redactor.learn_from_document(object));

@@ -25,6 +25,7 @@ use std::{
 use anyhow::{Context, anyhow, ensure};
 
 pub use proposal::Proposal;
+pub(super) use world::SAFE_SUBRESOURCES;
 
 use super::{Controller, Host, Version};
 use crate::model::{

@@ -28,7 +28,7 @@ use crate::{
 const MAX_GAPS: usize = 100;
 
 /// The others, such as `proxy` and `exec`, may act on any request, whatever `dryRun` says.
-const SAFE_SUBRESOURCES: [&str; 3] = ["", "status", "scale"];
+pub const SAFE_SUBRESOURCES: [&str; 3] = ["", "status", "scale"];
 
 pub(super) struct Shadow {
     /// Has no key, so its reads subscribe to nothing.
@@ -42,11 +42,13 @@ pub(super) struct Shadow {
 /// All that a run leaves behind. Secrets' values may be anywhere in it.
 #[derive(Default)]
 pub(super) struct Traces {
+    /// Also those that change nothing, since the answer to such a write still shows a Secret's values.
     pub drafts: BTreeMap<Place, Draft>,
     pub written_bytes: usize,
     /// Each with its reason.
     pub gaps: BTreeSet<(&'static str, String)>,
-    pub secrets_read: Vec<Arc<Object>>,
+    /// As JSON, so that one which is read again and again is kept once.
+    pub secrets_read: BTreeSet<String>,
     pub named_secrets: BTreeSet<Bytes>,
     /// Someone else wrote to an object between two looks at it.
     pub raced: bool,
@@ -54,7 +56,6 @@ pub(super) struct Traces {
 
 impl Traces {
     pub fn end(&mut self, result: &Result<Outcome, Fault>) {
-        self.drafts.retain(|_, draft| draft.action().is_some());
         if self.raced {
             self.gaps.insert((gap::APPROXIMATE, "others kept changing an object that it writes".into()));
         }
@@ -66,7 +67,7 @@ impl Traces {
     }
 
     pub fn is_blank(&self) -> bool {
-        self.drafts.is_empty() && self.gaps.is_empty()
+        self.gaps.is_empty() && self.drafts.values().all(|draft| draft.action().is_none())
     }
 }
 
@@ -96,6 +97,7 @@ impl Shadow {
     fn noting<T>(&self, result: Result<T, ApiError>) -> Result<T, ApiError> {
         result.inspect_err(|error| match error.reason.as_str() {
             reason::NOT_GRANTED | reason::UNKNOWN_CLUSTER => self.note(gap::NOT_GRANTED, &error.message),
+            _ if is_outage(error) => self.note(gap::UNANSWERED, error),
             _ => self.note(gap::UNREAD, error),
         })
     }
@@ -141,7 +143,7 @@ impl Shadow {
     ) -> Result<Vec<Arc<Object>>, ApiError> {
         let Traces { drafts, secrets_read, .. } = &mut *self.traces.lock();
         if like.is_secret() {
-            secrets_read.extend(objects.iter().cloned());
+            secrets_read.extend(objects.iter().map(|secret| secret.json().into_owned()));
         }
         let mut of_kind = drafts.iter().filter(|(place, _)| place.is_like(like)).peekable();
         if of_kind.peek().is_none() {
@@ -155,6 +157,12 @@ impl Shadow {
         objects.sort_by(|a, b| a.sort_key().cmp(b.sort_key()));
         Ok(objects)
     }
+}
+
+/// The running version would meet it too, which proves nothing about the candidate.
+fn is_outage(error: &ApiError) -> bool {
+    [reason::NOT_LEADER, reason::NOT_SYNCED, reason::UNREACHABLE].contains(&error.reason.as_str())
+        || matches!(error.code, 429 | 502..=504)
 }
 
 #[async_trait]
@@ -217,6 +225,7 @@ impl World for Shadow {
         self.check_subresource(verb, &write.target)?;
         self.rehearse(&write).await.inspect_err(|error| match error.reason.as_str() {
             reason::NOT_GRANTED | reason::UNKNOWN_CLUSTER => self.note(gap::NOT_GRANTED, &error.message),
+            _ if is_outage(error) => self.note(gap::UNANSWERED, format_args!("{verb} {}: {error}", write.target.key())),
             _ if write.options.dry_run || (write.verb == Verb::Delete && error.is_not_found()) => {}
             _ => self.note(gap::REFUSED, format_args!("{verb} {}: {error}", write.target.key())),
         })
