@@ -46,8 +46,10 @@ pub(super) async fn compare(
     let mut after = Judge::new(twin, candidate).judge_all(&read, pace).await;
 
     let old = before.troubles();
+    // Its keys were not run, so it is no comfort that the running version is as blind.
+    let is_blocked = candidate.watches.blocker().is_some();
     let gaps = after.troubles().into_iter().map(|trouble| {
-        let differs = !old.contains(&trouble);
+        let differs = !old.contains(&trouble) || (is_blocked && trouble.0 == gap::UNREAD);
         Gap { differs, ..Gap::new(trouble.0, trouble.1) }
     });
     let differing = after.refusals.into_iter().filter_map(|(object, refusal)| {

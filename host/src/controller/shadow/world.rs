@@ -223,7 +223,13 @@ impl World for Shadow {
     async fn write(&self, write: Write) -> Result<Option<Arc<Object>>, ApiError> {
         let verb = write.verb.rbac();
         self.check_subresource(verb, &write.target)?;
-        self.rehearse(&write).await.inspect_err(|error| match error.reason.as_str() {
+        let rehearsed = self.rehearse(&write).await;
+        // A write that is refused, a dry run, or overwritten later leaves no draft to learn from.
+        if self.place_of(&write.target).is_ok_and(|place| place.is_secret()) {
+            let answer = rehearsed.iter().flatten().map(|secret| secret.json().into_owned());
+            self.traces.lock().secrets_read.extend(answer.chain([write.body.clone()]));
+        }
+        rehearsed.inspect_err(|error| match error.reason.as_str() {
             reason::NOT_GRANTED | reason::UNKNOWN_CLUSTER => self.note(gap::NOT_GRANTED, &error.message),
             _ if is_outage(error) => self.note(gap::UNANSWERED, format_args!("{verb} {}: {error}", write.target.key())),
             _ if write.options.dry_run || (write.verb == Verb::Delete && error.is_not_found()) => {}

@@ -192,6 +192,8 @@ impl Redactor {
         while at < bytes.len() {
             let starts_run = layers > 0 && (at == 0 || !is_base64(bytes[at - 1]));
             let encoded = if starts_run { self.encoded_at(layers - 1, &bytes[at..]) } else { None };
+            // The same run may hold another value in the clear, as the path of a URL can.
+            let encoded = encoded.map(|(length, run)| (length, self.bytes_through(0, &run)));
             match self.plain_at(bytes, at).into_iter().chain(encoded).max_by_key(|(length, _)| *length) {
                 Some((length, stand_in)) => {
                     redacted.extend(stand_in);

@@ -81,3 +81,10 @@ fn json_keeps_its_order_its_numbers_and_its_escapes() {
     let json = r#"{"z": 1.50, "a": ["\u00e9", "say \"correct-horse\"", "\ud800"]}"#;
     assert_eq!(knowing(&["correct-horse"]).json(json), json.replace("correct-horse", "redacted1xxxx"));
 }
+
+#[test]
+fn a_plain_value_is_found_in_one_run_with_an_encoded_one() {
+    let encoded = URL_SAFE_NO_PAD.encode("second-password");
+    let hidden = knowing(&["first-password", "second-password"]).text(&format!("/a/first-password/{encoded}"));
+    assert!(!hidden.contains("first-password") && !hidden.contains(&encoded), "{hidden}");
+}
