@@ -31,6 +31,8 @@ struct Passage {
 impl Portal {
     pub fn context(&self) -> WasiCtx {
         WasiCtx::builder()
+            // Programs count on having a name. klog, which Kubernetes' Go types link, panics without.
+            .arg("plugin")
             .stdout(Output { portal: self.clone(), stream: Stream::Stdout })
             .stderr(Output { portal: self.clone(), stream: Stream::Stderr })
             .wall_clock(self.clone())
@@ -92,10 +94,17 @@ impl Passage {
             Stream::Stdout => world.log(Level::Info, &line, &[]),
             Stream::Stderr => {
                 world.log(Level::Warn, &line, &[]);
-                self.last_words = Some(line.into_owned());
+                if !self.last_words.as_deref().is_some_and(is_cause) || is_cause(&line) {
+                    self.last_words = Some(line.into_owned());
+                }
             }
         }
     }
+}
+
+/// Go's runtime says why it dies, and then prints stacks, whose last line would explain nothing.
+fn is_cause(line: &str) -> bool {
+    line.starts_with("panic: ") || line.starts_with("fatal error: ")
 }
 
 impl HostWallClock for Portal {
@@ -114,7 +123,8 @@ impl HostMonotonicClock for Portal {
     }
 
     fn now(&self) -> u64 {
-        self.world().monotonic_clock().as_nanos() as u64
+        // Go's runtime takes zero for a broken clock, and stops.
+        (self.world().monotonic_clock().as_nanos() as u64).max(1)
     }
 }
 
