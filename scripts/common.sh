@@ -38,3 +38,19 @@ use_environment_rust() {
         CONDA_PREFIX=$prefix source "$prefix/etc/conda/activate.d/rust.sh"
     fi
 }
+
+# Prints the folder that the link $1 leads to. If there is none yet, `$2 DIR` first installs DIR/prefix.
+#
+# An environment cannot be moved, so each run installs into a folder of its own, and the first to
+# finish publishes it with the link. No lock is needed, and none sees half an environment.
+install_once() {
+    if [[ ! -d $1/bin ]]; then
+        mkdir -p "${1%/*}"
+        [[ ! -L $1 || -d $1/bin ]] || rm -f "$1"
+        attempt=$(mktemp -d "$1.XXXXXX")
+        trap 'rm -rf "$attempt"' EXIT
+        "$2" "$attempt"
+        if ln -sn "$attempt/prefix" "$1" 2>/dev/null; then trap - EXIT; fi
+    fi
+    readlink "$1"
+}

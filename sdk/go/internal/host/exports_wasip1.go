@@ -1,0 +1,107 @@
+package host
+
+import (
+	"encoding/json"
+	"errors"
+	goruntime "runtime"
+	"sync"
+
+	"pintle.dev/sdk/event"
+	"pintle.dev/sdk/internal/abi"
+	controller "pintle.dev/sdk/internal/wit/pintle_plugin_controller"
+	objects "pintle.dev/sdk/internal/wit/pintle_plugin_objects"
+	runtime "pintle.dev/sdk/internal/wit/pintle_plugin_runtime"
+	"pintle.dev/sdk/model"
+)
+
+// The generated exports call the functions of this file.
+
+// An instance sees one config all its life.
+var load = sync.OnceValues(func() (*Plugin, error) { return Registered.Load([]byte(runtime.Config())) })
+
+func ConfigSchema() abi.Option[string] {
+	if Registered.ConfigSchema == "" {
+		return abi.None[string]()
+	}
+	return abi.Some(text(Registered.ConfigSchema))
+}
+
+func CheckConfig() abi.Result[abi.Unit, string] {
+	return call(func(*Plugin) (abi.Unit, error) { return abi.Unit{}, nil })
+}
+
+func Accept(e objects.Event) abi.Result[bool, string] {
+	return call(func(p *Plugin) (bool, error) { return p.Accept(runtime.Callback(), liftEvent(e)) })
+}
+
+func Describe() abi.Result[string, string] {
+	return call(func(p *Plugin) (string, error) {
+		if p.Controller == nil {
+			return "", errors.New("the plugin does not call controller.Register")
+		}
+		description, err := json.Marshal(p.Controller.Description)
+		return string(description), err
+	})
+}
+
+func Map(e objects.Event) abi.Result[[]objects.Key, string] {
+	return call(func(p *Plugin) ([]objects.Key, error) {
+		keys, err := p.Controller.Mappers[runtime.Callback()](liftEvent(e))
+		return each(keys, lowerKey), err
+	})
+}
+
+func Reconcile(key objects.Key) controller.Outcome {
+	ran := call(func(p *Plugin) (controller.Outcome, error) {
+		return lowerOutcome(p.Controller.Reconcile(model.Key(key))), nil
+	})
+	if ran.Tag() == abi.ResultErr {
+		return lowerOutcome(Outcome{Err: errors.New(ran.Err()), Reason: "InvalidConfig"})
+	}
+	return ran.Ok()
+}
+
+func call[T any](export func(*Plugin) (T, error)) abi.Result[T, string] {
+	var value T
+	plugin, err := load()
+	if err == nil {
+		value, err = export(plugin)
+	}
+	abi.EndCall()
+	// Nothing preempts a goroutine here, so the collector's own would otherwise never get a turn.
+	goruntime.Gosched()
+	if err != nil {
+		return abi.Err[T](text(err.Error()))
+	}
+	return abi.Ok[T, string](value)
+}
+
+func liftEvent(e objects.Event) event.Event {
+	switch e.Tag() {
+	case objects.EventCreate:
+		return event.CreateEvent{Object: object{e.Create().Object}, IsInInitialList: e.Create().InitialList}
+	case objects.EventUpdate:
+		return event.UpdateEvent{ObjectOld: object{e.Update().Old}, ObjectNew: object{e.Update().New}}
+	case objects.EventDelete:
+		return event.DeleteEvent{Object: object{e.Delete().Object}, DeleteStateUnknown: e.Delete().FinalStateUnknown}
+	default:
+		return event.GenericEvent{Object: object{e.Generic()}}
+	}
+}
+
+func lowerOutcome(o Outcome) controller.Outcome {
+	if o.Err == nil && o.Delay > 0 {
+		return controller.MakeOutcomeRequeueAfter(millis(o.Delay))
+	}
+	if o.Err == nil {
+		return controller.MakeOutcomeDone()
+	}
+	retry := controller.Retry{Failure: controller.Failure{Reason: text(o.Reason), Message: text(o.Err.Error())}}
+	if o.Terminal {
+		return controller.MakeOutcomeTerminal(retry.Failure)
+	}
+	if retry.MaxRetries = option(o.MaxRetries); o.Delay > 0 {
+		retry.MinDelayMs = abi.Some(millis(o.Delay))
+	}
+	return controller.MakeOutcomeError(retry)
+}

@@ -1,0 +1,61 @@
+"""Write Kubernetes predicates and controllers that run in the Pintle host.
+
+For example:
+
+    @pintle.on.reconcile("example.com/v1", "Greeting")
+    def greet(spec, patch):
+        patch.status["message"] = f"Hello, {spec['who']}!"
+"""
+
+from . import http, on
+from ._cluster import Cluster, adopt, info, warn
+from ._config import config
+from ._errors import ApiError, PermanentError, TemporaryError
+from ._model import Event, Key, Kind, Object, Owner, ServedKind
+from ._patch import Patch
+from ._registry import (
+    ANNOTATIONS_CHANGED,
+    EVERYTHING,
+    GENERATION_CHANGED,
+    LABELS_CHANGED,
+    RESOURCE_VERSION_CHANGED,
+    Requeue,
+    Settings,
+    predicate,
+)
+from ._runtime import add_to_counter, controller_name, enqueue, now, random_bytes, secret, set_gauge
+
+__all__ = [
+    "ANNOTATIONS_CHANGED",
+    "EVERYTHING",
+    "GENERATION_CHANGED",
+    "LABELS_CHANGED",
+    "RESOURCE_VERSION_CHANGED",
+    "ApiError",
+    "Cluster",
+    "Event",
+    "Key",
+    "Kind",
+    "Object",
+    "Owner",
+    "Patch",
+    "PermanentError",
+    "Requeue",
+    "ServedKind",
+    "Settings",
+    "TemporaryError",
+    "add_to_counter",
+    "adopt",
+    "config",
+    "controller_name",
+    "enqueue",
+    "http",
+    "info",
+    "now",
+    "on",
+    "predicate",
+    "random_bytes",
+    "secret",
+    "set_gauge",
+    "warn",
+]

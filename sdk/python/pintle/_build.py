@@ -1,0 +1,58 @@
+"""Makes a component of the project in the current folder. `pintle build` runs this.
+
+It takes the file to write, and prints the project's name.
+"""
+
+import contextlib
+import importlib
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import tomllib
+from pathlib import Path
+
+from . import _registry
+
+PACKAGE = Path(__file__).parent
+MODULE = "plugin"
+
+_ENTRY = f"""
+import sys
+sys.dont_write_bytecode = True
+import {MODULE}
+from pintle._exports import Configurable, Predicate
+"""
+_CONTROLLER_ENTRY = "from pintle._controller_exports import Controller, Mapper\n"
+
+
+def main(output: str) -> None:
+    name = tomllib.loads(Path("pyproject.toml").read_text()).get("project", {}).get("name")
+    if not name:
+        sys.exit("pyproject.toml needs a `name` under [project]")
+    if not Path(f"{MODULE}.py").exists() and not Path(MODULE).is_dir():
+        sys.exit(f"there is no {MODULE}.py, which is where a plugin starts")
+
+    # Importing it here tells which kind of plugin it is, and shows most mistakes at once.
+    sys.path.insert(0, str(Path.cwd()))
+    with contextlib.redirect_stdout(sys.stderr):
+        importlib.import_module(MODULE)
+    is_controller = _registry.current.is_controller
+    if not is_controller and _registry.current.predicate is None:
+        sys.exit(f"{MODULE}.py has no @pintle.predicate, and no handler from pintle.on")
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "_pintle_entry.py").write_text(_ENTRY + (_CONTROLLER_ENTRY if is_controller else ""))
+        command = [sys.executable, "-c", "import componentize_py; componentize_py.script()", "--quiet"]
+        command += ["--wit-path", str(PACKAGE / "wit")]
+        command += ["--world", "controller-plugin" if is_controller else "predicate-plugin"]
+        command += ["componentize", "_pintle_entry", "--output", output]
+        for path in (folder, ".", str(PACKAGE.parent), sysconfig.get_path("purelib")):
+            command += ["--python-path", path]
+        if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
+            sys.exit("componentize-py failed")
+    print(name)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

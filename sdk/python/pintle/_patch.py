@@ -1,0 +1,89 @@
+"""What a handler wants changed in its own object."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ._cluster import Cluster
+from ._errors import ApiError
+from ._model import Object
+from ._runtime import now
+
+
+class Patch(dict[str, Any]):
+    """A merge patch, in which None removes a field. It is sent when the handler ends, even by an exception.
+
+    Only what differs from the object is sent, so a handler can state all that it wants on every run.
+    """
+
+    def __init__(self, target: Object) -> None:
+        super().__init__()
+        self._target = target
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return _section(self, "spec")
+
+    @property
+    def status(self) -> dict[str, Any]:
+        """It goes to the status subresource."""
+        return _section(self, "status")
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return _section(self, "metadata")
+
+    @property
+    def labels(self) -> dict[str, str | None]:
+        return _section(self.metadata, "labels")
+
+    @property
+    def annotations(self) -> dict[str, str | None]:
+        return _section(self.metadata, "annotations")
+
+    def set_condition(self, type: str, status: bool | None, reason: str, message: str = "") -> None:
+        """Keeps the other conditions, and moves `lastTransitionTime` only when the status flips. None is Unknown."""
+        conditions = self.status.setdefault("conditions", self._target.field("/status/conditions") or [])
+        wanted: dict[str, Any] = {"type": type, "status": "Unknown" if status is None else str(bool(status))}
+        found = next((it for it in conditions if it.get("type") == type), None)
+        if found is None:
+            conditions.append(found := {})
+        if found.get("status") != wanted["status"] or "lastTransitionTime" not in found:
+            wanted["lastTransitionTime"] = now().strftime("%Y-%m-%dT%H:%M:%SZ")
+        found.update(wanted, reason=reason, message=message, observedGeneration=self._target.generation)
+
+
+def send(patch: Patch) -> Object:
+    """Returns the object's latest known version."""
+    target = patch._target
+    # `target.body` will not do: the handler may have changed it.
+    current = {name: target.field(f"/{name}") for name in patch}
+    changes = _differences(patch, current)
+    status = {"status": changes.pop("status")} if "status" in changes else {}
+    cluster = Cluster(target.kind.cluster)
+    if status:
+        # A list is replaced whole, so another's condition must not have come in since the read.
+        version = target.resource_version if "conditions" in (status["status"] or {}) else ""
+        try:
+            target = cluster.patch(target, status, subresource="status", resource_version=version)
+        except ApiError as error:
+            if error.reason != "NotFound":
+                raise
+            raise ApiError("NotFound", f"{error}: it is gone, or its CRD has no status subresource", code=404) from None
+    return cluster.patch(target, changes) if changes else target
+
+
+def _section(parent: dict[str, Any], name: str) -> dict[str, Any]:
+    section: dict[str, Any] = parent.setdefault(name, {})
+    return section
+
+
+def _differences(patch: Mapping[str, Any], current: Mapping[str, Any]) -> dict[str, Any]:
+    changes = {}
+    for name, wanted in patch.items():
+        found = current.get(name)
+        if isinstance(wanted, Mapping):
+            if nested := _differences(wanted, found if isinstance(found, Mapping) else {}):
+                changes[name] = nested
+        elif wanted != found or isinstance(wanted, bool) != isinstance(found, bool):
+            changes[name] = wanted
+    return changes

@@ -1,0 +1,207 @@
+"""Runs a plugin's logic under pytest, on a cluster and a clock in memory.
+
+It models UIDs, versions, generations, preconditions, dry runs, finalizers, selectors and the status
+subresource, which every kind has. An object is created with its status.
+
+It does not model grants, subscriptions, back-off, `when=`, validation, defaults, garbage collection,
+version conversion, JSON and strategic patches, or conflicts between field managers. Test those on a
+real API server.
+"""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
+
+from . import _host, _plugin
+from ._cluster import Cluster
+from ._errors import ApiError
+from ._host import Options, Pairs, Target, Verb
+from ._model import Event, Key, Object, ServedKind
+from ._store import Store, Stored
+from .http import Response
+
+__all__ = ["FakeCluster", "RecordedEvent", "Request", "make_object"]
+
+_MAX_ROUNDS = 50
+
+
+def make_object(body: Mapping[str, Any]) -> Object:
+    """What an `Event` carries, from a dictionary."""
+    return Object(Stored(body))
+
+
+@dataclass(frozen=True)
+class Request:
+    """An HTTP request that the plugin sent."""
+
+    method: str
+    url: str
+    headers: Mapping[str, str]
+    body: bytes
+
+
+@dataclass(frozen=True)
+class RecordedEvent:
+    regarding: Key
+    warning: bool
+    reason: str
+    message: str
+
+
+class FakeCluster:
+    """Stands in for the host and all of its clusters, inside a `with` block.
+
+    It loads the handlers of the modules imported so far, with this config. An exception is a refused load.
+    """
+
+    def __init__(self, config: Mapping[str, Any] | None = None) -> None:
+        #: For the test's own reads and writes.
+        self.api = Cluster()
+        #: The manifest's named secrets.
+        self.secrets: dict[str, bytes] = {}
+        #: Answers the plugin's requests.
+        self.http: Callable[[Request], Response] | None = None
+        #: What discovery finds.
+        self.served_kinds: list[ServedKind] = []
+        #: Sees each of the plugin's writes first, in the form of `take_writes`, and may raise `ApiError`.
+        self.intercept: Callable[[str], None] | None = None
+        #: The Events that the plugin recorded.
+        self.events: list[RecordedEvent] = []
+        #: Its metrics, by names such as `copies` and `copies{kind=Secret}`.
+        self.metrics: dict[str, float] = {}
+        self.now = datetime(2030, 1, 1, tzinfo=UTC)
+        self._host = _FakeHost(self, Store(lambda: self.now.strftime("%Y-%m-%dT%H:%M:%SZ")))
+        with self:
+            self._plugin = _plugin.Plugin(json.loads(json.dumps(config or {})))
+
+    def __enter__(self) -> Self:
+        self._previous, _host.active = _host.active, self._host
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _host.active = self._previous
+
+    def accept(self, event: Event) -> bool:
+        """Asks the `@pintle.predicate`."""
+        return self._plugin.accept("", event)
+
+    def reconcile(self, key: Key) -> float | None:
+        """Runs one key once. Returns the seconds until a requeue, and raises what a handler raises."""
+        self._host.writer_is_plugin = True
+        try:
+            return self._plugin.reconcile(key)
+        finally:
+            self._host.writer_is_plugin = False
+
+    def settle(self) -> None:
+        """Reconciles every watched, deleted, mapped and enqueued key, whatever its delay, until nothing changes."""
+        ran = set[Key]()
+        for _ in range(_MAX_ROUNDS):
+            version = self._host.store.version
+            for key in sorted(self._due_keys()):
+                ran.add(key)
+                self.reconcile(key)
+            if self._host.store.version == version and self._host.enqueued <= ran:
+                return
+        raise AssertionError(f"objects still change after {_MAX_ROUNDS} rounds")
+
+    def take_writes(self) -> list[str]:
+        """The plugin's writes since the last call, such as `apply Secret shop/token`."""
+        writes, self._host.writes = self._host.writes, []
+        return writes
+
+    def advance(self, seconds: float) -> None:
+        """Moves the clock of `pintle.now`."""
+        self.now += timedelta(seconds=seconds)
+
+    def _due_keys(self) -> set[Key]:
+        host, registry = self._host, self._plugin.registry
+        keys, deleted, host.enqueued, host.deleted = host.enqueued, host.deleted, set(), set()
+        for handler in (*registry.reconcilers, *registry.finalizers):
+            keys.update(key for key in host.store.objects if _plugin.read(handler.watch, key))
+            keys.update(key for key in deleted if handler.watch.covers(key))
+        for handler in registry.mappers:
+            for found in filter(None, [_plugin.read(handler.watch, key) for key in host.store.objects]):
+                keys.update(self._plugin.map(handler.callback, Event("generic", found)))
+        return keys
+
+
+@dataclass
+class _FakeHost:
+    cluster: FakeCluster
+    store: Store
+    writer_is_plugin: bool = False
+    writes: list[str] = field(default_factory=list)
+    enqueued: set[Key] = field(default_factory=set)
+    deleted: set[Key] = field(default_factory=set)
+
+    def get(self, target: Target, options: Options, live: bool) -> Object | None:
+        return next((found for found in self.store.select(target, options) if found.key == target.key), None)
+
+    def list_objects(self, target: Target, options: Options, live: bool) -> list[Object]:
+        return self.store.select(target, options)
+
+    def write(self, verb: Verb, target: Target, body: str, options: Options) -> Object:
+        self._note("patch" if verb == "merge" else verb, target)
+        stored = self.store.write(verb, target, json.loads(body), options)
+        if stored.deleting:
+            self.deleted.add(target.key)
+        return stored
+
+    def delete(self, target: Target, options: Options) -> None:
+        self._note("delete", target)
+        self.store.delete(target, options)
+        self.deleted.add(target.key)
+
+    def _note(self, verb: str, target: Target) -> None:
+        if self.writer_is_plugin:
+            path = "/".join(filter(None, (target.namespace, target.name, target.subresource)))
+            request = f"{verb} {target.kind.kind} {path}"
+            if self.cluster.intercept:
+                self.cluster.intercept(request)
+            self.writes.append(request)
+
+    def record_event(self, regarding: Target, uid: str, warning: bool, reason: str, message: str) -> None:
+        self.cluster.events.append(RecordedEvent(regarding.key, warning, reason, message))
+
+    def kinds(self, cluster: str, group: str | None) -> list[ServedKind]:
+        return [kind for kind in self.cluster.served_kinds if group in (None, kind.group)]
+
+    def stale_groups(self, cluster: str) -> list[str]:
+        return sorted({kind.group for kind in self.cluster.served_kinds if kind.stale})
+
+    def controller_name(self) -> str:
+        return "test"
+
+    def secret(self, name: str) -> bytes:
+        if name not in self.cluster.secrets:
+            raise ApiError("NotGranted", f"FakeCluster.secrets has no {name!r}")
+        return self.cluster.secrets[name]
+
+    def now(self) -> float:
+        return self.cluster.now.timestamp()
+
+    def random_bytes(self, count: int) -> bytes:
+        return os.urandom(count)
+
+    def enqueue(self, key: Key, delay: float) -> None:
+        self.enqueued.add(key)
+
+    def add_to_counter(self, name: str, labels: Mapping[str, str], amount: float) -> None:
+        self.set_gauge(name, labels, self.cluster.metrics.get(_series(name, labels), 0) + amount)
+
+    def set_gauge(self, name: str, labels: Mapping[str, str], value: float) -> None:
+        self.cluster.metrics[_series(name, labels)] = value
+
+    def send(self, method: str, url: str, headers: Pairs, body: bytes, options: Options) -> tuple[int, Pairs, bytes]:
+        if self.cluster.http is None:
+            raise ApiError("NotGranted", "FakeCluster.http is not set")
+        response = self.cluster.http(Request(method, url, dict(headers), body))
+        return response.status, [(name.lower(), value) for name, value in response.headers.items()], response.body
+
+
+def _series(name: str, labels: Mapping[str, str]) -> str:
+    return f"{name}{{{_host.selector(dict(sorted(labels.items())))}}}" if labels else name
