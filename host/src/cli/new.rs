@@ -7,7 +7,8 @@ use crate::workbench::{self, Kind, LANGUAGES, Language};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pintle new tier-changed --kind predicate
-  pintle new greeter --kind controller")]
+  pintle new greeter --kind controller
+  pintle new greeter --kind controller --lang go")]
 pub struct Args {
     /// Of the folder, the plugin and its component
     name: String,

@@ -5,10 +5,13 @@
 
 mod changes;
 mod child;
+mod contract;
 pub mod crds;
+mod go;
 pub mod inspect;
 mod language;
 mod project;
+mod python;
 mod rust;
 mod scaffold;
 mod session;
@@ -21,7 +24,7 @@ pub use scaffold::{Kind, create};
 pub use session::Session;
 
 /// A folder is in the first language whose marker it has. The first is also the default of `new`.
-pub const LANGUAGES: &[&dyn Language] = &[&rust::Rust];
+pub const LANGUAGES: &[&dyn Language] = &[&rust::Rust, &go::Go, &python::Python];
 
 /// The contract, which each SDK generates its bindings from.
 static WIT: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/wit");

@@ -3,21 +3,16 @@
 //! Its description is its config, so its manifest says what it watches. It is assembled here, and
 //! not compiled from a plugin, so that the host builds with no Wasm toolchain.
 
-use anyhow::anyhow;
 use wasm_encoder::{
     CodeSection, EntityType, ExportKind, ExportSection, Function, FunctionSection, ImportSection, MemorySection,
     MemoryType, Module, TypeSection, ValType::I32,
 };
-use wit_component::StringEncoding;
-use wit_parser::{Resolve, SourceMap};
 
-use super::WIT;
+use super::contract;
 use crate::sandbox;
 
 /// No project's name has an underscore, so this is never its `NAME.wasm`.
 pub const FILE: &str = "stand_in.wasm";
-
-const WORLD: &str = "world stand-in { import runtime; export controller; }";
 
 /// Both exports return this address. The byte there stays zero, which is `ok` and `done` alike.
 const RESULT: i32 = 0;
@@ -29,17 +24,8 @@ const HEAP: i32 = 16;
 const PAGES: u64 = 16;
 
 pub fn component() -> anyhow::Result<Vec<u8>> {
-    let mut sources = SourceMap::new();
-    for file in WIT.files().filter(|file| file.path().extension().is_some_and(|it| it == "wit")) {
-        sources.push(file.path(), file.contents_utf8().unwrap_or_default());
-    }
-    sources.push_str("stand-in.wit", WORLD);
-    let mut resolve = Resolve::new();
-    let package = resolve.push_group(sources.parse().map_err(|(_, error)| anyhow!("{error}"))?)?;
-    let world = resolve.select_world(&[package], Some("stand-in"))?;
-
     let mut module = core_module();
-    wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
+    contract::embed(&mut module, "stand-in")?;
     Ok(sandbox::componentize(&module)?.into_owned())
 }
 

@@ -5,5 +5,6 @@ mod completions;
 mod desk;
 mod dev;
 mod inspect;
+mod languages;
 mod new;
 mod tutorial;

@@ -67,7 +67,7 @@ fn the_packaged_host_has_all_that_it_embeds() {
     cargo.args(["package", "--list", "--allow-dirty", "--offline", "--package", "pintle"]).current_dir(CHECKOUT);
     let packaged = run(&mut cargo).success();
     let mut find = Command::new("find");
-    find.args(["-L", "embedded", "wit", "src/workbench/templates", "-type", "f"])
+    find.args(["-L", "embedded", "wit", "src/workbench/templates", "-type", "f", "-not", "-name", "*.pyc"])
         .current_dir(env!("CARGO_MANIFEST_DIR"));
     let embedded = run(&mut find).success();
     assert_contains(embedded.as_str(), &["embedded/rust/sdk-src/lib.rs"]);

@@ -1,0 +1,138 @@
+//! Projects in Go and Python, from `new` to a running plugin. Each component takes long to compile,
+//! so each is built once.
+
+use std::{fs, time::Duration};
+
+use super::desk::*;
+use crate::rig::*;
+
+struct Language {
+    name: &'static str,
+    main_file: &'static str,
+    test: &'static [&'static str],
+    passed: &'static str,
+    /// What its compiler says of a file that holds only `)`.
+    complaint: &'static str,
+}
+
+const GO: Language =
+    Language { name: "go", main_file: "main.go", test: &["go", "test"], passed: "PASS", complaint: "main.go:1" };
+
+const PYTHON: Language = Language {
+    name: "python",
+    main_file: "plugin.py",
+    test: &["python3", "-m", "pytest"],
+    passed: " passed",
+    complaint: "SyntaxError",
+};
+
+impl Language {
+    /// Makes the project `trial`, and runs its tests.
+    fn project(&self, kind: &str) -> Desk {
+        let desk = Desk::new();
+        desk.pintle("", &["new", "trial", "--kind", kind, "--lang", self.name]).success();
+        assert_contains(run(desk.command(self.test[0], "trial").args(&self.test[1..])).success(), &[self.passed]);
+        desk
+    }
+
+    fn predicate_filters(&self) -> Desk {
+        let desk = self.project("predicate");
+        assert_eq!(desk.pintle("trial", &["build"]).success(), "Built trial.wasm\n");
+        let inspection = inspect(&desk, &[]);
+        let exports = inspection["exports"].to_string();
+        assert!(exports.contains("plugin/predicate") && !exports.contains("plugin/controller"), "{exports}");
+        assert_eq!(inspection["configSchema"]["required"], json!(["label"]));
+
+        let bench = Bench::new();
+        bench.host.write("trial.wasm", fs::read(desk.path("trial/trial.wasm")).unwrap());
+        bench.load("predicates: [{file: trial.wasm, config: {label: tier}, kinds: [{group: '*', kind: Widget}]}]");
+        bench.reconciled(&bench.labelled_widget("a", "tier: web"));
+        bench.reconciled(&bench.api.label("Widget", "a", "tier", "data"));
+        bench.api.label("Widget", "a", "colour", "blue");
+        bench.settle();
+        assert_eq!(bench.reconciles("a").len(), 2);
+        desk
+    }
+
+    fn controller_greets(&self) {
+        // It reconciles the Greetings of every namespace, so it cannot share a cluster with another like it.
+        let (desk, cluster) = (self.project("controller"), Cluster::private());
+        let mut pintle = desk.command(PINTLE, "trial");
+        pintle.args(["dev", "--kubeconfig"]).arg(cluster.admin_kubeconfig());
+        let mut dev = Running::start(pintle);
+        dev.shows(&["built"]);
+        eventually_within(Duration::from_secs(600), || assert_contains(dev.output(), &["[trial] started"]));
+
+        let says =
+            |message: &str| eventually(|| assert_eq!(cluster.get("ConfigMap", "world")["data"]["message"], message));
+        let is = |name, reason: &str| {
+            eventually(|| assert_eq!(condition(&cluster.get("Greeting", name)["status"], "Ready")["reason"], reason));
+        };
+        cluster.apply(desk.path("trial/example"));
+        says("Hello, world!");
+        is("world", "Greeted");
+        let owner = cluster.get("ConfigMap", "world")["metadata"]["ownerReferences"][0].take();
+        assert_eq!(owner["uid"], cluster.get("Greeting", "world")["metadata"]["uid"]);
+        cluster.patch("ConfigMap", "world", json!({"data": {"message": "drifted"}}));
+        says("Hello, world!");
+
+        cluster.apply(json!({"kind": "ConfigMap", "metadata": {"name": "taken"}}));
+        cluster.apply(json!({"kind": "Greeting", "metadata": {"name": "taken"}, "spec": {"who": "you"}}));
+        is("taken", "NameTaken");
+        cluster.delete("ConfigMap", "taken");
+        is("taken", "Greeted");
+
+        desk.write(&format!("trial/{}", self.main_file), ")");
+        dev.shows(&[self.complaint, "the build failed"]);
+        desk.edit("trial/controller.yaml", "salutation: Hello", "salutation: Ahoy");
+        says("Ahoy, world!");
+        assert!(dev.stop(Signal::TERM).success());
+
+        let inspection = inspect(&desk, &["--config", "{salutation: Hi}"]);
+        assert_eq!(inspection["description"]["watches"][0]["kind"]["kind"], "Greeting");
+        assert_contains(inspection["grants"].to_string(), &["greetings/status", "configmaps"]);
+    }
+}
+
+fn inspect(desk: &Desk, args: &[&str]) -> Value {
+    serde_json::from_str(&desk.pintle("trial", &[&["inspect", "trial.wasm", "-o", "json"], args].concat()).success())
+        .unwrap()
+}
+
+#[test]
+fn a_new_go_predicate_passes_its_tests_filters_and_links_nothing_of_kubernetes() {
+    let desk = GO.predicate_filters();
+    let component = fs::read(desk.path("trial/trial.wasm")).unwrap();
+    let links = |package: &str| memchr::memmem::find(&component, package.as_bytes()).is_some();
+    assert!(links("pintle.dev/sdk/predicate") && !links("k8s.io/apimachinery/pkg"));
+
+    desk.write("trial/main.go", "package main\n\nfunc main() {}\n");
+    assert_contains(desk.pintle("trial", &["build"]).failure(), &["is no plugin", "pintle.dev/sdk/controller"]);
+}
+
+#[test]
+fn a_new_python_predicate_passes_its_tests_and_filters() {
+    let desk = PYTHON.predicate_filters();
+    desk.write("trial/plugin.py", "import pintle\n");
+    assert_contains(desk.pintle("trial", &["build"]).failure(), &["plugin.py has no @pintle.predicate"]);
+}
+
+#[test]
+fn a_new_go_controller_passes_its_tests_and_runs() {
+    GO.controller_greets();
+}
+
+#[test]
+fn a_new_python_controller_passes_its_tests_and_runs() {
+    PYTHON.controller_greets();
+}
+
+#[test]
+fn a_machine_without_the_language_is_told_what_to_install() {
+    for (language, advice) in [("go", "go.dev"), ("python", "3.11 or newer")] {
+        let desk = Desk::new();
+        desk.pintle("", &["new", "trial", "--kind", "predicate", "--lang", language]).success();
+        let mut bare = pintle_command();
+        assert_contains(run(bare.current_dir(desk.path("trial")).env("PATH", "").arg("build")).failure(), &[advice]);
+    }
+}
