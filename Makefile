@@ -2,16 +2,18 @@
 
 HOST_CARGO  := scripts/host-cargo
 GUEST_CARGO := scripts/guest-cargo
+LANGUAGES   := scripts/with-languages scripts/check-languages
+WITH_ALL    := scripts/with-tools scripts/with-languages
 GUESTS      := --locked --workspace --exclude pintle --exclude kube-peer --profile guest-dev
 
 # End-to-end tests mostly wait, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: help demo demo-fleet test test-guests test-host e2e soak bench lint fmt dist deploy host components
+.PHONY: help demo demo-fleet test test-guests test-languages test-host e2e soak bench lint fmt dist deploy host components languages
 .NOTPARALLEL:
 
 help: ## List the targets
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  make %-12s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  make %-15s %s\n", $$1, $$2 }'
 
 demo: host components ## Start a local cluster, and show a reconcile and a hot swap
 	@scripts/with-tools scripts/demo
@@ -19,16 +21,19 @@ demo: host components ## Start a local cluster, and show a reconcile and a hot s
 demo-fleet: host components ## Start a hub and two members, and place a namespace on them
 	@scripts/with-tools scripts/demo-fleet
 
-test: test-guests test-host ## Run every test
+test: test-guests test-languages test-host ## Run every test
 
 test-guests: ## Run the unit and doc tests of the SDK and the plugins
 	$(GUEST_CARGO) test $(GUESTS)
 
-test-host: components ## Run the host's unit, doc and end-to-end tests
-	scripts/with-tools $(HOST_CARGO) test --locked
+test-languages: ## Run the unit tests of all Go and Python code
+	$(LANGUAGES) test
 
-e2e: components ## Run the end-to-end tests, or with ONLY=TEXT those with TEXT in their name
-	scripts/with-tools $(HOST_CARGO) test --locked --test e2e -- $(ONLY)
+test-host: languages ## Run the host's unit, doc and end-to-end tests
+	$(WITH_ALL) $(HOST_CARGO) test --locked
+
+e2e: languages ## Run the end-to-end tests, or with ONLY=TEXT those with TEXT in their name
+	$(WITH_ALL) $(HOST_CARGO) test --locked --test e2e -- $(ONLY)
 
 soak: components ## Run the tests that take minutes: 50 seeds of chaos, 500 swaps, and so on
 	scripts/with-tools $(HOST_CARGO) test --locked --test e2e -- --ignored --nocapture --test-threads=1 $(ONLY)
@@ -36,15 +41,18 @@ soak: components ## Run the tests that take minutes: 50 seeds of chaos, 500 swap
 bench: ## Measure Pintle beside its peers, or with ONLY=REGEX in some scenarios. See docs/performance.md
 	scripts/bench -only '$(ONLY)'
 
-lint: ## Check formatting, and run clippy on the host, the guests and all tests
+lint: ## Check formatting, and run clippy, go vet, ruff and mypy
 	$(HOST_CARGO) fmt --all --check
 	$(HOST_CARGO) clippy --locked --all-targets -- -D warnings
 	$(HOST_CARGO) clippy --locked --package pintle --package kube-peer --bin kube-peer -- -D warnings
 	$(GUEST_CARGO) clippy $(GUESTS) --all-targets -- -D warnings
-	$(GUEST_CARGO) clippy $(GUESTS) --target wasm32-unknown-unknown -- -D warnings
+	$(GUEST_CARGO) clippy $(GUESTS) --exclude pintle-go-bindgen --target wasm32-unknown-unknown -- -D warnings
+	$(LANGUAGES) lint
+	scripts/go-bindings --check
 
-fmt: ## Format all Rust code
+fmt: ## Format all code
 	$(HOST_CARGO) fmt --all
+	$(LANGUAGES) fmt
 
 dist: components ## Build a release into dist/
 	$(HOST_CARGO) build --locked --release
@@ -59,3 +67,6 @@ host: ## Build target/debug/pintle
 
 components: ## Build the plugins, examples and fixtures into target/components
 	scripts/components
+
+languages: host components ## Build the conformance guests into target/components/languages
+	scripts/languages

@@ -10,6 +10,7 @@ mod canary;
 mod clusters;
 mod compile_cache;
 mod compiler;
+mod conformance;
 mod control_plane;
 mod controller_objects;
 mod examples;

@@ -2,12 +2,14 @@
 
 use std::{
     fs,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
 
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use super::scratch_dir;
+use super::{pintle_command, run, scratch_dir, temp_dir};
 
 /// Each fixture keeps this in its data, and reports the digits as its version.
 const VERSION_MARK: &str = "fixture-version:0000";
@@ -36,6 +38,35 @@ impl Component {
     /// By its folder in tests/fixtures.
     pub fn fixture(name: &str) -> Self {
         Self(fs::read(built(&format!("fixtures/{name}.wasm"))).unwrap())
+    }
+
+    /// The conformance guest in `rust`, `go` or `python`.
+    pub fn language(name: &str) -> Self {
+        let path = scratch_dir().with_file_name("components").join(format!("languages/{name}.wasm"));
+        Self(fs::read(&path).unwrap_or_else(|error| panic!("{path:?}: {error}: run `make languages`")))
+    }
+
+    /// One that was built once, and is kept in tests/fixtures/conformance/frozen.
+    pub fn frozen(name: &str) -> Self {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/conformance/frozen");
+        Self(fs::read(format!("{folder}/{name}.wasm")).unwrap())
+    }
+
+    /// Puts it in the compile cache that hosts share, and so spares them a wait that no test allows
+    /// for. Components take turns, since each takes every core.
+    pub fn precompiled(self) -> Self {
+        static COMPILED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+        let (digest, mut compiled) = (self.digest(), COMPILED.lock());
+        if !compiled.contains(&digest) {
+            let (caches, shared) = (temp_dir(), scratch_dir().join("compiled"));
+            let (cache, file) = (caches.path().join("pintle"), caches.path().join("component.wasm"));
+            [&cache, &shared].into_iter().for_each(|dir| fs::create_dir_all(dir).unwrap());
+            symlink(shared, cache.join("compiled")).unwrap();
+            fs::write(&file, &self).unwrap();
+            run(pintle_command().env("XDG_CACHE_HOME", caches.path()).arg("inspect").arg(file)).success();
+            compiled.push(digest);
+        }
+        self
     }
 
     /// A fixture that reports this version, not 0. Each version is compiled once, so reuse low ones.

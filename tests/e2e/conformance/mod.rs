@@ -1,0 +1,110 @@
+//! One suite for every language: each case runs against the Rust, Go and Python guests, and against a
+//! frozen build. tests/fixtures/conformance/README.md says what a guest does.
+
+mod exports;
+mod imports;
+mod stage;
+mod swap;
+
+use std::collections::BTreeSet;
+
+use wit_parser::{Function, Resolve};
+
+use crate::rig::*;
+
+/// Makes a test of each case for each guest, and notes the functions that the case checks.
+macro_rules! suite {
+    ($($module:ident::$case:ident covers $functions:expr;)*) => {
+        const COVERED: &[&str] = &[$($functions),*];
+        suite!(@guest rust, Component::language("rust"), $($module::$case)*);
+        suite!(@guest go, Component::language("go"), $($module::$case)*);
+        suite!(@guest python, Component::language("python"), $($module::$case)*);
+        // This one cannot learn. Leave it out of the cases for later functions, and change no other to suit it.
+        suite!(@guest frozen, Component::frozen("conformance-0.1.0"), $($module::$case)*);
+    };
+    (@guest $name:ident, $guest:expr, $($module:ident::$case:ident)*) => {
+        mod $name {
+            use super::*;
+            $(
+                #[test]
+                fn $case() {
+                    $module::$case($guest.precompiled());
+                }
+            )*
+        }
+    };
+}
+
+suite! {
+    imports::an_object_tells_all_its_parts covers "
+        object.kind object.name object.namespace object.uid object.generation object.resource-version
+        object.label object.labels object.annotation object.annotations object.owners object.finalizers
+        object.deleting object.field object.to-json";
+    imports::cached_and_live_reads_agree_and_only_the_live_ones_ask covers "
+        cache.get cache.list-objects api.get api.list-objects";
+    imports::discovery_tells_what_is_served covers "
+        cache.kinds cache.stale-groups served-kind.group served-kind.kind served-kind.plural served-kind.namespaced
+        served-kind.versions served-kind.verbs served-kind.crd-labels served-kind.stale served-kind.granted
+        served-kind.forbidden served-kind.synced";
+    imports::each_write_reaches_the_server covers "
+        api.create api.update api.apply api.patch api.delete api.record-event";
+    imports::an_error_tells_whose_it_is covers "error.code error.reason error.message error.retry-after-ms";
+    imports::the_surroundings_answer covers "
+        runtime.controller-name runtime.secret runtime.log runtime.now runtime.random-bytes runtime.enqueue
+        runtime.add-to-counter runtime.set-gauge http.send";
+    imports::a_call_may_read_more_than_fits_in_memory_and_an_instance_serves_many covers "";
+    exports::a_bad_config_is_refused covers "configurable.config-schema configurable.check-config runtime.config";
+    exports::predicates_see_every_event_and_a_mapper_names_keys covers "
+        controller.describe predicate.accept mapper.map runtime.callback";
+    exports::it_can_stand_in_front_of_another_reconciler covers "predicate.accept";
+    exports::each_outcome_is_honoured covers "controller.reconcile";
+}
+
+/// `INTERFACE.FUNCTION`, or `RESOURCE.METHOD`.
+fn functions_in(resolve: &Resolve) -> BTreeSet<String> {
+    let is_ours = |package| resolve.packages[package].name.namespace == "pintle";
+    let ours = resolve.interfaces.iter().filter(|(_, interface)| interface.package.is_some_and(is_ours));
+    let name = |interface: &str, function: &Function| match function.name.split_once(']') {
+        Some((_, method)) => method.to_owned(),
+        None => format!("{interface}.{}", function.name),
+    };
+    ours.flat_map(|(_, it)| it.functions.values().map(move |function| name(it.name.as_ref().unwrap(), function)))
+        .collect()
+}
+
+fn contract() -> BTreeSet<String> {
+    let mut resolve = Resolve::new();
+    resolve.push_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/wit")).unwrap();
+    functions_in(&resolve)
+}
+
+#[test]
+fn the_suite_covers_every_function_of_the_contract() {
+    let covered: BTreeSet<_> = COVERED.iter().flat_map(|names| names.split_whitespace().map(String::from)).collect();
+    assert_eq!(Vec::from_iter(contract().symmetric_difference(&covered)), [""; 0]);
+}
+
+/// These two linkers drop an import that nothing calls, so a guest cannot merely be said to use one.
+#[test]
+fn the_compiled_guests_use_every_function_of_the_contract() {
+    for language in ["rust", "go"] {
+        let guest = Component::language(language);
+        let component = ::pintle::sandbox::componentize(guest.as_ref()).unwrap();
+        let used = functions_in(wit_component::decode(&component).unwrap().resolve());
+        assert_eq!(Vec::from_iter(contract().difference(&used)), [""; 0], "{language}");
+    }
+}
+
+#[test]
+fn a_predicate_that_the_first_rust_sdk_built_still_filters() {
+    let bench = Bench::new();
+    bench.host.write("gate.wasm", Component::frozen("unmanaged-namespace-0.1.0"));
+    bench.load(GATED);
+    let annotations = json!({
+        "configmanagement.gke.io/managed": "enabled",
+        "configsync.gke.io/resource-id": "_namespace_managed",
+    });
+    bench.api.apply(json!({"kind": "Widget", "metadata": {"name": "managed", "annotations": annotations}}));
+    bench.reconciled(&bench.widget("unmanaged", "value: 1"));
+    assert_eq!(bench.reconciles("managed").len(), 0);
+}
