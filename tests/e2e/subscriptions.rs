@@ -174,6 +174,8 @@ fn objects_that_came_by_watch_are_compressed_unnoticed() {
 
     let bytes = bench.host.informer("configmaps")["bytes"].as_u64().unwrap();
     assert!(bytes < 300 * 4000 / 2, "{bytes}");
-    let results = bench.results_of("[{get: {kind: ConfigMap, name: c0}}, {get: {kind: ConfigMap, name: d150}}]");
-    assert_eq!([&results[0]["data"]["value"], &results[1]["data"]["value"]], [&json!(value(0)), &json!(value(150))]);
+    for (name, number) in [("c0", 0), ("d150", 150)] {
+        let results = bench.results_of(&format!("[{{get: {{kind: ConfigMap, name: {name}}}}}]"));
+        assert_eq!(results[0]["data"]["value"], value(number));
+    }
 }
