@@ -101,7 +101,10 @@ fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
     }
     let refused = || cluster.requests_by(&[&pod.user]).matching(|request| request.code == Some(403)).to_vec();
     assert!(refused().is_empty(), "{:#?}", refused());
-    assert_eq!(host.log_lines(&[r#""level":"warn""#]), [] as [Value; 0]);
+    let mut warnings = host.log_lines(&[r#""level":"warn""#]);
+    // The server turns a new CRD's first requests away until its own cache of that kind has started.
+    warnings.retain(|line| !line.to_string().contains("storage is (re)initializing"));
+    assert_eq!(warnings, [] as [Value; 0]);
 
     // An upgrade of its config, which needs no new pod.
     install(&cluster, &home.namespace, &[values[0], values[1], "plugins.namespace.config.sourceNamespace=team-b"]);
