@@ -131,7 +131,13 @@ impl World {
             each(&status["informers"]).for_each(|it| assert!(it["synced"] == true && it["error"].is_null(), "{it:#}"));
             // A standby keeps the keys that it had as leader.
             if status["leader"] == true {
-                assert_none(status, &["mailbox", "queued", "active", "failing"]);
+                assert_none(status, &["mailbox", "queued", "active"]);
+                // A seed may leave an object that names a deleted selector. That is terminal, and any key
+                // that is being retried would have failed since.
+                let is_final = |error: &str| error.contains("UnknownSelector");
+                for it in each(&status["controllers"]) {
+                    assert!(it["failing"] == 0 || it["lastError"].as_str().is_some_and(is_final), "{it:#}");
+                }
             }
         }
     }
