@@ -14,7 +14,7 @@ use super::{
     transport::Transport,
 };
 use crate::model::{
-    ApiError, KindRef, Object, Outline, Packer, Projection, Query, Resource, Timers, pointer, reason,
+    ApiError, Object, Outline, Packer, Projection, Query, Resource, Timers, pointer, reason,
     request::{Target, Verb, Write},
 };
 
@@ -140,8 +140,7 @@ impl Client {
         name: &str,
         projection: Projection,
     ) -> Result<Option<Arc<Object>>, ApiError> {
-        let kind = KindRef::new(&resource.group, &resource.version, &resource.kind);
-        let target = Target { kind, namespace: namespace.into(), name: name.into(), subresource: Default::default() };
+        let target = Target::of(resource, namespace, name);
         match self.get(resource, &target, projection).await {
             Err(refusal) if refusal.is_forbidden() => {
                 let listed = self.list(resource, &Query::one(namespace, name), projection).await;

@@ -19,6 +19,12 @@ pub struct Target {
 }
 
 impl Target {
+    /// A whole object in the host's own cluster.
+    pub fn of(resource: &super::Resource, namespace: &str, name: &str) -> Self {
+        let kind = KindRef::new(&resource.group, &resource.version, &resource.kind);
+        Self { kind, namespace: namespace.into(), name: name.into(), subresource: SmolStr::default() }
+    }
+
     /// The object, whatever the version or the subresource.
     pub fn key(&self) -> Key {
         let KindRef { cluster, group, kind, .. } = self.kind.clone();
@@ -116,12 +122,7 @@ pub struct Write {
 impl Write {
     /// A write to the host's own cluster, with default options.
     pub fn new(verb: Verb, resource: &super::Resource, namespace: &str, name: &str, body: &serde_json::Value) -> Self {
-        let target = Target {
-            kind: KindRef::new(&resource.group, &resource.version, &resource.kind),
-            namespace: namespace.into(),
-            name: name.into(),
-            subresource: SmolStr::default(),
-        };
+        let target = Target::of(resource, namespace, name);
         Self { verb, target, body: body.to_string(), options: WriteOptions::default() }
     }
 }

@@ -19,7 +19,7 @@ use crate::{
     cluster::{Cluster, InformerHandle, InformerSpec},
     controller::Release,
     model::{
-        ApiError, Digest, KindRef, Projection, Query, Resource, Timers,
+        ApiError, Digest, Projection, Query, Resource, Timers,
         manifest::{Artifact, KeyRef, ObjectRef, Source},
         request::Target,
         status::{Problem, reason},
@@ -152,13 +152,9 @@ impl Fetcher {
 
     /// Read for each pull, so that no Secret stays in memory and a rotated one is used at once.
     async fn login(&self, secret: &ObjectRef, reference: &oci_client::Reference) -> Result<Login, Problem> {
-        let target = Target {
-            kind: KindRef::new("", "v1", "Secret"),
-            namespace: secret.namespace.as_str().into(),
-            name: secret.name.as_str().into(),
-            subresource: Default::default(),
-        };
-        let object = self.home.client().get(&Resource::of::<Secret>(), &target, Projection::default()).await;
+        let resource = Resource::of::<Secret>();
+        let target = Target::of(&resource, &secret.namespace, &secret.name);
+        let object = self.home.client().get(&resource, &target, Projection::default()).await;
         let object = object.map_err(refused)?.ok_or_else(|| failed("there is no such Secret"))?;
         let data = object.decode::<Secret>().ok().and_then(|secret| secret.data).unwrap_or_default();
         credentials::secret_login(&data, reference).map_err(failed)

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     cluster::{Client, InformerHandle, WriteGate},
     model::{
-        ApiError, KindRef, Object, Projection, Resource, reason,
+        ApiError, Object, Projection, Resource, reason,
         request::{Target, Verb, Write},
     },
 };
@@ -194,12 +194,7 @@ impl Candidate {
     }
 
     async fn read(&mut self) -> Result<(), ApiError> {
-        let target = Target {
-            kind: KindRef::new(&self.resource.group, &self.resource.version, &self.resource.kind),
-            namespace: self.settings.namespace.as_str().into(),
-            name: self.settings.name.as_str().into(),
-            subresource: Default::default(),
-        };
+        let target = Target::of(&self.resource, &self.settings.namespace, &self.settings.name);
         let request = self.client.get(&self.resource, &target, Projection::default());
         let found = within(self.settings.request_timeout(), request).await?;
         self.observe(found)
