@@ -43,6 +43,10 @@ pub(super) async fn run(link: Link, informers: Arc<Informers>, publish: watch::S
             tracing::warn!(cluster = &*link.label, "cannot read discovery: {}", error.message);
         }
         failures = if error.is_some() { failures + 1 } else { 0 };
+        if error.is_none() {
+            // Until the CRDs are listed, a custom kind cannot be told from one that is built in.
+            crds.settle(link.timers.sync_wait).await;
+        }
 
         let earlier = publish.borrow().clone();
         let catalog = assemble(&documents, &crds, &earlier, error);

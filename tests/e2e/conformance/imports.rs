@@ -71,11 +71,10 @@ pub fn cached_and_live_reads_agree_and_only_the_live_ones_ask(guest: Component) 
 
 pub fn discovery_tells_what_is_served(guest: Component) {
     let stage = Stage::running(&guest);
-    let [widgets, nodes, elsewhere, stale] = stage.results_of([
+    let [widgets, nodes, elsewhere] = stage.results_of([
         json!({"call": "cache.kinds", "group": "example.com", "name": "Widget"}),
         json!({"call": "cache.kinds", "name": "Node"}),
         json!({"call": "cache.kinds", "group": "", "name": "Widget"}),
-        json!({"call": "cache.stale-groups"}),
     ]);
     let discovered = stage.api.request(reqwest::Method::GET, "/apis/example.com/v1", None).unwrap();
     let resource = discovered["resources"].as_array().unwrap().iter().find(|it| it["name"] == "widgets").unwrap();
@@ -86,7 +85,9 @@ pub fn discovery_tells_what_is_served(guest: Component) {
     assert_eq!(widgets, json!([widget]));
     let node = ["group", "namespaced", "crd-labels", "granted", "synced"].map(|fact| &nodes[0][fact]);
     assert_eq!(json!(node), json!(["", false, null, false, false]));
-    assert_eq!([elsewhere, stale], [json!([]), json!([])]);
+    assert_eq!(elsewhere, json!([]));
+    // The server calls a group stale for a moment while another test's CRD comes or goes.
+    eventually(|| assert_eq!(stage.results_of([json!({"call": "cache.stale-groups"})]), [json!([])]));
 }
 
 pub fn each_write_reaches_the_server(guest: Component) {

@@ -6,11 +6,12 @@ mod imports;
 mod stage;
 mod swap;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use wit_parser::{Function, Resolve};
 
 use crate::rig::*;
+use stage::Stage;
 
 /// Makes a test of each case for each guest, and notes the functions that the case checks.
 macro_rules! suite {
@@ -93,6 +94,19 @@ fn the_compiled_guests_use_every_function_of_the_contract() {
         let used = functions_in(wit_component::decode(&component).unwrap().resolve());
         assert_eq!(Vec::from_iter(contract().difference(&used)), [""; 0], "{language}");
     }
+}
+
+#[test]
+fn a_custom_kind_never_passes_for_built_in_while_the_crds_are_being_listed() {
+    let cluster = Cluster::shared();
+    let proxy = Proxy::to(&cluster);
+    proxy.delay("customresourcedefinitions limit=", Duration::from_secs(2));
+    let host = Host::new(&cluster).through(&proxy).timer("sync-wait", "1m");
+    let stage = Stage::with(host, &Component::language("rust").precompiled());
+    stage.load(|_| {});
+
+    let [widgets] = stage.results_of([json!({"call": "cache.kinds", "group": "example.com", "name": "Widget"})]);
+    assert_eq!(widgets[0]["crd-labels"], json!({}));
 }
 
 #[test]
