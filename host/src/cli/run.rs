@@ -136,7 +136,7 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
     let lease = args.election.into_settings(&config.default_namespace)?;
     info!(version = env!("CARGO_PKG_VERSION"), server = %config.cluster_url, "starting");
     let home = Cluster::start("", config, timers)?;
-    let sandbox = Sandbox::new(cache_dir.as_ref().map(|dir| dir.join("compiled")), timers)?;
+    let sandbox = Sandbox::new(cache_dir.as_deref(), timers)?;
     let gate = if lease.is_some() { WriteGate::closed() } else { WriteGate::open() };
     let host = Host::new(home.clone(), sandbox, gate.clone(), timers);
 

@@ -19,7 +19,7 @@ mod world;
 
 use std::{
     collections::HashMap,
-    path::PathBuf,
+    path::Path,
     sync::{Arc, Weak},
 };
 
@@ -58,7 +58,8 @@ struct Shared {
 }
 
 impl Sandbox {
-    pub fn new(compile_cache: Option<PathBuf>, timers: Timers) -> anyhow::Result<Self> {
+    /// With a `cache_dir`, compiled code outlives the process.
+    pub fn new(cache_dir: Option<&Path>, timers: Timers) -> anyhow::Result<Self> {
         let engine = Engine::new(&engine_config())?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
@@ -68,7 +69,7 @@ impl Sandbox {
             linker,
             ticker: Ticker::start(engine.clone())?,
             timers,
-            on_disk: compile_cache.map(|directory| CompileCache::new(directory, &engine)),
+            on_disk: cache_dir.map(|dir| CompileCache::new(dir.join("compiled"), &engine)),
             loaded: Mutex::default(),
             compiling: Default::default(),
         })))
