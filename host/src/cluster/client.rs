@@ -8,20 +8,11 @@ use http::{Request, Response};
 use kube::{api::Portforwarder, client::Body};
 use tokio::{sync::watch, time::timeout};
 
-use super::{
-    page::{PageMetadata, PageReader},
-    requests,
-    transport::Transport,
-};
+use super::{paging::Pager, requests, transport::Transport};
 use crate::model::{
     ApiError, Object, Outline, Packer, Projection, Query, Resource, Timers, pointer, reason,
     request::{Target, Verb, Write},
 };
-
-/// The server idles between pages, so after the first they grow, as far as the objects are small.
-const FIRST_PAGE_ITEMS: usize = 500;
-const MAX_PAGE_ITEMS: usize = 2000;
-const PAGE_BYTES: usize = 16 << 20;
 
 /// The way to the server, or why there is none.
 pub(super) type Route = Result<Arc<Transport>, ApiError>;
@@ -99,37 +90,10 @@ impl Client {
         resource: &Resource,
         query: &Query,
         projection: Projection,
-        mut each: impl FnMut(Outline<'_>),
+        each: impl FnMut(Outline<'_>),
     ) -> Result<String, ApiError> {
-        let (mut limit, mut next) = (FIRST_PAGE_ITEMS, String::new());
-        loop {
-            let (page, bytes) =
-                self.page(requests::list(resource, query, projection, limit, &next)?, &mut each).await?;
-            if page.next.is_empty() {
-                return Ok(page.resource_version);
-            }
-            let item_bytes = bytes.div_ceil(limit);
-            (limit, next) = ((PAGE_BYTES / item_bytes).clamp(FIRST_PAGE_ITEMS, MAX_PAGE_ITEMS), page.next);
-        }
-    }
-
-    /// Also tells how many bytes the page had.
-    async fn page(
-        &self,
-        request: Request<Bytes>,
-        each: &mut impl FnMut(Outline<'_>),
-    ) -> Result<(PageMetadata, usize), ApiError> {
-        let transport = self.transport()?;
-        let exchange = async {
-            let (mut body, mut reader, mut bytes) = (transport.send(request).await?.into_body(), PageReader::new(), 0);
-            while let Some(chunk) = transport.read_some(&mut body).await? {
-                bytes += chunk.len();
-                reader.feed(&chunk, each);
-                tokio::task::consume_budget().await;
-            }
-            Ok((reader.finish(each)?, bytes))
-        };
-        timeout(self.request_timeout, exchange).await.map_err(|_| transport.timed_out(self.request_timeout))?
+        let request = |limit, next: &str| requests::list(resource, query, projection, limit, next);
+        Pager { transport: self.transport()?, timeout: self.request_timeout, request }.read(each).await
     }
 
     /// One object, by `get`, or by `list` if that is all that RBAC allows.

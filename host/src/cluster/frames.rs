@@ -1,35 +1,51 @@
 //! Cuts the body of a watch into its frames: one JSON document a line.
 
 use bytes::{Bytes, BytesMut};
-use serde::Deserialize;
 
-use super::client::garbled;
-use crate::model::ApiError;
+use super::{client::garbled, transport::refusal};
+use crate::model::{ApiError, Cursor, Outline, pointer};
 
 /// Far above etcd's limit for an object, so only a broken peer gets here.
 const MAX_FRAME_BYTES: usize = 64 << 20;
 
-#[derive(Deserialize)]
-pub(super) struct Frame<T> {
-    #[serde(rename = "type")]
+pub(super) struct Frame<'a> {
     pub change: Change,
-    pub object: T,
+    pub object: Outline<'a>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Change {
     Added,
     Modified,
     Deleted,
     Bookmark,
-    Error,
 }
 
-impl<'a, T: Deserialize<'a>> Frame<T> {
+impl<'a> Frame<'a> {
+    /// A frame that reports an error gives that.
     pub fn parse(line: &'a [u8]) -> Result<Self, ApiError> {
-        serde_json::from_slice(line)
-            .map_err(|error| garbled(format_args!("not a watch event, at column {}", error.column())))
+        let not_an_event = |read| garbled(format_args!("not a watch event, after byte {read}"));
+        let line = str::from_utf8(line).map_err(|error| not_an_event(error.valid_up_to()))?;
+        let (change, object) = Cursor::whole(line, Self::read).map_err(not_an_event)?;
+        let change = match change {
+            r#""ADDED""# => Change::Added,
+            r#""MODIFIED""# => Change::Modified,
+            r#""DELETED""# => Change::Deleted,
+            r#""BOOKMARK""# => Change::Bookmark,
+            r#""ERROR""# => return Err(refusal(500, pointer(line, "/object").unwrap_or_default().as_bytes())),
+            _ => return Err(garbled("a watch event is of no known type")),
+        };
+        Ok(Self { change, object })
+    }
+
+    fn read(cursor: &mut Cursor<'a>) -> Option<(&'a str, Outline<'a>)> {
+        let (mut change, mut object) = (None, None);
+        cursor.members(|name, cursor| match &*name {
+            "type" => cursor.value().map(|json| change = Some(json)),
+            "object" => Outline::read(cursor).map(|outline| object = Some(outline)),
+            _ => cursor.value().map(drop),
+        })?;
+        change.zip(object)
     }
 }
 
@@ -82,6 +98,26 @@ mod tests {
                 received.extend(std::iter::from_fn(|| lines.next().unwrap()));
             }
             assert_eq!(received, sent, "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn a_frame_is_a_change_or_the_servers_error_or_garbled() {
+        let parse = |line: &[u8]| {
+            let frame = Frame::parse(line).map_err(|error| error.to_string())?;
+            Ok::<_, String>((frame.change, frame.object.metadata_text("name")))
+        };
+        let deleted = br#"{"object": {"metadata": {"name": "a"}}, "more": [], "type": "DELETED"}"#;
+        assert_eq!(parse(deleted), Ok((Change::Deleted, Some("a".into()))));
+        let refusals: [(&[u8], _); 5] = [
+            (br#"{"type":"ERROR","object":{"code":410,"reason":"Expired","message":"too old"}}"#, "Expired: too old"),
+            (br#"{"type":"RENAMED","object":{}}"#, "a watch event is of no known type"),
+            (br#"{"type":"ADDED"}"#, "not a watch event, after byte 16"),
+            (br#"{"type":"ADDED","object":{}}}"#, "not a watch event, after byte 28"),
+            (b"{\"type\":\"\xff\"}", "not a watch event, after byte 9"),
+        ];
+        for (line, cause) in refusals {
+            assert!(parse(line).unwrap_err().ends_with(cause), "{:?}", parse(line));
         }
     }
 

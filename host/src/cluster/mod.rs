@@ -10,6 +10,7 @@ mod informers;
 pub mod kubeconfig;
 pub mod lease;
 mod page;
+mod paging;
 mod recorder;
 mod reflector;
 mod remotes;

@@ -1,21 +1,21 @@
 //! Reads one page of a list as it arrives, so that the host works while the server still encodes,
 //! and never holds the whole answer.
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
 use super::client::garbled;
-use crate::model::{ApiError, Outline};
+use crate::model::{ApiError, Cursor, Outline};
 
 /// How much to gather before reading on. The item that is cut off at the end is read twice.
 const BATCH_BYTES: usize = 128 << 10;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct PageMetadata {
-    pub resource_version: String,
+struct PageMetadata {
+    resource_version: String,
     /// Empty on the last page.
     #[serde(rename = "continue")]
-    pub next: String,
+    next: String,
 }
 
 /// What comes next in the document.
@@ -32,13 +32,34 @@ pub(super) struct PageReader {
     /// How long `unread` must be for another try.
     enough: usize,
     bytes_read: usize,
+    items_read: usize,
     place: Place,
     metadata: Option<PageMetadata>,
 }
 
 impl PageReader {
     pub fn new() -> Self {
-        Self { unread: Vec::new(), enough: BATCH_BYTES, bytes_read: 0, place: Place::Start, metadata: None }
+        Self {
+            unread: Vec::new(),
+            enough: BATCH_BYTES,
+            bytes_read: 0,
+            items_read: 0,
+            place: Place::Start,
+            metadata: None,
+        }
+    }
+
+    pub fn bytes_read(&self) -> usize {
+        self.bytes_read
+    }
+
+    pub fn items_read(&self) -> usize {
+        self.items_read
+    }
+
+    /// None on the last page, and until it has been read.
+    pub fn continue_token(&self) -> Option<&str> {
+        Some(self.metadata.as_ref()?.next.as_str()).filter(|token| !token.is_empty())
     }
 
     pub fn feed(&mut self, chunk: &[u8], each: &mut impl FnMut(Outline<'_>)) {
@@ -50,47 +71,49 @@ impl PageReader {
         }
     }
 
-    /// Only here is a page that is wrong told from one that is not yet whole.
-    pub fn finish(mut self, each: &mut impl FnMut(Outline<'_>)) -> Result<PageMetadata, ApiError> {
+    /// Gives the resource version. Only here is a page that is wrong told from one that is not yet whole.
+    pub fn finish(&mut self, each: &mut impl FnMut(Outline<'_>)) -> Result<String, ApiError> {
         self.read_on(each);
-        let is_whole = self.place == Place::End && self.unread.trim_ascii().is_empty();
-        let not_a_list = || garbled(format_args!("not a list, after byte {}", self.bytes_read));
-        self.metadata.filter(|_| is_whole).ok_or_else(not_a_list)
+        match &self.metadata {
+            Some(metadata) if self.place == Place::End && self.unread.trim_ascii().is_empty() => {
+                Ok(metadata.resource_version.clone())
+            }
+            _ => Err(garbled(format_args!("not a list, after byte {}", self.bytes_read))),
+        }
     }
 
     fn read_on(&mut self, each: &mut impl FnMut(Outline<'_>)) {
         let mut unread = std::mem::take(&mut self.unread);
-        let mut rest = Cursor(&unread);
-        let mut ahead = rest;
-        while let Some(place) = self.step(&mut ahead, each) {
-            (self.place, rest) = (place, ahead);
+        // A chunk may end within a character.
+        let text = str::from_utf8(&unread).or_else(|error| str::from_utf8(&unread[..error.valid_up_to()]));
+        let (mut cursor, mut read) = (Cursor::new(text.unwrap_or_default()), 0);
+        while let Some(place) = self.step(&mut cursor, each) {
+            (self.place, read) = (place, cursor.bytes_read());
         }
-        let read = unread.len() - rest.0.len();
         unread.drain(..read);
         (self.unread, self.bytes_read) = (unread, self.bytes_read + read);
     }
 
-    /// Reads one item, member or bracket, if all of it is there.
+    /// Reads one item, member or bracket, if all of it is there. A value is known to be whole only once
+    /// something follows it, since a number may have more digits to come.
     fn step(&mut self, json: &mut Cursor<'_>, each: &mut impl FnMut(Outline<'_>)) -> Option<Place> {
         match self.place {
             Place::Start => json.take(b'{').map(|()| Place::Member { first: true }),
             Place::Member { .. } if json.take(b'}').is_some() => Some(Place::End),
             Place::Item { .. } if json.take(b']').is_some() => Some(Place::Member { first: false }),
-            Place::Member { first } => {
-                json.separator(first)?;
-                let name: String = json.value()?;
-                json.take(b':')?;
-                match name.as_str() {
+            Place::Member { first: false } | Place::Item { first: false } if json.take(b',').is_none() => None,
+            Place::Member { .. } => {
+                match &*json.name()? {
                     "items" if json.take(b'[').is_some() => return Some(Place::Item { first: true }),
-                    "items" => json.value::<()>()?,
-                    "metadata" => self.metadata = Some(json.value()?),
-                    _ => json.value::<IgnoredAny>().map(drop)?,
+                    "items" => json.value().filter(|items| *items == "null").map(drop)?,
+                    "metadata" => self.metadata = Some(serde_json::from_str(json.value()?).ok()?),
+                    _ => json.value().map(drop)?,
                 }
-                Some(Place::Member { first: false })
+                json.peek().map(|_| Place::Member { first: false })
             }
-            Place::Item { first } => {
-                json.separator(first)?;
-                each(json.value()?);
+            Place::Item { .. } => {
+                each(Outline::read(json).filter(|_| json.peek().is_some())?);
+                self.items_read += 1;
                 Some(Place::Item { first: false })
             }
             Place::End => None,
@@ -98,30 +121,9 @@ impl PageReader {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Cursor<'a>(&'a [u8]);
-
-impl<'a> Cursor<'a> {
-    fn take(&mut self, punctuation: u8) -> Option<()> {
-        self.0 = self.0.trim_ascii_start().strip_prefix(&[punctuation])?;
-        Some(())
-    }
-
-    fn separator(&mut self, first: bool) -> Option<()> {
-        if first { Some(()) } else { self.take(b',') }
-    }
-
-    fn value<T: Deserialize<'a>>(&mut self) -> Option<T> {
-        let mut values = serde_json::Deserializer::from_slice(self.0).into_iter();
-        let value = values.next()?.ok()?;
-        self.0 = &self.0[values.byte_offset()..];
-        // A number at the very end may have more digits to come.
-        (!self.0.is_empty()).then_some(value)
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use serde::de::IgnoredAny;
     use serde_json::Value;
 
     use super::*;
@@ -135,8 +137,8 @@ mod tests {
             reader.enough = 0;
             reader.feed(piece, &mut each);
         }
-        let metadata = reader.finish(&mut each)?;
-        Ok((names, metadata.next))
+        reader.finish(&mut each)?;
+        Ok((names, reader.continue_token().unwrap_or_default().into()))
     }
 
     #[test]

@@ -8,7 +8,6 @@ use std::{
 
 use futures::future::{Either, select};
 use http_body_util::BodyExt;
-use serde_json::value::RawValue;
 use tokio::{
     sync::Semaphore,
     time::{Instant, sleep, sleep_until},
@@ -18,7 +17,6 @@ use super::{
     Informer, InformerSpec, Link,
     frames::{Change, Frame, Lines},
     requests,
-    transport::refusal,
 };
 use crate::model::{ApiError, Object, Outline, Packer};
 
@@ -170,9 +168,8 @@ impl<'a> Reflector<'a> {
     }
 
     fn take_in(&mut self, line: &[u8]) -> Result<(), ApiError> {
-        let Frame { change, object: outline } = Frame::<Outline>::parse(line)?;
+        let Frame { change, object: outline } = Frame::parse(line)?;
         match change {
-            Change::Error => return Err(refusal(500, Frame::<&RawValue>::parse(line)?.object.get().as_bytes())),
             Change::Bookmark => {}
             Change::Added | Change::Modified => self.parse(&outline).into_iter().for_each(|object| self.store(object)),
             Change::Deleted => self.read(&outline).into_iter().for_each(|last| self.informer.delete(last)),

@@ -2,6 +2,7 @@
 
 mod allowed_hosts;
 pub mod builtin;
+mod cursor;
 pub mod delta;
 pub mod description;
 pub mod diff;
@@ -33,6 +34,7 @@ mod timers;
 pub mod units;
 
 pub use allowed_hosts::{AllowedHosts, HostPattern};
+pub use cursor::Cursor;
 pub use digest::Digest;
 pub use error::{ApiError, reason};
 pub use event::Event;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use super::{
-    Outline, Packer, Projection, Resource, SkimError,
+    Cursor, Outline, Packer, Projection, Resource, SkimError,
     packing::Packed,
     skim::{self, Members, Text},
 };
@@ -34,7 +34,9 @@ impl Object {
         projection: Projection,
         packer: &mut Packer,
     ) -> Result<Self, SkimError> {
-        let plain = Self::from_outline(resource, &skim::parse("the object", json)?, projection)?;
+        let outline = Cursor::whole(json, Outline::read);
+        let outline = outline.map_err(|read| SkimError::Shape { part: "the object", column: read + 1 })?;
+        let plain = Self::from_outline(resource, &outline, projection)?;
         Ok(plain.packed(packer).unwrap_or(plain))
     }
 
@@ -147,8 +149,7 @@ impl Object {
 
     pub fn details(&self) -> Details {
         let json = self.json();
-        let metadata = skim::child(&json, "metadata").and_then(|json| skim::parse::<Members>("metadata", json).ok());
-        let metadata = metadata.unwrap_or_default();
+        let metadata = skim::child(&json, "metadata").and_then(Members::of).unwrap_or_default();
         Details {
             annotations: metadata.parse("annotations").unwrap_or_default(),
             owners: metadata.parse("ownerReferences").unwrap_or_default(),

@@ -1,14 +1,10 @@
 //! Reads parts of a JSON document without building a tree of it.
-//!
-//! Values that are not wanted are stepped over without recursion, so depth is no limit.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
-};
-use serde_json::value::RawValue;
+use serde::Deserialize;
+
+use super::Cursor;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SkimError {
@@ -19,66 +15,49 @@ pub enum SkimError {
     Shapeless,
 }
 
-pub(super) fn parse<'a, T: Deserialize<'a>>(part: &'static str, json: &'a str) -> Result<T, SkimError> {
-    serde_json::from_str(json).map_err(|error| SkimError::Shape { part, column: error.column() })
-}
-
 /// A string that is borrowed from the document unless it has escapes.
 #[derive(Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// The members of one JSON object, in order, with their values unread.
 #[derive(Default)]
-pub(super) struct Members<'a>(pub Vec<(Text<'a>, &'a RawValue)>);
+pub(super) struct Members<'a>(pub Vec<(Cow<'a, str>, &'a str)>);
 
 impl<'a> Members<'a> {
+    pub fn read(cursor: &mut Cursor<'a>) -> Option<Self> {
+        let mut members = Vec::with_capacity(12);
+        cursor.members(|name, cursor| cursor.value().map(|value| members.push((name, value))))?;
+        Some(Self(members))
+    }
+
+    pub fn of(json: &'a str) -> Option<Self> {
+        Cursor::whole(json, Self::read).ok()
+    }
+
     pub fn get(&self, name: &str) -> Option<&'a str> {
-        self.0.iter().rfind(|(key, _)| key.0 == name).map(|(_, value)| value.get())
+        self.0.iter().rfind(|(key, _)| key == name).map(|(_, value)| *value)
     }
 
     /// A member that is absent or null gives the default.
     pub fn parse<T: Deserialize<'a> + Default>(&self, name: &'static str) -> Result<T, SkimError> {
-        Ok(parse::<Option<T>>(name, self.get(name).unwrap_or("null"))?.unwrap_or_default())
+        let Some(json) = self.get(name).filter(|json| *json != "null") else { return Ok(T::default()) };
+        serde_json::from_str(json).map_err(|error| SkimError::Shape { part: name, column: error.column() })
     }
 
     /// About how long they are as JSON.
     pub fn bytes(&self) -> usize {
-        self.0.iter().map(|(name, value)| name.0.len() + value.get().len() + 4).sum()
+        self.0.iter().map(|(name, value)| name.len() + value.len() + 4).sum()
     }
 
     /// Appends `"name":value,` for each member that `keep` wants.
     pub fn write(&self, out: &mut String, keep: impl Fn(&str) -> bool) {
-        for (Text(name), value) in self.0.iter().filter(|(name, _)| keep(&name.0)) {
+        for (name, value) in self.0.iter().filter(|(name, _)| keep(name)) {
             match name {
                 Cow::Borrowed(plain) => out.extend(["\"", plain, "\""]),
                 Cow::Owned(escaped) => out.push_str(&quote(escaped)),
             }
-            out.extend([":", value.get(), ","]);
+            out.extend([":", value, ","]);
         }
-    }
-}
-
-impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Collect;
-
-        impl<'de> Visitor<'de> for Collect {
-            type Value = Members<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut members = Vec::with_capacity(12);
-                while let Some(member) = map.next_entry()? {
-                    members.push(member);
-                }
-                Ok(Members(members))
-            }
-        }
-
-        deserializer.deserialize_map(Collect)
     }
 }
 
@@ -108,9 +87,11 @@ pub fn pointer<'a>(json: &'a str, pointer: &str) -> Option<&'a str> {
 pub(super) fn child<'a>(json: &'a str, step: &str) -> Option<&'a str> {
     if json.starts_with('[') {
         let index = step.parse::<usize>().ok().filter(|index| index.to_string() == step)?;
-        serde_json::from_str::<Vec<&RawValue>>(json).ok()?.get(index).map(|item| item.get())
+        let mut items = Vec::new();
+        Cursor::whole(json, |cursor| cursor.items(|cursor| cursor.value().map(|item| items.push(item)))).ok()?;
+        items.get(index).copied()
     } else {
-        serde_json::from_str::<Members>(json).ok()?.get(step)
+        Members::of(json)?.get(step)
     }
 }
 
