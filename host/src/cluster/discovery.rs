@@ -10,7 +10,10 @@ use k8s_openapi::{
 };
 use serde::Deserialize;
 use smol_str::SmolStr;
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 
 use super::{
     Catalog, Client, Informer, InformerSpec, Lane, Link,
@@ -43,12 +46,13 @@ pub(super) async fn run(link: Link, informers: Arc<Informers>, publish: watch::S
             tracing::warn!(cluster = &*link.label, "cannot read discovery: {}", error.message);
         }
         failures = if error.is_some() { failures + 1 } else { 0 };
-        if error.is_none() {
-            // Until the CRDs are listed, a custom kind cannot be told from one that is built in.
-            crds.settle(link.timers.sync_wait).await;
-        }
 
         let earlier = publish.borrow().clone();
+        if error.is_none() && !earlier.is_loaded() {
+            // Until the CRDs are listed, a custom kind cannot be told from one that is built in.
+            let is_decided = |crds: &Informer| crds.trouble().is_none_or(|trouble| trouble.is_forbidden());
+            crds.wait_until(Instant::now() + link.timers.sync_wait, is_decided).await;
+        }
         let catalog = assemble(&documents, &crds, &earlier, error);
         let is_blind = crds.trouble().or(services.trouble()).is_some() || catalog.stale_groups().next().is_some();
         if catalog != *earlier {

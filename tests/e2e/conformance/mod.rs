@@ -6,7 +6,7 @@ mod imports;
 mod stage;
 mod swap;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 use wit_parser::{Function, Resolve};
 
@@ -98,12 +98,16 @@ fn the_compiled_guests_use_every_function_of_the_contract() {
 
 #[test]
 fn a_custom_kind_never_passes_for_built_in_while_the_crds_are_being_listed() {
+    const CRD_LIST: &str = "customresourcedefinitions limit=";
     let cluster = Cluster::shared();
     let proxy = Proxy::to(&cluster);
-    proxy.delay("customresourcedefinitions limit=", Duration::from_secs(2));
+    proxy.answer(CRD_LIST, 503);
     let host = Host::new(&cluster).through(&proxy).timer("sync-wait", "1m");
     let stage = Stage::with(host, &Component::language("rust").precompiled());
-    stage.load(|_| {});
+    eventually(|| assert!(!proxy.requests(CRD_LIST).is_empty()));
+    // The next try is a second away, and discovery has long answered by then.
+    stage.write(|_| {});
+    proxy.heal();
 
     let [widgets] = stage.results_of([json!({"call": "cache.kinds", "group": "example.com", "name": "Widget"})]);
     assert_eq!(widgets[0]["crd-labels"], json!({}));
