@@ -24,6 +24,8 @@ def greet(body: pintle.Object, patch: pintle.Patch, cluster: pintle.Cluster, con
     data = {"message": f"{config.salutation}, {body['spec']['who']}!"}
 
     found = cluster.get("v1", "ConfigMap", body.name, namespace=body.namespace)
+    # The cache may not have heard yet of one that somebody else has just made.
+    found = found or cluster.get("v1", "ConfigMap", body.name, namespace=body.namespace, live=True)
     if found and all(owner.uid != body.uid for owner in found.owners):
         patch.set_condition("Ready", False, "NameTaken", "Another ConfigMap has the name")
         return
