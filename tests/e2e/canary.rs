@@ -256,6 +256,9 @@ fn each_key_is_woken_by_its_own_versions_watches_and_predicates_and_a_predicates
     let watches = "watches: [{kind: Widget}, {kind: ConfigMap, route: {to: map}}]";
     bench.write(&version("new", "writeStatus", ENDLESS, &format!("{GATED}, {watches}")));
     wait_for_note(&bench.api, &within, "new");
+    // Each write of the note wakes its key once more, and that run must not read what follows.
+    bench.settle();
+    bench.host.wait_until_idle(SCRIPTED);
 
     // Only the new version has the predicate.
     for name in [&within[0], &outside[0]] {
@@ -352,6 +355,7 @@ fn a_standby_follows_the_leaders_verdicts_on_a_file_and_keeps_to_them_when_it_ta
     standby.write(&bad("bad"));
     leader.write(&bad("bad"));
     wait_for_phase(&standby, "RolledBack", &["boom"]);
+    wait_for_note(&leader.api, &[&within[..], &outside[..]].concat(), "new");
     leader.host.stop();
     for name in within.iter().chain(&outside) {
         assert_eq!(standby.reconciled(&standby.widget(name, "value: 2"))["note"], "new");

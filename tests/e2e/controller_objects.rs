@@ -34,6 +34,8 @@ fn an_object_runs_until_it_is_deleted_and_kubectl_wait_tells_whether_an_upgrade_
     bench.apply("reconciler: {file: v1.wasm}");
     wait("60s").success();
     assert_eq!(bench.host.controller(&bench.name)["digest"], scripted(1).digest());
+    // The Event follows the status, and a kill between the two would lose it.
+    eventually(|| assert_eq!(bench.cluster.events(&bench.name).len(), 2));
 
     // With no host to say otherwise, `Ready` is still true, but of the generation before.
     bench.host.kill();

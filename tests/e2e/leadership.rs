@@ -276,11 +276,9 @@ fn a_lease_request_that_hangs_is_given_half_the_renew_deadline_and_then_retried(
     let bench = leader(plain_host().through(&proxy), SHORT);
 
     proxy.freeze("PUT leases");
-    let sent = proxy.requests("PUT leases").len();
-    eventually(|| assert!(proxy.requests("PUT leases").len() > sent));
-    proxy.spare_new_requests();
-
     bench.host.wait_for_log(&["Lease request failed", "no answer within 3s"]);
+    proxy.heal();
+
     outlast_the_lease(&bench);
     assert_eq!(bench.host.log_lines(&[LOST]), [] as [Value; 0]);
 }

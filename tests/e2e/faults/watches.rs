@@ -28,6 +28,8 @@ fn an_expired_watch_relists_and_tells_only_of_what_changed_in_the_gap() {
     bench.widget("recreated", "value: after");
     bench.cluster.expire_watches();
     proxy.heal();
+    // The first marker may come amid the list. The second comes after it.
+    bench.settle();
     bench.settle();
 
     assert_eq!(bench.host.informer("widgets")["lists"], 2);

@@ -40,6 +40,7 @@ fn a_rotation_wakes_exactly_the_keys_that_read_the_value_whatever_the_predicates
 
     // A key that no longer reads it is no longer woken.
     bench.reconciled(&bench.widget("reads-a", "steps: []"));
+    bench.settle();
     put_secret(&bench, &[("a", "333"), ("b", "333")]);
     wait_for_result(&bench, "reads-b", json!({"length": 3}));
     bench.settle();

@@ -47,7 +47,8 @@ fn a_reconcile_that_makes_every_kind_of_call_replays_with_no_cluster_and_no_serv
         server.url("/hook")
     );
     let recorded = record(&bench, "web", &steps, &[]);
-    assert_eq!(bench.api.get("ConfigMap", "notes")["data"]["a"], "3");
+    // Any change in discovery wakes the key again.
+    eventually(|| assert_eq!(bench.api.get("ConfigMap", "notes")["data"]["a"], "3"));
     assert_eq!(server.visits()[0].header("authorization"), "Bearer open-sesame");
     assert_eq!(recorded.0.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_hides(&recorded.text(), &["open-sesame"]);
@@ -57,10 +58,12 @@ fn a_reconcile_that_makes_every_kind_of_call_replays_with_no_cluster_and_no_serv
 
     let report = bench.reconciles("web").remove(0);
     bench.host.kill();
+    let sent = server.log();
+    assert_eq!(sent[0], "POST /hook");
     recorded.assert_replays(&scripted, &["http.send", "runtime.secret", "runtime.now", "runtime.random-bytes"]);
     // The report holds every answer, and the clock's readings.
     assert_contains(recorded.replay(&scripted, &["--log"]).success(), &[&format!("info: report {report}\n")]);
-    assert_eq!(server.log(), ["POST /hook"]);
+    assert_eq!(server.log(), sent);
 }
 
 #[test]
