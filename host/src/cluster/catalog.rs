@@ -56,7 +56,7 @@ impl Catalog {
         match &self.error {
             _ if self.is_loaded() => Ok(()),
             Some(error) => Err(ApiError::new(reason::NOT_SYNCED, &error.message)),
-            None => Err(ApiError::new(reason::NOT_SYNCED, "discovery has not answered yet")),
+            None => Err(ApiError::new(reason::NOT_SYNCED, "the server's kinds are not known yet")),
         }
     }
 

@@ -8,14 +8,15 @@ use http::{Request, Response};
 use kube::{api::Portforwarder, client::Body};
 use tokio::{sync::watch, time::timeout};
 
-use super::{paging::Pager, requests, transport::Transport};
+use super::{
+    paging::Pager,
+    requests,
+    transport::{Route, Transport, garbled},
+};
 use crate::model::{
-    ApiError, Object, Outline, Packer, Projection, Query, Resource, Timers, pointer, reason,
+    ApiError, Object, Outline, Packer, Projection, Query, Resource, Timers, pointer,
     request::{Target, Verb, Write},
 };
-
-/// The way to the server, or why there is none.
-pub(super) type Route = Result<Arc<Transport>, ApiError>;
 
 /// Clones share their connections, and all follow a change of credentials.
 #[derive(Clone)]
@@ -93,7 +94,7 @@ impl Client {
         each: impl FnMut(Outline<'_>),
     ) -> Result<String, ApiError> {
         let request = |limit, next: &str| requests::list(resource, query, projection, limit, next);
-        Pager { transport: self.transport()?, timeout: self.request_timeout, request }.read(each).await
+        Pager { route: self.route_changes(), timeout: self.request_timeout, request }.read(each).await
     }
 
     /// One object, by `get`, or by `list` if that is all that RBAC allows.
@@ -175,9 +176,4 @@ fn text(body: &[u8]) -> Result<&str, ApiError> {
 
 fn parse(resource: &Arc<Resource>, json: &str, projection: Projection) -> Result<Object, ApiError> {
     Object::parse(resource, json, projection, &mut Packer::default()).map_err(garbled)
-}
-
-/// An answer that cannot be read is as good as none.
-pub(super) fn garbled(cause: impl std::fmt::Display) -> ApiError {
-    ApiError::new(reason::UNREACHABLE, format_args!("the server's answer is garbled: {cause}"))
 }

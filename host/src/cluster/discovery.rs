@@ -18,8 +18,8 @@ use tokio::{
 use super::{
     Catalog, Client, Informer, InformerSpec, Lane, Link,
     catalog::{Group, Listing},
-    client::garbled,
     informers::Informers,
+    transport::garbled,
 };
 use crate::model::{ApiError, Projection, Query, Resource, ServedKind};
 
@@ -48,9 +48,9 @@ pub(super) async fn run(link: Link, informers: Arc<Informers>, publish: watch::S
         failures = if error.is_some() { failures + 1 } else { 0 };
 
         let earlier = publish.borrow().clone();
-        if error.is_none() && !earlier.is_loaded() {
+        if !earlier.is_loaded() && documents.iter().all(|document| document.groups.is_some()) {
             // Until the CRDs are listed, a custom kind cannot be told from one that is built in.
-            let is_decided = |crds: &Informer| crds.trouble().is_none_or(|trouble| trouble.is_forbidden());
+            let is_decided = |crds: &Informer| crds.is_readable() || crds.trouble().is_some_and(|it| it.is_forbidden());
             crds.wait_until(Instant::now() + link.timers.sync_wait, is_decided).await;
         }
         let catalog = assemble(&documents, &crds, &earlier, error);

@@ -2,7 +2,7 @@
 
 use bytes::{Bytes, BytesMut};
 
-use super::{client::garbled, transport::refusal};
+use super::transport::{garbled, refusal};
 use crate::model::{ApiError, Cursor, Outline, pointer};
 
 /// Far above etcd's limit for an object, so only a broken peer gets here.

@@ -3,7 +3,7 @@
 
 use serde::Deserialize;
 
-use super::client::garbled;
+use super::transport::garbled;
 use crate::model::{ApiError, Cursor, Outline};
 
 /// How much to gather before reading on. The item that is cut off at the end is read twice.

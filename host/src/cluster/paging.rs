@@ -5,11 +5,15 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::{Request, Response};
 use kube::client::Body;
-use tokio::time::timeout;
+use tokio::{sync::watch, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
-use super::{client::garbled, page::PageReader, transport::Transport};
-use crate::model::{ApiError, Outline};
+use super::{
+    page::PageReader,
+    transport::{Route, Transport},
+};
+use crate::model::{ApiError, Outline, reason};
 
 /// Each page has a cost of its own to the server, so after the first they grow, as far as the objects are small.
 const FIRST_PAGE_ITEMS: usize = 500;
@@ -17,8 +21,9 @@ const MAX_PAGE_ITEMS: usize = 2000;
 const PAGE_BYTES: usize = 16 << 20;
 
 pub(super) struct Pager<R> {
-    pub transport: Arc<Transport>,
-    /// For each page.
+    /// Each page goes by the credentials of its moment.
+    pub route: watch::Receiver<Route>,
+    /// For each page, from when its turn comes.
     pub timeout: Duration,
     /// Takes a limit, and the previous page's continue token.
     pub request: R,
@@ -27,6 +32,7 @@ pub(super) struct Pager<R> {
 /// A page that has been asked for.
 struct Page {
     limit: usize,
+    transport: Arc<Transport>,
     response: AbortOnDropHandle<Result<Response<Body>, ApiError>>,
 }
 
@@ -40,8 +46,9 @@ impl<R: Fn(usize, &str) -> Result<Request<Bytes>, ApiError>> Pager<R> {
     pub async fn read(&self, mut each: impl FnMut(Outline<'_>)) -> Result<String, ApiError> {
         let mut page = self.ask(FIRST_PAGE_ITEMS, "")?;
         loop {
+            let transport = page.transport.clone();
             let sequel = timeout(self.timeout, self.read_page(page, &mut each)).await;
-            match sequel.map_err(|_| self.transport.timed_out(self.timeout))?? {
+            match sequel.map_err(|_| transport.timed_out(self.timeout))?? {
                 Sequel::Page(next) => page = next,
                 Sequel::End { resource_version } => return Ok(resource_version),
             }
@@ -49,9 +56,10 @@ impl<R: Fn(usize, &str) -> Result<Request<Bytes>, ApiError>> Pager<R> {
     }
 
     async fn read_page(&self, page: Page, each: &mut impl FnMut(Outline<'_>)) -> Result<Sequel, ApiError> {
-        let mut body = page.response.await.map_err(garbled)??.into_body();
+        let lost = |error| ApiError::new(reason::UNREACHABLE, format_args!("a request ended within the host: {error}"));
+        let mut body = page.response.await.map_err(lost)??.into_body();
         let (mut reader, mut next) = (PageReader::new(), None);
-        while let Some(chunk) = self.transport.read_some(&mut body).await? {
+        while let Some(chunk) = page.transport.read_some(&mut body).await? {
             reader.feed(&chunk, each);
             // The server prepares the next page while this one ends. Asked sooner, it would only wait for
             // us, with its own deadline running. A custom kind's token comes last, and so too late for this.
@@ -74,9 +82,10 @@ impl<R: Fn(usize, &str) -> Result<Request<Bytes>, ApiError>> Pager<R> {
     }
 
     fn ask(&self, limit: usize, token: &str) -> Result<Page, ApiError> {
-        let (transport, request) = (self.transport.clone(), (self.request)(limit, token)?);
-        let response = tokio::spawn(async move { transport.send(request).await });
-        Ok(Page { limit, response: AbortOnDropHandle::new(response) })
+        let (transport, request) = (self.route.borrow().clone()?, (self.request)(limit, token)?);
+        let sender = transport.clone();
+        let response = tokio::spawn(async move { sender.send(request).await }.in_current_span());
+        Ok(Page { limit, transport, response: AbortOnDropHandle::new(response) })
     }
 }
 
@@ -114,7 +123,7 @@ mod tests {
         let _server = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future()));
 
         let pager = Pager {
-            transport: Transport::new(kube::Config::new(url.parse().unwrap())).unwrap(),
+            route: watch::channel(Ok(Transport::new(kube::Config::new(url.parse().unwrap())).unwrap())).1,
             timeout: Duration::from_secs(60),
             request: |_, token: &str| Request::get(format!("/{token}")).body(Bytes::new()).map_err(ApiError::invalid),
         };
@@ -130,7 +139,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_page_that_ends_badly_fails_the_list_although_the_next_has_come() {
+    async fn a_page_that_ends_badly_fails_the_list_although_the_next_was_asked_for() {
         let error = list("]").await.unwrap_err();
         assert!(error.message.contains("not a list"), "{error}");
     }

@@ -9,7 +9,10 @@ use std::{
 use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 
-use super::{Client, Cluster, InformerHandle, InformerSpec, client::Route, kubeconfig, transport::Transport};
+use super::{
+    Client, Cluster, InformerHandle, InformerSpec, kubeconfig,
+    transport::{Route, Transport},
+};
 use crate::model::{
     ApiError, Projection, Query, Resource, Timers,
     manifest::{ClusterSource, KeyRef},

@@ -33,6 +33,9 @@ pub fn request_counts() -> Vec<(RequestLabels, u64)> {
     COUNTS.lock().iter().map(|(labels, count)| (labels.clone(), *count)).collect()
 }
 
+/// The way to the server, or why there is none.
+pub(super) type Route = Result<Arc<Transport>, ApiError>;
+
 pub(super) struct Transport {
     pub config: kube::Config,
     host: SmolStr,
@@ -128,6 +131,11 @@ fn credential_plugin_failure(error: &(dyn Error + 'static)) -> Option<String> {
         AuthError::AuthExecParse(_) => Some("the credential plugin printed no ExecCredential".into()),
         _ => None,
     }
+}
+
+/// An answer that cannot be read is as good as none.
+pub(super) fn garbled(cause: impl std::fmt::Display) -> ApiError {
+    ApiError::new(reason::UNREACHABLE, format_args!("the server's answer is garbled: {cause}"))
 }
 
 /// Reads a `Status`. A proxy's error page is not one, and then `code` speaks for it.

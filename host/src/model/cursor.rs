@@ -1,7 +1,7 @@
 //! Steps over JSON, and checks it on the way.
 //!
 //! The host reads little of an object, so stepping over the rest is the largest part of its work. This
-//! does it in a third of serde_json's time, and accepts just what serde_json does. Depth is no limit.
+//! does it in a third of serde_json's time, and accepts just what that would step over. Depth is no limit.
 
 use std::borrow::Cow;
 

@@ -42,7 +42,7 @@ timers! {
     discovery_poll = Duration::from_secs(300),
     /// How long an informer outlives its last user, so that a returning one need not list again.
     informer_linger = Duration::from_secs(30),
-    /// How long after an informer starts a read will still wait for it.
+    /// How long after an informer starts a read will still wait for it, and how long discovery waits for the CRDs.
     sync_wait = Duration::from_secs(5),
     /// How long a key's next reconcile waits for the cache to see that key's writes.
     own_writes_wait = Duration::from_secs(5),
