@@ -219,3 +219,22 @@ pub fn a_call_may_read_more_than_fits_in_memory_and_an_instance_serves_many(gues
     assert!(served.iter().any(|count| *count >= 15), "{served:?}");
     assert_eq!(stage.host.metrics().value("controller_runtime_reconcile_panics_total"), 0.0);
 }
+
+/// Go's and Python's runtimes ask for the time and for random bytes by themselves, which must be no departure.
+pub fn a_recorded_reconcile_replays_with_no_cluster(guest: Component) {
+    let (stage, server) = (Stage::with(Host::new(&Cluster::shared()), &guest), WebServer::plain());
+    stage.load(|spec| spec["allowedHosts"] = json!([server.authority]));
+    let calls = json!([
+        {"call": "runtime.random-bytes"},
+        {"call": "http.send", "url": server.url("/path"), "timeoutMs": 20_000},
+        {"call": "api.create", "object": stage.config_map("a", json!({"n": "1"}))},
+    ]);
+    // The guest refuses this Widget's events, so it runs only when it is recorded.
+    let metadata = json!({"name": "caller", "labels": {"verdict": "refuse"}});
+    stage.api.apply(json!({"kind": "Widget", "metadata": metadata, "spec": {"calls": calls}}));
+    stage.settle();
+
+    let recorded = stage.host.record(&[NAME, "caller"]);
+    recorded.assert_replays(&guest, &["runtime.random-bytes", "http.send", "api.create"]);
+    assert_eq!(server.visits().len(), 1);
+}

@@ -54,6 +54,7 @@ suite! {
         runtime.controller-name runtime.secret runtime.log runtime.now runtime.random-bytes runtime.enqueue
         runtime.add-to-counter runtime.set-gauge http.send";
     imports::a_call_may_read_more_than_fits_in_memory_and_an_instance_serves_many covers "";
+    imports::a_recorded_reconcile_replays_with_no_cluster covers "";
     exports::a_bad_config_is_refused covers "configurable.config-schema configurable.check-config runtime.config";
     exports::predicates_see_every_event_and_a_mapper_names_keys covers "
         controller.describe predicate.accept mapper.map runtime.callback";
