@@ -68,7 +68,7 @@ fn the_reloader_rolls_on_a_change_even_a_missed_one_and_not_on_first_sight_a_swa
     let count = rest_after(1.0);
     assert_eq!((template(), patches()), (original.clone(), 1));
 
-    let next = Component::plugin("reloader").tagged("next");
+    let next = Component::plugin("reloader").tagged("next").precompiled();
     host.write("reloader.wasm", &next);
     host.wait_until_running("reloader", &next);
     rest_after(count);

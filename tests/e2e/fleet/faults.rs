@@ -185,6 +185,7 @@ fn a_host_killed_just_after_any_kind_of_write_loses_nothing() {
 
 #[test]
 fn a_rollout_completes_when_placement_is_swapped_in_the_middle_of_it() {
+    let next = Component::plugin("placement").tagged("next").precompiled();
     let fleet = Fleet::start();
     let (first, second, shop) = (fleet.join(0), fleet.join(1), fleet.new_namespace());
     let (name, pid) = (&shop.namespace, fleet.placement.pid());
@@ -197,7 +198,6 @@ fn a_rollout_completes_when_placement_is_swapped_in_the_middle_of_it() {
     fleet.link.freeze(&format!("PUT fleet-member-{}/works", late.name));
     set_map(&shop, "settings", "green");
     wait_for_map(&early.side_of(&shop), "settings", "green");
-    let next = Component::plugin("placement").tagged("next");
     fleet.placement.write("placement.wasm", &next);
     fleet.placement.wait_until_running("placement", &next);
     assert_eq!(late.side_of(&shop).get("ConfigMap", "settings")["data"]["value"], "blue");

@@ -31,13 +31,17 @@ fn built(relative: &str) -> PathBuf {
 }
 
 impl Component {
+    pub(super) fn at(path: &Path) -> Self {
+        Self(fs::read(path).unwrap())
+    }
+
     pub fn plugin(name: &str) -> Self {
-        Self(fs::read(plugin_dir(name).join(format!("{name}.wasm"))).unwrap())
+        Self::at(&plugin_dir(name).join(format!("{name}.wasm")))
     }
 
     /// By its folder in tests/fixtures.
     pub fn fixture(name: &str) -> Self {
-        Self(fs::read(built(&format!("fixtures/{name}.wasm"))).unwrap())
+        Self::at(&built(&format!("fixtures/{name}.wasm")))
     }
 
     /// The conformance guest in `rust`, `go` or `python`.

@@ -141,7 +141,7 @@ impl Host {
         for file in fs::read_dir(&from).unwrap().map(Result::unwrap) {
             let file_name = file.file_name().into_string().unwrap();
             if file_name.ends_with(".wasm") {
-                self.write(&file_name, fs::read(file.path()).unwrap());
+                self.write(&file_name, Component::at(&file.path()).precompiled());
             }
         }
         let mut manifest = super::yaml(&fs::read_to_string(from.join("controller.yaml")).unwrap());

@@ -98,6 +98,7 @@ impl World {
         self.plugins[plugin].is_tagged ^= true;
         let Plugin { name, is_tagged, .. } = self.plugins[plugin];
         let component = if is_tagged { Component::plugin(name).tagged("chaos") } else { Component::plugin(name) };
+        let component = component.precompiled();
         self.hosts_of(name).iter().for_each(|host| host.write(&format!("{name}.wasm"), &component));
     }
 
