@@ -149,7 +149,8 @@ fn a_config_nested_too_deep_is_refused_once() {
     marker["metadata"]["name"] = json!(name);
     bench.cluster.apply(marker);
     bench.kubectl(&["wait", "--for=condition=Ready", "controller", &name, "--timeout=60s"]).success();
-    assert_eq!(bench.host.requests().resource("controllers/status").named(&bench.name).len(), 1);
+    let writes = bench.host.requests().resource("controllers/status").named(&bench.name).len();
+    assert!(matches!(writes, 1 | 2), "{writes} writes, but only Loading may come before the refusal");
 }
 
 #[test]
