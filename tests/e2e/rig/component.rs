@@ -53,7 +53,7 @@ impl Component {
     /// One that was built once, and is kept in tests/fixtures/conformance/frozen.
     pub fn frozen(name: &str) -> Self {
         let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/conformance/frozen");
-        Self(fs::read(format!("{folder}/{name}.wasm")).unwrap())
+        Self::at(&Path::new(folder).join(format!("{name}.wasm")))
     }
 
     /// Puts it in the compile cache that hosts share, and so spares them a wait that no test allows
