@@ -24,6 +24,11 @@ pub fn plugin_dir(name: &str) -> PathBuf {
     built(&format!("{}/{name}", if is_example { "examples" } else { "plugins" }))
 }
 
+/// A file or folder in tests/fixtures/released: what the first release built or wrote.
+pub fn released(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/released").join(relative)
+}
+
 fn built(relative: &str) -> PathBuf {
     let path = scratch_dir().with_file_name("components").join(relative);
     assert!(path.exists(), "{path:?} is missing: run `make components`");
@@ -37,6 +42,11 @@ impl Component {
 
     pub fn plugin(name: &str) -> Self {
         Self::at(&plugin_dir(name).join(format!("{name}.wasm")))
+    }
+
+    /// A stock plugin or an example, as the first release shipped it.
+    pub fn released(name: &str) -> Self {
+        Self::at(&released(name).join(format!("{name}.wasm")))
     }
 
     /// By its folder in tests/fixtures.

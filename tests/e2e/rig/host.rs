@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use super::{
     Cluster, Component, Metrics, Output, Proxy, Requests, Signal, User, Value, api::fetch, eventually, pintle,
-    pintle_command, plugin_dir, scratch_dir, send_signal, temp_dir, unique,
+    pintle_command, plugin_dir, released, scratch_dir, send_signal, temp_dir, unique,
 };
 
 /// A `pintle run` with its own user, plugin directory and cache directory. It is killed when
@@ -134,11 +134,19 @@ impl Host {
     /// Installs a stock plugin or an example: its CRDs, its components, and as `NAME.yaml` its manifest, once
     /// `edit` has seen the spec.
     pub fn install(&self, name: &str, edit: impl FnOnce(&mut Value)) {
-        let from = plugin_dir(name);
+        self.install_from(&plugin_dir(name), name, edit);
+    }
+
+    /// The same, as the first release shipped it.
+    pub fn install_released(&self, name: &str, edit: impl FnOnce(&mut Value)) {
+        self.install_from(&released(name), name, edit);
+    }
+
+    fn install_from(&self, from: &Path, name: &str, edit: impl FnOnce(&mut Value)) {
         if from.join("crds").exists() {
             self.cluster.apply(from.join("crds"));
         }
-        for file in fs::read_dir(&from).unwrap().map(Result::unwrap) {
+        for file in fs::read_dir(from).unwrap().map(Result::unwrap) {
             let file_name = file.file_name().into_string().unwrap();
             if file_name.ends_with(".wasm") {
                 self.write(&file_name, Component::at(&file.path()).precompiled());

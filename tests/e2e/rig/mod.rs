@@ -34,7 +34,7 @@ pub use audit::{Request, Requests};
 pub use bench::{Bench, GATED, SCRIPTED};
 pub use cluster::Cluster;
 pub use command::{Output, pintle, pintle_command, run};
-pub use component::{Component, plugin_dir};
+pub use component::{Component, plugin_dir, released};
 pub use host::Host;
 pub use kubelet::Kubelet;
 pub use metrics::Metrics;
