@@ -8,10 +8,11 @@ For example:
 """
 
 from . import http, on
+from ._children import ChildKind, Children, Report
 from ._cluster import Cluster, adopt, info, warn
 from ._config import config
 from ._errors import ApiError, PermanentError, TemporaryError
-from ._model import Event, Key, Kind, Object, Owner, ServedKind
+from ._model import Condition, Ensured, Event, Key, Kind, Object, Owner, ServedKind
 from ._patch import Patch
 from ._registry import (
     ANNOTATIONS_CHANGED,
@@ -23,7 +24,7 @@ from ._registry import (
     Settings,
     predicate,
 )
-from ._runtime import add_to_counter, controller_name, enqueue, now, random_bytes, secret, set_gauge
+from ._runtime import add_to_counter, confirm, controller_name, enqueue, now, random_bytes, secret, set_gauge
 
 __all__ = [
     "ANNOTATIONS_CHANGED",
@@ -32,7 +33,11 @@ __all__ = [
     "LABELS_CHANGED",
     "RESOURCE_VERSION_CHANGED",
     "ApiError",
+    "ChildKind",
+    "Children",
     "Cluster",
+    "Condition",
+    "Ensured",
     "Event",
     "Key",
     "Kind",
@@ -40,6 +45,7 @@ __all__ = [
     "Owner",
     "Patch",
     "PermanentError",
+    "Report",
     "Requeue",
     "ServedKind",
     "Settings",
@@ -47,6 +53,7 @@ __all__ = [
     "add_to_counter",
     "adopt",
     "config",
+    "confirm",
     "controller_name",
     "enqueue",
     "http",

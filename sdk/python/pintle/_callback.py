@@ -22,6 +22,9 @@ OF_OBJECT: Mapping[str, Callable[[Object], Any]] = {
     "key": lambda it: it.key,
     "cluster": lambda it: Cluster(it.kind.cluster),
 }
+#: Those that are loaded from its JSON, with their pointers.
+_PARTS = {"body": "", "meta": "/metadata", "spec": "/spec", "status": "/status"}
+_ADVICE = {"children": "only a reconcile handler may, and it must declare their kinds with `children=`"}
 
 
 class Callback:
@@ -39,7 +42,16 @@ class Callback:
             elif parameter.name in offered and parameter.kind is not parameter.POSITIONAL_ONLY:
                 self._wanted.add(parameter.name)
             elif parameter.default is parameter.empty:
-                raise TypeError(f"{self.name} takes {parameter.name!r}, but here there are: {', '.join(offered)}")
+                advice = _ADVICE.get(parameter.name) or f"here there are: {', '.join(offered)}"
+                raise TypeError(f"{self.name} takes {parameter.name!r}, but {advice}")
+
+    def takes(self, argument: str) -> bool:
+        return argument in self._wanted
+
+    def check(self, subject: Object) -> None:
+        """Raises `InvalidObject` unless all that the function takes of this object can be loaded."""
+        for name in self._wanted & _PARTS.keys():
+            subject.field(_PARTS[name])
 
     def __call__(self, subject: Object | None, **given: Any) -> Any:
         if "logger" in self._wanted:

@@ -8,8 +8,8 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from . import _host
 from ._errors import ApiError
-from ._host import Target, Verb
-from ._model import Kind, Object, ServedKind
+from ._host import Edit, Subject, Target, Verb
+from ._model import Condition, Ensured, Kind, Object, ServedKind
 
 #: An `Object`, or a dictionary with `apiVersion`, `kind` and `metadata`.
 Body = Mapping[str, Any]
@@ -52,6 +52,19 @@ class WriteOptions(TypedDict, total=False):
     propagation: Literal["Background", "Foreground", "Orphan"]
     #: For `delete`, in seconds.
     grace_period: int
+    #: For `delete`: why, for the line that the host logs.
+    reason: str
+
+
+class EnsureOptions(TypedDict, total=False):
+    #: The object to change. The default is the body's, and without one the object is only ever created.
+    uid: str
+    #: Also remove what others added, outside metadata and status.
+    exact: bool
+    #: Delete and recreate the object if the server refuses to change it.
+    replace_immutable: bool
+    #: Write nothing, and only tell the differences.
+    compare_only: bool
 
 
 @dataclass(frozen=True)
@@ -111,6 +124,32 @@ class Cluster:
             if not (missing_ok and error.reason == "NotFound"):
                 raise
 
+    def ensure(self, body: Body, **options: Unpack[EnsureOptions]) -> Ensured:
+        """Writes the object if it differs, as is done for a child. It gets no owner, and is never pruned."""
+        _host.check_names(options, EnsureOptions)
+        target, bag = self._aim(body, {})
+        bag = {name: it for name, it in (bag | _host.bag(options)).items() if it}
+        return _host.get().ensure(target, json.dumps(dict(body), allow_nan=False), bag)
+
+    def set_status(self, target: Body, status: Mapping[str, Any]) -> Object | None:
+        """Replaces the status. Its conditions stay, unless the new status has its own.
+
+        This and the next three write only if something differs, and then give the new object.
+        """
+        return self._edit("set-status", target, json.dumps(dict(status), allow_nan=False))
+
+    def set_conditions(self, target: Body, *conditions: Condition) -> Object | None:
+        """Other conditions stay."""
+        known = target.generation if isinstance(target, Object) else target.get("metadata", {}).get("generation")
+        return self._edit("set-conditions", target, json.dumps([_condition(it, known) for it in conditions]))
+
+    def add_finalizer(self, target: Body, name: str) -> Object | None:
+        """For a handler's own object, use `pintle.on.delete`."""
+        return self._edit("add-finalizer", target, name)
+
+    def remove_finalizer(self, target: Body, name: str) -> Object | None:
+        return self._edit("remove-finalizer", target, name)
+
     def record_event(self, regarding: Body, *, reason: str, message: str, warning: bool = False) -> None:
         """It needs the verbs create and patch on the core group's `events`."""
         target, options = self._aim(regarding, {})
@@ -128,14 +167,29 @@ class Cluster:
         target, bag = self._aim(about, options)
         return _host.get().write(verb, target, json.dumps(content, allow_nan=False), bag)
 
+    def _edit(self, edit: Edit, about: Body, argument: str) -> Object | None:
+        target, options = self._aim(about, {})
+        known = None
+        if isinstance(about, Object):
+            known = json.dumps(about.finalizers) if edit.endswith("finalizer") else about._handle.field("/status")
+        return _host.get().edit(edit, Subject(target, options["uid"], known), argument)
+
     def _aim(self, about: Body, options: WriteOptions) -> tuple[Target, _host.Options]:
         _host.check_names(options, WriteOptions)
-        api_version, kind, namespace, name, uid = _identity(options.get("of", about))
+        api_version, kind, namespace, name, uid = identity(options.get("of", about))
         target = Target(Kind.of(api_version, kind, self.name), namespace, name, options.get("subresource", ""))
         return target, {"uid": uid} | _host.bag(options)
 
 
-def _identity(body: Body) -> tuple[str, str, str, str, str]:
+def _condition(condition: Condition, generation: int | None) -> dict[str, Any]:
+    status = "Unknown" if condition.status is None else str(bool(condition.status))
+    fields = {"type": condition.type, "status": status, "reason": condition.reason, "message": condition.message}
+    observed = generation if condition.observed_generation is None else condition.observed_generation
+    return fields if observed is None else {**fields, "observedGeneration": observed}
+
+
+def identity(body: Body) -> tuple[str, str, str, str, str]:
+    """Its API version, kind, namespace, name and UID."""
     if isinstance(body, Object):
         return body.kind.api_version, body.kind.kind, body.namespace, body.name, body.uid
     if not (body.get("apiVersion") and body.get("kind")):
@@ -149,7 +203,7 @@ def adopt(child: MutableMapping[str, Any], owner: Body) -> None:
 
     Then `owns=` wakes the owner for the child's changes, and the garbage collector deletes the child after it.
     """
-    api_version, kind, namespace, name, uid = _identity(owner)
+    api_version, kind, namespace, name, uid = identity(owner)
     metadata = child.setdefault("metadata", {})
     if namespace and metadata.setdefault("namespace", namespace) != namespace:
         raise ValueError(f"an owner in the namespace {namespace} cannot own an object outside it")

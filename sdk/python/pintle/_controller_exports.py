@@ -8,8 +8,7 @@ from wit_world.imports import objects, runtime
 from ._errors import PermanentError, TemporaryError
 from ._exports import answer, lift_event, plugin, report
 from ._host import millis
-from ._imports import lower_key, text
-from ._model import Key
+from ._imports import lift_key, lower_key, text
 
 
 class Mapper:
@@ -23,9 +22,8 @@ class Controller:
         return answer(lambda: json.dumps(plugin().description.document))
 
     def reconcile(self, key: objects.Key) -> controller.Outcome:
-        ours = Key(cluster=key.cluster, group=key.group, kind=key.kind, namespace=key.namespace, name=key.name)
         try:
-            delay = plugin().reconcile(ours)
+            delay = plugin().reconcile(lift_key(key))
             return controller.Outcome_Done() if delay is None else controller.Outcome_RequeueAfter(millis(delay))
         except PermanentError as error:
             return controller.Outcome_Terminal(controller.Failure(text(error.reason), report(error)))

@@ -1,17 +1,22 @@
 """From a plugin's handlers to what `describe` returns, as wit/description.schema.json lays down."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from ._callback import Callback
 from ._model import Kind
-from ._registry import Builtin, Registry, Settings, Watch, as_rule
+from ._registry import LABELS_CHANGED, Builtin, Registry, Settings, Watch, as_rule, child_watch
 
 
 class Description:
     def __init__(self, registry: Registry, settings: Settings) -> None:
         #: By the names under which the host calls back.
         self.callbacks: dict[str, Callback] = {}
+        declared = [watch for handler in registry.reconcilers for watch in handler.children]
+        declared += map(child_watch, settings.children)
+        #: The kinds of children, each once.
+        self.children = [watch for index, watch in enumerate(declared) if watch not in declared[:index]]
         self.document: dict[str, Any] = {
             "watches": self._watches(registry),
             "predicates": [
@@ -32,11 +37,14 @@ class Description:
             for kind in handler.owns:
                 owned = Watch(kind, watch.namespace)
                 watches.append(self._watch(owned, to="owner", group=watch.kind.group, kind=watch.kind.kind))
+        watches += [self._watch(watch, to="children") for watch in self.children]
         # A second watch of the same objects would let through what the first one's predicates stop.
-        watched = [(it.watch.kind, it.watch.namespace) for it in registry.reconcilers if not it.watch.view]
-        for handler in registry.finalizers:
-            if (handler.watch.kind, handler.watch.namespace) not in watched:
-                watches.append(self._watch(handler.watch, to="self"))
+        watched = [(it.watch.kind, it.watch.namespace, it.watch.view) for it in registry.reconcilers]
+        for watch in (handler.watch for handler in registry.finalizers):
+            if (watch.kind, watch.namespace, watch.view) not in watched:
+                # With selectors, it is there for the objects that enter and leave them.
+                gated = replace(watch, predicates=[LABELS_CHANGED]) if watch.view else watch
+                watches.append(self._watch(gated, to="self"))
         for handler in registry.mappers:
             watches.append(self._watch(handler.watch, to="map", callback=self._name(handler.callback)))
         return watches
@@ -44,6 +52,8 @@ class Description:
     def _watch(self, watch: Watch, **route: str) -> dict[str, Any]:
         predicates = [self._predicate(rule) for rule in watch.predicates]
         entry = {"namespace": watch.namespace, **watch.view, "predicates": predicates, "route": route}
+        if watch.prune_on_leave:
+            entry["pruneOnLeave"] = True
         if not watch.is_wildcard:
             return {"kind": {"cluster": watch.kind.cluster, **_pattern(watch.kind)}, **entry}
         every: dict[str, Any] = {"cluster": watch.kind.cluster, "skip": [_pattern(kind) for kind in watch.skip]}

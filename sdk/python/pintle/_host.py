@@ -1,13 +1,15 @@
 """The seam between the SDK and the outside: the contract's imports, as one protocol."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from ._model import Key, Kind, Object, ServedKind
+from ._errors import ApiError
+from ._model import Ensured, Key, Kind, Object, ServedKind
 
 Verb = Literal["create", "update", "apply", "merge", "json", "strategic"]
+Edit = Literal["set-status", "set-conditions", "add-finalizer", "remove-finalizer"]
 #: One of the contract's option bags.
 Options = dict[str, Any]
 Pairs = list[tuple[str, str]]
@@ -28,6 +30,50 @@ class Target:
         return Key(cluster=kind.cluster, group=kind.group, kind=kind.kind, namespace=self.namespace, name=self.name)
 
 
+@dataclass(frozen=True)
+class Subject:
+    """The object whose status or finalizers are to change."""
+
+    target: Target
+    uid: str
+    #: That part's JSON as the plugin read it, which may spare a request.
+    known: str | None
+
+
+@dataclass(frozen=True)
+class Parent:
+    """The owner of children. It has no UID if the key names no object."""
+
+    key: Key
+    version: str = ""
+    uid: str = ""
+    deleting: bool = False
+
+
+@dataclass(frozen=True)
+class Child:
+    """One body, wanted under one name in one or more namespaces."""
+
+    kind: Kind
+    namespaces: list[str]
+    name: str
+    body: str
+    copy: bool
+
+    def places(self) -> Iterator[Key]:
+        return (Target(self.kind, namespace, self.name).key for namespace in self.namespaces)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What became of one child."""
+
+    key: Key
+    state: str
+    object: Object | None = None
+    error: ApiError | None = None
+
+
 class Host(Protocol):
     """Each method may raise `ApiError`."""
 
@@ -35,6 +81,11 @@ class Host(Protocol):
     def list_objects(self, target: Target, options: Options, live: bool) -> list[Object]: ...
     def write(self, verb: Verb, target: Target, body: str, options: Options) -> Object: ...
     def delete(self, target: Target, options: Options) -> None: ...
+    def confirm(self) -> bool: ...
+    def sync_children(self, owner: Parent, wanted: list[Child], keep: list[Key], options: Options) -> list[Entry]: ...
+    def clean_up(self, owner: Key) -> None: ...
+    def edit(self, edit: Edit, subject: Subject, argument: str) -> Object | None: ...
+    def ensure(self, target: Target, body: str, options: Options) -> Ensured: ...
     def record_event(self, regarding: Target, uid: str, warning: bool, reason: str, message: str) -> None: ...
     def kinds(self, cluster: str, group: str | None) -> list[ServedKind]: ...
     def stale_groups(self, cluster: str) -> list[str]: ...
@@ -98,6 +149,12 @@ _WIRE_NAMES = {
     "force": "force",
     "propagation": "propagation",
     "grace_period": "gracePeriodSeconds",
+    "reason": "reason",
     "dry_run": "dryRun",
+    "exact": "exact",
+    "adopt": "adopt",
+    "replace_immutable": "replaceImmutable",
+    "keep_all": "keepAll",
+    "compare_only": "compareOnly",
     "follow_redirects": "followRedirects",
 }

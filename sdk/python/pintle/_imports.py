@@ -6,17 +6,23 @@ from collections.abc import Callable, Mapping
 from typing import ParamSpec, TypeVar
 
 from componentize_py_types import Err
-from wit_world.imports import api, cache, http, objects, runtime
+from wit_world.imports import api, cache, children, edits, http, objects, runtime
 
 from ._errors import ApiError
-from ._host import Options, Pairs, Target, Verb, millis
-from ._model import Key, Kind, Object, ServedKind
+from ._host import Child, Edit, Entry, Options, Pairs, Parent, Subject, Target, Verb, millis
+from ._model import Ensured, Key, Kind, Object, ServedKind
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _WRITES = {"create": api.create, "update": api.update, "apply": api.apply}
 _PATCHES = {"merge": api.PatchType.MERGE, "json": api.PatchType.JSON_PATCH, "strategic": api.PatchType.STRATEGIC}
+_EDITS = {
+    "set-status": edits.set_status,
+    "set-conditions": edits.set_conditions,
+    "add-finalizer": edits.add_finalizer,
+    "remove-finalizer": edits.remove_finalizer,
+}
 
 
 class RealHost:
@@ -25,7 +31,7 @@ class RealHost:
             found = _call(api.get, _target(target), _bag(options))
         else:
             found = _call(cache.get, _kind(target.kind), text(target.namespace), text(target.name), _bag(options))
-        return None if found is None else Object(found)
+        return _object(found)
 
     def list_objects(self, target: Target, options: Options, live: bool) -> list[Object]:
         function = api.list_objects if live else cache.list_objects
@@ -38,6 +44,28 @@ class RealHost:
 
     def delete(self, target: Target, options: Options) -> None:
         _call(api.delete, _target(target), _bag(options))
+
+    def confirm(self) -> bool:
+        return bool(_call(cache.confirm))
+
+    def sync_children(self, owner: Parent, wanted: list[Child], keep: list[Key], options: Options) -> list[Entry]:
+        parent = children.Owner(lower_key(owner.key), owner.version, owner.uid, owner.deleting)
+        entries = _call(children.sync, parent, [*map(_child, wanted)], [*map(lower_key, keep)], _bag(options))
+        return [
+            Entry(lift_key(it.key), it.state, _object(it.object), None if it.error is None else _error(it.error))
+            for it in entries
+        ]
+
+    def clean_up(self, owner: Key) -> None:
+        _call(children.clean_up, lower_key(owner))
+
+    def edit(self, edit: Edit, subject: Subject, argument: str) -> Object | None:
+        lowered = edits.Subject(_target(subject.target), text(subject.uid), subject.known)
+        return _object(_call(_EDITS[edit], lowered, text(argument)))
+
+    def ensure(self, target: Target, body: str, options: Options) -> Ensured:
+        ensured = _call(edits.ensure, _target(target), body, _bag(options))
+        return Ensured(_object(ensured.object), ensured.written, list(ensured.differences))
 
     def record_event(self, regarding: Target, uid: str, warning: bool, reason: str, message: str) -> None:
         event_type = api.EventType.WARNING if warning else api.EventType.NORMAL
@@ -102,13 +130,25 @@ def lower_key(key: Key) -> objects.Key:
     return objects.Key(*map(text, (key.cluster, key.group, key.kind, key.namespace, key.name)))
 
 
+def lift_key(key: objects.Key) -> Key:
+    return Key(cluster=key.cluster, group=key.group, kind=key.kind, namespace=key.namespace, name=key.name)
+
+
 def _call(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     try:
         return function(*args, **kwargs)
     except Err as failure:
         error: objects.Error = failure.value
+    raise _error(error)
+
+
+def _error(error: objects.Error) -> ApiError:
     wait = error.retry_after_ms()
-    raise ApiError(error.reason(), error.message(), code=error.code(), delay=None if wait is None else wait / 1000)
+    return ApiError(error.reason(), error.message(), code=error.code(), delay=None if wait is None else wait / 1000)
+
+
+def _object(handle: objects.Object | None) -> Object | None:
+    return None if handle is None else Object(handle)
 
 
 def _bag(options: Options) -> str:
@@ -125,6 +165,11 @@ def _kind(kind: Kind) -> objects.KindRef:
 
 def _target(target: Target) -> api.Target:
     return api.Target(_kind(target.kind), *map(text, (target.namespace, target.name, target.subresource)))
+
+
+def _child(child: Child) -> children.Child:
+    options = _bag({"copy": True} if child.copy else {})
+    return children.Child(_kind(child.kind), [*map(text, child.namespaces)], text(child.name), child.body, options)
 
 
 def _served(kind: cache.ServedKind) -> ServedKind:

@@ -1,10 +1,11 @@
 """The plain data of the contract. As in Kubernetes, an empty string means "none" or "the default"."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Protocol
+
+from . import _json
 
 
 @dataclass(frozen=True)
@@ -141,12 +142,12 @@ class Object(Mapping[str, Any]):
     def field(self, pointer: str, default: Any = None) -> Any:
         """The value at a JSON pointer (RFC 6901), such as `/spec/replicas`."""
         text = self._handle.field(pointer)
-        return default if text is None else json.loads(text)
+        return default if text is None else _json.load(text, self, pointer)
 
     @cached_property
     def body(self) -> dict[str, Any]:
         """The whole object. Change it at will, and pass it to `Cluster.update`."""
-        body: dict[str, Any] = json.loads(self._handle.to_json())
+        body: dict[str, Any] = _json.load(self._handle.to_json(), self)
         return body
 
     def __getitem__(self, name: str) -> Any:
@@ -164,6 +165,30 @@ class Object(Mapping[str, Any]):
     def __repr__(self) -> str:
         # Never the content, which may be a Secret's.
         return f"<{self.kind.kind} {self.namespace}/{self.name}>"
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One of `status.conditions`. Its `lastTransitionTime` moves only when the status flips."""
+
+    type: str
+    #: None is Unknown.
+    status: bool | None
+    reason: str
+    message: str = ""
+    #: None: the generation of the object at hand.
+    observed_generation: int | None = None
+
+
+@dataclass(frozen=True)
+class Ensured:
+    """What `Cluster.ensure` found and did."""
+
+    #: None only if it is absent, and was only compared.
+    object: Object | None
+    written: bool
+    #: Where the object differed from the body, as JSON pointers.
+    differences: list[str]
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,7 @@ from typing import Any
 
 from ._cluster import Cluster
 from ._errors import ApiError
-from ._model import Object
-from ._runtime import now
+from ._model import Condition, Object
 
 
 class Patch(dict[str, Any]):
@@ -18,6 +17,7 @@ class Patch(dict[str, Any]):
     def __init__(self, target: Object) -> None:
         super().__init__()
         self._target = target
+        self._conditions: dict[str, Condition] = {}
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -42,33 +42,35 @@ class Patch(dict[str, Any]):
 
     def set_condition(self, type: str, status: bool | None, reason: str, message: str = "") -> None:
         """Keeps the other conditions, and moves `lastTransitionTime` only when the status flips. None is Unknown."""
-        conditions = self.status.setdefault("conditions", self._target.field("/status/conditions") or [])
-        wanted: dict[str, Any] = {"type": type, "status": "Unknown" if status is None else str(bool(status))}
-        found = next((it for it in conditions if it.get("type") == type), None)
-        if found is None:
-            conditions.append(found := {})
-        if found.get("status") != wanted["status"] or "lastTransitionTime" not in found:
-            wanted["lastTransitionTime"] = now().strftime("%Y-%m-%dT%H:%M:%SZ")
-        found.update(wanted, reason=reason, message=message, observedGeneration=self._target.generation)
+        self._conditions[type] = Condition(type, status, reason, message, self._target.generation)
+
+    def clear(self) -> None:
+        super().clear()
+        self._conditions.clear()
 
 
 def send(patch: Patch) -> Object:
     """Returns the object's latest known version."""
     target = patch._target
+    if not (patch or patch._conditions):
+        return target
     # `target.body` will not do: the handler may have changed it.
     current = {name: target.field(f"/{name}") for name in patch}
     changes = _differences(patch, current)
     status = {"status": changes.pop("status")} if "status" in changes else {}
     cluster = Cluster(target.kind.cluster)
-    if status:
-        # A list is replaced whole, so another's condition must not have come in since the read.
-        version = target.resource_version if "conditions" in (status["status"] or {}) else ""
-        try:
+    try:
+        if status:
+            # A list is replaced whole, so another's condition must not have come in since the read.
+            version = target.resource_version if "conditions" in (status["status"] or {}) else ""
             target = cluster.patch(target, status, subresource="status", resource_version=version)
-        except ApiError as error:
-            if error.reason != "NotFound":
-                raise
-            raise ApiError("NotFound", f"{error}: it is gone, or its CRD has no status subresource", code=404) from None
+        # They come second, so whoever waits for a condition finds the rest of the status in place.
+        if patch._conditions:
+            target = cluster.set_conditions(target, *patch._conditions.values()) or target
+    except ApiError as error:
+        if error.reason != "NotFound":
+            raise
+        raise ApiError("NotFound", f"{error}: it is gone, or its CRD has no status subresource", code=404) from None
     return cluster.patch(target, changes) if changes else target
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ._callback import OF_OBJECT, Callback
+from ._children import ChildKind
 from ._host import Options
 from ._model import Key, Kind
 
@@ -52,6 +53,12 @@ class Watch:
     allow: Sequence[Kind] | None = None
     skip: Sequence[Kind] = ()
     crd_labels: str = ""
+    #: An object that leaves the selectors loses its children.
+    prune_on_leave: bool = False
+
+    @property
+    def selectors(self) -> Options:
+        return {name: it for name, it in self.view.items() if name.endswith("Selector") and it}
 
     @property
     def is_wildcard(self) -> bool:
@@ -65,6 +72,13 @@ class Watch:
             return _matches(self.kind, key)
         skipped = any(_matches(pattern, key) for pattern in self.skip if not pattern.version)
         return not skipped and (self.allow is None or any(_matches(pattern, key) for pattern in self.allow))
+
+    def overlaps(self, other: "Watch") -> bool:
+        """Whether both may cover one key."""
+        ours, theirs = self.kind, other.kind
+        same_kind = self.is_wildcard or other.is_wildcard or (ours.group, ours.kind) == (theirs.group, theirs.kind)
+        same_namespace = not (self.namespace and other.namespace) or self.namespace == other.namespace
+        return ours.cluster == theirs.cluster and same_kind and same_namespace
 
     def kind_of(self, key: Key) -> Kind:
         """The kind of a key that it covers, in the version that is watched."""
@@ -84,6 +98,11 @@ class Handler:
     owns: Sequence[Kind] = ()
     interval: float | None = None
     finalizer: str = ""
+    children: Sequence[Watch] = ()
+
+    @property
+    def makes_children(self) -> bool:
+        return self.callback.takes("children")
 
 
 @dataclass
@@ -96,6 +115,8 @@ class Settings:
     needs: list[Mapping[str, Any]] = field(default_factory=list)
     #: Predicates on every event of some kinds, even those that would wake a key that read the object.
     gates: list[tuple[Predicate, Sequence[KindName]]] = field(default_factory=list)
+    #: The kinds of children that no reconcile handler declares, such as those of a key that names no object.
+    children: list[KindName | ChildKind] = field(default_factory=list)
 
 
 @dataclass
@@ -132,6 +153,19 @@ def predicate(function: F) -> F:
         raise TypeError(f"a plugin has one @pintle.predicate, and {current.predicate.name} is that")
     current.predicate = Callback(function, OF_EVENT)
     return function
+
+
+def child_watch(name: KindName | ChildKind, owners_cluster: str = "") -> Watch:
+    if isinstance(name, str):
+        raise TypeError('`children` takes a list of kinds, such as [("v1", "Secret")]')
+    api_version, kind, namespace, cluster = ChildKind(*name)
+    check_kind(api_version, kind)
+    return Watch(Kind.of(api_version, kind, owners_cluster if cluster is None else cluster), namespace)
+
+
+def check_kind(api_version: str, kind: str) -> None:
+    if (api_version == EVERYTHING) == bool(kind):
+        raise TypeError('name an API version and a kind, such as "apps/v1", "Deployment", or pintle.EVERYTHING')
 
 
 def as_rule(rule: Predicate) -> Builtin | Callback:

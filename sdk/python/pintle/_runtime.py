@@ -34,6 +34,14 @@ def enqueue(key: Key, delay: float = 0) -> None:
     _host.get().enqueue(key, delay)
 
 
+def confirm() -> bool:
+    """Asks the server whether all that this reconcile read from caches is still so.
+
+    Call it before a delete that rests on those reads. If it is False, delete nothing: the key runs again.
+    """
+    return _host.get().confirm()
+
+
 def add_to_counter(name: str, amount: float = 1, labels: Mapping[str, str] | None = None) -> None:
     """Adds to the counter `pintle_plugin_NAME_total`."""
     _host.get().add_to_counter(name, labels or {}, amount)

@@ -76,14 +76,22 @@ class Stored:
     def to_json(self) -> str:
         return json.dumps(self._body)
 
+    def document(self) -> Document:
+        """A copy to change."""
+        return copy.deepcopy(self._body)
+
 
 class Store:
     def __init__(self, timestamp: Callable[[], str]) -> None:
         self.objects: dict[Key, Stored] = {}
         self.version = 0
         self._timestamp = timestamp
-        #: The last apply by UID and subresource, whose fields the next one may drop.
-        self._applied: dict[tuple[str, str], Document] = {}
+        #: The last apply by UID, subresource and manager, whose fields the next one may drop.
+        self.applied: dict[tuple[str, str, str], Document] = {}
+        #: The keys of the objects that were deleted, in order.
+        self.removed: list[Key] = []
+        #: The UIDs of those whose delete orphaned their dependents.
+        self.orphaning = set[str]()
 
     def select(self, target: Target, options: Options) -> list[Object]:
         """Takes an empty namespace or name for any."""
@@ -100,23 +108,38 @@ class Store:
         if verb in ("json", "strategic") or target.subresource not in ("", "status"):
             raise NotImplementedError("pintle.testing has only merge patches, and only the status subresource")
         exists = target.key in self.objects
+        applier = target.subresource, options.get("manager", "")
         if verb == "create" and exists:
             raise ApiError("AlreadyExists", f"{target.kind.kind} {target.name!r} already exists", code=409)
         if verb == "create" or (verb == "apply" and not (exists or options.get("uid") or target.subresource)):
             new = self._created(target, body)
         else:
             old = self._checked(target, options, body.get("metadata", {}))
-            last = self._applied.get((old["metadata"]["uid"], target.subresource), {}) if verb == "apply" else {}
-            asked = body if verb == "update" else _merged(_merged(old, _dropped(last, body)), body)
+            last = self.applied.get((old["metadata"]["uid"], *applier), {}) if verb == "apply" else {}
+            asked = body if verb == "update" else merged(merged(old, _dropped(last, body)), body)
             new = _revised(old, asked, target.subresource)
         if verb == "apply" and not options.get("dryRun"):
-            self._applied[new["metadata"]["uid"], target.subresource] = body
+            self.applied[new["metadata"]["uid"], *applier] = body
         return self._commit(target, new, options)
 
     def delete(self, target: Target, options: Options) -> None:
         body = self._checked(target, options, {})
         body["metadata"].setdefault("deletionTimestamp", self._timestamp())
+        if options.get("propagation") == "Orphan" and not options.get("dryRun"):
+            self.orphaning.add(body["metadata"]["uid"])
+            self._collect(body["metadata"]["uid"])
         self._commit(target, body, options)
+
+    def _collect(self, owner: str) -> None:
+        """The garbage collector: each dependent loses this owner, and goes if it was its last."""
+        for key in [key for key, stored in self.objects.items() if any(it.uid == owner for it in stored.owners())]:
+            if stored := self.objects.get(key):
+                target = Target(stored.kind(), key.namespace, key.name)
+                others = [it for it in stored.document()["metadata"]["ownerReferences"] if it["uid"] != owner]
+                if others or owner in self.orphaning:
+                    self.write("merge", target, {"metadata": {"ownerReferences": others or None}}, {})
+                else:
+                    self.delete(target, {})
 
     def _created(self, target: Target, body: Document) -> Document:
         prefix = body.get("metadata", {}).get("generateName")
@@ -124,13 +147,13 @@ class Store:
             raise ApiError("Invalid", f"a {target.kind.kind} needs a name", code=422)
         name = target.name or f"{prefix}{self.version:05}"
         metadata = {"name": name, "uid": f"uid-{self.version}", "generation": 1, "creationTimestamp": self._timestamp()}
-        return _merged(_merged({}, body), {"metadata": metadata})
+        return merged(merged({}, body), {"metadata": metadata})
 
     def _checked(self, target: Target, options: Options, metadata: Document) -> Document:
         what = f"{target.kind.kind} {target.name!r}"
         if target.key not in self.objects:
             raise ApiError("NotFound", f"{what} not found", code=404)
-        old = Object(self.objects[target.key]).body
+        old = self.objects[target.key].document()
         for name in ("uid", "resourceVersion"):
             if any(given.get(name) not in (None, "", old["metadata"][name]) for given in (options, metadata)):
                 raise ApiError("Conflict", f"{what} has been modified", code=409)
@@ -139,7 +162,7 @@ class Store:
     def _commit(self, target: Target, body: Document, options: Options) -> Object:
         metadata = body["metadata"]
         key = replace(target.key, name=metadata["name"])
-        is_unchanged = key in self.objects and Object(self.objects[key]).body == body
+        is_unchanged = key in self.objects and self.objects[key].document() == body
         if options.get("dryRun") or is_unchanged:
             return Object(Stored(body, key.cluster))
         self.version += 1
@@ -147,29 +170,31 @@ class Store:
         self.objects[key] = stored = Stored(body, key.cluster)
         if stored.deleting() and not stored.finalizers():
             del self.objects[key]
+            self.removed.append(key)
+            self._collect(stored.uid())
         return Object(stored)
 
 
 def _revised(old: Document, asked: Document, subresource: str) -> Document:
     """Undoes what a request may not change, and counts the generation."""
     main, status = (old, asked) if subresource else (asked, old)
-    new = _merged({}, {**main, "status": status.get("status")})
+    new = merged({}, {**main, "status": status.get("status")})
     servers = ("uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp")
-    new["metadata"] = _merged(new["metadata"], {name: old["metadata"].get(name) for name in servers})
+    new["metadata"] = merged(new["metadata"], {name: old["metadata"].get(name) for name in servers})
     if any(old.get(name) != new.get(name) for name in (old.keys() | new.keys()) - {"metadata", "status"}):
         new["metadata"]["generation"] += 1
     return new
 
 
-def _merged(document: Any, patch: Document) -> Document:
+def merged(document: Any, patch: Document) -> Document:
     """RFC 7386."""
-    merged: Document = copy.deepcopy(document) if isinstance(document, dict) else {}
+    result: Document = copy.deepcopy(document) if isinstance(document, dict) else {}
     for name, value in patch.items():
         if value is None:
-            merged.pop(name, None)
+            result.pop(name, None)
         else:
-            merged[name] = _merged(merged.get(name), value) if isinstance(value, dict) else value
-    return merged
+            result[name] = merged(result.get(name), value) if isinstance(value, dict) else value
+    return result
 
 
 def _dropped(before: Document, after: Any) -> Document:

@@ -2,16 +2,18 @@
 
 A handler names the arguments that it wants, among `body`, `spec`, `status`, `meta`, `name`, `namespace`,
 `uid`, `labels`, `annotations`, `key`, `patch`, `cluster`, `config` and `logger`.
+A reconcile handler that declares `children=` may take `children` too.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _host, _registry
 from ._callback import OF_OBJECT, Callback
+from ._children import ChildKind
 from ._cluster import ViewOptions
 from ._model import Kind
-from ._registry import EVERYTHING, OF_EVENT, F, Handler, KindName, Predicate, Watch
+from ._registry import OF_EVENT, F, Handler, KindName, Predicate, Watch
 
 __all__ = ["WatchOptions", "delete", "key", "map", "reconcile", "startup"]
 
@@ -35,6 +37,8 @@ def reconcile(
     api_version: str,
     kind: str = "",
     *,
+    children: Sequence[KindName | ChildKind] = (),
+    prune_on_leave: bool = False,
     owns: Sequence[KindName] = (),
     interval: float | None = None,
     **options: Unpack[WatchOptions],
@@ -44,27 +48,50 @@ def reconcile(
     It runs at the start, after each swap, and whenever the object changes or anything else that it read.
     It is not told what changed, so it must bring about all that the object asks for, every time.
 
+    `children` declares the kinds that it adds to its argument `children`. An object that leaves the selectors
+    keeps its children, unless `prune_on_leave` is set.
+
     A change to an object of the kinds in `owns` runs it for that object's controlling owner. With an
     `interval`, it also runs so many seconds after each success. It returns None or a `Requeue`.
     """
     watch = _watch(api_version, kind, options)
     if owns and watch.is_wildcard:
         raise TypeError("`owns` needs an owner of one kind")
+    if prune_on_leave and not children:
+        raise TypeError("`prune_on_leave` goes with `children`")
+    watch.prune_on_leave = prune_on_leave
     owned = [Kind.of(*name, watch.kind.cluster) for name in owns]
+    child_watches = [_registry.child_watch(name, watch.kind.cluster) for name in children]
 
     def register(function: F) -> F:
-        _registry.current.reconcilers.append(Handler(watch, Callback(function, _OF_HANDLER), owned, interval))
+        callback = Callback(function, (*_OF_HANDLER, "children") if children else _OF_HANDLER)
+        handler = Handler(watch, callback, owned, interval, children=child_watches)
+        for other in _registry.current.reconcilers:
+            _check_sharing(handler, other)
+            _check_sharing(other, handler)
+        _registry.current.reconcilers.append(handler)
         return function
 
     return register
 
 
-def delete(api_version: str, kind: str, *, finalizer: str, namespace: str = "", cluster: str = "") -> Callable[[F], F]:
+def delete(
+    api_version: str,
+    kind: str,
+    *,
+    finalizer: str,
+    namespace: str = "",
+    cluster: str = "",
+    labels: str | Mapping[str, str] = "",
+    fields: str | Mapping[str, str] = "",
+) -> Callable[[F], F]:
     """Runs the handler before an object goes.
 
     Each object gets the finalizer before its first reconcile, and loses it once the handler returns None.
+    One that leaves the selectors loses it too, and the handler does not run.
     """
-    watch = _watch(api_version, kind, {"namespace": namespace, "cluster": cluster})
+    watch = _watch(api_version, kind, {"namespace": namespace, "cluster": cluster, "labels": labels, "fields": fields})
+    watch.view = watch.selectors
 
     def register(function: F) -> F:
         if any(it.finalizer == finalizer and it.watch == watch for it in _registry.current.finalizers):
@@ -105,10 +132,21 @@ def startup(function: F) -> F:
     return function
 
 
+def _check_sharing(handler: Handler, other: Handler) -> None:
+    """An object has one set of children, so `other` would prune those of an object that left `handler`."""
+    ours, theirs = handler.watch, other.watch
+    if not (handler.makes_children and other.makes_children and ours.overlaps(theirs)):
+        return
+    if ours.selectors and not ours.prune_on_leave and (ours.selectors != theirs.selectors or theirs.prune_on_leave):
+        raise TypeError(
+            f"{other.callback.name} would prune the children of an object that leaves the selectors of "
+            f"{handler.callback.name}: give both the same selectors, or set prune_on_leave on {handler.callback.name}"
+        )
+
+
 def _watch(api_version: str, kind: str, options: WatchOptions) -> Watch:
     _host.check_names(options, WatchOptions)
-    if (api_version == EVERYTHING) == bool(kind):
-        raise TypeError('name an API version and a kind, such as "apps/v1", "Deployment", or pintle.EVERYTHING')
+    _registry.check_kind(api_version, kind)
     if kind and options.keys() & {"allow", "skip", "crd_labels"}:
         raise TypeError("`allow`, `skip` and `crd_labels` go with pintle.EVERYTHING")
     when = options.get("when", ())

@@ -1,9 +1,9 @@
 """Runs a plugin's logic under pytest, on a cluster and a clock in memory.
 
-It models UIDs, versions, generations, preconditions, dry runs, finalizers, selectors and the status
-subresource, which every kind has. An object is created with its status.
+It models UIDs, versions, generations, preconditions, dry runs, finalizers, selectors, children, garbage
+collection and the status subresource, which every kind has. An object is created with its status.
 
-It does not model grants, subscriptions, back-off, `when=`, validation, defaults, garbage collection,
+It does not model grants, subscriptions, back-off, `when=`, validation, defaults, foreground deletion,
 version conversion, JSON and strategic patches, or conflicts between field managers. Test those on a
 real API server.
 """
@@ -15,11 +15,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
-from . import _host, _plugin
+from . import _fake_edits, _host, _plugin
 from ._cluster import Cluster
 from ._errors import ApiError
-from ._host import Options, Pairs, Target, Verb
-from ._model import Event, Key, Object, ServedKind
+from ._fake_children import FakeChildren
+from ._host import Child, Edit, Entry, Options, Pairs, Parent, Subject, Target, Verb
+from ._model import Ensured, Event, Key, Object, ServedKind
 from ._store import Store, Stored
 from .http import Response
 
@@ -68,14 +69,19 @@ class FakeCluster:
         self.served_kinds: list[ServedKind] = []
         #: Sees each of the plugin's writes first, in the form of `take_writes`, and may raise `ApiError`.
         self.intercept: Callable[[str], None] | None = None
+        #: What `pintle.confirm` answers. While it is False, no child is deleted.
+        self.caches_are_current = True
         #: The Events that the plugin recorded.
         self.events: list[RecordedEvent] = []
         #: Its metrics, by names such as `copies` and `copies{kind=Secret}`.
         self.metrics: dict[str, float] = {}
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
-        self._host = _FakeHost(self, Store(lambda: self.now.strftime("%Y-%m-%dT%H:%M:%SZ")))
+        #: What the last round of `settle` saw: the watched keys, and how many objects had been deleted.
+        self._watched, self._removals = set[Key](), 0
+        self._host = _FakeHost(self, Store(self._timestamp))
         with self:
             self._plugin = _plugin.Plugin(json.loads(json.dumps(config or {})))
+        self._children = FakeChildren(self._host, self._host.store, self._plugin.registry, self._plugin.description)
 
     def __enter__(self) -> Self:
         self._previous, _host.active = _host.active, self._host
@@ -91,13 +97,14 @@ class FakeCluster:
     def reconcile(self, key: Key) -> float | None:
         """Runs one key once. Returns the seconds until a requeue, and raises what a handler raises."""
         self._host.writer_is_plugin = True
+        self._children.synced.clear()
         try:
             return self._plugin.reconcile(key)
         finally:
             self._host.writer_is_plugin = False
 
     def settle(self) -> None:
-        """Reconciles every watched, deleted, mapped and enqueued key, whatever its delay, until nothing changes."""
+        """Reconciles every watched, gone, mapped, enqueued and owning key, whatever its delay, until nothing changes."""
         ran = set[Key]()
         for _ in range(_MAX_ROUNDS):
             version = self._host.store.version
@@ -117,12 +124,17 @@ class FakeCluster:
         """Moves the clock of `pintle.now`."""
         self.now += timedelta(seconds=seconds)
 
+    def _timestamp(self) -> str:
+        return self.now.strftime("%Y-%m-%dT%H:%M:%SZ")
+
     def _due_keys(self) -> set[Key]:
         host, registry = self._host, self._plugin.registry
-        keys, deleted, host.enqueued, host.deleted = host.enqueued, host.deleted, set(), set()
-        for handler in (*registry.reconcilers, *registry.finalizers):
-            keys.update(key for key in host.store.objects if _plugin.read(handler.watch, key))
-            keys.update(key for key in deleted if handler.watch.covers(key))
+        watches = [handler.watch for handler in (*registry.reconcilers, *registry.finalizers)]
+        watched = {key for key in host.store.objects if any(_plugin.read(watch, key) for watch in watches)}
+        deleted = {key for key in host.store.removed[self._removals :] if any(it.covers(key) for it in watches)}
+        # An object that has left the selectors runs once more.
+        keys = host.enqueued | self._watched | watched | deleted | self._children.owners()
+        host.enqueued, self._watched, self._removals = set(), watched, len(host.store.removed)
         for handler in registry.mappers:
             for found in filter(None, [_plugin.read(handler.watch, key) for key in host.store.objects]):
                 keys.update(self._plugin.map(handler.callback, Event("generic", found)))
@@ -136,7 +148,6 @@ class _FakeHost:
     writer_is_plugin: bool = False
     writes: list[str] = field(default_factory=list)
     enqueued: set[Key] = field(default_factory=set)
-    deleted: set[Key] = field(default_factory=set)
 
     def get(self, target: Target, options: Options, live: bool) -> Object | None:
         return next((found for found in self.store.select(target, options) if found.key == target.key), None)
@@ -146,15 +157,26 @@ class _FakeHost:
 
     def write(self, verb: Verb, target: Target, body: str, options: Options) -> Object:
         self._note("patch" if verb == "merge" else verb, target)
-        stored = self.store.write(verb, target, json.loads(body), options)
-        if stored.deleting:
-            self.deleted.add(target.key)
-        return stored
+        return self.store.write(verb, target, json.loads(body), options)
 
     def delete(self, target: Target, options: Options) -> None:
         self._note("delete", target)
         self.store.delete(target, options)
-        self.deleted.add(target.key)
+
+    def confirm(self) -> bool:
+        return self.cluster.caches_are_current
+
+    def sync_children(self, owner: Parent, wanted: list[Child], keep: list[Key], options: Options) -> list[Entry]:
+        return self.cluster._children.sync(owner, wanted, keep, options)
+
+    def clean_up(self, owner: Key) -> None:
+        self.cluster._children.clean_up(owner)
+
+    def edit(self, edit: Edit, subject: Subject, argument: str) -> Object | None:
+        return _fake_edits.edit(self, edit, subject, argument, self.cluster._timestamp())
+
+    def ensure(self, target: Target, body: str, options: Options) -> Ensured:
+        return _fake_edits.ensure(self, self.store, target, json.loads(body), options)
 
     def _note(self, verb: str, target: Target) -> None:
         if self.writer_is_plugin:

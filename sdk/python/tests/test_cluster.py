@@ -65,3 +65,13 @@ def test_a_child_has_one_controlling_owner_in_its_own_namespace(api):
 
 def test_an_object_never_prints_its_content(api):
     assert repr(api.create(config_map(password="open"))) == "<ConfigMap ns/a>"
+
+
+def test_ensure_changes_only_the_object_that_was_meant(api: pintle.Cluster) -> None:
+    made = api.ensure(config_map(k="1", old="1"))
+    assert (made.written, api.ensure(config_map(k="1", old="1"), uid=made.object.uid).written) == (True, False)
+    with pytest.raises(pintle.ApiError, match="not the object that was meant"):
+        api.ensure(config_map(k="2"))
+    compared = api.ensure(config_map(k="2"), compare_only=True)
+    assert (compared.written, compared.differences) == (False, ["/metadata/labels/k", "/data/k"])
+    assert api.ensure(config_map(k="1"), uid=made.object.uid).object["data"] == {"k": "1"}

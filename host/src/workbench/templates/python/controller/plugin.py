@@ -18,19 +18,15 @@ def declare(settings: pintle.Settings) -> None:
     settings.needs.append({"apiGroups": ["example.com"], "resources": ["greetings/status"], "verbs": ["patch"]})
 
 
-@pintle.on.reconcile("example.com/v1", "Greeting", owns=[("v1", "ConfigMap")])
-def greet(body: pintle.Object, patch: pintle.Patch, cluster: pintle.Cluster, config: Config) -> None:
-    """Runs whenever the Greeting changes, or its ConfigMap, or anything else that it read from `cluster`."""
-    data = {"message": f"{config.salutation}, {body['spec']['who']}!"}
+@pintle.on.reconcile("example.com/v1", "Greeting", children=[("v1", "ConfigMap")])
+def greet(body: pintle.Object, children: pintle.Children, patch: pintle.Patch, config: Config) -> None:
+    """Runs whenever the Greeting changes, or its ConfigMap, or anything else that it read from a cache."""
+    message = f"{config.salutation}, {body['spec']['who']}!"
 
-    found = cluster.get("v1", "ConfigMap", body.name, namespace=body.namespace)
-    # The cache may not have heard yet of one that somebody else has just made.
-    found = found or cluster.get("v1", "ConfigMap", body.name, namespace=body.namespace, live=True)
-    if found and all(owner.uid != body.uid for owner in found.owners):
+    # It gets the Greeting's name and namespace.
+    children.add({"apiVersion": "v1", "kind": "ConfigMap", "data": {"message": message}})
+    # Writes only what differs, and leaves alone a ConfigMap of that name that is not ours.
+    if children.apply().foreign:
         patch.set_condition("Ready", False, "NameTaken", "Another ConfigMap has the name")
-        return
-    if not found or found.field("/data/message") != data["message"]:
-        config_map = {"apiVersion": "v1", "kind": "ConfigMap", "data": data}
-        pintle.adopt(config_map, body)
-        cluster.apply(config_map, force=True)
-    patch.set_condition("Ready", True, "Greeted", "The ConfigMap is up to date")
+    else:
+        patch.set_condition("Ready", True, "Greeted", "The ConfigMap is up to date")
