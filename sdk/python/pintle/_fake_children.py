@@ -12,7 +12,7 @@ from ._errors import ApiError
 from ._host import Child, Entry, Host, Options, Parent, Subject, Target
 from ._model import Key, Kind, Object
 from ._plugin import read
-from ._registry import Registry
+from ._registry import Registry, Watch
 from ._store import Document, Store, merged
 
 #: The seconds for which the children of an owner stay, if nobody saw it go.
@@ -78,14 +78,18 @@ class FakeChildren:
     def clean_up(self, key: Key) -> None:
         watches = [it.watch for it in (*self.registry.reconcilers, *self.registry.finalizers) if it.watch.covers(key)]
         owner = Object(self.store.objects[key]) if key in self.store.objects else None
-        has_left = owner is not None and not any(read(watch, key) for watch in watches)
+        pruning = [watch for watch in watches if watch.prune_on_leave]
+
+        def has_left(watches: list[Watch]) -> bool:
+            return owner is not None and not any(read(watch, key) for watch in watches)
+
         if key not in self.synced:
             self._release_orphans(key)
-            if self._is_gone(key) or (has_left and any(watch.prune_on_leave for watch in watches)):
+            if self._is_gone(key) or (pruning and has_left(pruning)):
                 for entry in [self._prune(it) for it in self._children_of(key)]:
                     if entry.error:
                         raise entry.error
-        if owner and has_left:
+        if owner and watches and has_left(watches):
             for handler in self.registry.finalizers:
                 self.host.edit("remove-finalizer", Subject(_target(owner), owner.uid, None), handler.finalizer)
 
@@ -99,7 +103,7 @@ class FakeChildren:
     def _bring_about(self, owner: Parent, target: Target, child: Child, options: Options) -> Entry:
         key, found = target.key, self.host.get(target, {}, True)
         if not self._is_declared(key):
-            raise ApiError("InvalidArgument", "no `children` of the plugin covers this kind, namespace and cluster")
+            raise ApiError("InvalidChild", "the controller declares no children of this kind, namespace and cluster")
         if found and not _may_take(owner, found, options.get("adopt", False)):
             return Entry(key, "foreign", found)
         if found.deleting if found else owner.deleting:

@@ -43,7 +43,7 @@ def _with_conditions(old: list[Document], wanted: list[Document], now: str) -> l
     for condition in wanted:
         last = conditions.get(condition["type"], {})
         since = last.get("lastTransitionTime", now) if last.get("status") == condition["status"] else now
-        conditions[condition["type"]] = {**last, **condition, "lastTransitionTime": since}
+        conditions[condition["type"]] = {**condition, "lastTransitionTime": since}
     return list(conditions.values())
 
 

@@ -87,15 +87,14 @@ class Plugin:
             _host.get().clean_up(key)
 
     def _let_go(self, key: Key, subject: Object, selecting: list[Handler]) -> None:
-        """Does for an object that left some handlers' selectors what the host does for one that left them all."""
+        """Deals with an object that has left some handlers' selectors, but not all."""
         finalizers = {it.finalizer for it in self.registry.finalizers if it.watch.covers(key)}
         for name in sorted(finalizers - {it.finalizer for it in selecting}):
             if name in subject.finalizers and confirm():
                 Cluster(key.cluster).remove_finalizer(subject, name)
-        parents = [it for it in self.registry.reconcilers if it.children and it.watch.covers(key)]
-        has_left = not subject.deleting and not any(it.children for it in selecting)
-        if has_left and parents and all(it.watch.prune_on_leave for it in parents):
-            _children.finish(Children(subject))
+        prunes = any(it.watch.prune_on_leave and it.watch.covers(key) for it in self.registry.reconcilers)
+        if prunes and not any(it.children for it in selecting):
+            self._clean_up(key)
 
     def _run_handlers(self, finalizers: list[_Match], reconcilers: list[_Match]) -> float | None:
         # An object has one set of children, which is whole when the last handler that adds to it returns.

@@ -68,7 +68,6 @@ def reconcile(
         handler = Handler(watch, callback, owned, interval, children=child_watches)
         for other in _registry.current.reconcilers:
             _check_sharing(handler, other)
-            _check_sharing(other, handler)
         _registry.current.reconcilers.append(handler)
         return function
 
@@ -133,14 +132,14 @@ def startup(function: F) -> F:
 
 
 def _check_sharing(handler: Handler, other: Handler) -> None:
-    """An object has one set of children, so `other` would prune those of an object that left `handler`."""
+    """An object has one set of children, so each handler would prune those of an object that left the other."""
     ours, theirs = handler.watch, other.watch
     if not (handler.makes_children and other.makes_children and ours.overlaps(theirs)):
         return
-    if ours.selectors and not ours.prune_on_leave and (ours.selectors != theirs.selectors or theirs.prune_on_leave):
+    if ours.prune_on_leave != theirs.prune_on_leave or (ours.selectors != theirs.selectors and not ours.prune_on_leave):
         raise TypeError(
-            f"{other.callback.name} would prune the children of an object that leaves the selectors of "
-            f"{handler.callback.name}: give both the same selectors, or set prune_on_leave on {handler.callback.name}"
+            f"{other.callback.name} and {handler.callback.name} share their objects' children: "
+            "set prune_on_leave on both, or on neither and give them the same selectors"
         )
 
 

@@ -104,7 +104,7 @@ class FakeCluster:
             self._host.writer_is_plugin = False
 
     def settle(self) -> None:
-        """Reconciles every watched, gone, mapped, enqueued and owning key, whatever its delay, until nothing changes."""
+        """Reconciles every watched, gone, mapped, enqueued or owning key, whatever its delay, until nothing changes."""
         ran = set[Key]()
         for _ in range(_MAX_ROUNDS):
             version = self._host.store.version

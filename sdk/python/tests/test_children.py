@@ -294,7 +294,7 @@ def test_the_description_has_each_kind_of_children_once() -> None:
         (lambda: pintle.on.reconcile(*WIDGET)(add_each), "declare their kinds"),
         (lambda: pintle.on.reconcile(*WIDGET, children=("v1", "Secret")), "a list of kinds"),
         (lambda: pintle.on.reconcile(*WIDGET, prune_on_leave=True), "goes with `children`"),
-        (lambda: [pintle.on.reconcile(*WIDGET, labels=it, children=KINDS)(add_each) for it in "ab"], "would prune"),
+        (lambda: [pintle.on.reconcile(*WIDGET, labels=it, children=KINDS)(add_each) for it in "ab"], "same selectors"),
         (lambda: list(map(Children(KEY).add, [config_map("a"), config_map("a", k="2")])), "other/a was added twice"),
         (lambda: Children(KEY).add(config_map("a"), namespace=[widget()]), "takes a name"),
         (lambda: Children(KEY).add({"data": {}}), "needs an apiVersion"),
