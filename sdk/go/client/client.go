@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/json"
 
 	"pintle.dev/sdk/internal/host"
 	"pintle.dev/sdk/model"
@@ -89,7 +88,8 @@ func (c Client) KindOf(obj runtime.Object) (model.Kind, error) {
 	return model.Kind{Cluster: c.cluster, Group: gvk.Group, Version: gvk.Version, Kind: gvk.Kind}, nil
 }
 
-// Get fills obj. An absent object is the error NotFound.
+// Get fills obj. An absent object is the error NotFound, and one that does not fit obj's type is
+// the error Malformed, as for [Decode].
 func (c Client) Get(ctx context.Context, key ObjectKey, obj Object, opts ...ReadOption) error {
 	kind, err := c.KindOf(obj)
 	if err != nil {
@@ -104,7 +104,8 @@ func (c Client) Get(ctx context.Context, key ObjectKey, obj Object, opts ...Read
 	return get(ctx, target, options.ReadOptions, obj)
 }
 
-// List fills list, sorted by namespace and name. An item that does not fit its Go type fails it.
+// List fills list, sorted by namespace and name. An item that does not fit its Go type fails it, as
+// for [Decode].
 func (c Client) List(ctx context.Context, list ObjectList, opts ...ReadOption) error {
 	kind, err := c.KindOf(list)
 	if err != nil {
@@ -124,7 +125,7 @@ func (c Client) List(ctx context.Context, list ObjectList, opts ...ReadOption) e
 	}
 	items.Set(reflect.MakeSlice(items.Type(), len(found), len(found)))
 	for i, object := range found {
-		if err := decode(object, items.Index(i).Addr().Interface()); err != nil {
+		if err := read(object, items.Index(i).Addr().Interface()); err != nil {
 			return err
 		}
 	}
@@ -191,22 +192,19 @@ func get(ctx context.Context, target host.Target, options host.ReadOptions, into
 	if err != nil {
 		return asStatus(err)
 	}
-	return decode(found, into)
+	if target.Subresource != "" {
+		return decode(found, into)
+	}
+	return read(found, into)
 }
 
-func decode(object model.Object, into any) error {
-	// Decoding alone would keep the fields that the new version lacks.
-	reflect.ValueOf(into).Elem().SetZero()
-	if err := json.Unmarshal(object.JSON(), into); err != nil {
-		name := strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/")
-		return &model.Error{Reason: "Malformed", Message: fmt.Sprintf("%s does not fit %T: %v", name, into, err)}
+// read decodes an object, and notes it as the version that later edits are compared with.
+func read(object model.Object, into any) error {
+	err := decode(object, into)
+	if meta, ok := into.(metav1.Object); ok && err == nil {
+		host.Current.NoteRead(string(meta.GetUID()), object)
 	}
-	// The server calls a part of any object by the kind PartialObjectMetadata.
-	if partial, ok := into.(*metav1.PartialObjectMetadata); ok {
-		kind := object.GetKind()
-		partial.TypeMeta = metav1.TypeMeta{APIVersion: kind.APIVersion(), Kind: kind.Kind}
-	}
-	return nil
+	return err
 }
 
 func isMetadata(obj runtime.Object) bool {

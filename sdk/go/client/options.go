@@ -97,6 +97,8 @@ type (
 	GracePeriodSeconds int64
 	// Preconditions make a write fail unless the object has this UID or version.
 	Preconditions metav1.Preconditions
+	// Reason tells why, in the line that the host logs for each Delete.
+	Reason string
 )
 
 var (
@@ -113,6 +115,7 @@ func WithSubResourceBody(body Object) WriteOption {
 
 func (p PropagationPolicy) applyToWrite(o *writeOptions)  { o.Propagation = string(p) }
 func (g GracePeriodSeconds) applyToWrite(o *writeOptions) { o.GracePeriodSeconds = (*int64)(&g) }
+func (r Reason) applyToWrite(o *writeOptions)             { o.Reason = string(r) }
 
 func (p Preconditions) applyToWrite(o *writeOptions) {
 	if p.UID != nil {
@@ -126,3 +129,28 @@ func (p Preconditions) applyToWrite(o *writeOptions) {
 type writeFunc func(*writeOptions)
 
 func (f writeFunc) applyToWrite(o *writeOptions) { f(o) }
+
+// SyncOption is an option of [Children.Sync] and [Client.Ensure]. One that does not apply to the
+// call is an error.
+type SyncOption func(*host.SyncOptions)
+
+var (
+	// Exact also removes what others added to an object, outside its metadata and status.
+	Exact SyncOption = func(o *host.SyncOptions) { o.Exact = true }
+	// ReplaceImmutable deletes and recreates an object whose change the server refuses, once a dry
+	// run shows the new one to be valid.
+	ReplaceImmutable SyncOption = func(o *host.SyncOptions) { o.ReplaceImmutable = true }
+	// Adopt has a Sync take over any object of a wanted name that nothing else controls.
+	Adopt SyncOption = func(o *host.SyncOptions) { o.Adopt = true }
+	// KeepAll has a Sync prune nothing, for when the wanted children are not all known.
+	KeepAll SyncOption = func(o *host.SyncOptions) { o.KeepAll = true }
+	// CompareOnly has an Ensure write nothing, and only tell the differences.
+	CompareOnly SyncOption = func(o *host.SyncOptions) { o.CompareOnly = true }
+)
+
+func syncOptions(opts []SyncOption) (options host.SyncOptions) {
+	for _, opt := range opts {
+		opt(&options)
+	}
+	return options
+}

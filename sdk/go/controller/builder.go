@@ -19,6 +19,7 @@ import (
 type Builder struct {
 	mgr        *Manager
 	primary    *watch
+	children   []watch
 	owned      []watch
 	mapped     []watch
 	filters    []predicate.Predicate
@@ -49,13 +50,31 @@ type EveryKind struct {
 
 // ForEveryKind is For with many kinds. Each request tells its own.
 func (b *Builder) ForEveryKind(kinds EveryKind, opts ...WatchOption) *Builder {
-	w := newWatch(opts)
-	w.EveryKind = &host.EveryKind{Cluster: w.cluster, Allow: kinds.Allow, Skip: kinds.Skip, CRDLabels: kinds.CRDLabels}
-	return b.setPrimary(w)
+	return b.setPrimary(kinds.watch(opts))
 }
 
-// Owns wakes an object's controlling owner. Unless told otherwise, it watches For's namespace, and
-// always its cluster.
+func (k EveryKind) watch(opts []WatchOption) watch {
+	w := newWatch(opts)
+	w.EveryKind = &host.EveryKind{Cluster: w.cluster, Allow: k.Allow, Skip: k.Skip, CRDLabels: k.CRDLabels}
+	return w
+}
+
+// Children lets [client.Children] make objects of this kind, by default in any namespace of the
+// host's own cluster. Only the plugin's children are watched, and each wakes its owner. Grant get,
+// list, watch, create, patch and delete on the kind.
+func (b *Builder) Children(obj client.Object, opts ...WatchOption) *Builder {
+	b.children = append(b.children, b.watchOf(obj, opts))
+	return b
+}
+
+// ChildrenOfEveryKind is Children with many kinds.
+func (b *Builder) ChildrenOfEveryKind(kinds EveryKind, opts ...WatchOption) *Builder {
+	b.children = append(b.children, kinds.watch(opts))
+	return b
+}
+
+// Owns wakes an object's controlling owner, for objects that the reconciler writes by itself. Unless
+// told otherwise, it watches For's namespace, and always its cluster.
 func (b *Builder) Owns(obj client.Object, opts ...WatchOption) *Builder {
 	b.owned = append(b.owned, b.watchOf(obj, opts))
 	return b
@@ -81,7 +100,8 @@ func (b *Builder) WithEventFilter(p predicate.Predicate) *Builder {
 }
 
 // WithFinalizer declares a finalizer that the reconciler adds and removes, so that no predicate can
-// hide the deletion of an object that holds it.
+// hide the deletion of an object that holds it. The host takes it off an object that leaves For's
+// watch, which needs the verbs get and patch.
 func (b *Builder) WithFinalizer(name string) *Builder {
 	b.finalizers = append(b.finalizers, name)
 	return b
@@ -102,6 +122,10 @@ func (b *Builder) Complete(r Reconciler) error {
 			own = *b.primary.Kind
 		}
 	}
+	for _, w := range b.children {
+		b.mgr.hasChildren = true
+		b.describe(w, host.Route{To: "children"})
+	}
 	for _, w := range b.owned {
 		if w.Kind.Cluster = own.Cluster; w.Namespace == "" {
 			w.Namespace = b.primary.Namespace
@@ -118,7 +142,10 @@ func (b *Builder) Complete(r Reconciler) error {
 
 func (b *Builder) check() error {
 	oneKind := b.primary != nil && b.primary.Kind != nil
+	prunes := func(w watch) bool { return w.PruneOnLeave }
 	switch {
+	case slices.ContainsFunc(slices.Concat(b.children, b.owned, b.mapped), prunes):
+		return errors.New("PruneOnLeave is an option of For")
 	case len(b.owned) > 0 && !oneKind:
 		return errors.New("a controller with Owns needs For")
 	case b.primary == nil && b.mgr.otherKeys != nil:

@@ -70,8 +70,10 @@ func TestTheBuilderDescribesItsWatches(t *testing.T) {
 		mgr.Gate(stricter{}, model.Kind{Group: "*", Kind: "*"})
 		secrets := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
 		return b.
-			For(&corev1.Pod{}, controller.InCluster("hub"), controller.InNamespace("ns"),
+			For(&corev1.Pod{}, controller.InCluster("hub"), controller.InNamespace("ns"), controller.PruneOnLeave(),
 				controller.WithPredicates(predicate.LabelChangedPredicate{}, stricter{}, stricter{})).
+			Children(&corev1.Service{}).
+			ChildrenOfEveryKind(controller.EveryKind{CRDLabels: "a"}, controller.InCluster("edge")).
 			Owns(secrets, controller.MatchEveryOwner()).
 			Watches(&corev1.Node{}, nil, controller.WithLabels("a=b")).
 			WithFinalizer("example.com/f").
@@ -86,7 +88,9 @@ func TestTheBuilderDescribesItsWatches(t *testing.T) {
 	must(t, json.Unmarshal([]byte(`{
 		"watches": [
 			{"kind": {"cluster": "hub", "group": "", "version": "v1", "kind": "Pod"}, "namespace": "ns", "route": {"to": "self"},
-			 "predicates": [{"builtin": "labels-changed"}, {"callback": "pod"}, {"callback": "pod-2"}]},
+			 "predicates": [{"builtin": "labels-changed"}, {"callback": "pod"}, {"callback": "pod-2"}], "pruneOnLeave": true},
+			{"kind": {"group": "", "version": "v1", "kind": "Service"}, "route": {"to": "children"}},
+			{"everyKind": {"cluster": "edge", "crdLabels": "a"}, "route": {"to": "children"}},
 			{"kind": {"cluster": "hub", "group": "", "version": "v1", "kind": "Secret"}, "namespace": "ns", "metadataOnly": true,
 			 "route": {"to": "owner", "kind": "Pod", "anyOwner": true}},
 			{"kind": {"group": "", "version": "v1", "kind": "Node"}, "labelSelector": "a=b", "route": {"to": "map", "callback": "node"}}
@@ -108,6 +112,9 @@ func TestAMistakeRefusesTheLoad(t *testing.T) {
 		"no controller":     func(*controller.Manager, *controller.Builder) error { return nil },
 		"takes one For": func(_ *controller.Manager, b *controller.Builder) error {
 			return b.For(&corev1.Pod{}).For(&corev1.Node{}).Complete(idle)
+		},
+		"an option of For": func(_ *controller.Manager, b *controller.Builder) error {
+			return b.For(&corev1.Pod{}).Children(&corev1.Secret{}, controller.PruneOnLeave()).Complete(idle)
 		},
 		"two controllers are for Pod": func(mgr *controller.Manager, b *controller.Builder) error {
 			must(t, b.For(&corev1.Pod{}, controller.InNamespace("ns")).Complete(idle))

@@ -8,16 +8,14 @@
 //		}
 //		return controller.NewControllerManagedBy(mgr).
 //			For(&corev1.ConfigMap{}).
-//			Owns(&corev1.Secret{}).
+//			Children(&corev1.Secret{}).
 //			Complete(&Reconciler{Client: mgr.GetClient()})
 //	}
 package controller
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"strings"
 	"time"
@@ -63,7 +61,9 @@ type Manager struct {
 	scheme    *runtime.Scheme
 	plugin    host.Controller
 	primaries []primary
-	otherKeys Reconciler
+	// otherKeys is the controller without For.
+	otherKeys   Reconciler
+	hasChildren bool
 }
 
 // primary is a watch whose objects are requests.
@@ -114,33 +114,6 @@ type Grant struct {
 // go without saying.
 func (m *Manager) Need(grant Grant) {
 	m.plugin.Description.Grants = append(m.plugin.Description.Grants, grant)
-}
-
-func (m *Manager) reconcile(key model.Key) host.Outcome {
-	ctx, reconciler := context.Background(), m.otherKeys
-	if p := m.primaryFor(key); p != nil {
-		ctx, reconciler = host.WithOwnView(ctx, key, p.watch.View), p.reconciler
-	}
-	if reconciler == nil {
-		// Routine after a swap that dropped a watch: the host queues every key that it knew.
-		slog.Debug("no controller is for this key")
-		return host.Outcome{}
-	}
-	return outcomeOf(reconciler.Reconcile(ctx, requestFor(key)))
-}
-
-// primaryFor prefers a watch of one kind to a wildcard.
-func (m *Manager) primaryFor(key model.Key) (wildcard *primary) {
-	for i := range m.primaries {
-		switch p := &m.primaries[i]; {
-		case !p.watch.Covers(key):
-		case p.watch.Kind != nil:
-			return p
-		case wildcard == nil:
-			wildcard = p
-		}
-	}
-	return wildcard
 }
 
 func (m *Manager) describePredicate(p predicate.Predicate, name string) host.Predicate {

@@ -3,11 +3,13 @@ package controller
 import (
 	"context"
 	"errors"
+	"reflect"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"pintle.dev/sdk/client"
 	"pintle.dev/sdk/internal/host"
 	"pintle.dev/sdk/model"
 )
@@ -25,6 +27,24 @@ type Func func(context.Context, Request) (Result, error)
 
 // Reconcile calls f.
 func (f Func) Reconcile(ctx context.Context, req Request) (Result, error) { return f(ctx, req) }
+
+// ObjectReconciler is a [Reconciler] that is handed its object.
+type ObjectReconciler[T client.Object] interface {
+	Reconcile(ctx context.Context, obj T) (Result, error)
+}
+
+// AsReconciler reads each request's object for r, which is not called for one that is absent.
+func AsReconciler[T client.Object](c client.Client, r ObjectReconciler[T]) Reconciler {
+	return Func(func(ctx context.Context, req Request) (Result, error) {
+		obj := reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T)
+		// Unstructured and PartialObjectMetadata have no other way to tell their kind.
+		obj.GetObjectKind().SetGroupVersionKind(req.GroupKind.WithVersion(host.Current.Version()))
+		if err := c.InCluster(req.Cluster).Get(ctx, req.NamespacedName, obj); err != nil {
+			return Result{}, client.IgnoreNotFound(err)
+		}
+		return r.Reconcile(ctx, obj)
+	})
+}
 
 // Request names an object, which need not exist.
 type Request struct {

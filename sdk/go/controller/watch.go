@@ -28,7 +28,7 @@ func (w watch) name() string {
 	return w.Kind.Kind
 }
 
-// WatchOption is an option of For, Owns and Watches.
+// WatchOption is an option of For, Children, Owns and Watches.
 type WatchOption func(*watch)
 
 // WithPredicates filters this watch's events.
@@ -51,6 +51,9 @@ func WithFields(selector string) WatchOption { return func(w *watch) { w.FieldSe
 
 // WithManagedFields keeps metadata.managedFields, which is otherwise dropped.
 func WithManagedFields() WatchOption { return func(w *watch) { w.ManagedFields = true } }
+
+// PruneOnLeave has an object that leaves For's selectors lose its children, as if it had been deleted.
+func PruneOnLeave() WatchOption { return func(w *watch) { w.PruneOnLeave = true } }
 
 // MatchEveryOwner has Owns wake every owner of For's kind, not just the controlling one.
 func MatchEveryOwner() WatchOption { return func(w *watch) { w.everyOwner = true } }

@@ -1,4 +1,4 @@
-// Package controllerutil helps with finalizers, owners and children.
+// Package controllerutil helps with finalizers, owners, and objects that a reconciler writes by itself.
 package controllerutil
 
 import (

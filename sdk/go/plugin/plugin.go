@@ -52,6 +52,16 @@ func List(kind model.Kind, namespace, selector string) ([]model.Object, error) {
 	return host.Get().List(host.Target{Kind: kind, Namespace: namespace}, options)
 }
 
+// Confirm asks the server whether all that this reconcile has read from caches is still so. Call it
+// before a delete of your own that rests on those reads; a sync of children does so by itself.
+// After false, delete nothing: the key runs again. It fails if an object could not be decoded.
+func Confirm() (bool, error) {
+	if err := host.Current.Malformed(); err != nil {
+		return false, err
+	}
+	return host.Get().Confirm()
+}
+
 // Kinds returns all that a cluster serves. A key that read them runs again when they change.
 func Kinds(cluster string) ([]model.ServedKind, error) { return host.Get().Kinds(cluster, nil) }
 

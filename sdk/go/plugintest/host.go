@@ -35,6 +35,16 @@ func (f fakeHost) List(t host.Target, options host.ReadOptions) ([]model.Object,
 	return f.store.find(t, options.View)
 }
 
+// lookup returns a stored object.
+func (f fakeHost) lookup(key model.Key) (object, bool) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	o, exists := f.store.objects[key]
+	return o, exists
+}
+
+func (f fakeHost) Confirm() (bool, error) { return !f.StaleCache, nil }
+
 func (f fakeHost) Write(verb host.Verb, t host.Target, body []byte, options host.WriteOptions) (model.Object, error) {
 	request := fmt.Sprintf("%s %s %s", verb, t.Kind.Kind, path.Join(t.Namespace, t.Name, t.Subresource))
 	if f.reconciling && f.Intercept != nil {
@@ -75,7 +85,7 @@ func (f fakeHost) StaleGroups(string) (groups []string, _ error) {
 	return groups, nil
 }
 
-func (f fakeHost) Name() string   { return "test" }
+func (f fakeHost) Name() string   { return controllerName }
 func (f fakeHost) Now() time.Time { return f.store.now }
 
 func (f fakeHost) Secret(name string) ([]byte, error) {

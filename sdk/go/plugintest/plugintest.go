@@ -1,11 +1,12 @@
 // Package plugintest runs a plugin's logic under plain go test, on a cluster and a clock in memory.
 //
 // It models UIDs, versions, generations, preconditions, dry runs, finalizers, selectors and the
-// status subresource, which every kind has. An object is created with its status.
+// status subresource, which every kind has. An object is created with its status. It models children
+// and the garbage collector, which acts at once and takes a foreground delete for a background one.
 //
 // It does not model grants, subscriptions, back-off, a watch's predicates, validation, defaults,
-// garbage collection, version conversion, strategic patches or conflicts between field managers.
-// Test those on a real API server.
+// version conversion, strategic patches or conflicts between field managers. Test those on a real
+// API server.
 package plugintest
 
 import (
@@ -43,6 +44,8 @@ type Cluster struct {
 	// Intercept sees each of the plugin's writes first, in the form of [Cluster.TakeWrites], and
 	// may fail it, best with a *[model.Error].
 	Intercept func(request string) error
+	// StaleCache makes plugin.Confirm answer false, and so defers every delete of a child.
+	StaleCache bool
 
 	// Events are those that the plugin recorded.
 	Events []Event
@@ -53,7 +56,13 @@ type Cluster struct {
 	store  store
 	plugin *host.Plugin
 	// queued holds keys that may have no object: true if enqueued, false if deleted.
-	queued      map[model.Key]bool
+	queued map[model.Key]bool
+	// watched holds the keys that For's watches had in the last round, to notice those that leave.
+	watched map[model.Key]bool
+	// synced holds the owners whose children this reconcile has synced.
+	synced map[model.Key]bool
+	// missedSince tells when an owner that was never seen to go was first found absent.
+	missedSince map[model.Key]time.Time
 	reconciling bool
 	writes      []string
 }
@@ -75,14 +84,19 @@ func New(t testing.TB, packages ...func(*runtime.Scheme) error) *Cluster {
 		t.Fatal(err)
 	}
 	c := &Cluster{
-		Client:  client.New(scheme),
-		Secrets: map[string]string{},
-		Metrics: map[string]float64{},
-		queued:  map[model.Key]bool{},
+		Client:      client.New(scheme),
+		Secrets:     map[string]string{},
+		Metrics:     map[string]float64{},
+		queued:      map[model.Key]bool{},
+		watched:     map[model.Key]bool{},
+		synced:      map[model.Key]bool{},
+		missedSince: map[model.Key]time.Time{},
 		store: store{
-			objects: map[model.Key]object{},
-			applied: map[appliedTo][]byte{},
-			now:     time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC),
+			objects:  map[model.Key]object{},
+			applied:  map[appliedTo][]byte{},
+			deleted:  map[model.Key]bool{},
+			orphaned: map[string]bool{},
+			now:      time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC),
 		},
 	}
 	previous := host.Active
@@ -114,6 +128,7 @@ func (c *Cluster) Reconcile(key model.Key) (requeueAfter time.Duration, err erro
 		return 0, errors.New("no controller is loaded")
 	}
 	c.reconciling = true
+	clear(c.synced)
 	defer func() { c.reconciling = false }()
 	outcome := c.plugin.Controller.Reconcile(key)
 	if outcome.Err != nil {
@@ -122,8 +137,8 @@ func (c *Cluster) Reconcile(key model.Key) (requeueAfter time.Duration, err erro
 	return outcome.Delay, nil
 }
 
-// Settle reconciles every watched, deleted, mapped and enqueued key, whatever its delay, until
-// nothing changes. It returns the errors of the last round.
+// Settle reconciles every watched, deleted, mapped and enqueued key, whatever its delay, and the owner
+// of every child, until nothing changes. It returns the errors of the last round.
 func (c *Cluster) Settle() error {
 	if c.plugin == nil || c.plugin.Controller == nil {
 		return errors.New("no controller is loaded")
@@ -155,14 +170,22 @@ func (c *Cluster) takeDueKeys() (keys []model.Key, failures []error) {
 			keys = append(keys, key)
 		}
 	}
+	keys = slices.AppendSeq(keys, maps.Keys(c.watched))
 	clear(c.queued)
+	clear(c.watched)
 	for _, w := range controller.Description.Watches {
 		for _, key := range slices.DeleteFunc(c.store.keys(), func(key model.Key) bool { return !w.Covers(key) }) {
 			o := c.store.objects[key]
-			selected, err := c.store.find(host.Target{Kind: o.GetKind(), Namespace: key.Namespace, Name: key.Name}, w.View)
-			if len(selected) > 0 && w.Route.To == "self" {
-				keys = append(keys, key)
-			} else if len(selected) > 0 && w.Route.To == "map" {
+			matches, err := selector(w.View)
+			switch {
+			case err != nil || !matches(o):
+			case w.Route.To == "self":
+				keys, c.watched[key] = append(keys, key), true
+			case w.Route.To == "children":
+				if owner, marked := markedOwner(o); marked {
+					keys = append(keys, owner)
+				}
+			case w.Route.To == "map":
 				var mapped []model.Key
 				mapped, err = controller.Mappers[w.Route.Callback](event.GenericEvent{Object: o})
 				keys = append(keys, mapped...)
@@ -170,7 +193,7 @@ func (c *Cluster) takeDueKeys() (keys []model.Key, failures []error) {
 			failures = append(failures, err)
 		}
 	}
-	slices.SortFunc(keys, compareKeys)
+	slices.SortFunc(keys, host.CompareKeys)
 	return slices.Compact(keys), failures
 }
 
@@ -181,5 +204,5 @@ func (c *Cluster) TakeWrites() []string {
 	return writes
 }
 
-// Advance moves the clock of plugin.Now.
+// Advance moves the clock of plugin.Now, and of the grace period for children whose owner is absent.
 func (c *Cluster) Advance(d time.Duration) { c.store.now = c.store.now.Add(d) }

@@ -24,8 +24,11 @@ type store struct {
 	objects map[model.Key]object
 	// applied holds the last apply to each object and subresource, whose fields the next may drop.
 	applied map[appliedTo][]byte
-	version int
-	now     time.Time
+	// deleted holds the keys whose object went, and orphaned the UIDs of those that spare their children.
+	deleted  map[model.Key]bool
+	orphaned map[string]bool
+	version  int
+	now      time.Time
 }
 
 type appliedTo struct{ uid, subresource string }
@@ -37,16 +40,10 @@ func failure(code int, reason, format string, args ...any) error {
 func invalid(cause any) error { return failure(0, "InvalidArgument", "%v", cause) }
 
 func (s *store) keys() []model.Key {
-	return slices.SortedFunc(maps.Keys(s.objects), compareKeys)
+	return slices.SortedFunc(maps.Keys(s.objects), host.CompareKeys)
 }
 
-func compareKeys(a, b model.Key) int {
-	return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Kind, b.Kind),
-		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-}
-
-// find takes an empty namespace or name for any.
-func (s *store) find(t host.Target, view host.View) (found []model.Object, err error) {
+func selector(view host.View) (matches func(object) bool, _ error) {
 	byLabels, err := labels.Parse(view.LabelSelector)
 	if err != nil {
 		return nil, invalid(err)
@@ -55,10 +52,19 @@ func (s *store) find(t host.Target, view host.View) (found []model.Object, err e
 	if err != nil {
 		return nil, invalid(err)
 	}
+	return func(o object) bool { return byLabels.Matches(labels.Set(o.GetLabels())) && byFields.Matches(o) }, nil
+}
+
+// find takes an empty namespace or name for any.
+func (s *store) find(t host.Target, view host.View) (found []model.Object, err error) {
+	matches, err := selector(view)
+	if err != nil {
+		return nil, err
+	}
 	for _, key := range s.keys() {
 		wanted, o := t.Key(), s.objects[key]
 		wanted.Namespace, wanted.Name = cmp.Or(t.Namespace, key.Namespace), cmp.Or(t.Name, key.Name)
-		if key == wanted && byLabels.Matches(labels.Set(o.GetLabels())) && byFields.Matches(o) {
+		if key == wanted && matches(o) {
 			found = append(found, o)
 		}
 	}
@@ -92,6 +98,10 @@ func (s *store) write(verb host.Verb, t host.Target, body []byte, options host.W
 		next.SetDeletionTimestamp(&metav1.Time{Time: s.now})
 	}
 	if !options.DryRun {
+		if verb == host.Delete && options.Propagation == string(metav1.DeletePropagationOrphan) {
+			s.orphaned[old.GetUID()] = true
+			s.collect(old)
+		}
 		s.commit(verb, t, next, body)
 	}
 	if verb == host.Delete {
@@ -203,5 +213,33 @@ func (s *store) commit(verb host.Verb, t host.Target, o object, body []byte) {
 	o.SetResourceVersion(strconv.Itoa(s.version))
 	if s.objects[t.Key()] = o; o.IsDeleting() && len(o.GetFinalizers()) == 0 {
 		delete(s.objects, t.Key())
+		s.deleted[t.Key()] = true
+		s.collect(o)
+	}
+}
+
+// collect is the garbage collector. It deletes an owner's dependents, or only takes its reference off
+// those that it orphans or that have another owner.
+func (s *store) collect(owner object) {
+	for _, key := range s.keys() {
+		dependent, exists := s.objects[key]
+		if !exists || key.Cluster != owner.cluster {
+			continue
+		}
+		all := dependent.Unstructured.GetOwnerReferences()
+		others := slices.DeleteFunc(slices.Clone(all), func(r metav1.OwnerReference) bool { return string(r.UID) == owner.GetUID() })
+		if len(others) == len(all) {
+			continue
+		}
+		next := object{dependent.DeepCopy(), dependent.cluster}
+		switch {
+		case len(others) > 0:
+			next.SetOwnerReferences(others)
+		case s.orphaned[owner.GetUID()]:
+			next.SetOwnerReferences(nil)
+		case !next.IsDeleting():
+			next.SetDeletionTimestamp(&metav1.Time{Time: s.now})
+		}
+		s.commit(host.Update, host.TargetOf(next), next, nil)
 	}
 }

@@ -16,8 +16,9 @@ type Watch struct {
 	EveryKind *EveryKind  `json:"everyKind,omitempty"`
 	Namespace string      `json:"namespace,omitempty"`
 	View
-	Predicates []Predicate `json:"predicates,omitempty"`
-	Route      Route       `json:"route"`
+	Predicates   []Predicate `json:"predicates,omitempty"`
+	Route        Route       `json:"route"`
+	PruneOnLeave bool        `json:"pruneOnLeave,omitempty"`
 }
 
 type EveryKind struct {

@@ -3,6 +3,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -31,6 +32,13 @@ type Host interface {
 	// Kinds takes nil for all groups.
 	Kinds(cluster string, group *string) ([]model.ServedKind, error)
 	StaleGroups(cluster string) ([]string, error)
+	Confirm() (bool, error)
+
+	Sync(owner Owner, wanted []Child, keep []model.Key, options SyncOptions) ([]Entry, error)
+	CleanUp(owner model.Key) error
+	Ensure(target Target, body []byte, options SyncOptions) (Ensured, error)
+	// Edit returns nil unless it wrote. Its argument is JSON, or the name of a finalizer.
+	Edit(edit Edit, subject Subject, argument string) (model.Object, error)
 
 	Name() string
 	Secret(name string) ([]byte, error)
@@ -55,6 +63,17 @@ func (t Target) Key() model.Key {
 	return model.Key{Cluster: t.Kind.Cluster, Group: t.Kind.Group, Kind: t.Kind.Kind, Namespace: t.Namespace, Name: t.Name}
 }
 
+// CompareKeys orders keys as the host does.
+func CompareKeys(a, b model.Key) int {
+	return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Kind, b.Kind),
+		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
+
+// TargetOf is the target of a request about an object.
+func TargetOf(o model.Object) Target {
+	return Target{Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}
+}
+
 // View is the part of each object, and the part of all objects, that a read or a watch wants.
 type View struct {
 	LabelSelector string `json:"labelSelector,omitempty"`
@@ -76,6 +95,7 @@ type WriteOptions struct {
 	Propagation        string `json:"propagation,omitempty"`
 	GracePeriodSeconds *int64 `json:"gracePeriodSeconds,omitempty"`
 	DryRun             bool   `json:"dryRun,omitempty"`
+	Reason             string `json:"reason,omitempty"`
 }
 
 type Verb string
@@ -88,6 +108,64 @@ const (
 	JSONPatch      Verb = "json-patch"
 	StrategicPatch Verb = "strategic-patch"
 	Delete         Verb = "delete"
+)
+
+// Owner, Child and Entry follow wit/children.wit.
+type Owner struct {
+	Key          model.Key
+	Version, UID string
+	Deleting     bool
+}
+
+type Child struct {
+	Kind       model.Kind
+	Namespaces []string
+	Name, Body string
+	Options    ChildOptions
+}
+
+type ChildOptions struct {
+	Copy bool `json:"copy,omitempty"`
+}
+
+type Entry struct {
+	Key    model.Key
+	State  string
+	Object model.Object
+	Err    error
+}
+
+// SyncOptions are those of Sync and of Ensure.
+type SyncOptions struct {
+	Exact            bool   `json:"exact,omitempty"`
+	ReplaceImmutable bool   `json:"replaceImmutable,omitempty"`
+	Adopt            bool   `json:"adopt,omitempty"`
+	KeepAll          bool   `json:"keepAll,omitempty"`
+	CompareOnly      bool   `json:"compareOnly,omitempty"`
+	UID              string `json:"uid,omitempty"`
+}
+
+// Subject, Ensured and Edit follow wit/edits.wit.
+type Subject struct {
+	Target Target
+	UID    string
+	// Known is nil if the plugin does not know.
+	Known []byte
+}
+
+type Ensured struct {
+	Object      model.Object
+	Written     bool
+	Differences []string
+}
+
+type Edit int
+
+const (
+	SetStatus Edit = iota
+	SetConditions
+	AddFinalizer
+	RemoveFinalizer
 )
 
 type Request struct {

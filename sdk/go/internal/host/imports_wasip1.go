@@ -11,6 +11,8 @@ import (
 	"pintle.dev/sdk/internal/abi"
 	api "pintle.dev/sdk/internal/wit/pintle_plugin_api"
 	cache "pintle.dev/sdk/internal/wit/pintle_plugin_cache"
+	children "pintle.dev/sdk/internal/wit/pintle_plugin_children"
+	edits "pintle.dev/sdk/internal/wit/pintle_plugin_edits"
 	http "pintle.dev/sdk/internal/wit/pintle_plugin_http"
 	objects "pintle.dev/sdk/internal/wit/pintle_plugin_objects"
 	runtime "pintle.dev/sdk/internal/wit/pintle_plugin_runtime"
@@ -30,10 +32,7 @@ func (imports) Get(t Target, options ReadOptions) (model.Object, error) {
 		answer = cache.Get(target.Kind, target.Namespace, target.Name, bag(options))
 	}
 	found, err := result(answer)
-	if handle, ok := found.Get(); ok {
-		return object{handle}, nil
-	}
-	return nil, err
+	return liftObject(found), err
 }
 
 func (imports) List(t Target, options ReadOptions) ([]model.Object, error) {
@@ -100,6 +99,54 @@ func (imports) StaleGroups(cluster string) ([]string, error) {
 	return result(cache.StaleGroups(cluster))
 }
 
+func (imports) Confirm() (bool, error) { return result(cache.Confirm()) }
+
+func (imports) Sync(o Owner, wanted []Child, keep []model.Key, options SyncOptions) ([]Entry, error) {
+	owner := children.Owner{Key: lowerKey(o.Key), Version: o.Version, Uid: text(o.UID), Deleting: o.Deleting}
+	entries, err := result(children.Sync(owner, each(wanted, lowerChild), each(keep, lowerKey), bag(options)))
+	return each(entries, liftEntry), err
+}
+
+func lowerChild(c Child) children.Child {
+	return children.Child{
+		Kind: objects.KindRef(c.Kind), Namespaces: each(c.Namespaces, text), Name: text(c.Name),
+		Body: text(c.Body), Options: bag(c.Options),
+	}
+}
+
+func liftEntry(e children.Entry) Entry {
+	entry := Entry{Key: model.Key(e.Key), State: e.State, Object: liftObject(e.Object)}
+	if cause, ok := e.Error.Get(); ok {
+		entry.Err = liftError(cause)
+	}
+	return entry
+}
+
+func (imports) CleanUp(owner model.Key) error { return failure(children.CleanUp(lowerKey(owner))) }
+
+func (imports) Ensure(t Target, body []byte, options SyncOptions) (Ensured, error) {
+	ensured, err := result(edits.Ensure(lowerTarget(t), text(string(body)), bag(options)))
+	return Ensured{Object: liftObject(ensured.Object), Written: ensured.Written, Differences: ensured.Differences}, err
+}
+
+func (imports) Edit(edit Edit, s Subject, argument string) (model.Object, error) {
+	subject := edits.Subject{Target: lowerTarget(s.Target), Uid: text(s.UID)}
+	if s.Known != nil {
+		subject.Known = abi.Some(string(s.Known))
+	}
+	function := edits.SetStatus
+	switch edit {
+	case SetConditions:
+		function = edits.SetConditions
+	case AddFinalizer:
+		function = edits.AddFinalizer
+	case RemoveFinalizer:
+		function = edits.RemoveFinalizer
+	}
+	written, err := result(function(subject, text(argument)))
+	return liftObject(written), err
+}
+
 func (imports) Name() string                       { return runtime.ControllerName() }
 func (imports) Secret(name string) ([]byte, error) { return result(runtime.Secret(text(name))) }
 func (imports) Now() time.Time                     { return time.Unix(0, int64(runtime.Now())) }
@@ -140,6 +187,13 @@ func (imports) Send(r Request) (Response, error) {
 // object is a handle as a [model.Object].
 type object struct{ handle *objects.Object }
 
+func liftObject(found abi.Option[*objects.Object]) model.Object {
+	if handle, ok := found.Get(); ok {
+		return object{handle}
+	}
+	return nil
+}
+
 func (o object) GetKind() model.Kind                  { return model.Kind(o.handle.Kind()) }
 func (o object) GetName() string                      { return o.handle.Name() }
 func (o object) GetNamespace() string                 { return o.handle.Namespace() }
@@ -175,9 +229,12 @@ func result[T any](r abi.Result[T, *objects.Error]) (T, error) {
 	if r.Tag() == abi.ResultOk {
 		return r.Ok(), nil
 	}
-	e := r.Err()
+	return r.Ok(), liftError(r.Err())
+}
+
+func liftError(e *objects.Error) error {
 	wait := time.Duration(e.RetryAfterMs().Some()) * time.Millisecond
-	return r.Ok(), &model.Error{Reason: e.Reason(), Message: e.Message(), Code: int(e.Code()), RetryAfter: wait}
+	return &model.Error{Reason: e.Reason(), Message: e.Message(), Code: int(e.Code()), RetryAfter: wait}
 }
 
 func failure(r abi.Result[abi.Unit, *objects.Error]) error {

@@ -155,6 +155,31 @@ func ListObjects(kind pintle_plugin_objects.KindRef, namespace string, options s
 
 }
 
+//go:wasmimport pintle:plugin/cache@0.1.0 confirm
+func wasm_import_confirm(arg0 uintptr)
+
+func Confirm() witTypes.Result[bool, *pintle_plugin_objects.Error] {
+	pinner := &runtime.Pinner{}
+	defer pinner.Unpin()
+
+	returnArea := uintptr(witRuntime.Allocate(pinner, 8, 4))
+	wasm_import_confirm(returnArea)
+	var result witTypes.Result[bool, *pintle_plugin_objects.Error]
+	switch uint8(*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), 0))) {
+	case 0:
+
+		result = witTypes.Ok[bool, *pintle_plugin_objects.Error]((uint8(*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), 4))) != 0))
+	case 1:
+
+		result = witTypes.Err[bool, *pintle_plugin_objects.Error](pintle_plugin_objects.ErrorFromOwnHandle(int32(uintptr(*(*int32)(unsafe.Add(unsafe.Pointer(returnArea), 4))))))
+	default:
+		panic("unreachable")
+	}
+	result0 := result
+	return result0
+
+}
+
 //go:wasmimport pintle:plugin/cache@0.1.0 [method]served-kind.group
 func wasm_import_method_served_kind_group(arg0 int32, arg1 uintptr)
 

@@ -3,16 +3,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pintle.dev/sdk/client"
 	"pintle.dev/sdk/controller"
-	"pintle.dev/sdk/controllerutil"
 	"pintle.dev/sdk/plugin"
 )
 
@@ -44,7 +41,7 @@ func setup(mgr *controller.Manager, config Config) error {
 	mgr.Need(controller.Grant{APIGroups: []string{"example.com"}, Resources: []string{"greetings/status"}, Verbs: []string{"patch"}})
 	return controller.NewControllerManagedBy(mgr).
 		For(&Greeting{}).
-		Owns(&corev1.ConfigMap{}).
+		Children(&corev1.ConfigMap{}).
 		Complete(&Reconciler{Client: mgr.GetClient(), Config: config})
 }
 
@@ -53,38 +50,28 @@ type Reconciler struct {
 	Config Config
 }
 
-var errNameTaken = errors.New("another ConfigMap has the name")
-
 // Reconcile runs whenever the Greeting changes, or its ConfigMap, or anything else that it read.
 func (r *Reconciler) Reconcile(ctx context.Context, req controller.Request) (controller.Result, error) {
 	greeting := &Greeting{}
-	if err := r.Get(ctx, req.NamespacedName, greeting); err != nil || greeting.DeletionTimestamp != nil {
+	if err := r.Get(ctx, req.NamespacedName, greeting); err != nil {
 		return controller.Result{}, client.IgnoreNotFound(err)
 	}
 
-	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionTrue, Reason: "Greeted", Message: "The ConfigMap is up to date"}
-	if err := r.greet(ctx, greeting); errors.Is(err, errNameTaken) {
-		ready = metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Reason: "NameTaken", Message: err.Error()}
-	} else if err != nil {
+	children := r.ChildrenOf(greeting)
+	children.Add(&corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: greeting.Namespace, Name: greeting.Name},
+		Data:       map[string]string{"message": fmt.Sprintf("%s, %s!", r.Config.Salutation, greeting.Spec.Who)},
+	})
+	// Writes only what differs, and leaves alone a ConfigMap of that name that is not ours.
+	report, err := children.Sync(ctx)
+	if err != nil {
 		return controller.Result{}, err
 	}
 
-	before := greeting.DeepCopyObject().(*Greeting)
-	ready.ObservedGeneration = greeting.Generation
-	if !meta.SetStatusCondition(&greeting.Status.Conditions, ready) {
-		return controller.Result{}, nil
+	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionTrue, Reason: "Greeted", Message: "The ConfigMap is up to date"}
+	if len(report.Foreign) > 0 {
+		ready = metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Reason: "NameTaken", Message: "Another ConfigMap has the name"}
 	}
-	return controller.Result{}, r.Status().Patch(ctx, greeting, client.MergeFromWithOptimisticLock(before))
-}
-
-func (r *Reconciler) greet(ctx context.Context, greeting *Greeting) error {
-	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: greeting.Namespace, Name: greeting.Name}}
-	_, err := controllerutil.CreateOrPatch(ctx, r.Client, configMap, func() error {
-		if configMap.UID != "" && !metav1.IsControlledBy(configMap, greeting) {
-			return errNameTaken
-		}
-		configMap.Data = map[string]string{"message": fmt.Sprintf("%s, %s!", r.Config.Salutation, greeting.Spec.Who)}
-		return controllerutil.SetControllerReference(greeting, configMap, r.Scheme())
-	})
-	return err
+	_, err = r.SetConditions(ctx, greeting, ready)
+	return controller.Result{}, err
 }
