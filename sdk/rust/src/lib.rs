@@ -69,7 +69,7 @@ pub mod runtime;
 pub mod testing;
 
 pub use children::{Children, Report};
-pub use client::{Cluster, EveryKind, List, Propagation, Query, ServedKind, Write};
+pub use client::{Cluster, Ensured, EveryKind, List, Propagation, Query, ServedKind, Write};
 pub use controller::{Action, Context, Controller, Grant, Predicate, Verdict, Watch};
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
 pub use model::{

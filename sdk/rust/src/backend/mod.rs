@@ -6,8 +6,9 @@
 use std::time::Duration;
 
 use serde::Serialize;
+use serde_json::Value;
 
-use crate::model::{Key, Kind, Object, Result, StringMap, http};
+use crate::model::{Condition, Error, Key, Kind, Object, Result, StringMap, http};
 
 #[cfg(not(target_family = "wasm"))]
 pub mod native;
@@ -26,10 +27,18 @@ pub trait Backend {
     fn list(&self, from: Source, target: &Target, options: &ReadOptions) -> Result<Vec<Object>>;
     fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<ServedKind>>;
     fn stale_groups(&self, cluster: &str) -> Result<Vec<String>>;
+    fn confirm(&self) -> Result<bool>;
 
     fn write(&self, verb: Verb, target: &Target, body: &str, options: &WriteOptions) -> Result<Object>;
     fn delete(&self, target: &Target, options: &WriteOptions) -> Result<()>;
     fn record_event(&self, target: &Target, uid: &str, note: &Note) -> Result<()>;
+
+    fn sync(&self, owner: &Owner, wanted: Vec<Child>, keep: Vec<Key>, options: SyncOptions) -> Result<Vec<Entry>>;
+    fn clean_up(&self, owner: &Key) -> Result<()>;
+
+    /// Gives the new object if it wrote.
+    fn edit(&self, subject: &Subject, edit: Edit) -> Result<Option<Object>>;
+    fn ensure(&self, target: &Target, body: &str, options: &WriteOptions) -> Result<Ensured>;
 
     fn http(&self, request: http::Request) -> Result<http::Response>;
 
@@ -100,6 +109,14 @@ pub struct WriteOptions {
     pub grace_period_seconds: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub dry_run: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reason: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub exact: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub replace_immutable: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub compare_only: bool,
 }
 
 /// The host refuses an option that does not apply to a call, so those left alone are not sent.
@@ -116,6 +133,90 @@ pub enum Propagation {
     Foreground,
     /// They stay.
     Orphan,
+}
+
+pub struct Owner {
+    pub key: Key,
+    pub version: String,
+    /// Empty if the key names no object, or one that is gone.
+    pub uid: String,
+    pub deleting: bool,
+}
+
+impl Owner {
+    pub fn of_key(key: &Key) -> Self {
+        Self { key: key.clone(), version: String::new(), uid: String::new(), deleting: false }
+    }
+}
+
+/// All of a wanted child but its namespace.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Body {
+    pub cluster: String,
+    pub kind: Kind,
+    pub name: String,
+    pub copy: bool,
+    pub json: String,
+}
+
+pub struct Child {
+    pub body: Body,
+    pub namespaces: Vec<String>,
+}
+
+impl Child {
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        let Body { cluster, kind, name, .. } = &self.body;
+        self.namespaces.iter().map(|namespace| Key::new(kind, namespace, name).in_cluster(cluster))
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SyncOptions {
+    #[serde(skip_serializing_if = "is_default")]
+    pub exact: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub replace_immutable: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub adopt: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_all: bool,
+}
+
+/// What became of one child.
+pub struct Entry {
+    pub key: Key,
+    pub state: String,
+    pub object: Option<Object>,
+    pub error: Option<Error>,
+}
+
+/// The object whose status or finalizers are to change.
+pub struct Subject {
+    pub target: Target,
+    pub uid: String,
+    /// That part of it, as the plugin read it.
+    pub known: Option<Value>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Edit<'a> {
+    SetStatus(&'a Value),
+    SetConditions(&'a [Condition]),
+    AddFinalizer(&'a str),
+    RemoveFinalizer(&'a str),
+}
+
+/// What [`Write::ensure`](crate::Write::ensure) found and did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Ensured {
+    /// `None` only if it is absent and [`compare_only`](crate::Write::compare_only) was set.
+    pub object: Option<Object>,
+    pub written: bool,
+    /// Where the object differed from the body, as JSON pointers into the body.
+    pub differences: Vec<String>,
 }
 
 /// What a Kubernetes Event says.

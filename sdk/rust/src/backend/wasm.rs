@@ -4,11 +4,15 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Serialize;
+use serde_json::Value;
 
-use self::bindings::pintle::plugin::{api, cache, http, objects, runtime};
-use super::{Backend, Level, Note, ReadOptions, ServedKind, Source, Target, Verb, WriteOptions};
+use self::bindings::pintle::plugin::{api, cache, children, edits, http, objects, runtime};
+use super::{
+    Backend, Body, Child, Edit, Ensured, Entry, Level, Note, Owner, ReadOptions, ServedKind, Source, Subject,
+    SyncOptions, Target, Verb, WriteOptions,
+};
 use crate::model::http::{Request, Response};
-use crate::model::{Error, Handle, Key, Kind, Object, Result, StringMap};
+use crate::model::{Condition, Error, Handle, Key, Kind, Object, Result, StringMap};
 
 pub mod bindings {
     wit_bindgen::generate!({ world: "imports", path: "wit" });
@@ -48,6 +52,10 @@ impl Backend for Host {
         cache::stale_groups(cluster).map_err(error)
     }
 
+    fn confirm(&self) -> Result<bool> {
+        cache::confirm().map_err(error)
+    }
+
     fn write(&self, verb: Verb, target: &Target, body: &str, options: &WriteOptions) -> Result<Object> {
         let (target, options) = (api::Target::from(target), json(options));
         let patch = |patch_type| api::patch(&target, patch_type, body, &options);
@@ -69,6 +77,41 @@ impl Backend for Host {
     fn record_event(&self, target: &Target, uid: &str, note: &Note) -> Result<()> {
         let type_ = if note.warning { api::EventType::Warning } else { api::EventType::Normal };
         api::record_event(&target.into(), uid, type_, note.reason, note.message).map_err(error)
+    }
+
+    fn sync(&self, owner: &Owner, wanted: Vec<Child>, keep: Vec<Key>, options: SyncOptions) -> Result<Vec<Entry>> {
+        let Owner { key, version, uid, deleting } = owner;
+        let owner =
+            children::Owner { key: key.clone().into(), version: version.into(), uid: uid.into(), deleting: *deleting };
+        let wanted: Vec<_> = wanted.into_iter().map(Into::into).collect();
+        let keep: Vec<_> = keep.into_iter().map(Into::into).collect();
+        let entries = children::sync(&owner, &wanted, &keep, &json(&options)).map_err(error)?;
+        Ok(entries.into_iter().map(Into::into).collect())
+    }
+
+    fn clean_up(&self, owner: &Key) -> Result<()> {
+        children::clean_up(&owner.clone().into()).map_err(error)
+    }
+
+    fn edit(&self, Subject { target, uid, known }: &Subject, edit: Edit) -> Result<Option<Object>> {
+        let subject =
+            edits::Subject { target: target.into(), uid: uid.into(), known: known.as_ref().map(Value::to_string) };
+        let written = match edit {
+            Edit::SetStatus(status) => edits::set_status(&subject, &status.to_string()),
+            Edit::SetConditions(conditions) => edits::set_conditions(
+                &subject,
+                &Value::from_iter(conditions.iter().map(Condition::to_value)).to_string(),
+            ),
+            Edit::AddFinalizer(name) => edits::add_finalizer(&subject, name),
+            Edit::RemoveFinalizer(name) => edits::remove_finalizer(&subject, name),
+        };
+        Ok(written.map_err(error)?.map(Object::new))
+    }
+
+    fn ensure(&self, target: &Target, body: &str, options: &WriteOptions) -> Result<Ensured> {
+        let edits::Ensured { object, written, differences } =
+            edits::ensure(&target.into(), body, &json(options)).map_err(error)?;
+        Ok(Ensured { object: object.map(Object::new), written, differences })
     }
 
     fn http(&self, Request { method, url, headers, body, timeout, follow_redirects }: Request) -> Result<Response> {
@@ -199,6 +242,21 @@ impl From<&Target> for api::Target {
         let Target { cluster, kind, namespace, name, subresource } = target.clone();
         let Kind { group, version, kind } = kind;
         Self { kind: objects::KindRef { cluster, group, version, kind }, namespace, name, subresource }
+    }
+}
+
+impl From<Child> for children::Child {
+    fn from(Child { body, namespaces }: Child) -> Self {
+        let Body { cluster, kind: Kind { group, version, kind }, name, copy, json: body } = body;
+        let options = if copy { r#"{"copy":true}"# } else { "" }.into();
+        Self { kind: objects::KindRef { cluster, group, version, kind }, namespaces, name, body, options }
+    }
+}
+
+impl From<children::Entry> for Entry {
+    fn from(entry: children::Entry) -> Self {
+        let (object, error) = (entry.object.map(Object::new), entry.error.map(error));
+        Self { key: entry.key.into(), state: entry.state, object, error }
     }
 }
 

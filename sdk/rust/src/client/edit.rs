@@ -2,71 +2,30 @@
 //!
 //! An edit that changes nothing in the object at hand costs no request. Any other is worked out on
 //! a live read, since the object at hand may be old or of a type that leaves fields out, and is
-//! patched in on the condition that nobody wrote in between.
+//! patched in on the condition that nobody wrote in between. The host does that, except for
+//! [`Cluster::update_status`], whose closure it cannot call.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Cluster, NOTES, Query, Write};
-use crate::backend::ReadOptions;
-use crate::model::{AnyObject, Condition, Error, Object, Result, json};
-use crate::runtime;
+use super::{Cluster, NOTES, Query, Write, note_written};
+use crate::backend::{Edit, ReadOptions, Subject, backend};
+use crate::model::{AnyObject, Condition, Object, Result, json};
 
 /// After this many conflicts in a row, the key's back-off takes over.
 const ATTEMPTS: usize = 4;
-
-struct Part {
-    pointer: &'static str,
-    subresource: &'static str,
-    empty: fn() -> Value,
-    wrap: fn(Value) -> Value,
-}
-
-const STATUS: Part =
-    Part { pointer: "/status", subresource: "status", empty: || json!({}), wrap: |patch| json!({ "status": patch }) };
-
-const FINALIZERS: Part = Part {
-    pointer: "/metadata/finalizers",
-    subresource: "",
-    empty: || json!([]),
-    wrap: |patch| json!({ "metadata": { "finalizers": patch } }),
-};
-
-enum Edit {
-    Unchanged,
-    Written(Object),
-    Gone,
-}
-
-impl Edit {
-    fn wrote(self) -> bool {
-        matches!(self, Self::Written(_))
-    }
-}
 
 /// Each needs get on the resource, and patch on it or on its status. Each returns whether it wrote.
 impl Cluster {
     /// Edits the status as JSON, and writes it through the subresource if it changed. `edit` may
     /// be called more than once. An object that is gone is no error.
     pub fn update_status(&self, object: &dyn AnyObject, mut edit: impl FnMut(&mut Value)) -> Result<bool> {
-        self.edit(object, &STATUS, &mut edit).map(Edit::wrote)
+        Ok(matches!(STATUS.edit(&self.status_of(object)?, &mut edit)?, Edited::Written(_)))
     }
 
     /// Replaces the status. Its `conditions` stay, unless the new status has its own.
     pub fn set_status(&self, object: &dyn AnyObject, status: &impl Serialize) -> Result<bool> {
-        self.replace_status(object, &serde_json::to_value(status)?)
-    }
-
-    fn replace_status(&self, object: &dyn AnyObject, wanted: &Value) -> Result<bool> {
-        if !wanted.is_object() {
-            return Err(Error::new("InvalidArgument", "a status must be a JSON object"));
-        }
-        self.update_status(object, |status| {
-            let old = std::mem::replace(status, wanted.clone());
-            if status["conditions"].is_null() {
-                status["conditions"] = old["conditions"].clone();
-            }
-        })
+        Ok(send(&self.status_of(object)?, Edit::SetStatus(&serde_json::to_value(status)?))?.is_some())
     }
 
     /// Sets one condition as [`Condition::set_in`] does. Unless it has an `observedGeneration`, it
@@ -77,13 +36,9 @@ impl Cluster {
 
     /// As [`set_condition`](Self::set_condition), in one write.
     pub fn set_conditions(&self, object: &dyn AnyObject, conditions: &[Condition]) -> Result<bool> {
-        let now = runtime::now();
-        self.update_status(object, |status| {
-            for condition in conditions {
-                let generation = condition.observed_generation.unwrap_or(object.generation());
-                condition.clone().observing(generation).set_in(status, now);
-            }
-        })
+        let observing = |it: &Condition| it.clone().observing(it.observed_generation.unwrap_or(object.generation()));
+        let conditions: Vec<_> = conditions.iter().map(observing).collect();
+        Ok(send(&self.status_of(object)?, Edit::SetConditions(&conditions))?.is_some())
     }
 
     /// Declare the name with [`Controller::finalizer`](crate::Controller::finalizer), or let
@@ -95,63 +50,82 @@ impl Cluster {
 
     /// Adds a finalizer, and returns the new object if that took a write.
     pub(crate) fn hold(&self, object: &dyn AnyObject, name: &str) -> Result<Option<Object>> {
-        let mut add = |finalizers: &mut Value| match finalizers.as_array_mut() {
-            Some(held) if held.iter().all(|it| it != name) => held.push(name.into()),
-            _ => {}
-        };
-        match self.edit(object, &FINALIZERS, &mut add)? {
-            Edit::Unchanged => Ok(None),
-            Edit::Written(object) => Ok(Some(object)),
-            Edit::Gone => Err(Error::new("NotFound", format!("{} is gone", object.key()))),
-        }
+        send(&self.finalizers_of(object), Edit::AddFinalizer(name))
     }
 
     /// Leaves every other finalizer in place.
     pub fn remove_finalizer(&self, object: &dyn AnyObject, name: &str) -> Result<bool> {
-        let mut remove = |finalizers: &mut Value| {
-            if let Some(held) = finalizers.as_array_mut() {
-                held.retain(|it| it != name);
-            }
-        };
-        self.edit(object, &FINALIZERS, &mut remove).map(Edit::wrote)
+        Ok(send(&self.finalizers_of(object), Edit::RemoveFinalizer(name))?.is_some())
     }
 
-    fn edit(&self, object: &dyn AnyObject, part: &Part, edit: &mut dyn FnMut(&mut Value)) -> Result<Edit> {
-        let mut patch_for = |object: &dyn AnyObject| -> Result<_> {
-            let found = object.value_at(part.pointer)?.filter(|value| !value.is_null());
-            let mut before = found.clone().unwrap_or_else(part.empty);
+    /// A missing status is unknown, since the object's type or watch may only have left it out.
+    fn status_of(&self, object: &dyn AnyObject) -> Result<Subject> {
+        Ok(self.subject(object, object.value_at(STATUS.pointer)?.filter(|status| !status.is_null())))
+    }
+
+    fn finalizers_of(&self, object: &dyn AnyObject) -> Subject {
+        self.subject(object, Some(object.finalizers().into()))
+    }
+
+    fn subject(&self, object: &dyn AnyObject, known: Option<Value>) -> Subject {
+        Subject { target: self.target_of(object), uid: object.uid().into(), known }
+    }
+}
+
+fn send(subject: &Subject, edit: Edit) -> Result<Option<Object>> {
+    Ok(backend().edit(subject, edit)?.inspect(note_written))
+}
+
+/// A part of an object, to edit with a closure.
+pub(crate) struct Part {
+    pub pointer: &'static str,
+    pub subresource: &'static str,
+    pub empty: fn() -> Value,
+    pub wrap: fn(Value) -> Value,
+}
+
+pub(crate) const STATUS: Part =
+    Part { pointer: "/status", subresource: "status", empty: || json!({}), wrap: |patch| json!({ "status": patch }) };
+
+pub(crate) enum Edited {
+    Unchanged,
+    #[cfg_attr(target_family = "wasm", expect(dead_code, reason = "only the test kit needs the object"))]
+    Written(Object),
+    Gone,
+}
+
+impl Part {
+    /// Makes the same requests as the host's `edits`, so the test kit models those with it.
+    pub fn edit(&self, Subject { target, uid, known }: &Subject, edit: &mut dyn FnMut(&mut Value)) -> Result<Edited> {
+        let mut patch_for = |mut before: Value| {
             json::drop_nulls(&mut before);
             let mut after = before.clone();
             edit(&mut after);
             json::drop_nulls(&mut after);
-            Ok((json::merge_patch(&before, &after), found.is_some()))
+            json::merge_patch(&before, &after)
         };
-        let outdated = NOTES.with_borrow(|notes| notes.written.contains(object.uid()));
-        // Metadata is always whole. A missing status may only have been left out of this view.
-        let (patch, present) = patch_for(object)?;
-        if patch.is_none() && !outdated && (present || part.subresource.is_empty()) {
-            return Ok(Edit::Unchanged);
+        let outdated = NOTES.with_borrow(|notes| notes.written.contains(uid));
+        if !outdated && known.clone().is_some_and(|known| patch_for(known).is_none()) {
+            return Ok(Edited::Unchanged);
         }
 
-        let target = self.target_of(object);
         let server = Query::<Object>::new(target.clone(), ReadOptions::default()).live();
-        let same = |live: &Object| object.uid().is_empty() || live.uid() == object.uid();
         let mut attempt = 1;
         loop {
-            let Some(live) = server.get(object.name())?.filter(same) else {
-                return Ok(Edit::Gone);
+            let Some(live) = server.get(&target.name)?.filter(|live| uid.is_empty() || live.uid() == uid) else {
+                return Ok(Edited::Gone);
             };
-            let (Some(patch), _) = patch_for(&live)? else {
-                return Ok(Edit::Unchanged);
+            let Some(patch) = patch_for(live.field(self.pointer)?.unwrap_or_else(self.empty)) else {
+                return Ok(Edited::Unchanged);
             };
-            let write = Write::new(target.clone()).subresource(part.subresource);
+            let write = Write::new(target.clone()).subresource(self.subresource);
             let write = write.if_uid(live.uid()).if_version(live.resource_version());
-            match write.merge_patch(&(part.wrap)(patch)) {
+            match write.merge_patch(&(self.wrap)(patch)) {
                 // NotFound also means that there is no such subresource: the next read tells.
                 Err(error) if attempt < ATTEMPTS && (error.is("Conflict") || error.is("NotFound")) => {
                     attempt += 1;
                 }
-                other => return other.map(Edit::Written),
+                other => return other.map(Edited::Written),
             }
         }
     }

@@ -8,14 +8,16 @@ mod write;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use edit::{Edited, Part, STATUS};
 pub use read::{List, Query};
 pub use scope::EveryKind;
 pub(crate) use scope::{Kinds, Scope};
 pub use write::Write;
 
 use crate::backend::Target;
-pub use crate::backend::{Propagation, ServedKind};
-use crate::model::{AnyObject, Kind};
+pub use crate::backend::{Ensured, Propagation, ServedKind};
+use crate::model::{AnyObject, Kind, Object};
 
 /// One cluster, to read and write. A reconcile's [`Context`](crate::Context) is the cluster of its
 /// key. Predicates and mappers may read through one too.
@@ -38,7 +40,7 @@ impl Cluster {
         Self { name: name.into() }
     }
 
-    fn target(&self, kind: &Kind, namespace: &str, name: &str) -> Target {
+    pub(crate) fn target(&self, kind: &Kind, namespace: &str, name: &str) -> Target {
         Target {
             cluster: self.name.clone(),
             kind: kind.clone(),
@@ -65,4 +67,9 @@ pub(crate) struct Notes {
 
 thread_local! {
     pub(crate) static NOTES: RefCell<Notes> = RefCell::default();
+}
+
+pub(crate) fn note_written(object: &Object) {
+    let uid = object.uid().to_owned();
+    NOTES.with_borrow_mut(|notes| notes.written.insert(uid));
 }

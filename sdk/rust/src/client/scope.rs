@@ -95,17 +95,6 @@ impl Scope {
         kind && self.cluster == key.cluster && (self.namespace.is_empty() || self.namespace == key.namespace)
     }
 
-    /// The kinds that it stands for at present.
-    pub fn members(&self) -> Result<Vec<Kind>> {
-        let every = match &self.kinds {
-            Kinds::One(kind) => return Ok(vec![kind.clone()]),
-            Kinds::Every(every) => every,
-        };
-        let served = Cluster::named(&self.cluster).kinds()?.into_iter();
-        let served = served.filter(|served| served.granted && (served.namespaced || self.namespace.is_empty()));
-        Ok(served.filter_map(|served| every.pick(&served)).collect())
-    }
-
     /// The kind of a key that it covers, in the version in which it is watched. `None` if the
     /// kind is served but is no member, as when its CRD has lost a label.
     pub fn member(&self, key: &Key) -> Result<Option<Kind>> {

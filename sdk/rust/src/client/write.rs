@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Cluster, NOTES, Propagation};
+use super::{Cluster, Ensured, Propagation, note_written};
 use crate::backend::{Note, Target, Verb, WriteOptions, backend};
 use crate::model::{AnyObject, Kind, Object, Result};
 use crate::runtime;
@@ -124,6 +124,45 @@ impl Write {
         self
     }
 
+    /// For `delete`: why, for the line that the host logs.
+    pub fn reason(mut self, reason: &str) -> Self {
+        self.options.reason = reason.into();
+        self
+    }
+
+    /// For `ensure`: see [`Children::exact`](crate::Children::exact).
+    pub fn exact(mut self) -> Self {
+        self.options.exact = true;
+        self
+    }
+
+    /// For `ensure`: see [`Children::replace_immutable`](crate::Children::replace_immutable). If a
+    /// cache proves stale, nothing is deleted: the error is `NotSynced`, and the key runs again.
+    pub fn replace_immutable(mut self) -> Self {
+        self.options.replace_immutable = true;
+        self
+    }
+
+    /// For `ensure`: write nothing, whatever the UID, and only tell the differences.
+    pub fn compare_only(mut self) -> Self {
+        self.options.compare_only = true;
+        self
+    }
+
+    /// Brings the object to `body` as a sync would a child, and writes only if it differs. It is for
+    /// a plugin that decides for itself what is its own: the object gets no owner's marks and is
+    /// never pruned. It is read from the cache, which subscribes.
+    ///
+    /// With [`if_uid`](Self::if_uid) it changes that object, and without it only ever creates one.
+    /// Any other object of the name, or none where one was meant, is the error `Conflict`.
+    pub fn ensure(self, body: &Value) -> Result<Ensured> {
+        let ensured = backend().ensure(&self.target, &body.to_string(), &self.options)?;
+        if let Ensured { object: Some(object), written: true, .. } = &ensured {
+            note_written(object);
+        }
+        Ok(ensured)
+    }
+
     /// A create has no preconditions.
     pub fn create(self, body: &Value) -> Result<Object> {
         self.if_uid("").if_version("").send(Verb::Create, body)
@@ -158,9 +197,6 @@ impl Write {
     }
 
     fn send(self, verb: Verb, body: &Value) -> Result<Object> {
-        let written = backend().write(verb, &self.target, &body.to_string(), &self.options)?;
-        let uid = written.uid().to_owned();
-        NOTES.with_borrow_mut(|notes| notes.written.insert(uid));
-        Ok(written)
+        backend().write(verb, &self.target, &body.to_string(), &self.options).inspect(note_written)
     }
 }

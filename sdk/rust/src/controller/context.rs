@@ -1,11 +1,10 @@
 //! What a reconcile is given, and what it gives back.
 
 use std::any::{Any, type_name};
-use std::rc::Rc;
 use std::time::Duration;
 
-use crate::backend::backend;
-use crate::children::{Children, Owner};
+use crate::backend::{Owner, backend};
+use crate::children::Children;
 use crate::client::{Cluster, Scope};
 use crate::model::{AnyObject, Error, FromObject, Key, Result};
 
@@ -27,7 +26,6 @@ pub struct Context {
     pub(super) config: &'static dyn Any,
     /// The primary watch that the key belongs to.
     pub(super) watched: Option<Scope>,
-    pub(super) owned: Rc<[Scope]>,
 }
 
 impl Context {
@@ -59,14 +57,22 @@ impl Context {
 
     /// Starts the set of all children that this object should have.
     pub fn children(&self, owner: &dyn AnyObject) -> Children {
-        let cluster = owner.origin().unwrap_or(&self.key.cluster);
-        Children::new(Owner::object(owner, cluster), self.owned.clone())
+        let key = owner.key().in_cluster(owner.origin().unwrap_or(&self.key.cluster));
+        Children::new(Owner { key, version: owner.kind().version, uid: owner.uid().into(), deleting: owner.deleting() })
     }
 
     /// As [`children`](Self::children), for a synthetic key or an object that is gone. They get no
     /// owner reference.
     pub fn children_of(&self, owner: &Key) -> Children {
-        Children::new(Owner::key(owner.clone()), self.owned.clone())
+        Children::new(Owner::of_key(owner))
+    }
+
+    /// Asks the server whether all that this reconcile has read from caches is still so, at the cost
+    /// of a request for each read. Call it before a delete of your own that rests on those reads.
+    ///
+    /// If it is false, delete nothing: the key runs again, with reads that go to the server.
+    pub fn confirm(&self) -> Result<bool> {
+        backend().confirm()
     }
 
     /// Queues a key of this controller.

@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use serde_json::json;
 
-use super::{Action, Callbacks, Context, Controller, OnKey, OnObject, Primary, Reconciler};
+use super::{Action, Callbacks, Context, Controller, OnKey, Primary, Reconciler, Route};
+use crate::backend::backend;
 use crate::client::{Cluster, NOTES, Scope};
-use crate::model::{AnyObject, Error, Event, Key, Object, Result};
+use crate::model::{AnyObject, Error, Event, FromObject, Key, Object, Result};
 use crate::runtime;
 
 pub(crate) struct Running {
@@ -16,8 +17,18 @@ pub(crate) struct Running {
     /// Watches of one kind come before wildcards, so that they get the keys that both cover.
     primaries: Vec<Primary>,
     other_keys: Option<OnKey>,
-    owned: Rc<[Scope]>,
+    pub declared: Rc<Declarations>,
     config: &'static dyn Any,
+}
+
+/// The parts of the description by which the host keeps children. The test kit does too.
+#[derive(Default)]
+pub(crate) struct Declarations {
+    /// Each with whether it prunes on leave.
+    #[cfg(not(target_family = "wasm"))]
+    pub primaries: Vec<(Scope, bool)>,
+    pub children: Vec<Scope>,
+    pub finalizers: Vec<String>,
 }
 
 impl Running {
@@ -27,15 +38,17 @@ impl Running {
         }
         let mut callbacks = Callbacks::default();
         let description = describe(&controller, &mut callbacks)?;
-        let Controller { mut primaries, other_keys, owned, .. } = controller;
+        let Controller { mut primaries, secondaries, other_keys, finalizers, .. } = controller;
+        let children = secondaries.into_iter().filter(|it| matches!(it.route, Some(Route::Children)));
+        let declared = Rc::new(Declarations {
+            #[cfg(not(target_family = "wasm"))]
+            primaries: primaries.iter().map(|it| (it.watch.scope.clone(), it.watch.prune_on_leave)).collect(),
+            children: children.map(|it| it.scope).collect(),
+            finalizers,
+        });
         let wildcards: Vec<_> = primaries.extract_if(.., |it| it.watch.scope.is_wildcard()).collect();
         primaries.extend(wildcards);
-        Ok(Self { description, callbacks, primaries, other_keys, owned: owned.into(), config })
-    }
-
-    #[cfg(not(target_family = "wasm"))]
-    pub fn is_primary(&self, key: &Key) -> bool {
-        self.primaries.iter().any(|primary| primary.watch.scope.covers(key))
+        Ok(Self { description, callbacks, primaries, other_keys, declared, config })
     }
 
     pub fn accept(&self, callback: &str, event: &Event) -> Result<bool> {
@@ -48,34 +61,42 @@ impl Running {
 
     pub fn reconcile(&self, key: &Key) -> Result<Action> {
         NOTES.take();
-        let mut cx = Context {
-            key: key.clone(),
-            cluster: Cluster::named(&key.cluster),
-            config: self.config,
-            watched: None,
-            owned: self.owned.clone(),
-        };
+        let mut cx =
+            Context { key: key.clone(), cluster: Cluster::named(&key.cluster), config: self.config, watched: None };
         for primary in self.primaries.iter().filter(|it| it.watch.scope.covers(key)) {
             cx.watched = Some(primary.watch.scope.clone());
             match &primary.reconciler {
                 Reconciler::Keys(reconcile) => return reconcile(&cx, key),
                 Reconciler::Objects { reconcile, finalize } => {
                     if let Some(object) = cx.object::<Object>()? {
-                        return reconcile_object(&cx, object, reconcile, finalize.as_ref());
+                        let deleting = object.deleting();
+                        let result = reconcile_object(&cx, object, reconcile, finalize.as_ref());
+                        return if deleting { self.clean_up(key, result) } else { result };
                     }
                 }
             }
         }
-        if cx.watched.is_some() {
-            return cx.children_of(key).sync().map(|_| Action::Done);
-        }
-        match &self.other_keys {
-            Some(reconcile) => reconcile(&cx, key),
-            None => {
+        let result = match (&cx.watched, &self.other_keys) {
+            (Some(_), _) => Ok(Action::Done),
+            (None, Some(reconcile)) => reconcile(&cx, key),
+            (None, None) => {
                 // Routine after a swap that dropped a watch: the host queues every key that it knew.
                 runtime::debug("no primary watch covers this key");
                 Ok(Action::Done)
             }
+        };
+        if key.kind.is_empty() { result } else { self.clean_up(key, result) }
+    }
+
+    /// Ends the reconcile of an object that is absent, terminating or in no watch.
+    fn clean_up(&self, key: &Key, result: Result<Action>) -> Result<Action> {
+        if self.declared.children.is_empty() && self.declared.finalizers.is_empty() {
+            return result;
+        }
+        match (result, backend().clean_up(key)) {
+            // A terminal error must not hide a failed clean-up, which needs its retry.
+            (Err(error), _) if !error.is_terminal() => Err(error),
+            (result, cleaned) => cleaned.and(result),
         }
     }
 }
@@ -111,19 +132,50 @@ fn reconcile_object(
     finalize: Option<&(String, OnObject)>,
 ) -> Result<Action> {
     let Some((finalizer, cleanup)) = finalize else {
-        return reconcile(cx, &object);
+        return (reconcile.call)(cx, &object);
     };
     if !object.deleting() {
-        return reconcile(cx, &cx.hold(&object, finalizer)?.unwrap_or(object));
+        if !object.has_finalizer(finalizer) {
+            // Nothing could take the finalizer off an object that does not parse.
+            (reconcile.check)(cx, &object)?;
+            (cleanup.check)(cx, &object)?;
+        }
+        return (reconcile.call)(cx, &cx.hold(&object, finalizer)?.unwrap_or(object));
     }
     if !object.has_finalizer(finalizer) {
         return Ok(Action::Done);
     }
-    let action = cleanup(cx, &object)?;
+    let action = (cleanup.call)(cx, &object)?;
     if action == Action::Done {
         cx.remove_finalizer(&object, finalizer)?;
     }
     Ok(action)
+}
+
+/// A function of the plugin that takes an object as a type of its choice.
+pub(super) struct OnObject {
+    call: Box<Call>,
+    /// Only parses the object.
+    check: fn(&Context, &Object) -> Result<()>,
+}
+
+type Call = dyn Fn(&Context, &Object) -> Result<Action>;
+
+impl OnObject {
+    pub fn new<T: FromObject>(function: impl Fn(&Context, &T) -> Result<Action> + 'static) -> Self {
+        Self {
+            call: Box::new(move |cx, object| function(cx, &parse(cx, object)?)),
+            check: |cx, object| parse::<T>(cx, object).map(drop),
+        }
+    }
+}
+
+/// Whoever wrote a malformed object may not see the host's log, so it gets an Event.
+fn parse<T: FromObject>(cx: &Context, object: &Object) -> Result<T> {
+    T::from_object(object).map_err(|error| {
+        cx.warning(object, "Malformed", error.message());
+        error.terminal("Malformed")
+    })
 }
 
 fn find<'a, F>(table: &'a [(String, F)], name: &str) -> Result<&'a F> {

@@ -9,18 +9,18 @@ mod watch;
 use std::time::Duration;
 
 pub use context::{Action, Context};
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use dispatch::Declarations;
 pub(crate) use dispatch::Running;
 pub use grant::Grant;
 pub use predicate::{Predicate, Verdict};
 pub use watch::Watch;
 
+use self::dispatch::OnObject;
 use self::predicate::Accept;
 use self::watch::{Map, Route};
-use crate::children;
-use crate::client::Scope;
-use crate::model::{Error, FromObject, Key, Kind, Object, Resource, Result, Selector};
+use crate::model::{Error, FromObject, Key, Kind, Resource, Result, Selector};
 
-type OnObject = Box<dyn Fn(&Context, &Object) -> Result<Action>>;
 type OnKey = Box<dyn Fn(&Context, &Key) -> Result<Action>>;
 
 /// What a [`#[controller]`](macro@crate::controller) function returns.
@@ -29,7 +29,6 @@ type OnKey = Box<dyn Fn(&Context, &Key) -> Result<Action>>;
 pub struct Controller {
     primaries: Vec<Primary>,
     secondaries: Vec<Watch>,
-    owned: Vec<Scope>,
     gates: Vec<(Vec<Kind>, Predicate)>,
     other_keys: Option<OnKey>,
     finalizers: Vec<String>,
@@ -64,14 +63,15 @@ impl Controller {
     /// Reconciles the objects of a watch, as a [`Resource`], an [`Object`] or a
     /// [`Dynamic`](crate::Dynamic). A controller may have several such primary watches.
     ///
-    /// The function is not called for an object that is gone or has left the watch: its children
-    /// are pruned instead. One that does not parse as `T` is a terminal error of its own key.
+    /// The function is not called for an object that is gone or has left the watch: the host deals
+    /// with its children. One that does not parse as `T` gets the Warning Event `Malformed`, and is a
+    /// terminal error of its own key.
     pub fn reconcile<T: FromObject>(
         self,
         watch: Watch,
         reconcile: impl Fn(&Context, &T) -> Result<Action> + 'static,
     ) -> Self {
-        self.primary(watch, Reconciler::Objects { reconcile: parsing(reconcile), finalize: None })
+        self.primary(watch, Reconciler::Objects { reconcile: OnObject::new(reconcile), finalize: None })
     }
 
     /// Reconciles the keys of a watch, whether or not their objects exist. The SDK reads and prunes
@@ -109,16 +109,22 @@ impl Controller {
         self.edit_primary(|watch| watch.filter(predicate))
     }
 
+    /// For the latest primary watch: see [`Watch::prune_on_leave`].
+    pub fn prune_on_leave(self) -> Self {
+        self.edit_primary(Watch::prune_on_leave)
+    }
+
     fn edit_primary(mut self, edit: impl FnOnce(Watch) -> Watch) -> Self {
         let Some(Primary { watch, reconciler }) = self.primaries.pop() else {
-            return self.refuse("`in_namespace`, `labels` and `filter` must follow a primary watch");
+            return self.refuse("`in_namespace`, `labels`, `filter` and `prune_on_leave` must follow a primary watch");
         };
         self.primary(edit(watch), reconciler)
     }
 
     /// Puts a finalizer on each object of the latest primary watch before it is first reconciled.
     /// Once the object is being deleted, `cleanup` runs in place of the reconciler, and the
-    /// finalizer goes when it returns [`Action::Done`].
+    /// finalizer goes when it returns [`Action::Done`]. An object that either function's type cannot
+    /// parse gets no finalizer, and is not reconciled.
     pub fn finalize<T: FromObject>(
         mut self,
         name: &str,
@@ -126,7 +132,7 @@ impl Controller {
     ) -> Self {
         match self.primaries.last_mut().map(|primary| &mut primary.reconciler) {
             Some(Reconciler::Objects { finalize: slot @ None, .. }) => {
-                *slot = Some((name.into(), parsing(cleanup)));
+                *slot = Some((name.into(), OnObject::new(cleanup)));
                 self.finalizer(name)
             }
             _ => self.refuse("`finalize` must follow `of` or `reconcile`, once"),
@@ -149,17 +155,17 @@ impl Controller {
 
     /// As [`owns`](Self::owns), for any kind, cluster or namespace. Only this controller's children
     /// are watched, and each wakes its owner.
-    pub fn owns_watch(mut self, mut watch: Watch) -> Self {
-        watch.route = Some(Route::OwnerLabel);
-        let selector = &mut watch.scope.options.label_selector;
-        *selector = children::narrow_to_ours(selector);
-        self.owned.push(watch.scope.clone());
+    pub fn owns_watch(self, mut watch: Watch) -> Self {
+        watch.route = Some(Route::Children);
         self.watch(watch)
     }
 
     /// Adds a watch that wakes other keys than its own. With no route it wakes none, and keeps an
     /// informer ready for reads. Most controllers need neither, since reads subscribe.
     pub fn watch(mut self, mut watch: Watch) -> Self {
+        if watch.prune_on_leave {
+            return self.refuse("`prune_on_leave` is for a primary watch");
+        }
         watch.route.get_or_insert(Route::None);
         self.secondaries.push(watch);
         self
@@ -189,13 +195,6 @@ impl Controller {
         self.mistake.get_or_insert(Error::new("InvalidController", mistake));
         self
     }
-}
-
-fn parsing<T: FromObject>(function: impl Fn(&Context, &T) -> Result<Action> + 'static) -> OnObject {
-    Box::new(move |cx, object| match T::from_object(object) {
-        Ok(object) => function(cx, &object),
-        Err(error) => Err(error.terminal("Malformed")),
-    })
 }
 
 /// The closures of a description, by the names under which the host calls back.

@@ -17,12 +17,14 @@ pub(super) type Map = Rc<dyn Fn(&Event) -> Result<Vec<Key>>>;
 pub struct Watch {
     pub(super) scope: Scope,
     pub(super) route: Option<Route>,
+    pub(super) prune_on_leave: bool,
     predicates: Vec<Predicate>,
 }
 
 #[derive(Clone)]
 pub(super) enum Route {
     None,
+    Children,
     OwnerLabel,
     Owner { kind: Kind, any: bool },
     Map(Map),
@@ -45,7 +47,7 @@ impl Watch {
     fn new(kinds: Kinds) -> Self {
         let (cluster, namespace) = Default::default();
         let scope = Scope { cluster, kinds, namespace, options: ReadOptions::default() };
-        Self { scope, route: None, predicates: Vec::new() }
+        Self { scope, route: None, prune_on_leave: false, predicates: Vec::new() }
     }
 
     /// One of the manifest's `clusters`.
@@ -70,6 +72,13 @@ impl Watch {
     /// As [`labels`](Self::labels), for the fields that the server indexes: `spec.nodeName=a`.
     pub fn fields(mut self, selector: &str) -> Self {
         self.scope.options.field_selector = selector.into();
+        self
+    }
+
+    /// For a primary watch: an object that leaves the selectors loses its children, as if it had been
+    /// deleted. Without this it keeps them.
+    pub fn prune_on_leave(mut self) -> Self {
+        self.prune_on_leave = true;
         self
     }
 
@@ -134,11 +143,15 @@ impl Watch {
         if !namespace.is_empty() {
             watch["namespace"] = json!(namespace);
         }
+        if self.prune_on_leave {
+            watch["pruneOnLeave"] = true.into();
+        }
         let predicates = self.predicates.iter().map(|predicate| predicate.describe(callbacks));
         watch["predicates"] = predicates.collect::<Result<_>>()?;
         watch["route"] = match &self.route {
             None => json!({ "to": "self" }),
             Some(Route::None) => json!({ "to": "none" }),
+            Some(Route::Children) => json!({ "to": "children" }),
             Some(Route::OwnerLabel) => json!({ "to": "owner-label" }),
             Some(Route::Owner { kind, any }) => {
                 json!({ "to": "owner", "group": kind.group, "kind": kind.kind, "anyOwner": any })

@@ -55,21 +55,8 @@ impl Condition {
     /// Puts it among the `conditions` of a status, and keeps the others. `lastTransitionTime`
     /// becomes `now` only if the condition is new or its status differs.
     pub fn set_in(&self, status: &mut Value, now: Timestamp) {
-        let state = match self.status {
-            Some(true) => "True",
-            Some(false) => "False",
-            None => "Unknown",
-        };
-        let mut entry = json!({
-            "type": self.type_,
-            "status": state,
-            "reason": self.reason,
-            "message": self.message[..self.message.floor_char_boundary(MAX_MESSAGE_BYTES)],
-            "lastTransitionTime": now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
-        });
-        if let Some(generation) = self.observed_generation {
-            entry["observedGeneration"] = generation.into();
-        }
+        let mut entry = self.to_value();
+        entry["lastTransitionTime"] = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string().into();
 
         if !status.is_object() {
             *status = json!({});
@@ -80,13 +67,28 @@ impl Condition {
         };
         match conditions.iter_mut().find(|it| it["type"] == *self.type_) {
             Some(old) => {
-                if old["status"] == state && old["lastTransitionTime"].is_string() {
+                if old["status"] == entry["status"] && old["lastTransitionTime"].is_string() {
                     entry["lastTransitionTime"] = old["lastTransitionTime"].take();
                 }
                 *old = entry;
             }
             None => conditions.push(entry),
         }
+    }
+
+    /// All of its entry but `lastTransitionTime`.
+    pub(crate) fn to_value(&self) -> Value {
+        let status = match self.status {
+            Some(true) => "True",
+            Some(false) => "False",
+            None => "Unknown",
+        };
+        let message = &self.message[..self.message.floor_char_boundary(MAX_MESSAGE_BYTES)];
+        let mut entry = json!({ "type": self.type_, "status": status, "reason": self.reason, "message": message });
+        if let Some(generation) = self.observed_generation {
+            entry["observedGeneration"] = generation.into();
+        }
+        entry
     }
 
     /// Takes one out of the `conditions` of a status.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::{Map, Value};
 
 use super::resource::{sealed::Owned, with_kind};
-use super::{FromObject, Kind, Object, Result, named};
+use super::{FromObject, Kind, Object, Result, StringMap, named};
 
 /// An object of any kind, to build, edit and write.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,16 +33,33 @@ impl Dynamic {
     }
 
     /// What a copy elsewhere may share: no status, and of the metadata only the name, namespace,
-    /// labels and annotations, less kubectl's record of what it last applied.
+    /// labels and annotations, less the marks by which Pintle or a deploy tool would claim the copy
+    /// and then prune it. `app.kubernetes.io/instance` stays, because selectors rely on it.
     pub fn portable(mut self) -> Self {
-        let ObjectMeta { name, namespace, labels, mut annotations, .. } = self.metadata;
-        if let Some(annotations) = &mut annotations {
-            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-        }
-        let annotations = annotations.filter(|rest| !rest.is_empty());
+        let ObjectMeta { name, namespace, labels, annotations, .. } = self.metadata;
+        let [labels, annotations] = [labels, annotations].map(|marks| {
+            let rest: StringMap = marks?.into_iter().filter(|(key, value)| !is_claim(key, value)).collect();
+            (!rest.is_empty()).then_some(rest)
+        });
         self.metadata = ObjectMeta { name, namespace, labels, annotations, ..Default::default() };
         self.fields.remove("status");
         self
+    }
+}
+
+/// Whether a label or annotation tells a tool that the object is that tool's own.
+fn is_claim(key: &str, value: &str) -> bool {
+    match key.split_once('/').unwrap_or_default() {
+        ("applyset.kubernetes.io" | "argocd.argoproj.io" | "meta.helm.sh", _)
+        | ("kustomize.toolkit.fluxcd.io" | "helm.toolkit.fluxcd.io", _)
+        | ("configmanagement.gke.io" | "configsync.gke.io", _)
+        | ("config.k8s.io", "owning-inventory")
+        | ("kubectl.kubernetes.io", "last-applied-configuration")
+        | ("pintle.dev", "controller" | "owner" | "owner-key" | "owner-uid")
+        | ("pintle.dev", "child" | "child-kind" | "applied-fields" | "rewritten") => true,
+        ("helm.sh", name) => name.starts_with("hook"),
+        ("app.kubernetes.io", "managed-by") => matches!(value, "Helm" | "configmanagement.gke.io"),
+        _ => false,
     }
 }
 

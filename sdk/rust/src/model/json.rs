@@ -1,9 +1,6 @@
 //! Comparing JSON documents, and bringing them to the form in which the server stores them.
 
-use k8s_openapi::ByteString;
-use serde_json::{Map, Value, json};
-
-use super::Key;
+use serde_json::{Map, Value};
 
 /// The merge patch (RFC 7386) that turns `from` into `to`, if they differ. Null counts as absent.
 pub fn merge_patch(from: &Value, to: &Value) -> Option<Value> {
@@ -28,19 +25,5 @@ pub fn drop_nulls(value: &mut Value) {
         }
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}
-    }
-}
-
-/// Moves a Secret's `stringData` into its `data`, as the server does.
-pub fn fold_string_data(key: &Key, object: &mut Value) {
-    if (key.group.is_empty() && key.kind == "Secret")
-        && let Some(fields) = object.as_object_mut()
-        && let Some(Value::Object(texts)) = fields.remove("stringData")
-        && let Value::Object(data) = fields.entry("data").or_insert(json!({}))
-    {
-        for (name, text) in texts {
-            let encoded = text.as_str().map(|text| json!(ByteString(text.into())));
-            data.insert(name, encoded.unwrap_or(text));
-        }
     }
 }

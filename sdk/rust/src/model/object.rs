@@ -82,7 +82,8 @@ impl Object {
 
     /// The whole object as any serde type. Fails with the reason `Malformed`.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(&self.to_json()).map_err(|error| self.malformed("", &error))
+        let json = self.to_json();
+        serde_json::from_str(&json).map_err(|error| self.malformed(&path_to_error::<T>(&json), &error))
     }
 
     /// The value at a JSON pointer, such as `/spec/replicas`. Fails with the reason `Malformed`.
@@ -101,15 +102,27 @@ impl Object {
         self.0.seen.kind.get_or_init(|| self.0.handle.kind())
     }
 
-    fn malformed(&self, pointer: &str, error: &serde_json::Error) -> Error {
+    fn malformed(&self, path: &str, error: &serde_json::Error) -> Error {
         let key = self.key();
-        let at = if pointer.is_empty() { "" } else { " at " };
-        let mut message = format!("{key} has an unexpected shape{at}{pointer}");
-        // serde quotes the value that it could not use, and this message goes to the log.
+        let at = if path.is_empty() { "" } else { " at " };
+        let mut message = format!("{key} has an unexpected shape{at}{path}");
+        // serde quotes the value that it could not use, and this message goes to the log and to Events.
         if !(key.group.is_empty() && key.kind == "Secret") {
-            message = format!("{message}: {error}");
+            let cause = error.to_string();
+            let position = format!(" at line {} column {}", error.line(), error.column());
+            message = format!("{message}: {}", cause.trim_end_matches(&position));
         }
         Error::new("Malformed", message)
+    }
+}
+
+/// Such as `spec.ports[0].port`. Tracking the path is slow, so only a parse that failed is repeated
+/// with it.
+#[cold]
+fn path_to_error<T: DeserializeOwned>(json: &str) -> String {
+    match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json)) {
+        Err(error) if error.path().iter().next().is_some() => error.path().to_string(),
+        _ => String::new(),
     }
 }
 

@@ -23,15 +23,18 @@
 //! ```
 //!
 //! It models UIDs, resource versions, generations, preconditions, dry runs, finalizers, selectors,
-//! the status subresource and a cache that lags. One set of cases holds it and a real API server to
-//! the same answers.
+//! the status subresource, a cache that lags, the garbage collector and the host's rules for children.
+//! Shared cases hold it and a real API server to the same answers.
 //!
 //! It does not model grants, `allowedHosts`, subscriptions, back-off, the built-in predicates,
-//! validation, defaults, garbage collection, conversion between versions, strategic patches or
+//! validation, defaults, foreground deletion, conversion between versions, strategic patches or
 //! other subresources. An apply replaces lists whole, and never conflicts with another manager.
 //! Every kind and namespace exists, and every kind has a status subresource. Nothing runs by
 //! itself, and predicates and mappers run only when a test asks them.
 
+mod apply;
+mod children;
+mod edits;
 mod handle;
 mod outside;
 mod recording;
@@ -47,10 +50,9 @@ use serde_json::Value;
 
 use self::handle::Json;
 pub use self::recording::{Departure, Recording, Replay};
-use self::world::World;
 pub use self::world::{RecordedEvent, Request};
-use crate::backend::{Level, ServedKind, WriteOptions, native};
-use crate::children;
+use self::world::{Run, World};
+use crate::backend::{Level, Propagation, ServedKind, WriteOptions, native};
 use crate::controller::{Action, Running};
 use crate::model::{AnyObject, Error, Event, Key, Kind, Object, Result};
 use crate::plugin::{ControllerFn, Plugin, PredicateFn};
@@ -113,10 +115,20 @@ impl TestCluster {
         self.put_in(&key.cluster, object);
     }
 
-    /// An object with finalizers stays until the last is removed.
+    /// An object with finalizers stays until the last is removed. Then the garbage collector deletes
+    /// the objects that only it owned.
     pub fn delete(&self, key: &Key) {
-        let now = self.0.time();
-        self.0.state().store.delete(key, &WriteOptions::default(), now).unwrap();
+        self.delete_with(key, Propagation::Background);
+    }
+
+    /// Deletes as `kubectl delete --cascade=orphan` does.
+    pub fn orphan(&self, key: &Key) {
+        self.delete_with(key, Propagation::Orphan);
+    }
+
+    fn delete_with(&self, key: &Key, propagation: Propagation) {
+        let options = WriteOptions { propagation: Some(propagation), ..WriteOptions::default() };
+        self.0.state().store.delete(key, &options, self.0.time()).unwrap();
     }
 
     /// `null` if there is no such object, so that indexing goes on working.
@@ -166,9 +178,11 @@ impl TestCluster {
         self.0.elapsed.set(self.0.elapsed.get() + time);
     }
 
-    /// From now on, cached reads see the objects as they are at this moment.
+    /// From now on, cached reads see the objects as they are at this moment. As in the host, a
+    /// reconcile that read something stale prunes nothing, and its key then reads from the server.
     pub fn freeze_cache(&self) {
         let state = &mut *self.0.state();
+        state.bypassing.clear();
         state.frozen = Some(state.store.objects.clone());
     }
 
@@ -239,6 +253,7 @@ impl TestController {
     }
 
     pub fn reconcile(&self, key: &Key) -> Result<Action> {
+        self.world.state().run = Run::new(key.clone(), self.running.declared.clone());
         self.running.reconcile(key)
     }
 
@@ -261,7 +276,8 @@ impl TestController {
         let enqueued = state.enqueued.extract_if(.., |(_, delay)| delay.is_zero());
         let mut due: BTreeSet<_> = enqueued.map(|(key, _)| key).collect();
         let objects = &state.store.objects;
-        due.extend(objects.keys().filter(|key| self.running.is_primary(key)).cloned());
+        let is_primary = |key: &&Key| self.running.declared.primaries.iter().any(|(scope, _)| scope.covers(key));
+        due.extend(objects.keys().filter(is_primary).cloned());
         due.extend(objects.values().filter_map(|value| children::marked_owner(&object(value))));
         due
     }

@@ -1,11 +1,12 @@
 //! The API server's rules for storing objects, as far as the test cluster models them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::ByteString;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::backend::{Target, Verb, WriteOptions};
+use crate::backend::{Propagation, Target, Verb, WriteOptions};
 use crate::model::{Error, Key, Result, json};
 
 const SERVER_SET: [&str; 6] =
@@ -16,14 +17,26 @@ pub struct Store {
     pub objects: BTreeMap<Key, Value>,
     /// What the plugin last applied to each object or subresource, by UID.
     applied: BTreeMap<(String, String), Value>,
+    /// The last delete of each key.
+    pub deletions: BTreeMap<Key, Deletion>,
+    /// The UIDs of the objects that are gone. A test may refer to an owner that never was, and the
+    /// garbage collector spares such an object.
+    removed: BTreeSet<String>,
     /// It grows with every change.
     pub version: u64,
+}
+
+#[derive(Clone)]
+pub struct Deletion {
+    pub uid: String,
+    pub orphans: bool,
 }
 
 impl Default for Store {
     fn default() -> Self {
         // As in etcd, the first object gets version 2.
-        Self { objects: BTreeMap::new(), applied: BTreeMap::new(), version: 1 }
+        let (objects, applied, deletions, removed) = Default::default();
+        Self { objects, applied, deletions, removed, version: 1 }
     }
 }
 
@@ -41,7 +54,7 @@ impl Store {
             object["metadata"][field] = server_set[field].clone();
         }
         json::drop_nulls(&mut object);
-        json::fold_string_data(key, &mut object);
+        fold_string_data(key, &mut object);
         tidy_metadata(&mut object);
         if let Some(old) = old {
             let Some(Value::Object(changes)) = json::merge_patch(old, &object) else { return object };
@@ -49,18 +62,49 @@ impl Store {
                 next_generation(&mut object);
             }
         }
-        self.commit(key, object)
+        self.commit(key, object, now)
     }
 
-    fn commit(&mut self, key: &Key, mut object: Value) -> Value {
+    fn commit(&mut self, key: &Key, mut object: Value, now: Timestamp) -> Value {
         self.version += 1;
         object["metadata"]["resourceVersion"] = json!(self.version.to_string());
-        if object["metadata"]["deletionTimestamp"].is_string() && finalizers(&object).is_empty() {
+        let suspects = if object["metadata"]["deletionTimestamp"].is_string() && finalizers(&object).is_empty() {
             self.objects.remove(key);
+            self.removed.insert(uid(&object["metadata"]).into());
+            self.dependents(&object)
         } else {
             self.objects.insert(key.clone(), object.clone());
-        }
+            vec![key.clone()]
+        };
+        suspects.iter().for_each(|key| self.collect(key, now));
         object
+    }
+
+    /// The garbage collector deletes an object once all its owners are gone.
+    fn collect(&mut self, key: &Key, now: Timestamp) {
+        let owners = self.objects.get(key).map_or(&[][..], owners);
+        if !owners.is_empty() && owners.iter().all(|owner| self.removed.contains(uid(owner))) {
+            self.delete(key, &WriteOptions::default(), now).expect("it exists");
+        }
+    }
+
+    fn dependents(&self, owner: &Value) -> Vec<Key> {
+        let refers = |object| owners(object).iter().any(|it| uid(it) == uid(&owner["metadata"]));
+        self.objects.iter().filter(|(_, object)| refers(object)).map(|(key, _)| key.clone()).collect()
+    }
+
+    fn orphan_dependents(&mut self, owner: &Value, now: Timestamp) {
+        for key in self.dependents(owner) {
+            let mut dependent = self.objects[&key].clone();
+            let others = owners(&dependent).iter().filter(|it| uid(it) != uid(&owner["metadata"])).cloned().collect();
+            dependent["metadata"]["ownerReferences"] = others;
+            self.put(&key, dependent, now);
+        }
+    }
+
+    /// What the plugin last applied to the object with this UID, or null.
+    pub fn last_applied(&self, uid: &str) -> Value {
+        self.applied.get(&(uid.into(), String::new())).cloned().unwrap_or_default()
     }
 
     pub fn write(
@@ -77,9 +121,10 @@ impl Store {
                 "the test cluster has no strategic patch, and no subresource but status",
             ));
         }
-        refuse_misplaced("force", options.force && verb != Verb::Apply)?;
-        refuse_misplaced("propagation", options.propagation.is_some())?;
-        refuse_misplaced("gracePeriodSeconds", options.grace_period_seconds.is_some())?;
+        refuse_options_but(
+            options,
+            &["uid", "resourceVersion", "dryRun", if verb == Verb::Apply { "force" } else { "" }],
+        )?;
         let mut key = target.key();
         if verb == Verb::Create {
             let text = |field| body["metadata"][field].as_str();
@@ -90,7 +135,7 @@ impl Store {
             fill_in(&mut body, target, &key);
         }
         let old = self.admit(verb, target, &key, &body, options)?;
-        let slot = |object: &Value| (object["metadata"]["uid"].to_string(), target.subresource.clone());
+        let slot = |object: &Value| (uid(&object["metadata"]).to_owned(), target.subresource.clone());
 
         let mut new = old.clone();
         match verb {
@@ -147,18 +192,40 @@ impl Store {
     }
 
     pub fn delete(&mut self, key: &Key, options: &WriteOptions, now: Timestamp) -> Result<()> {
-        refuse_misplaced("force", options.force)?;
+        refuse_options_but(
+            options,
+            &["uid", "resourceVersion", "dryRun", "propagation", "gracePeriodSeconds", "reason"],
+        )?;
         let mut object = self.objects.get(key).cloned().ok_or_else(|| refusal(404, "NotFound", key))?;
         if !(holds(&object, "uid", &options.uid) && holds(&object, "resourceVersion", &options.resource_version)) {
             return Err(refusal(409, "Conflict", key));
         }
         if object["metadata"]["deletionTimestamp"].is_null() {
+            let orphans = options.propagation == Some(Propagation::Orphan);
+            if orphans {
+                self.orphan_dependents(&object, now);
+            }
+            self.deletions.insert(key.clone(), Deletion { uid: uid(&object["metadata"]).into(), orphans });
             object["metadata"]["deletionTimestamp"] = json!(now.to_string());
             object["metadata"]["deletionGracePeriodSeconds"] = json!(0);
             next_generation(&mut object);
-            self.commit(key, object);
+            self.commit(key, object, now);
         }
         Ok(())
+    }
+}
+
+/// Moves a Secret's `stringData` into its `data`, as the server does.
+pub fn fold_string_data(key: &Key, object: &mut Value) {
+    if (key.group.is_empty() && key.kind == "Secret")
+        && let Some(fields) = object.as_object_mut()
+        && let Some(Value::Object(texts)) = fields.remove("stringData")
+        && let Value::Object(data) = fields.entry("data").or_insert(json!({}))
+    {
+        for (name, text) in texts {
+            let encoded = text.as_str().map(|text| json!(ByteString(text.into())));
+            data.insert(name, encoded.unwrap_or(text));
+        }
     }
 }
 
@@ -190,6 +257,15 @@ fn finalizers(object: &Value) -> &[Value] {
     object["metadata"]["finalizers"].as_array().map_or(&[], Vec::as_slice)
 }
 
+fn owners(object: &Value) -> &[Value] {
+    object["metadata"]["ownerReferences"].as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Of an object's metadata, or of an owner reference.
+fn uid(holder: &Value) -> &str {
+    holder["uid"].as_str().unwrap_or_default()
+}
+
 /// The server keeps no empty list or map there.
 fn tidy_metadata(object: &mut Value) {
     if let Some(metadata) = object["metadata"].as_object_mut() {
@@ -197,10 +273,10 @@ fn tidy_metadata(object: &mut Value) {
     }
 }
 
-fn refuse_misplaced(option: &str, is_misplaced: bool) -> Result<()> {
-    match is_misplaced {
-        true => Err(Error::new("InvalidArgument", format!("the option {option} does not apply to this write"))),
-        false => Ok(()),
+pub fn refuse_options_but(options: &WriteOptions, allowed: &[&str]) -> Result<()> {
+    match json!(options).as_object().and_then(|set| set.keys().find(|option| !allowed.contains(&option.as_str()))) {
+        Some(option) => Err(Error::new("InvalidArgument", format!("the option {option} does not apply to this write"))),
+        None => Ok(()),
     }
 }
 

@@ -1,7 +1,7 @@
 //! The backend of a test: the host's imports, over the store.
 
 use std::cell::{Cell, RefCell, RefMut};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,11 +9,19 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::children::Family;
 use super::handle::Json;
 use super::outside::Outside;
 use super::store::Store;
-use crate::backend::{Backend, Level, Note, ReadOptions, ServedKind, Source, Target, Verb, WriteOptions};
+use super::{apply, edits};
+use crate::backend::{
+    Backend, Child, Edit, Ensured, Entry, Level, Note, Owner, ReadOptions, ServedKind, Source, Subject, SyncOptions,
+    Target, Verb, WriteOptions,
+};
+use crate::controller::Declarations;
 use crate::model::{AnyObject, Error, Key, Object, Result, Selector, http};
+
+pub const CONTROLLER_NAME: &str = "test";
 
 /// 2030-01-01T00:00:00Z.
 const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
@@ -56,6 +64,11 @@ pub struct World {
 pub struct State {
     pub store: Store,
     pub frozen: Option<BTreeMap<Key, Value>>,
+    /// The keys that found the frozen cache stale. Their cached reads go to the server.
+    pub bypassing: BTreeSet<Key>,
+    /// When each owner that was never seen to go was first missed.
+    pub missed_since: BTreeMap<Key, Duration>,
+    pub run: Run,
     pub served: Vec<ServedKind>,
     pub config: Value,
     pub hook: Option<Hook>,
@@ -66,6 +79,30 @@ pub struct State {
     pub metrics: BTreeMap<String, f64>,
     pub outside: Outside,
     random_blocks: u64,
+}
+
+/// The reconcile in progress.
+#[derive(Default)]
+pub struct Run {
+    key: Key,
+    pub declared: Rc<Declarations>,
+    /// The owners whose children it has synced.
+    pub synced: BTreeSet<Key>,
+    cached_reads: Vec<CachedRead>,
+    written: BTreeSet<Key>,
+}
+
+impl Run {
+    pub fn new(key: Key, declared: Rc<Declarations>) -> Self {
+        Self { key, declared, ..Self::default() }
+    }
+}
+
+struct CachedRead {
+    verb: &'static str,
+    target: Target,
+    options: ReadOptions,
+    answer: Vec<Object>,
 }
 
 impl World {
@@ -84,25 +121,38 @@ impl World {
         hook.map_or(Ok(()), |hook| hook(&request))
     }
 
-    fn read(&self, verb: &'static str, from: Source, target: &Target, options: &ReadOptions) -> Result<Vec<Object>> {
+    pub fn last_applied(&self, object: &Object) -> Value {
+        self.state().store.last_applied(object.uid())
+    }
+
+    pub fn read(
+        &self,
+        verb: &'static str,
+        from: Source,
+        target: &Target,
+        options: &ReadOptions,
+    ) -> Result<Vec<Object>> {
         self.intercept(verb, target, from == Source::Cache, false)?;
-        let labels = Selector::parse(&options.label_selector)?;
         let state = self.state();
-        let objects = state.frozen.as_ref().filter(|_| from == Source::Cache).unwrap_or(&state.store.objects);
-        let mut found = Vec::new();
-        for (key, value) in objects {
-            let addressed = (key.cluster == target.cluster && target.kind.matches(&key.kind()))
-                && (key.namespace == target.namespace || (verb == "list" && target.namespace.is_empty()))
-                && (key.name == target.name || verb == "list");
-            if !addressed || !fields_match(&options.field_selector, value)? {
-                continue;
-            }
-            let metadata =
-                json!({ "apiVersion": value["apiVersion"], "kind": value["kind"], "metadata": value["metadata"] });
-            let object = Object::new(Json::new(&key.cluster, if options.metadata_only { &metadata } else { value }));
-            found.extend(labels.matches(object.labels()).then_some(object));
+        let frozen =
+            state.frozen.as_ref().filter(|_| from == Source::Cache && !state.bypassing.contains(&state.run.key));
+        select(frozen.unwrap_or(&state.store.objects), verb, target, options)
+    }
+
+    /// A read by the plugin itself, which `confirm` checks if it was from the cache.
+    fn read_and_note(
+        &self,
+        verb: &'static str,
+        from: Source,
+        target: &Target,
+        options: &ReadOptions,
+    ) -> Result<Vec<Object>> {
+        let answer = self.read(verb, from, target, options)?;
+        if from == Source::Cache {
+            let read = CachedRead { verb, target: target.clone(), options: options.clone(), answer: answer.clone() };
+            self.state().run.cached_reads.push(read);
         }
-        Ok(found)
+        Ok(answer)
     }
 
     fn change<T>(
@@ -117,8 +167,11 @@ impl World {
         let suffix = if dry_run { " (dry run)" } else { "" };
         self.state().writes.push(format!("{verb} {}{subresource}{suffix}", target.key()));
         self.intercept(verb, target, false, dry_run)?;
-        let store = &mut self.state().store;
-        if dry_run { change(&mut store.clone()) } else { change(store) }
+        let State { store, run, .. } = &mut *self.state();
+        if dry_run {
+            return change(&mut store.clone());
+        }
+        change(store).inspect(|_| _ = run.written.insert(target.key()))
     }
 }
 
@@ -127,11 +180,11 @@ impl Backend for World {
         if from == Source::Server && !(options.label_selector.is_empty() && options.field_selector.is_empty()) {
             return Err(Error::new("InvalidArgument", "a live get takes no selectors"));
         }
-        Ok(self.read("get", from, target, options)?.pop())
+        Ok(self.read_and_note("get", from, target, options)?.pop())
     }
 
     fn list(&self, from: Source, target: &Target, options: &ReadOptions) -> Result<Vec<Object>> {
-        self.read("list", from, target, options)
+        self.read_and_note("list", from, target, options)
     }
 
     fn kinds(&self, _cluster: &str, group: Option<&str>) -> Result<Vec<ServedKind>> {
@@ -143,6 +196,25 @@ impl Backend for World {
 
     fn stale_groups(&self, _cluster: &str) -> Result<Vec<String>> {
         Ok(Vec::new())
+    }
+
+    fn confirm(&self) -> Result<bool> {
+        let State { store, run, bypassing, enqueued, .. } = &mut *self.state();
+        let versions = |objects: &[Object]| -> Vec<_> {
+            let by_others = objects.iter().filter(|it| !run.written.contains(&it.key()));
+            by_others.map(|it| it.resource_version().to_owned()).collect()
+        };
+        for CachedRead { verb, target, options, answer } in &run.cached_reads {
+            if versions(answer) != versions(&select(&store.objects, verb, target, options)?) {
+                let rerun = (run.key.clone(), Duration::ZERO);
+                if !enqueued.contains(&rerun) {
+                    enqueued.push(rerun);
+                }
+                bypassing.insert(run.key.clone());
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn write(&self, verb: Verb, target: &Target, body: &str, options: &WriteOptions) -> Result<Object> {
@@ -173,12 +245,28 @@ impl Backend for World {
         Ok(())
     }
 
+    fn sync(&self, owner: &Owner, wanted: Vec<Child>, keep: Vec<Key>, options: SyncOptions) -> Result<Vec<Entry>> {
+        Family::new(self, owner).sync(&wanted, &keep, options)
+    }
+
+    fn clean_up(&self, owner: &Key) -> Result<()> {
+        Family::new(self, &Owner::of_key(owner)).clean_up()
+    }
+
+    fn edit(&self, subject: &Subject, edit: Edit) -> Result<Option<Object>> {
+        edits::edit(subject, edit)
+    }
+
+    fn ensure(&self, target: &Target, body: &str, options: &WriteOptions) -> Result<Ensured> {
+        apply::ensure(self, target, body, options)
+    }
+
     fn http(&self, request: http::Request) -> Result<http::Response> {
         self.exchange(request)
     }
 
     fn controller_name(&self) -> String {
-        "test".into()
+        CONTROLLER_NAME.into()
     }
 
     fn config(&self) -> String {
@@ -234,6 +322,24 @@ impl Target {
 
 pub fn series(name: &str, labels: &[(&str, &str)]) -> String {
     format!("{name}{:?}", labels.iter().copied().collect::<BTreeMap<_, _>>())
+}
+
+fn select(objects: &BTreeMap<Key, Value>, verb: &str, target: &Target, options: &ReadOptions) -> Result<Vec<Object>> {
+    let labels = Selector::parse(&options.label_selector)?;
+    let mut found = Vec::new();
+    for (key, value) in objects {
+        let addressed = (key.name == target.name || verb == "list")
+            && (key.namespace == target.namespace || (verb == "list" && target.namespace.is_empty()))
+            && (key.cluster == target.cluster && target.kind.matches(&key.kind()));
+        if !addressed || !fields_match(&options.field_selector, value)? {
+            continue;
+        }
+        let metadata =
+            json!({ "apiVersion": value["apiVersion"], "kind": value["kind"], "metadata": value["metadata"] });
+        let object = Object::new(Json::new(&key.cluster, if options.metadata_only { &metadata } else { value }));
+        found.extend(labels.matches(object.labels()).then_some(object));
+    }
+    Ok(found)
 }
 
 fn fields_match(selector: &str, object: &Value) -> Result<bool> {

@@ -54,6 +54,9 @@ struct Call {
     error: Value,
     #[serde(default)]
     unanswered: bool,
+    /// How many of the calls after it the host made on its behalf.
+    #[serde(default)]
+    steps: usize,
 }
 
 /// What came of running a [`Recording`] again.
@@ -106,9 +109,7 @@ impl Recording {
     }
 
     pub fn key(&self) -> Key {
-        let part = |name: &str| self.0.key[name].as_str().unwrap_or_default().to_owned();
-        let [cluster, group, kind, namespace, name] = ["cluster", "group", "kind", "namespace", "name"].map(part);
-        Key { cluster, group, kind, namespace, name }
+        player::key(&self.0.key)
     }
 
     /// Loads a `#[controller]` function with the recorded config, and reconciles the recorded key.

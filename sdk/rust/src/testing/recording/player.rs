@@ -13,8 +13,12 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Call, Departure, File};
-use crate::backend::{Backend, Level, Note, ReadOptions, ServedKind, Source, Target, Verb, WriteOptions};
+use crate::backend::{
+    Backend, Body, Child, Edit, Ensured, Entry, Level, Note, Owner, ReadOptions, ServedKind, Source, Subject,
+    SyncOptions, Target, Verb, WriteOptions,
+};
 use crate::model::{Error, Key, Kind, Object, Result, Selector, http};
+use crate::testing::edits;
 use crate::testing::handle::Json;
 
 const CLOCK: &str = "runtime.now";
@@ -64,7 +68,7 @@ impl Player {
         let timed_out = self.file.outcome["result"] == "timeout";
         let end = match self.compare(step(call, question)) {
             Ok(place) if self.end.borrow().is_none() => {
-                self.next.set(place + 1);
+                self.next.set(place + 1 + self.file.calls[place].steps);
                 match &self.file.calls[place] {
                     recorded if recorded.unanswered && timed_out => Ok(None),
                     recorded => match load(answer(recorded)?) {
@@ -99,16 +103,13 @@ impl Player {
 impl Backend for Player {
     fn get(&self, from: Source, target: &Target, options: &ReadOptions) -> Result<Option<Object>> {
         let call = if from == Source::Cache { "cache.get" } else { "api.get" };
-        self.ask(call, about(target, json!({"options": options})), |found| match found {
-            Value::Null => Some(None),
-            found => object(target, found).map(Some),
-        })
+        self.ask(call, about(target, json!({"options": options})), |found| optional_object(&target.cluster, found))
     }
 
     fn list(&self, from: Source, target: &Target, options: &ReadOptions) -> Result<Vec<Object>> {
         let call = if from == Source::Cache { "cache.list-objects" } else { "api.list-objects" };
         let question = about(target, json!({"options": options}));
-        self.ask(call, question, |found| found.as_array()?.iter().map(|it| object(target, it)).collect())
+        self.ask(call, question, |found| found.as_array()?.iter().map(|it| object(&target.cluster, it)).collect())
     }
 
     fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<ServedKind>> {
@@ -118,6 +119,10 @@ impl Backend for Player {
 
     fn stale_groups(&self, cluster: &str) -> Result<Vec<String>> {
         self.ask("cache.stale-groups", json!({"cluster": cluster}), read)
+    }
+
+    fn confirm(&self) -> Result<bool> {
+        self.ask("cache.confirm", json!({}), read)
     }
 
     fn write(&self, verb: Verb, target: &Target, body: &str, options: &WriteOptions) -> Result<Object> {
@@ -131,16 +136,48 @@ impl Backend for Player {
         };
         let body: Value = serde_json::from_str(body)?;
         let question = about(target, json!({"patchType": patch_type, "body": body, "options": options}));
-        self.ask(call, question, |stored| object(target, stored))
+        self.ask(call, question, |stored| object(&target.cluster, stored))
     }
 
     fn delete(&self, target: &Target, options: &WriteOptions) -> Result<()> {
+        // The reason is only for the log.
+        let options = WriteOptions { reason: String::new(), ..options.clone() };
         self.ask("api.delete", about(target, json!({"options": options})), |_| Some(()))
     }
 
     fn record_event(&self, target: &Target, uid: &str, note: &Note) -> Result<()> {
         let details = json!({"uid": uid, "warning": note.warning, "reason": note.reason, "message": note.message});
         self.ask("api.record-event", about(target, details), |_| Some(()))
+    }
+
+    fn sync(&self, owner: &Owner, wanted: Vec<Child>, keep: Vec<Key>, options: SyncOptions) -> Result<Vec<Entry>> {
+        let Owner { key, version, uid, deleting } = owner;
+        let question = json!({
+            "owner": with_key(key, json!({"version": version, "uid": uid, "deleting": deleting})),
+            "wanted": wanted.iter().map(child).collect::<Result<Value>>()?,
+            "keep": Value::from_iter(keep.iter().map(|key| with_key(key, json!({})))),
+            "options": options,
+        });
+        self.ask("children.sync", question, |entries| entries.as_array()?.iter().map(entry).collect())
+    }
+
+    fn clean_up(&self, owner: &Key) -> Result<()> {
+        self.ask("children.clean-up", with_key(owner, json!({})), |_| Some(()))
+    }
+
+    fn edit(&self, subject: &Subject, edit: Edit) -> Result<Option<Object>> {
+        edits::edit(subject, edit)
+    }
+
+    fn ensure(&self, target: &Target, body: &str, options: &WriteOptions) -> Result<Ensured> {
+        let body: Value = serde_json::from_str(body)?;
+        self.ask("edits.ensure", about(target, json!({"body": body, "options": options})), |it| {
+            Some(Ensured {
+                object: optional_object(&target.cluster, &it["object"])?,
+                written: it["written"] == true,
+                differences: read::<Option<_>>(&it["differences"])?.unwrap_or_default(),
+            })
+        })
     }
 
     fn http(&self, request: http::Request) -> Result<http::Response> {
@@ -186,10 +223,8 @@ impl Backend for Player {
         recorded.unwrap_or_else(|| std::iter::repeat_with(block).flatten().take(count as usize).collect())
     }
 
-    fn enqueue(&self, Key { cluster, group, kind, namespace, name }: &Key, delay: Duration) -> Result<()> {
-        let mut key = json!({"cluster": cluster, "group": group, "kind": kind, "namespace": namespace, "name": name});
-        key["delayMs"] = millis(delay).into();
-        self.ask("runtime.enqueue", key, |_| Some(()))
+    fn enqueue(&self, key: &Key, delay: Duration) -> Result<()> {
+        self.ask("runtime.enqueue", with_key(key, json!({"delayMs": millis(delay)})), |_| Some(()))
     }
 
     fn add_to_counter(&self, name: &str, labels: &[(&str, &str)], amount: f64) -> Result<()> {
@@ -208,6 +243,19 @@ fn about(target: &Target, mut details: Value) -> Value {
         details[name] = value.as_str().into();
     }
     details
+}
+
+fn with_key(Key { cluster, group, kind, namespace, name }: &Key, mut details: Value) -> Value {
+    let key = json!({"cluster": cluster, "group": group, "kind": kind, "namespace": namespace, "name": name});
+    json_patch::merge(&mut details, &key);
+    without_defaults(details)
+}
+
+fn child(Child { body, namespaces }: &Child) -> Result<Value> {
+    let Body { cluster, kind, name, copy, json } = body;
+    let target = Target { cluster: cluster.into(), kind: kind.clone(), name: name.into(), ..Target::default() };
+    let (body, options) = (serde_json::from_str::<Value>(json)?, without_defaults(json!({"copy": copy})));
+    Ok(without_defaults(about(&target, json!({"namespaces": namespaces, "body": body, "options": options}))))
 }
 
 /// A call in the form in which it is compared.
@@ -251,18 +299,37 @@ fn answer(Call { answer, error, unanswered, .. }: &Call) -> Result<&Value> {
     if *unanswered {
         return Err(Error::new("Unreachable", "no answer was recorded"));
     }
-    let Some(reason) = error["reason"].as_str() else { return Ok(answer) };
-    let refusal = Error::new(reason, error["message"].as_str().unwrap_or_default());
+    refusal(error).map_or(Ok(answer), Err)
+}
+
+fn refusal(error: &Value) -> Option<Error> {
+    let refusal = Error::new(error["reason"].as_str()?, error["message"].as_str().unwrap_or_default());
     let refusal = refusal.with_code(read(&error["code"]).unwrap_or_default());
-    Err(match error["retryAfterMs"].as_u64() {
+    Some(match error["retryAfterMs"].as_u64() {
         Some(millis) => refusal.retry_after(Duration::from_millis(millis)),
         None => refusal,
     })
 }
 
-fn object(target: &Target, value: &Value) -> Option<Object> {
+fn entry(it: &Value) -> Option<Entry> {
+    let key = key(&it["key"]);
+    let object = optional_object(&key.cluster, &it["object"])?;
+    Some(Entry { key, state: read(&it["state"])?, object, error: refusal(&it["error"]) })
+}
+
+pub fn key(it: &Value) -> Key {
+    let part = |name: &str| it[name].as_str().unwrap_or_default().to_owned();
+    let [cluster, group, kind, namespace, name] = ["cluster", "group", "kind", "namespace", "name"].map(part);
+    Key { cluster, group, kind, namespace, name }
+}
+
+fn optional_object(cluster: &str, value: &Value) -> Option<Option<Object>> {
+    if value.is_null() { Some(None) } else { object(cluster, value).map(Some) }
+}
+
+fn object(cluster: &str, value: &Value) -> Option<Object> {
     let is_object = value["apiVersion"].is_string() && value["kind"].is_string();
-    is_object.then(|| Object::new(Json::new(&target.cluster, value)))
+    is_object.then(|| Object::new(Json::new(cluster, value)))
 }
 
 fn served_kind(it: &Value) -> Option<ServedKind> {
