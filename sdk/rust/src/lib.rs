@@ -40,16 +40,10 @@
 //!     let mut copies = cx.children(source);
 //!     if let Some(to) = source.annotation(TO) {
 //!         let selector = Selector::parse(to).terminal("InvalidSelector")?;
-//!         for namespace in cx.list::<Namespace>(&selector)? {
-//!             copies.add(copy_into(namespace.name(), source));
-//!         }
+//!         copies.add_copies(source, cx.list::<Namespace>(&selector)?.iter().map(Namespace::name));
 //!     }
 //!     copies.sync()?;
 //!     Ok(Action::Done)
-//! }
-//!
-//! fn copy_into(namespace: &str, source: &Secret) -> Secret {
-//!     Secret { metadata: named(namespace, source.name()), ..source.clone() }
 //! }
 //! ```
 

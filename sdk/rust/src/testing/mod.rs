@@ -254,7 +254,9 @@ impl TestController {
 
     pub fn reconcile(&self, key: &Key) -> Result<Action> {
         self.world.state().run = Run::new(key.clone(), self.running.declared.clone());
-        self.running.reconcile(key)
+        let result = self.running.reconcile(key);
+        self.world.state().run = Run::default();
+        result
     }
 
     /// Reconciles every object of the primary watches, the owner of every child, and every key

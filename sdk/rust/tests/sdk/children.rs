@@ -1,5 +1,6 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 
 use pintle_sdk::k8s_openapi::api::core::v1::Secret;
 use pintle_sdk::{Children, Report};
@@ -282,4 +283,69 @@ fn a_refused_change_replaces_the_child_only_if_asked_and_if_the_new_one_is_valid
     assert_eq!(writes(Family::new(), true), ("apply".into(), 1));
     assert_eq!(writes(replacing(), false), ("apply,create (dry run)".into(), 1));
     assert_eq!(writes(replacing(), true), ("apply,create (dry run),delete,apply".into(), 0));
+}
+
+#[test]
+fn a_stale_cache_defers_a_prune_and_the_next_run_asks_the_server() {
+    let family = Family::with(|cx, children| {
+        if let Some(source) = cx.get::<ConfigMap>("shop", "source").unwrap() {
+            children.add_copies(&source, ["far"]);
+        }
+    });
+    let source = family.cluster.put(map("source"));
+    family.sync();
+    family.cluster.delete(&source);
+    family.cluster.freeze_cache();
+    family.cluster.put(map("source"));
+
+    assert_eq!(family.sync().deferred, [map_key("far", "source")]);
+    assert_eq!(family.cluster.take_enqueued(), [(family.owner.clone(), Duration::ZERO)]);
+    assert_eq!(family.sync().current.len(), 1);
+    assert_eq!(family.cluster.take_writes(), NOTHING);
+}
+
+#[test]
+fn the_reconciles_own_writes_defer_no_prune() {
+    let family = Family::with(|cx, _| {
+        let stamp = json!({"status": {"stamp": runtime::random_bytes(4)}});
+        cx.write(&cx.object::<Object>().unwrap().unwrap()).subresource("status").merge_patch(&stamp).unwrap();
+    });
+    family.want(&[map("a")]);
+    assert_eq!(family.want(&[]).pruned, [map_key("shop", "a")]);
+}
+
+#[test]
+fn an_owner_that_is_being_orphaned_releases_its_children() {
+    let family = Family::new();
+    family.want(&[map("near"), config_map("other", "far", json!({}))]);
+    family.cluster.patch(&family.owner, json!({"metadata": {"finalizers": ["example.com/theirs"]}}));
+    family.cluster.orphan(&family.owner);
+    assert_eq!(family.sync().released, [map_key("other", "far"), map_key("shop", "near")]);
+}
+
+#[test]
+fn the_children_of_an_owner_that_was_never_seen_to_go_get_ten_minutes() {
+    let family = Family::with(|cx, _| {
+        let mut children = cx.children_of(&Key::of::<Widget>("shop", "absent"));
+        children.add(Dynamic::from_value(map("a")).unwrap());
+        children.sync().unwrap();
+    });
+    family.sync();
+    let absent = Key::of::<Widget>("shop", "absent");
+    for (wait, is_there) in [(0, true), (599, true), (1, false)] {
+        family.cluster.advance(Duration::from_secs(wait));
+        family.controller.reconcile(&absent).unwrap();
+        assert_eq!(!family.data("a").is_null(), is_there, "{wait}");
+    }
+}
+
+#[test]
+fn a_portable_object_has_no_tools_marks_but_keeps_the_label_that_selectors_use() {
+    let mut source = map("a");
+    source["metadata"]["labels"] = json!({
+        "app.kubernetes.io/instance": "shop", "app.kubernetes.io/managed-by": "Helm", "pintle.dev/owner": "x",
+    });
+    source["metadata"]["annotations"] = json!({"helm.sh/hook-weight": "1", "pintle.dev/owner-key": "x"});
+    let metadata = Dynamic::from_value(source).unwrap().portable().metadata;
+    assert_eq!(json!([metadata.labels, metadata.annotations]), json!([{"app.kubernetes.io/instance": "shop"}, null]));
 }

@@ -57,7 +57,7 @@ fn the_builder_reaches_every_part_of_the_description() {
             },
             {"kind": kind, "predicates": [], "route": {"to": "owner", "group": "example.com", "kind": "Widget", "anyOwner": true}},
             {"kind": kind, "predicates": [], "route": {"to": "map", "callback": "map"}},
-            {"kind": kind, "labelSelector": "pintle.dev/controller=test", "predicates": [], "route": {"to": "owner-label"}},
+            {"kind": kind, "predicates": [], "route": {"to": "children"}},
         ],
         "predicates": [{"callback": "mine", "kinds": [{"group": "*", "version": "", "kind": "*"}]}],
         "finalizers": ["example.com/clean"],
@@ -94,6 +94,7 @@ fn a_misused_builder_refuses_the_load() {
     let custom = Predicate::new("custom", |_| true);
     for (controller, cause) in [
         (Controller::new().in_namespace("shop"), "must follow a primary watch"),
+        (Controller::new().owns_watch(Watch::of::<Widget>().prune_on_leave()), "is for a primary watch"),
         (Controller::new().finalize("example.com/a", done), "`finalize` must follow"),
         (Controller::new().reconcile(Watch::of::<Widget>().to_marked_owner(), done), "wakes its own keys"),
         (Controller::new().gate([Kind::any()], Predicate::all([custom])), "only built-in predicates"),

@@ -75,6 +75,73 @@ fn a_malformed_object_is_set_aside_from_a_list_and_is_an_error_alone() {
 }
 
 #[test]
+fn an_object_that_either_function_cannot_parse_gets_a_warning_and_no_finalizer() {
+    fn done<T>(_: &Context, _: &T) -> Result<Action> {
+        Ok(Action::Done)
+    }
+    let widgets = Watch::of::<Widget>;
+    for controller in [
+        Controller::new().reconcile(widgets(), done::<Widget>).finalize("example.com/a", done::<Object>),
+        Controller::new().reconcile(widgets(), done::<Object>).finalize("example.com/a", done::<Widget>),
+    ] {
+        let cluster = TestCluster::new();
+        let key = cluster.put(widget("w", json!({"size": "big"})));
+        let error = load(&cluster, controller).reconcile(&key).unwrap_err();
+        assert!(error.is("Malformed") && error.is_terminal());
+        assert_eq!(cluster.take_writes(), NOTHING);
+        let [event] = cluster.take_events().try_into().unwrap();
+        assert!(event.warning && event.reason == "Malformed");
+        assert!(event.message.ends_with(r#"at spec.size: invalid type: string "big", expected u32"#), "{event:?}");
+    }
+}
+
+#[test]
+fn the_warning_about_a_secret_has_the_path_and_no_value() {
+    let cluster = TestCluster::new();
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": named("shop", "s"), "data": {"pin": 4711}});
+    let key = cluster.put(secret);
+    load(&cluster, Controller::of::<Secret>(|_, _| Ok(Action::Done))).reconcile(&key).unwrap_err();
+    assert_eq!(cluster.take_events()[0].message, "Secret shop/s has an unexpected shape at data.pin");
+}
+
+#[test]
+fn an_orphaned_owners_children_are_released_even_if_its_cleanup_fails() {
+    let cluster = TestCluster::new();
+    let reconcile = |cx: &Context, widget: &Widget| {
+        let mut children = cx.children(widget);
+        children.add(ConfigMap { metadata: named("far", "a"), ..ConfigMap::default() });
+        children.sync().map(|_| Action::Done)
+    };
+    let controller = Controller::of(reconcile).finalize("example.com/a", tell("Stuck")).owns::<ConfigMap>();
+    let (controller, key) = (load(&cluster, controller), cluster.put(widget("w", json!({}))));
+    controller.settle().unwrap();
+
+    cluster.orphan(&key);
+    assert!(controller.reconcile(&key).unwrap_err().is("Stuck"));
+    let metadata = cluster.get(&map_key("far", "a"))["metadata"].take();
+    assert!(metadata["uid"].is_string() && metadata["labels"].is_null(), "{metadata}");
+}
+
+#[test]
+fn the_children_of_an_owner_that_no_watch_covers_stay_until_it_goes() {
+    let cluster = TestCluster::new();
+    let key = cluster.put(widget("w", json!({})));
+    let earlier = Controller::of::<Widget>(|cx, widget| {
+        let mut children = cx.children(widget);
+        children.add(ConfigMap { metadata: named("far", "a"), ..ConfigMap::default() });
+        children.sync().map(|_| Action::Done)
+    });
+    load(&cluster, earlier.owns::<ConfigMap>()).settle().unwrap();
+
+    let controller = load(&cluster, Controller::new().owns::<ConfigMap>());
+    controller.settle().unwrap();
+    assert!(!cluster.get(&map_key("far", "a")).is_null());
+    cluster.delete(&key);
+    controller.settle().unwrap();
+    assert_eq!(cluster.keys(&Kind::any()), []);
+}
+
+#[test]
 fn a_parse_error_shows_nothing_of_a_secret() {
     let secret = object(json!({"apiVersion": "v1", "kind": "Secret", "data": {"pin": "aHVudGVy"}}));
     let error = secret.field::<u32>("/data/pin").unwrap_err();

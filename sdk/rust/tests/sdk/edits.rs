@@ -126,3 +126,23 @@ fn a_finalizer_comes_before_the_reconcile_and_goes_after_the_cleanup_and_others_
     controller.settle().unwrap();
     assert_eq!(finalizers(), json!(["example.com/theirs"]));
 }
+
+#[test]
+fn ensure_creates_or_changes_only_the_object_that_is_meant_and_only_if_it_differs() {
+    let cluster = TestCluster::new();
+    let write = || Cluster::local().write_to(&Kind::of::<ConfigMap>(), "shop", "m");
+    let body = |value: &str| json!({"data": {"a/b": value}});
+    assert!(write().compare_only().ensure(&body("1")).unwrap().object.is_none());
+    let created = write().ensure(&body("1")).unwrap().object.unwrap();
+    assert!(write().ensure(&body("2")).unwrap_err().is("Conflict"));
+    assert!(write().if_uid("another").ensure(&body("2")).unwrap_err().is("Conflict"));
+
+    cluster.take_writes();
+    assert!(!write().if_uid(created.uid()).ensure(&body("1")).unwrap().written);
+    assert_eq!(write().compare_only().ensure(&body("2")).unwrap().differences, ["/data/a~1b"]);
+    assert_eq!(cluster.take_writes(), NOTHING);
+
+    cluster.patch(&created.key(), json!({"data": {"theirs": "1"}}));
+    assert!(write().if_uid(created.uid()).exact().ensure(&body("2")).unwrap().written);
+    assert_eq!(cluster.get(&created.key())["data"], json!({"a/b": "2"}));
+}
