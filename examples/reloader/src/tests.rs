@@ -24,6 +24,19 @@ fn put_config(cluster: &TestCluster, name: &str, value: &str) -> Key {
     cluster.put(Dynamic::new(&Kind::of::<ConfigMap>(), "shop", name).with("data", json!({"value": value})))
 }
 
+fn use_optional(cluster: &TestCluster, deployment: &Key, name: &str) {
+    let containers = json!([{"envFrom": [{"configMapRef": {"name": name, "optional": true}}]}]);
+    cluster.patch(deployment, json!({"spec": {"template": {"spec": {"containers": containers}}}}));
+}
+
+/// As `kubectl rollout undo` does, it brings back a revision's annotations and Pod template.
+fn undo(cluster: &TestCluster, deployment: &Key, revision: &Value) {
+    let mut object = cluster.get(deployment);
+    object["metadata"]["annotations"] = revision["metadata"]["annotations"].clone();
+    object["spec"] = revision["spec"].clone();
+    cluster.put(object);
+}
+
 fn reloaded_at(cluster: &TestCluster, deployment: &Key) -> Value {
     cluster.get(deployment)["spec"]["template"]["metadata"]["annotations"][RELOADED_AT].take()
 }
@@ -86,5 +99,77 @@ fn every_way_to_use_a_config_map_is_found() {
         "initContainers": [{"name": "init", "envFrom": [{"configMapRef": {"name": "c"}}, {"secretRef": {"name": "s"}}]}],
         "containers": [{"env": [{"name": "X", "valueFrom": {"configMapKeyRef": {"name": "d", "key": "x"}}}]}],
     });
-    assert_eq!(Vec::from_iter(config_maps_in(&spec)), ["a", "b", "c", "d"]);
+    assert_eq!(Vec::from_iter(config_maps_in(&spec).into_keys()), ["a", "b", "c", "d"]);
+}
+
+#[test]
+fn an_optional_config_map_rolls_when_it_comes_and_when_it_goes() {
+    let (cluster, controller, deployment) = setup();
+    use_optional(&cluster, &deployment, "extra");
+    controller.settle().unwrap();
+    assert_eq!(cluster.take_events(), []);
+
+    let extra = put_config(&cluster, "extra", "1");
+    controller.settle().unwrap();
+    assert_eq!(cluster.take_events().len(), 1);
+    cluster.delete(&extra);
+    controller.settle().unwrap();
+    assert_eq!(cluster.take_events().len(), 1);
+}
+
+#[test]
+fn a_config_map_that_one_use_requires_is_not_optional() {
+    let (cluster, controller, deployment) = setup();
+    use_optional(&cluster, &deployment, "settings");
+    cluster.delete(&Key::of::<ConfigMap>("shop", "settings"));
+    controller.settle().unwrap();
+    assert_eq!(reloaded_at(&cluster, &deployment), Value::Null);
+}
+
+#[test]
+fn an_undo_stands_even_if_it_changes_which_config_maps_are_used() {
+    for also_uses_another in [false, true] {
+        let (cluster, controller, deployment) = setup();
+        let first = cluster.get(&deployment);
+        put_config(&cluster, "settings", "2");
+        if also_uses_another {
+            use_optional(&cluster, &deployment, "extra");
+        }
+        controller.settle().unwrap();
+        undo(&cluster, &deployment, &first);
+        controller.settle().unwrap();
+        assert_eq!(cluster.get(&deployment)["spec"], first["spec"]);
+
+        put_config(&cluster, "settings", "1");
+        controller.settle().unwrap();
+        assert_ne!(reloaded_at(&cluster, &deployment), Value::Null);
+    }
+}
+
+#[test]
+fn a_change_that_comes_with_an_undo_is_not_missed() {
+    let (cluster, controller, deployment) = setup();
+    let first = cluster.get(&deployment);
+    put_config(&cluster, "settings", "2");
+    controller.settle().unwrap();
+    undo(&cluster, &deployment, &first);
+    put_config(&cluster, "settings", "1");
+    controller.settle().unwrap();
+    assert_ne!(reloaded_at(&cluster, &deployment), Value::Null);
+}
+
+#[test]
+fn what_a_version_without_the_label_noted_rolls_nothing_until_a_change() {
+    let (cluster, controller, deployment) = setup();
+    use_optional(&cluster, &deployment, "gone");
+    // The digest of `settings` is as that version wrote it.
+    let noted = json!({"settings": "aa1ba29b9712d959", "gone": "0123456789abcdef"}).to_string();
+    cluster.patch(&deployment, json!({"metadata": {"labels": {SEEN: null}, "annotations": {SEEN: noted}}}));
+    controller.settle().unwrap();
+    assert_eq!(reloaded_at(&cluster, &deployment), Value::Null);
+
+    cluster.patch(&deployment, json!({"metadata": {"labels": {SEEN: null}}}));
+    put_config(&cluster, "settings", "2");
+    controller.settle().unwrap();
+    assert_ne!(reloaded_at(&cluster, &deployment), Value::Null);
 }

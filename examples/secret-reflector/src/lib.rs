@@ -18,15 +18,12 @@ fn reflector(config: &Config) -> Controller {
 }
 
 fn reflect(cx: &Context, source: &Secret) -> Result<Action> {
+    // With the annotation, a copy would be a source to the reflector of its own namespace.
+    let mut copy = source.clone();
+    copy.metadata.annotations.get_or_insert_default().remove(REFLECT_TO);
+
     let mut copies = cx.children(source);
-    for namespace in targets(cx, source)? {
-        copies.add(Secret {
-            metadata: named(namespace.name(), source.name()),
-            type_: source.type_.clone(),
-            data: source.data.clone(),
-            ..Secret::default()
-        });
-    }
+    copies.add_copies(&copy, targets(cx, source)?.iter().map(Namespace::name));
     // This writes the copies that are missing or differ, and deletes those that we no longer added.
     // A Secret's type cannot change, so a copy of another type is made anew.
     copies.replace_immutable();

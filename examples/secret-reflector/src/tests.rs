@@ -1,5 +1,5 @@
 use pintle_sdk::serde_json::json;
-use pintle_sdk::testing::{TestCluster, TestController};
+use pintle_sdk::testing::{TestCluster, TestController, object};
 
 use super::*;
 
@@ -63,4 +63,14 @@ fn a_secret_that_is_not_a_copy_is_left_alone() {
     controller.settle().unwrap();
     assert_eq!(cluster.take_writes(), ["apply Secret blog/token"]);
     assert_eq!(cluster.take_events()[0].reason, "NameConflict");
+}
+
+#[test]
+fn a_copy_has_the_users_labels_and_is_neither_a_source_nor_a_deploy_tools() {
+    let (cluster, controller, source) = setup();
+    cluster.patch(&source, json!({"metadata": {"labels": {"team": "a", "app.kubernetes.io/managed-by": "Helm"}}}));
+    controller.settle().unwrap();
+    let copy = object(cluster.get(&Key::of::<Secret>("shop", "token")));
+    let keys = copy.labels().keys().chain(copy.annotations().keys());
+    assert_eq!(Vec::from_iter(keys.filter(|key| !key.starts_with("pintle.dev/"))), ["team"]);
 }

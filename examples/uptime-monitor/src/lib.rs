@@ -14,6 +14,9 @@ const RECHECK: Duration = Duration::from_secs(600);
 struct Config {
     /// The service's base URL.
     api: String,
+    /// Tells this cluster's monitors from those of others that use the service.
+    #[serde(default)]
+    cluster: String,
 }
 
 #[derive(Resource, Serialize, Deserialize)]
@@ -49,30 +52,53 @@ fn reconcile(cx: &Context, monitor: &Monitor) -> Result<Action> {
 }
 
 fn sync(cx: &Context, monitor: &Monitor) -> Result<()> {
-    let found = request(cx, "GET", monitor)?.send()?;
-    if found.status != 404 && found.error_for_status()?.json::<Check>()? == monitor.spec {
+    put(cx, &id(cx, monitor), &monitor.spec)?;
+    // An earlier version named the monitor by the UID. That one goes only now, so no check is missed.
+    if request(cx, "GET", monitor.uid())?.send()?.status != 404 {
+        delete(cx, monitor.uid())?;
+    }
+    Ok(())
+}
+
+/// The object stays until this succeeds, so no outage leaves a monitor behind.
+fn remove(cx: &Context, monitor: &Monitor) -> Result<Action> {
+    delete(cx, &id(cx, monitor))?;
+    delete(cx, monitor.uid())?;
+    Ok(Action::Done)
+}
+
+/// Made of names, so a request can be repeated, and there is no ID to store or lose. The UID would
+/// not do: an object that is restored from a backup, or applied again from Git, has a new one.
+fn id(cx: &Context, monitor: &Monitor) -> String {
+    let id = format!("{}_{}", monitor.namespace(), monitor.name());
+    match cx.config::<Config>().cluster.as_str() {
+        "" => id,
+        cluster => format!("{cluster}_{id}"),
+    }
+}
+
+fn put(cx: &Context, id: &str, check: &Check) -> Result<()> {
+    let found = request(cx, "GET", id)?.send()?;
+    if found.status != 404 && found.error_for_status()?.json::<Check>()? == *check {
         return Ok(());
     }
-    let check = serde_json::to_value(&monitor.spec)?;
-    match request(cx, "PUT", monitor)?.json(&check).send()?.error_for_status() {
+    match request(cx, "PUT", id)?.json(&serde_json::to_value(check)?).send()?.error_for_status() {
         // Only an edit can mend this. Any other failure is tried again after a back-off.
         Err(error) if error.code() == Some(422) => Err(error.terminal("Rejected")),
         other => other.map(drop),
     }
 }
 
-/// The object stays until this succeeds, so no outage leaves a monitor behind.
-fn remove(cx: &Context, monitor: &Monitor) -> Result<Action> {
-    let response = request(cx, "DELETE", monitor)?.send()?;
+fn delete(cx: &Context, id: &str) -> Result<()> {
+    let response = request(cx, "DELETE", id)?.send()?;
     if response.status != 404 {
         response.error_for_status()?;
     }
-    Ok(Action::Done)
+    Ok(())
 }
 
-/// The UID names the monitor, so a request can be repeated, and there is no ID to store or lose.
-fn request(cx: &Context, method: &str, monitor: &Monitor) -> Result<http::Request> {
-    let url = format!("{}/monitors/{}", cx.config::<Config>().api, monitor.uid());
+fn request(cx: &Context, method: &str, id: &str) -> Result<http::Request> {
+    let url = format!("{}/monitors/{id}", cx.config::<Config>().api);
     // Reading the token subscribes to it: when it is rotated, this runs again.
     Ok(http::Request::new(method, url).bearer(&runtime::secret_text("token")?))
 }

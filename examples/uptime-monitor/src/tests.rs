@@ -1,3 +1,7 @@
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
 use pintle_sdk::http::Response;
 use pintle_sdk::serde_json::{Value, json};
 use pintle_sdk::testing::{TestCluster, TestController};
@@ -8,17 +12,43 @@ fn check() -> Value {
     json!({"url": "https://shop.example.com", "intervalSeconds": 60})
 }
 
+const URL: &str = "https://uptime.test/monitors/eu_shop_home";
+
+fn put_monitor(cluster: &TestCluster) -> Key {
+    cluster.put(Dynamic::new(&Kind::of::<Monitor>(), "shop", "home").with("spec", check()))
+}
+
 fn setup() -> (TestCluster, TestController, Key) {
     let cluster = TestCluster::new();
     cluster.set_secret("token", "s3cret\n");
-    let monitor = cluster.put(Dynamic::new(&Kind::of::<Monitor>(), "shop", "home").with("spec", check()));
-    let controller = cluster.load(uptime_monitor, json!({"api": "https://uptime.test"})).unwrap();
+    let monitor = put_monitor(&cluster);
+    let controller = cluster.load(uptime_monitor, json!({"api": "https://uptime.test", "cluster": "eu"})).unwrap();
     (cluster, controller, monitor)
 }
 
 /// A service that has no monitors, and gives this status for a change.
 fn answer_changes(cluster: &TestCluster, status: u16) {
     cluster.answer_http(move |request| Ok(Response::new(if request.method == "GET" { 404 } else { status }, "")));
+}
+
+/// A service that has a monitor under this URL at first. Returns its monitors.
+fn service_with(cluster: &TestCluster, url: &str) -> Rc<RefCell<BTreeMap<String, Vec<u8>>>> {
+    let monitors = Rc::new(RefCell::new(BTreeMap::from([(url.to_owned(), check().to_string().into_bytes())])));
+    let held = monitors.clone();
+    cluster.answer_http(move |request| {
+        let mut held = held.borrow_mut();
+        let found = match &*request.method {
+            "PUT" => Some(held.insert(request.url.clone(), request.body.clone()).unwrap_or_default()),
+            "DELETE" => held.remove(&request.url),
+            _ => held.get(&request.url).cloned(),
+        };
+        Ok(found.map_or(Response::new(404, ""), |body| Response::new(200, body)))
+    });
+    monitors
+}
+
+fn url_by_uid(cluster: &TestCluster, monitor: &Key) -> String {
+    format!("https://uptime.test/monitors/{}", cluster.get(monitor)["metadata"]["uid"].as_str().unwrap())
 }
 
 fn ready(cluster: &TestCluster, monitor: &Key) -> Condition {
@@ -31,9 +61,8 @@ fn a_new_monitor_is_put_with_the_token() {
     answer_changes(&cluster, 201);
     assert_eq!(controller.reconcile(&monitor).unwrap(), Action::RequeueAfter(RECHECK));
 
-    let put = cluster.take_http().pop().unwrap();
-    let uid = cluster.get(&monitor)["metadata"]["uid"].take();
-    assert_eq!(put.url, format!("https://uptime.test/monitors/{}", uid.as_str().unwrap()));
+    let put = cluster.take_http().remove(1);
+    assert_eq!(put.url, URL);
     assert_eq!((&*put.method, put.header_value("Authorization")), ("PUT", Some("Bearer s3cret")));
     assert_eq!(put.body, check().to_string().into_bytes());
     assert!(ready(&cluster, &monitor).is_true());
@@ -42,7 +71,7 @@ fn a_new_monitor_is_put_with_the_token() {
 #[test]
 fn a_monitor_that_the_service_has_is_only_read() {
     let (cluster, controller, _) = setup();
-    cluster.answer_http(|_| Ok(Response::new(200, check().to_string())));
+    service_with(&cluster, URL);
     controller.settle().unwrap();
     assert!(cluster.take_http().iter().all(|request| request.method == "GET"));
 }
@@ -77,4 +106,38 @@ fn the_object_stays_until_the_service_no_longer_has_the_monitor() {
     answer_changes(&cluster, 404);
     controller.settle().unwrap();
     assert!(cluster.get(&monitor).is_null());
+}
+
+#[test]
+fn a_restored_object_finds_its_monitor() {
+    let (cluster, controller, monitor) = setup();
+    let monitors = service_with(&cluster, URL);
+    controller.settle().unwrap();
+    cluster.patch(&monitor, json!({"metadata": {"finalizers": null}}));
+    cluster.delete(&monitor);
+    put_monitor(&cluster);
+    controller.settle().unwrap();
+    assert_eq!(monitors.borrow().len(), 1);
+
+    cluster.delete(&monitor);
+    controller.settle().unwrap();
+    assert!(monitors.borrow().is_empty());
+}
+
+#[test]
+fn a_monitor_under_the_uid_is_moved() {
+    let (cluster, controller, monitor) = setup();
+    let monitors = service_with(&cluster, &url_by_uid(&cluster, &monitor));
+    controller.settle().unwrap();
+    assert_eq!(Vec::from_iter(monitors.borrow().keys()), [URL]);
+}
+
+#[test]
+fn a_monitor_under_the_uid_goes_with_an_object_that_was_deleted_before_it_could_be_moved() {
+    let (cluster, controller, monitor) = setup();
+    let monitors = service_with(&cluster, &url_by_uid(&cluster, &monitor));
+    cluster.patch(&monitor, json!({"metadata": {"finalizers": ["uptime.example.com/monitor"]}}));
+    cluster.delete(&monitor);
+    controller.settle().unwrap();
+    assert!(monitors.borrow().is_empty());
 }
