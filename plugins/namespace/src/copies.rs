@@ -1,6 +1,5 @@
 //! The copies of one source.
 
-use pintle_sdk::FromObject;
 use pintle_sdk::k8s_openapi::api::core::v1::{Namespace, Secret};
 use pintle_sdk::prelude::*;
 
@@ -9,9 +8,6 @@ use crate::selectors::{self, NamespaceSelector};
 
 /// On a source, the name of its NamespaceSelector.
 const SELECTOR: &str = "configmanagement.gke.io/namespace-selector";
-
-/// Config Sync's own marks, with which it would take a copy for an object of its own.
-const CONFIG_SYNC_PREFIXES: [&str; 2] = ["configmanagement.gke.io/", "configsync.gke.io/"];
 
 pub fn is_or_was_source(event: &Event) -> bool {
     event.objects().any(|object| object.annotation(SELECTOR).is_some())
@@ -25,14 +21,9 @@ pub fn sync(cx: &Context, source: &Object) -> Result<Action> {
     }
 
     if let Some(selector) = selector_of(cx, source)? {
-        let mut copy = template(source)?;
-        let namespaces = cx.objects(&Kind::of::<Namespace>()).labels(&selector).metadata_only();
-        for namespace in namespaces.list()? {
-            if selectors::picks(&selector, &namespace) && namespace.name() != source.namespace() {
-                copy.metadata.namespace = Some(namespace.name().into());
-                copies.add(copy.clone());
-            }
-        }
+        let namespaces = cx.objects(&Kind::of::<Namespace>()).labels(&selector).metadata_only().list()?;
+        let picked = namespaces.iter().filter(|it| selectors::picks(&selector, it)).map(Object::name);
+        copies.add_copies(source, picked.filter(|name| *name != source.namespace()));
     }
 
     let report = copies.sync_and_report();
@@ -84,15 +75,4 @@ fn selector_of(cx: &Context, source: &Object) -> Result<Option<Selector>> {
 fn is_token(source: &Object) -> Result<bool> {
     Ok(Kind::of::<Secret>().matches(&source.kind())
         && source.field::<String>("/type")?.as_deref() == Some("kubernetes.io/service-account-token"))
-}
-
-fn template(source: &Object) -> Result<Dynamic> {
-    let mut copy = Dynamic::from_object(source).terminal("Malformed")?.portable();
-    for marks in [&mut copy.metadata.labels, &mut copy.metadata.annotations].into_iter().flatten() {
-        marks.retain(|key, value| {
-            !CONFIG_SYNC_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
-                && (&**key, &**value) != ("app.kubernetes.io/managed-by", "configmanagement.gke.io")
-        });
-    }
-    Ok(copy)
 }
