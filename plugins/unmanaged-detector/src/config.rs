@@ -1,4 +1,4 @@
-//! The manifest's `config`. The defaults describe Config Connector in namespaced mode.
+//! The manifest's `config`. The defaults describe Config Connector.
 
 use pintle_sdk::StringMap;
 use pintle_sdk::prelude::*;
@@ -12,6 +12,7 @@ pub struct Config {
     pub operator_namespace: String,
     operator_labels: StringMap,
     namespace_label: String,
+    pub follow_config_connector: bool,
     advice: String,
 }
 
@@ -24,6 +25,7 @@ impl Default for Config {
             operator_namespace: "cnrm-system".into(),
             operator_labels: [(key("component"), "cnrm-controller-manager".into())].into(),
             namespace_label: key("scoped-namespace"),
+            follow_config_connector: true,
             advice: "Check that a ConfigConnectorContext exists in that namespace.".into(),
         }
     }

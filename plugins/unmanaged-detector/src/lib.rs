@@ -1,17 +1,22 @@
 //! Tells a user that no controller serves the namespace of the resource they created.
 //!
 //! Each resource is a key, and of its own events only its creation wakes it. Its reconcile looks for
-//! the namespace's StatefulSet, and so runs again when that comes or goes.
+//! the namespace's manager, and so runs again when that comes, goes or moves.
 
 mod config;
+mod manager;
 mod mark;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
 use pintle_sdk::k8s_openapi::api::apps::v1::StatefulSet;
 use pintle_sdk::prelude::*;
+use pintle_sdk::serde_json::Value;
 
 use crate::config::Config;
+use crate::manager::{Manager, Search};
 
 #[controller(schema = include_str!("config.schema.json"))]
 fn unmanaged_detector(config: &Config) -> Result<Controller> {
@@ -24,6 +29,7 @@ fn unmanaged_detector(config: &Config) -> Result<Controller> {
         .filter(Predicate::new("created", is_create))
         .watch(operators.metadata_only())
         .gate([stateful_sets], Predicate::labels_changed())
+        .gate([manager::config_connectors(), manager::contexts()], Predicate::generation_changed())
         .needs(Grant::events()))
 }
 
@@ -37,27 +43,29 @@ fn reconcile(cx: &Context, resource: &Object) -> Result<Action> {
     if namespace.is_empty() {
         return Ok(Action::Done);
     }
-    let operators = cx
-        .objects(&Kind::of::<StatefulSet>())
-        .in_namespace(&config.operator_namespace)
-        .labels(&config.operator_selector(namespace)?)
-        .metadata_only();
-    if !operators.list()?.is_empty() {
+    if matches!(Search::cached(cx, config).find(namespace)?, Manager::Found) {
         cx.update_status(resource, mark::clear)?;
-    } else if operators.live().list()?.is_empty() {
-        report(cx, resource, &config.message(namespace))?;
-    } else {
-        // The cache is behind, and a mark would overwrite what the new operator has said.
-        return Ok(Action::RequeueAfter(Duration::from_secs(5)));
+        return Ok(Action::Done);
+    }
+    // A mark overwrites what a manager has said, so the server must agree that there is none.
+    match Search::live(cx, config).find(namespace)? {
+        Manager::Found => return Ok(Action::RequeueAfter(Duration::from_secs(5))),
+        Manager::Missing => report(cx, resource, &config.message(namespace), |_| true)?,
+        Manager::Unknown(error) => {
+            runtime::warn(&format!("cannot look everywhere for the manager of {namespace}: {error}"));
+            report(cx, resource, &config.message(namespace), |status| !mark::is_judged(status))?;
+        }
     }
     Ok(Action::Done)
 }
 
-fn report(cx: &Context, resource: &Object, message: &str) -> Result<()> {
+fn report(cx: &Context, resource: &Object, message: &str, may_mark: fn(&Value) -> bool) -> Result<()> {
     let mut is_news = false;
     let written = cx.update_status(resource, |status| {
         is_news = !mark::is_set(status);
-        mark::set(status, message, resource.generation(), runtime::now());
+        if may_mark(status) {
+            mark::set(status, message, resource.generation(), runtime::now());
+        }
     });
     match written {
         Ok(true) if is_news => cx.warning(resource, mark::REASON, message),

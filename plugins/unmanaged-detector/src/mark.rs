@@ -11,6 +11,11 @@ pub fn is_set(status: &Value) -> bool {
     Condition::find(status, READY).is_some_and(|ready| ready.status == Some(false) && ready.reason == REASON)
 }
 
+/// Whether a manager has had its say.
+pub fn is_judged(status: &Value) -> bool {
+    Condition::find(status, READY).is_some() && !is_set(status)
+}
+
 /// The generation goes beside the conditions: Config Connector's schemas have no place in them.
 pub fn set(status: &mut Value, message: &str, generation: i64, now: Timestamp) {
     Condition::new(READY, false, REASON, message).set_in(status, now);
