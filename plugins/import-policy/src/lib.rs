@@ -13,6 +13,8 @@ mod lifecycle;
 mod policy;
 mod problem;
 mod template;
+#[cfg(test)]
+mod tests;
 
 use pintle_sdk::prelude::*;
 
@@ -34,12 +36,10 @@ fn import_policy() -> Controller {
             &["patch"],
         ))
         .needs(Grant::new(&policy_group, &["clusterimportpolicies"], &["get"]))
-        .needs(Grant::new(&policy_group, &["pediaclusterlifecycles"], WRITER))
-        .needs(Grant::new(&pedia_clusters().group, &["pediaclusters"], WRITER))
+        .needs(Grant::new(&policy_group, &["pediaclusterlifecycles"], &["get", "create", "patch", "delete"]))
+        .needs(Grant::new(&pedia_clusters().group, &["pediaclusters"], &["get", "create", "patch"]))
         .needs(Grant::events())
 }
-
-const WRITER: &[&str] = &["get", "create", "patch", "delete"];
 
 /// Clusterpedia writes a PediaCluster's status all the time, and a lifecycle's is our own.
 fn is_more_than_status(event: &Event) -> bool {

@@ -16,12 +16,11 @@ pub fn read(cluster: &Cluster, spec: &LifecycleSpec, resolved: &mut Vec<Address>
     let Some(object) = get(cluster, &served.context("source")?.kind, source)? else {
         return Err(blocked("SourceResourceNotFound", format!("the source {source} does not exist")));
     };
-    let mut data = Data::of(&object)?;
+    let mut data = Data::of(&object);
     for reference in &spec.references {
         let key = &reference.reference.key;
-        follow(cluster, reference, source, &data, resolved)
-            .and_then(|object| data.add_reference(key, &object))
-            .context(format_args!("reference {key}"))?;
+        let object = follow(cluster, reference, source, &data, resolved).context(format_args!("reference {key}"))?;
+        data.add_reference(key, &object);
     }
     Ok(data)
 }

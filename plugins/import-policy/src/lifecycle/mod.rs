@@ -1,13 +1,14 @@
 //! A lifecycle's reconcile: read its source and references, then create or patch its PediaCluster.
 
 mod inputs;
+mod ownership;
 mod pedia_cluster;
 mod redact;
 
-use pintle_sdk::OwnerReference;
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::{Value, json};
 
+use self::ownership::{RECORD, Record};
 use self::pedia_cluster::Rendered;
 use crate::api::{Address, PediaClusterLifecycle, pedia_clusters};
 use crate::problem::{self, blocked, failed};
@@ -15,6 +16,9 @@ use crate::template::{Data, Template};
 
 const CREATED: &str = "Created";
 const UPDATING: &str = "Updating";
+
+/// Clusterpedia's own controller leaves this on a lifecycle, and is no longer there to remove it.
+const INHERITED_FINALIZER: &str = "clusterpedia.io/pediacluster-lifecycle-controller";
 
 /// What a reconcile has to tell, however far it got.
 #[derive(Default)]
@@ -29,17 +33,19 @@ struct Findings {
 pub fn reconcile(cx: &Context, key: &Key) -> Result<Action> {
     let lifecycle = cx.object::<PediaClusterLifecycle>()?;
     let current = cx.objects(&pedia_clusters()).get(&key.name)?;
-    if let Some(current) = &current
-        && remove_if_left_over(cx, current, lifecycle.as_ref())?
-    {
-        return Ok(Action::Done);
+    if let Some(current) = &current {
+        ownership::release_if_orphaned(cx, current)?;
     }
-    let Some(lifecycle) = lifecycle.filter(|it| !it.deleting()) else {
+    let Some(lifecycle) = lifecycle else {
         return Ok(Action::Done);
     };
+    if lifecycle.deleting() {
+        cx.remove_finalizer(&lifecycle, INHERITED_FINALIZER)?;
+        return Ok(Action::Done);
+    }
 
     let mut findings = Findings::default();
-    let outcome = converge(cx, &lifecycle, current.as_ref(), &mut findings);
+    let outcome = converge(cx, &lifecycle, current, &mut findings);
     if outcome.as_ref().err().is_none_or(|error| problem::is_news(error, &lifecycle, UPDATING)) {
         report(cx, &lifecycle, &findings, &outcome)?;
     }
@@ -49,12 +55,17 @@ pub fn reconcile(cx: &Context, key: &Key) -> Result<Action> {
 fn converge(
     cx: &Context,
     lifecycle: &PediaClusterLifecycle,
-    current: Option<&Object>,
+    mut current: Option<Object>,
     findings: &mut Findings,
 ) -> Result<()> {
-    if let Some(current) = current {
-        check_is_ours(lifecycle, current)?;
+    let claim = |current: &Object| {
+        let public = |text: &str| text == lifecycle.name();
+        ownership::claim(cx, lifecycle, current).map_err(|error| write_failed(&error, [], public))
+    };
+    if let Some(current) = &mut current {
+        ownership::check(lifecycle, current)?;
         findings.created = true;
+        *current = claim(current)?;
     }
     let spec = &lifecycle.spec;
     let template = Template::required("template", &spec.template)?;
@@ -65,36 +76,51 @@ fn converge(
 
     let rendered = Rendered::new(&template, &data)?;
     findings.ignored = rendered.ignored(&template, lifecycle.name());
-    let written = match current {
-        Some(current) => match rendered.patch(&current.field("/spec")?.unwrap_or_default()) {
-            Some(patch) => cx.patch(current, &patch),
-            None => return Ok(()),
-        },
-        None => cx.create(&rendered.object(lifecycle)?),
-    };
-    written.map_err(|error| {
-        let public = |text: &str| text == lifecycle.name() || template.mentions(text);
-        let message = redact::redact(error.message(), rendered.connection(), public);
-        failed("WriteFailed", Error::new(error.reason(), message))
-    })?;
+    let public = |text: &str| text == lifecycle.name() || template.mentions(text);
+    let stored = write(cx, lifecycle, current.as_ref(), &rendered)
+        .map_err(|error| write_failed(&error, rendered.connection(), public))?;
     findings.created = true;
+    let stored_spec = stored.field("/spec")?.unwrap_or_default();
+    if current.is_none() {
+        findings.ignored.extend(rendered.dropped(&stored_spec, &template));
+        claim(&stored)?;
+    }
+    if rendered.has_authentication_from() && stored_spec["authenticationFrom"].is_null() {
+        // A newer CRD wakes no key, so this is retried.
+        let message = "the server dropped spec.authenticationFrom: upgrade the CRD of PediaCluster";
+        return Err(Error::new("FieldDropped", message));
+    }
     Ok(())
 }
 
-fn check_is_ours(lifecycle: &PediaClusterLifecycle, current: &Object) -> Result<()> {
-    let name = current.name();
-    if current.deleting() {
-        let message = format!("the PediaCluster {name} must finish terminating first");
-        return Err(blocked("PediaClusterTerminating", message));
+/// Creates the PediaCluster, or patches it if a connection field differs, and returns it as stored.
+fn write(
+    cx: &Context,
+    lifecycle: &PediaClusterLifecycle,
+    current: Option<&Object>,
+    rendered: &Rendered,
+) -> Result<Object> {
+    let record = Record::new(lifecycle, current.map_or("", Object::uid), rendered.has_authentication_from());
+    let Some(current) = current else {
+        let mut object = rendered.object(lifecycle.name());
+        object.metadata.owner_references = Some(vec![ownership::reference_to(lifecycle)]);
+        object.metadata.annotations.get_or_insert_default().insert(RECORD.into(), record.to_text());
+        return cx.create(&object);
+    };
+    let found = Record::of(current);
+    let changes = rendered.changes(&current.field("/spec")?.unwrap_or_default(), found.authentication_from);
+    if changes.is_empty() && found == record {
+        return Ok(current.clone());
     }
-    if current.owners().iter().all(|owner| owner.uid != lifecycle.uid()) {
-        let message = format!(
-            "the PediaCluster {name} is not this lifecycle's, and is left alone: \
-             delete it, or add the lifecycle to its ownerReferences"
-        );
-        return Err(blocked("NameConflict", message));
-    }
-    Ok(())
+    cx.patch(current, &json!({"metadata": {"annotations": {RECORD: record.to_text()}}, "spec": changes}))
+}
+
+fn write_failed<'a>(
+    error: &Error,
+    values: impl IntoIterator<Item = &'a str>,
+    is_public: impl Fn(&str) -> bool,
+) -> Error {
+    failed("WriteFailed", Error::new(error.reason(), redact::redact(error.message(), values, is_public)))
 }
 
 fn check_may_create(lifecycle: &PediaClusterLifecycle, data: &Data) -> Result<()> {
@@ -103,30 +129,6 @@ fn check_may_create(lifecycle: &PediaClusterLifecycle, data: &Data) -> Result<()
         return Ok(());
     }
     Err(blocked("WaitCreationCondition", "creationCondition is not true yet"))
-}
-
-/// Deletes a PediaCluster whose only owner was an earlier lifecycle of its name. The garbage
-/// collector would too, but it takes up to 30 s to learn of new kinds, and these are credentials.
-fn remove_if_left_over(cx: &Context, current: &Object, lifecycle: Option<&PediaClusterLifecycle>) -> Result<bool> {
-    let kind = Kind::of::<PediaClusterLifecycle>();
-    let is_namesake = |owner: &OwnerReference| {
-        owner.name == current.name() && Kind::from_api_version(&owner.api_version, &owner.kind) == kind
-    };
-    let [owner] = current.owners() else {
-        return Ok(false);
-    };
-    if current.deleting() || !is_namesake(owner) || lifecycle.is_some_and(|it| it.uid() == owner.uid) {
-        return Ok(false);
-    }
-    let live = cx.objects(&kind).metadata_only().live().get(current.name())?;
-    if live.is_some_and(|it| it.uid() == owner.uid) {
-        return Ok(false);
-    }
-    // The version guards one that has since been orphaned on purpose.
-    match cx.write(current).if_version(current.resource_version()).delete() {
-        Err(error) if !error.is("NotFound") => Err(error),
-        _ => Ok(true),
-    }
 }
 
 fn report(cx: &Context, lifecycle: &PediaClusterLifecycle, findings: &Findings, outcome: &Result<()>) -> Result<()> {

@@ -3,13 +3,13 @@
 //! The output holds credentials, and the YAML parser's errors quote it. So an error here tells only
 //! a position, and such field names as the template itself spells out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use pintle_sdk::StringMap;
 use pintle_sdk::prelude::*;
-use pintle_sdk::serde_json::{self, Map, Value, json};
-use pintle_sdk::{OwnerReference, StringMap};
+use pintle_sdk::serde_json::{Map, Value, json};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_path_to_error::{Segment, Track};
@@ -22,6 +22,10 @@ use crate::template::{Data, Template};
 const COMPUTED: &str = "(computed)";
 
 type Unknown = BTreeMap<String, IgnoredAny>;
+
+/// Fields that go to the server as they are. Those that have a type here would otherwise take
+/// `1234` or `no` for something other than text.
+type Others = Map<String, Value>;
 
 /// A missing value prints as nothing, which YAML reads as null: hence all the options.
 #[derive(Deserialize)]
@@ -41,6 +45,7 @@ struct Metadata {
     name: Option<String>,
     labels: Option<BTreeMap<String, Option<String>>>,
     annotations: Option<BTreeMap<String, Option<String>>>,
+    finalizers: Option<Vec<String>>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -54,25 +59,34 @@ struct Spec {
     token_data: Option<String>,
     cert_data: Option<String>,
     key_data: Option<String>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "BTreeMap::is_empty")]
+    authentication_from: BTreeMap<String, Option<SecretKey>>,
     #[serde(default, deserialize_with = "or_default")]
     sync_resources: Vec<SyncResources>,
     sync_all_custom_resources: Option<bool>,
     sync_resources_ref_name: Option<String>,
     sharding_name: Option<String>,
-    #[serde(flatten, skip_serializing)]
-    unknown: Unknown,
+    #[serde(flatten)]
+    others: Others,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SecretKey {
+    name: Option<String>,
+    key: Option<String>,
+    #[serde(flatten)]
+    others: Others,
 }
 
 #[derive(Serialize, Deserialize)]
 struct SyncResources {
     #[serde(default, deserialize_with = "or_default")]
     group: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     versions: Option<Vec<String>>,
     #[serde(default, deserialize_with = "or_default")]
     resources: Vec<String>,
-    #[serde(flatten, skip_serializing)]
-    unknown: Unknown,
+    #[serde(flatten)]
+    others: Others,
 }
 
 fn or_default<'de, D: serde::Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
@@ -92,6 +106,10 @@ impl Rendered {
         }
 
         let spec = &mut rendered.spec;
+        // As with the other credentials, one that the template leaves empty is absent.
+        let is_empty =
+            |secret: &SecretKey| secret.name.as_deref().unwrap_or_default().is_empty() && secret.others.is_empty();
+        spec.authentication_from.retain(|_, secret| !secret.as_ref().is_none_or(is_empty));
         for (field, value) in [
             ("kubeconfig", &mut spec.kubeconfig),
             ("caData", &mut spec.ca_data),
@@ -110,7 +128,7 @@ impl Rendered {
         Ok(rendered)
     }
 
-    /// The fields that follow the source after creation. An empty one counts as absent.
+    /// With `authenticationFrom`, these follow the source after creation. An empty one counts as absent.
     fn connection_fields(&self) -> [(&'static str, Option<&str>); 6] {
         let spec = &self.spec;
         [
@@ -128,49 +146,94 @@ impl Rendered {
         self.connection_fields().into_iter().filter_map(|(_, value)| value)
     }
 
-    /// The whole PediaCluster, to create.
-    pub fn object(&self, owner: &dyn AnyObject) -> Result<Dynamic> {
-        let mut spec: Map<String, Value> = serde_json::from_value(json!(self.spec))?;
-        spec.retain(|_, value| !value.is_null() && value != "");
-        let mut object = Dynamic::new(&pedia_clusters(), "", owner.name()).with("spec", spec);
-        object.metadata.labels = self.metadata.labels.as_ref().map(string_map);
-        object.metadata.annotations = self.metadata.annotations.as_ref().map(string_map);
-        object.metadata.owner_references = Some(vec![OwnerReference {
-            api_version: owner.kind().api_version(),
-            kind: owner.kind().kind,
-            name: owner.name().into(),
-            uid: owner.uid().into(),
-            controller: Some(true),
-            block_owner_deletion: None,
-        }]);
-        Ok(object)
+    pub fn has_authentication_from(&self) -> bool {
+        !self.spec.authentication_from.is_empty()
     }
 
-    /// The merge patch for the connection fields that differ from those of an existing spec.
-    pub fn patch(&self, current: &Value) -> Option<Value> {
+    fn spec(&self) -> Value {
+        let mut spec = json!(self.spec);
+        drop_nulls(&mut spec);
+        if let Value::Object(fields) = &mut spec {
+            fields.retain(|_, value| value != "");
+        }
+        spec
+    }
+
+    /// The whole PediaCluster, to create.
+    pub fn object(&self, name: &str) -> Dynamic {
+        let mut object = Dynamic::new(&pedia_clusters(), "", name).with("spec", self.spec());
+        object.metadata.labels = self.metadata.labels.as_ref().map(string_map);
+        object.metadata.annotations = self.metadata.annotations.as_ref().map(string_map);
+        object.metadata.finalizers = self.metadata.finalizers.clone();
+        object
+    }
+
+    /// The merge patch for the connection fields that differ from those of an existing spec. An
+    /// `authenticationFrom` that the template neither gives nor gave is a user's, and stays.
+    pub fn changes(&self, current: &Value, gave_authentication_from: bool) -> Map<String, Value> {
         let fields = self.connection_fields().into_iter();
-        let changed: Map<_, _> = fields
+        let mut changes: Map<_, _> = fields
             .filter(|(field, wanted)| current[field].as_str().unwrap_or_default() != wanted.unwrap_or_default())
             .map(|(field, wanted)| (field.into(), json!(wanted)))
             .collect();
-        (!changed.is_empty()).then(|| json!({ "spec": changed }))
+        let field = "authenticationFrom";
+        let wanted = &self.spec()[field];
+        if (gave_authentication_from || self.has_authentication_from()) && current[field] != *wanted {
+            changes.insert(field.into(), replacing(&current[field], wanted));
+        }
+        changes
     }
 
-    /// The paths of the fields that a PediaCluster of this name does not get.
+    /// The paths of the fields outside the spec that a PediaCluster of this name does not get.
     pub fn ignored(&self, template: &Template, name: &str) -> Vec<String> {
-        let Self { metadata, spec, .. } = self;
-        let levels = [("", &self.unknown), ("metadata.", &metadata.unknown), ("spec.", &spec.unknown)];
-        let resources = spec.sync_resources.iter().map(|it| ("spec.syncResources[].", &it.unknown));
         let mut paths = Vec::new();
-        for (parent, unknown) in levels.into_iter().chain(resources) {
+        for (parent, unknown) in [("", &self.unknown), ("metadata.", &self.metadata.unknown)] {
             paths.extend(unknown.keys().map(|field| format!("{parent}{}", shown(field, template))));
         }
-        if metadata.name.as_ref().is_some_and(|given| given != name) {
+        if self.metadata.name.as_ref().is_some_and(|given| given != name) {
             paths.push("metadata.name".into());
         }
         paths.sort();
         paths.dedup();
         paths
+    }
+
+    /// The paths of the fields that a newly stored spec lacks, since the CRD does not have them.
+    pub fn dropped(&self, stored: &Value, template: &Template) -> BTreeSet<String> {
+        missing("spec", &self.spec(), stored, template)
+    }
+}
+
+fn missing(path: &str, sent: &Value, stored: &Value, template: &Template) -> BTreeSet<String> {
+    match sent {
+        _ if stored.is_null() => [path.into()].into(),
+        Value::Object(fields) => fields
+            .iter()
+            .flat_map(|(field, it)| {
+                missing(&format!("{path}.{}", shown(field, template)), it, &stored[field], template)
+            })
+            .collect(),
+        Value::Array(items) => (items.iter().enumerate())
+            .flat_map(|(index, it)| missing(&format!("{path}[]"), it, &stored[index], template))
+            .collect(),
+        _ => BTreeSet::new(),
+    }
+}
+
+/// The merge patch that turns one value into another.
+fn replacing(current: &Value, wanted: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (current, wanted) else { return wanted.clone() };
+    old.keys().chain(new.keys()).map(|key| (key.clone(), replacing(&current[key], &wanted[key]))).collect()
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
     }
 }
 
@@ -219,12 +282,11 @@ mod tests {
     fn render(text: &str) -> Result<(Rendered, Template)> {
         let source = json!({"token": "c2Vj+/8=", "plain": "hunter2!", "yaml": "hunter2: [x"});
         let template = Template::required("template", text)?;
-        Ok((Rendered::new(&template, &Data::new(source))?, template))
+        Ok((Rendered::new(&template, &Data::new(source.to_string()))?, template))
     }
 
     fn object(text: &str) -> Value {
-        let owner = Dynamic::new(&Kind::new("a.example.com", "v1", "Owner"), "", "edge");
-        render(text).unwrap().0.object(&owner).unwrap().to_value().unwrap()
+        render(text).unwrap().0.object("edge").to_value().unwrap()
     }
 
     #[test]
@@ -238,9 +300,15 @@ mod tests {
             ("syncResources: {{ .source.absent }}", json!({})),
             ("syncAllCustomResources: true", json!({"syncAllCustomResources": true})),
             (
-                "syncResources: [{resources: [pods], other: 1}]",
-                json!({"syncResources": [{"group": "", "resources": ["pods"]}]}),
+                "syncResources: [{resources: [pods], eventsInvolvedResources: ['*']}]",
+                json!({"syncResources": [{"group": "", "resources": ["pods"], "eventsInvolvedResources": ["*"]}]}),
             ),
+            (
+                "authenticationFrom: {token: {name: 1234, key: t}, ca: {name: '{{ .source.absent }}', key: c}, key: }",
+                json!({"authenticationFrom": {"token": {"name": "1234", "key": "t"}}}),
+            ),
+            ("authenticationFrom: {{ .source.absent }}", json!({})),
+            ("future: {limit: 3, paused: false, absent: }", json!({"future": {"limit": 3, "paused": false}})),
         ] {
             let mut expected = expected;
             // Clusterpedia's own schema requires the list.
@@ -251,21 +319,22 @@ mod tests {
 
     #[test]
     fn the_template_gives_labels_but_not_the_name() {
-        let text = "metadata: {name: other, labels: {tier: 1, zone: }, uid: x}\nspec: {extra: 1}";
+        let text = "metadata: {name: other, labels: {tier: 1, zone: }, finalizers: [a/b], uid: x}\nspec: {}";
         let metadata = &object(text)["metadata"];
         assert_eq!(metadata["name"], "edge");
+        assert_eq!(metadata["finalizers"], json!(["a/b"]));
         assert_eq!(metadata["labels"], json!({"tier": "1", "zone": ""}));
         let (rendered, template) = render(text).unwrap();
-        assert_eq!(rendered.ignored(&template, "edge"), ["metadata.name", "metadata.uid", "spec.extra"]);
+        assert_eq!(rendered.ignored(&template, "edge"), ["metadata.name", "metadata.uid"]);
     }
 
     #[test]
     fn a_patch_holds_only_the_connection_fields_that_differ() {
         let (rendered, _) = render("spec: {apiserver: a, caData: YQ==, shardingName: s}").unwrap();
         let same = json!({"apiserver": "a", "caData": "YQ==", "keyData": "", "shardingName": "t"});
-        assert_eq!(rendered.patch(&same), None);
+        assert!(rendered.changes(&same, false).is_empty());
         let stale = json!({"apiserver": "a", "caData": "Yg==", "tokenData": "Yg=="});
-        assert_eq!(rendered.patch(&stale), Some(json!({"spec": {"caData": "YQ==", "tokenData": null}})));
+        assert_eq!(json!(rendered.changes(&stale, false)), json!({"caData": "YQ==", "tokenData": null}));
     }
 
     #[test]
@@ -294,8 +363,11 @@ mod tests {
     }
 
     #[test]
-    fn an_ignored_field_that_came_from_an_object_is_not_named() {
-        let (rendered, template) = render("spec:\n  {{ .source.plain }}: 1").unwrap();
-        assert_eq!(rendered.ignored(&template, "edge"), ["spec.(computed)"]);
+    fn a_dropped_field_is_named_unless_it_came_from_an_object() {
+        let (rendered, template) =
+            render("spec:\n  {{ .source.plain }}: 1\n  syncResources: [{resources: [pods], other: 1}]").unwrap();
+        let stored = json!({"syncResources": [{"group": "", "resources": ["pods"]}]});
+        let dropped = Vec::from_iter(rendered.dropped(&stored, &template));
+        assert_eq!(dropped, ["spec.(computed)", "spec.syncResources[].other"]);
     }
 }

@@ -3,8 +3,11 @@
 mod plan;
 mod validate;
 
+use std::time::Duration;
+
+use pintle_sdk::OwnerReference;
+use pintle_sdk::k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use pintle_sdk::prelude::*;
-use pintle_sdk::serde_json::json;
 
 use self::plan::{Existing, Holder, Plan};
 use self::validate::Valid;
@@ -18,11 +21,18 @@ const RECONCILING: &str = "Reconciling";
 /// The annotation by which [`Context::children`] knows an owner's children.
 const OWNER_KEY: &str = "pintle.dev/owner-key";
 
+/// Clusterpedia's own controller leaves this on a policy, and is no longer there to remove it.
+const INHERITED_FINALIZER: &str = "clusterpedia.io/cluster-import-policy-controller";
+
+/// How long a restored lifecycle waits for its source, which the same restore may still bring back.
+const RESTORE_GRACE: Duration = Duration::from_secs(600);
+
 /// How many troubled sources a condition names.
 const NAMED_PROBLEMS: usize = 5;
 
 pub fn reconcile(cx: &Context, policy: &ClusterImportPolicy) -> Result<Action> {
     if policy.deleting() {
+        cx.remove_finalizer(policy, INHERITED_FINALIZER)?;
         return Ok(Action::Done);
     }
     let (validated, outcome, ignored) = match validate::validate(cx, &policy.spec) {
@@ -62,27 +72,36 @@ fn sync(cx: &Context, policy: &ClusterImportPolicy, valid: &Valid) -> Result<()>
     });
     // Every policy's, since they all draw on one set of names.
     let all = cx.objects(&Kind::of::<PediaClusterLifecycle>()).list()?;
-    let plan = Plan::new(claims, &holders(policy, &all)?);
-    take_over(cx, policy, &all, &plan).map_err(|error| failed("WriteFailed", error))?;
+    let existing = holders(policy, &all)?;
+    let mut plan = Plan::new(claims, &existing);
+    if let Some(wait) = plan.kept.iter().filter_map(|name| existing[name].grace).min() {
+        cx.enqueue_after(cx.key(), wait)?;
+    }
 
     let mut lifecycles = cx.children(policy);
+    // The host prunes only what it has adopted, so one of Clusterpedia's is wanted once, as it is.
+    for inherited in all.iter().filter(|it| is_inherited(policy, it) && !it.deleting() && !plan.retains(it.name())) {
+        lifecycles.add(lifecycle(inherited.name(), inherited.field("/spec")?.unwrap_or_default()));
+    }
     for name in &plan.kept {
         lifecycles.keep(Key::of::<PediaClusterLifecycle>("", name));
     }
     for (name, source) in plan.wanted {
-        lifecycles.add(PediaClusterLifecycle {
-            metadata: named("", &name),
-            spec: LifecycleSpec { source, ..valid.lifecycle.clone() },
-            status: None,
-        });
+        lifecycles.add(lifecycle(&name, LifecycleSpec { source, ..valid.lifecycle.clone() }));
     }
-    lifecycles.sync().map_err(|error| failed("WriteFailed", error))?;
+    for foreign in lifecycles.sync().map_err(|error| failed("WriteFailed", error))?.foreign {
+        plan.problems.push(blocked("NameConflict", format!("the lifecycle {} has another owner", foreign.name())));
+    }
     summarize(&plan.problems)
+}
+
+fn lifecycle(name: &str, spec: LifecycleSpec) -> PediaClusterLifecycle {
+    PediaClusterLifecycle { metadata: named("", name), spec, status: None }
 }
 
 /// `None` for an object that the policy does not select.
 fn lifecycle_name(valid: &Valid, source: &Object) -> Result<Option<String>> {
-    let data = Data::of(source)?;
+    let data = Data::of(source);
     if let Some(selector) = &valid.selector
         && !selector.is_true(&data)?
     {
@@ -105,37 +124,28 @@ fn is_dns_subdomain(name: &str) -> bool {
 }
 
 fn holders(policy: &ClusterImportPolicy, lifecycles: &[Object]) -> Result<Existing> {
-    let owner_key = owner_key(policy);
+    let Key { group, kind, name, .. } = policy.key();
+    let owner_key = format!("/{group}/{kind}//{name}");
     let entry = |lifecycle: &Object| {
         let source = lifecycle.field("/spec/source")?.unwrap_or_default();
-        let ours = lifecycle.annotation(OWNER_KEY) == Some(&owner_key) || is_inherited(policy, lifecycle);
-        Ok((lifecycle.name().into(), Holder { source, ours }))
+        let is_marked = lifecycle.annotation(OWNER_KEY) == Some(&owner_key);
+        // A restore keeps the marks, and drops the owner reference.
+        let grace = if is_marked && lifecycle.owners().is_empty() { grace_left(lifecycle)? } else { None };
+        Ok((lifecycle.name().into(), Holder { source, ours: is_marked || is_inherited(policy, lifecycle), grace }))
     };
     lifecycles.iter().map(entry).collect()
 }
 
-fn owner_key(policy: &ClusterImportPolicy) -> String {
-    let Key { group, kind, name, .. } = policy.key();
-    format!("/{group}/{kind}//{name}")
-}
-
-/// Whether Clusterpedia's own controller made it for this policy.
+/// Whether Clusterpedia's own controller made it for this policy, and the host has yet to adopt it.
 fn is_inherited(policy: &ClusterImportPolicy, lifecycle: &Object) -> bool {
-    lifecycle.annotation(OWNER_KEY).is_none() && lifecycle.owners().iter().any(|owner| owner.uid == policy.uid())
+    let is_policy = |owner: &OwnerReference| owner.uid == policy.uid() && owner.controller == Some(true);
+    lifecycle.annotation(OWNER_KEY).is_none() && lifecycle.owners().iter().any(is_policy)
 }
 
-/// Makes children of the inherited lifecycles. To make them anew would cost their PediaClusters, and
-/// all that was synced from those.
-fn take_over(cx: &Context, policy: &ClusterImportPolicy, lifecycles: &[Object], plan: &Plan) -> Result<()> {
-    let mark = json!({"metadata": {"annotations": {OWNER_KEY: owner_key(policy)}}});
-    for lifecycle in lifecycles.iter().filter(|it| is_inherited(policy, it) && !it.deleting()) {
-        if plan.wanted.contains_key(lifecycle.name()) {
-            cx.patch(lifecycle, &mark)?;
-        } else if !plan.kept.contains(lifecycle.name()) {
-            cx.delete(lifecycle)?;
-        }
-    }
-    Ok(())
+fn grace_left(restored: &Object) -> Result<Option<Duration>> {
+    let Some(Time(created)) = restored.field("/metadata/creationTimestamp")? else { return Ok(None) };
+    let age = Duration::try_from(runtime::now().duration_since(created)).unwrap_or_default();
+    Ok(RESTORE_GRACE.checked_sub(age).filter(|left| !left.is_zero()))
 }
 
 fn summarize(problems: &[Error]) -> Result<()> {

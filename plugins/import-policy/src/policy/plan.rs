@@ -4,6 +4,7 @@
 //! objects of two clusters. And a source in trouble keeps whatever it has.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use pintle_sdk::prelude::*;
 
@@ -17,6 +18,8 @@ pub struct Holder {
     pub source: Address,
     /// Whether it belongs to the policy at hand.
     pub ours: bool,
+    /// For how much longer it stays even if no source wants it.
+    pub grace: Option<Duration>,
 }
 
 /// Any other lifecycle of the policy is to be pruned.
@@ -54,16 +57,18 @@ impl Plan {
                 }
             }
         }
+        plan.kept.extend(existing.iter().filter(|(_, holder)| holder.grace.is_some()).map(|(name, _)| name.clone()));
         // The rest get their names once the pruning of the holders has woken the policy again.
         while let Some(index) = waiting.iter().position(|(name, _)| plan.retains(name)) {
             let (name, source) = waiting.remove(index);
             let rival = existing[&name].source.to_string();
             plan.set_aside(&source, conflict(&name, &rival), existing);
         }
+        plan.kept.retain(|name| !plan.wanted.contains_key(name));
         plan
     }
 
-    fn retains(&self, name: &str) -> bool {
+    pub fn retains(&self, name: &str) -> bool {
         self.wanted.contains_key(name) || self.kept.contains(name)
     }
 
@@ -97,7 +102,7 @@ mod tests {
         let existing = existing
             .split_whitespace()
             .map(pair)
-            .map(|(held, name)| (name.into(), Holder { source: source(held), ours: held != "other" }));
+            .map(|(held, name)| (name.into(), Holder { source: source(held), ours: held != "other", grace: None }));
         let claims = claims.split_whitespace().map(pair).map(|claim| match claim {
             (claimant, "!") => (source(claimant), Err(blocked("TemplateError", "no"))),
             (claimant, name) => (source(claimant), Ok(name.into())),

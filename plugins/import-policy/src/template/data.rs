@@ -1,59 +1,139 @@
 //! What a template sees, and the way between JSON and the library's values.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::fmt;
 
 use gotmpl::Value;
 use pintle_sdk::prelude::*;
-use pintle_sdk::serde_json::Value as Json;
+use pintle_sdk::serde_json::{self, Value as Json};
+use serde::de::{self, DeserializeSeed, IgnoredAny};
 
+use super::fields::Fields;
 use crate::problem::blocked;
 
+/// A value may take 300 bytes of memory for 5 of JSON. This many fit the default `limits.memory`,
+/// so that an object with more gets a condition, and does not end the whole reconcile in a trap.
+const MAX_VALUES: usize = 100_000;
+
+/// The objects as JSON text, of which each template parses what it needs.
 pub struct Data {
-    source: Value,
-    references: BTreeMap<String, Value>,
+    source: String,
+    references: BTreeMap<String, String>,
 }
 
 impl Data {
-    pub fn new(source: Json) -> Self {
-        Self { source: from_json(source), references: BTreeMap::new() }
+    pub fn new(source: String) -> Self {
+        Self { source, references: BTreeMap::new() }
     }
 
-    pub fn of(source: &Object) -> Result<Self> {
-        parse(source).map(Self::new)
+    pub fn of(source: &Object) -> Self {
+        Self::new(source.to_json())
     }
 
-    pub fn add_reference(&mut self, key: &str, object: &Object) -> Result<()> {
-        self.references.insert(key.into(), from_json(parse(object)?));
-        Ok(())
+    pub fn add_reference(&mut self, key: &str, object: &Object) {
+        self.references.insert(key.into(), object.to_json());
     }
 
-    pub(super) fn root(&self) -> Value {
-        Value::from_entries([
-            ("source".into(), self.source.clone()),
-            ("references".into(), self.references.clone().into()),
-        ])
-    }
-}
-
-fn parse(object: &Object) -> Result<Json> {
-    object.parse().map_err(|error| blocked("Malformed", error.message()))
-}
-
-/// A whole number is an integer, as in Go's unstructured objects, so that `eq .replicas 3` works.
-pub fn from_json(json: Json) -> Value {
-    match json {
-        Json::Null => Value::Nil,
-        Json::Bool(value) => Value::Bool(value),
-        Json::Number(number) => match number.as_i64() {
-            Some(whole) => Value::Int(whole),
-            None => number.as_f64().map_or(Value::Nil, Value::Float),
-        },
-        Json::String(text) => text.into(),
-        Json::Array(items) => Value::List(items.into_iter().map(from_json).collect()),
-        Json::Object(fields) => {
-            let entries = fields.into_iter().map(|(key, value)| (key, from_json(value)));
-            entries.collect::<BTreeMap<_, _>>().into()
+    pub(super) fn root(&self, fields: &Fields) -> Result<Value> {
+        let left = Cell::new(MAX_VALUES);
+        let parse = |json: &str, fields: Option<&Fields>| match fields {
+            Some(fields) => Parser { fields, left: &left }.parse(json),
+            None => Ok(Value::Nil),
+        };
+        let mut references = BTreeMap::new();
+        for (key, json) in &self.references {
+            references.insert(key.clone(), parse(json, fields.get("references").and_then(|it| it.get(key)))?);
         }
+        let source = parse(&self.source, fields.get("source"))?;
+        Ok(Value::from_entries([("source".into(), source), ("references".into(), references.into())]))
+    }
+}
+
+pub fn from_json(json: &str) -> Result<Value> {
+    Parser { fields: &Fields::All, left: &Cell::new(MAX_VALUES) }.parse(json)
+}
+
+/// Builds the library's values straight from JSON, and skips the fields that are not needed.
+#[derive(Clone, Copy)]
+struct Parser<'a> {
+    fields: &'a Fields,
+    /// How many more values may be built.
+    left: &'a Cell<usize>,
+}
+
+impl Parser<'_> {
+    fn parse(self, json: &str) -> Result<Value> {
+        let mut json = serde_json::Deserializer::from_str(json);
+        // A syntax error tells a position, and never a value.
+        self.deserialize(&mut json).and_then(|value| json.end().map(|()| value)).map_err(|error| {
+            match self.left.get() {
+                0 => blocked("TooLarge", format!("the fields that it reads hold more than {MAX_VALUES} values")),
+                _ => blocked("Malformed", error.to_string()),
+            }
+        })
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Parser<'_> {
+    type Value = Value;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<Value, D::Error> {
+        self.left.set(self.left.get().checked_sub(1).ok_or_else(|| de::Error::custom("too many values"))?);
+        json.deserialize_any(self)
+    }
+}
+
+impl<'de> de::Visitor<'de> for Parser<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Nil)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(Value::Bool(value))
+    }
+
+    /// A whole number is an integer, as in Go's unstructured objects, so that `eq .replicas 3` works.
+    fn visit_i64<E>(self, number: i64) -> Result<Value, E> {
+        Ok(Value::Int(number))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
+        Ok(i64::try_from(number).map_or(Value::Float(number as f64), Value::Int))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
+        Ok(Value::Float(number))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+        Ok(text.into())
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut json: A) -> Result<Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = json.next_element_seed(self)? {
+            items.push(item);
+        }
+        Ok(items.into())
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut json: A) -> Result<Value, A::Error> {
+        let mut entries = BTreeMap::new();
+        while let Some(key) = json.next_key::<String>()? {
+            if let Some(fields) = self.fields.get(&key) {
+                entries.insert(key, json.next_value_seed(Self { fields, ..self })?);
+            } else {
+                json.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(entries.into())
     }
 }
 

@@ -57,7 +57,7 @@ const FUNCTIONS: &[(&str, Function)] = &[
     ("b64dec",     b64dec),
     ("sha256sum",  |args| texts(args).map(|[text]| hex(&Sha256::digest(text)).into())),
     ("toJson",     |args| exactly(args).map(|[value]| to_json(value).to_string().into())),
-    ("fromJson",   |args| texts(args).map(|[text]| serde_json::from_str(text).map_or(Value::Nil, from_json))),
+    ("fromJson",   |args| texts(args).map(|[text]| from_json(text).unwrap_or(Value::Nil))),
 
     ("default",    |args| exactly(args).map(|[fallback, given]| choose(given, given, fallback))),
     ("ternary",    |args| exactly(args).map(|[yes, no, test]| choose(test, yes, no))),

@@ -5,6 +5,7 @@
 
 mod check;
 mod data;
+mod fields;
 mod functions;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use gotmpl::TemplateError;
 use pintle_sdk::prelude::*;
 
 pub use self::data::Data;
+use self::fields::Fields;
 use crate::problem::blocked;
 
 /// More than etcd would store.
@@ -25,6 +27,7 @@ const MAX_ITERATIONS: u64 = 100_000;
 pub struct Template {
     text: String,
     parsed: gotmpl::Template,
+    fields: Fields,
 }
 
 impl Template {
@@ -45,7 +48,7 @@ impl Template {
             .parse(text)
             .map_err(|error| invalid(describe(&error, text)))?;
         check::blocks(text).and(check::names(&parsed)).map_err(invalid)?;
-        Ok(Some(Self { text: text.into(), parsed }))
+        Ok(Some(Self { text: text.into(), fields: Fields::reached_by(&parsed), parsed }))
     }
 
     pub fn field(&self) -> &str {
@@ -58,8 +61,9 @@ impl Template {
     }
 
     pub fn render(&self, data: &Data) -> Result<String> {
+        let root = data.root(&self.fields).context(self.field())?;
         let mut output = Output::default();
-        match self.parsed.execute_fmt(&mut output, &data.root()) {
+        match self.parsed.execute_fmt(&mut output, &root) {
             Ok(()) => Ok(output.0),
             Err(error) => {
                 let problem = describe(&error, &self.text);

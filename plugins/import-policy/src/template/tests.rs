@@ -5,12 +5,13 @@ use pintle_sdk::serde_json::json;
 use super::*;
 
 fn data() -> Data {
-    Data::new(json!({
+    let source = json!({
         "metadata": {"name": "vc-edge", "labels": {"example.com/tier": "gold"}},
         "spec": {"port": 6443, "ratio": 0.5, "zero": 0, "null": null, "zones": ["a", "b"]},
         "status": {"conditions": [{"type": "Synced", "status": "False"}, {"type": "Ready", "status": "True"}]},
         "data": {"token": "aHVudGVyMg==", "plus": "a+b/<&>=", "pin": "73519", "binary": "/w=="},
-    }))
+    });
+    Data::new(source.to_string())
 }
 
 fn render(text: &str) -> Result<String> {
@@ -184,4 +185,30 @@ fn a_failure_names_its_cause_and_no_value() {
             assert!(!error.message().contains(secret), "{text}: {error}");
         }
     }
+}
+
+#[test]
+#[rustfmt::skip]
+fn every_way_to_reach_a_field_finds_it() {
+    assert_renders(&[
+        (r#"{{ index . "source" "spec" "port" }}"#, "6443"),
+        (r#"{{ with .source.metadata }}{{ index $ "source" "spec" "port" }}{{ end }}"#, "6443"),
+        ("{{ $all := . }}{{ $all.source.spec.port }}", "6443"),
+        ("{{ (.source).spec.port }}", "6443"),
+        ("{{ .source.spec.port }} {{ len .source.spec }} {{ .source.spec.zero }}", "6443 5 0"),
+        ("{{ range .source.absent }}{{ else }}{{ .source.spec.port }}{{ end }}", "6443"),
+        ("{{ if 1 }}{{ .source.spec.port }}{{ end }}", "6443"),
+        (r#"{{ define "a" }}{{ $.spec.port }}{{ end }}{{ template "a" .source }}"#, "6443"),
+        (r#"{{ block "a" . }}{{ .source.spec.port }}{{ end }}"#, "6443"),
+    ]);
+}
+
+#[test]
+fn what_is_too_large_or_too_deep_fails_only_the_template_that_reads_it() {
+    let (large, deep) = (json!(vec![0; 100_000]), "[".repeat(200) + &"]".repeat(200));
+    let data = Data::new(format!(r#"{{"large": {large}, "deep": {deep}, "name": "edge"}}"#));
+    let render = |text| Template::required("t", text).unwrap().render(&data);
+    assert_eq!(render("{{ .source.name }}").unwrap(), "edge");
+    assert_eq!(render("{{ len .source.large }}").unwrap_err().reason(), "TooLarge");
+    assert_eq!(render("{{ len .source.deep }}").unwrap_err().reason(), "Malformed");
 }
