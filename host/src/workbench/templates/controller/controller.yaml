@@ -12,3 +12,4 @@ spec:
     - {apiGroups: [example.com], resources: [greetings], verbs: [get, list, watch]}
     - {apiGroups: [example.com], resources: [greetings/status], verbs: [patch]}
     - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
+    - {apiGroups: [""], resources: [events], verbs: [create, patch]}
