@@ -1,147 +1,187 @@
-//! Bringing a Work's objects to what its manifests say.
+//! Bringing a Work's objects to what its manifests say, or only comparing them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fleet_api::apply_strategy::{ApplyStrategy, TakeOver, is_report_only};
 use fleet_api::{namespace_kind, work};
 use pintle_sdk::prelude::*;
-use pintle_sdk::serde_json::{Value, json};
+use pintle_sdk::serde_json::Value;
+use pintle_sdk::{Propagation, Write};
 
-use crate::config::HUB;
-use crate::inventory::Inventory;
-use crate::{availability, marks};
+use crate::availability::Availability;
+use crate::inventory::{self, Inventory};
+use crate::job::Run;
+use crate::outcome::{Outcome, State};
+use crate::{marks, replacement, yielding};
 
-/// No stored object has this resource version, and the server checks none when an apply creates. So
-/// an apply on this condition never overwrites an object that the cache has yet to see.
-const ONLY_IF_ABSENT: &str = "1";
-
-/// What became of one manifest.
-pub struct Outcome {
-    pub identifier: Value,
-    pub state: State,
-}
-
-pub enum State {
-    /// With what the object lacks to be available.
-    Applied { lacks: Option<String> },
-    /// Not yet, and nothing is wrong. An event will wake the Work.
-    Pending(String),
-    /// Something on the member or in another Work must change first. That will wake the Work.
-    Blocked(Error),
-    /// Worth trying again.
-    Failed(Error),
-}
-
-impl Outcome {
-    pub fn into_failure(self) -> Option<Error> {
-        let State::Failed(error) = self.state else { return None };
-        Some(error.context(work::key_in(&self.identifier)))
-    }
-}
-
-enum Step {
-    /// With the UID of the object, if it exists.
-    Write(Option<String>),
-    /// With the UID of the object, if the agent placed it.
-    Leave(State, Option<String>),
-}
-
-/// Applies in order. One manifest's failure holds up none of the others.
-pub fn all(work: &Key, manifests: &[Value], inventory: &mut Inventory) -> Result<Vec<Outcome>> {
-    let mut survey = Survey { work, other_works: BTreeMap::new(), seen: BTreeSet::new() };
-    let mut steps = Vec::new();
-    for (ordinal, manifest) in manifests.iter().enumerate() {
-        let identifier = identify(ordinal, manifest);
-        let step = survey.step_for(manifest, inventory).unwrap_or_else(|error| Step::Leave(unread(error), None));
-        match &step {
-            Step::Write(uid) | Step::Leave(_, uid @ Some(_)) => inventory.add(&identifier, uid.as_deref()),
-            Step::Leave(_, None) => {}
-        }
-        steps.push((manifest, identifier, step));
-    }
-    if steps.iter().any(|(_, _, step)| matches!(step, Step::Write(_))) {
-        inventory.write_ahead()?;
-    }
-
-    let outcomes = steps.into_iter().map(|(manifest, identifier, step)| {
-        let state = match step {
-            Step::Leave(state, _) => state,
-            Step::Write(uid) => match write(work, manifest, uid.as_deref()) {
-                Ok((uid, object)) => {
-                    inventory.add(&identifier, Some(&uid));
-                    State::Applied { lacks: availability::lacks(&object) }
-                }
-                Err(error) => State::Failed(error),
-            },
-        };
-        Outcome { identifier, state }
-    });
-    Ok(outcomes.collect())
-}
-
-fn identify(ordinal: usize, manifest: &Value) -> Value {
-    let kind = work::kind_of(manifest);
-    let mut identifier = work::identifier(&work::key_of(manifest), &kind.version);
-    identifier["ordinal"] = json!(ordinal);
-    let served = Cluster::local().kinds_in(&kind.group).unwrap_or_default();
-    if let Some(served) = served.iter().find(|served| served.kind.kind == kind.kind) {
-        identifier["resource"] = json!(served.plural);
-    }
-    identifier
-}
-
-/// A failed read is a subscription too.
-fn unread(error: Error) -> State {
-    if error.is("NotSynced") { State::Pending(error.message().into()) } else { State::Blocked(error) }
-}
-
-/// Works out from the cache what each manifest needs.
-struct Survey<'a> {
-    work: &'a Key,
+pub struct Applier<'a> {
+    cx: &'a Context,
+    strategy: ApplyStrategy,
+    inventory: &'a mut Inventory,
     /// The manifests of the keepers met so far, by their names.
     other_works: BTreeMap<String, BTreeMap<Key, Value>>,
     seen: BTreeSet<Key>,
+    /// Set for an object that is this Work's to record: its UID, if the agent created it.
+    placed: Option<Option<String>>,
 }
 
-impl Survey<'_> {
-    fn step_for(&mut self, manifest: &Value, inventory: &Inventory) -> Result<Step> {
-        let (kind, key, work) = (work::kind_of(manifest), work::key_of(manifest), self.work);
+impl<'a> Applier<'a> {
+    pub fn new(cx: &'a Context, strategy: ApplyStrategy, inventory: &'a mut Inventory) -> Self {
+        Self { cx, strategy, inventory, other_works: BTreeMap::new(), seen: BTreeSet::new(), placed: None }
+    }
+
+    /// Applies in order. One manifest's failure holds up none of the others.
+    pub fn apply(mut self, manifests: &[Value]) -> Vec<Outcome> {
+        let outcomes = manifests.iter().enumerate().map(|(ordinal, manifest)| {
+            let state = self.apply_one(manifest).unwrap_or_else(|error| match error.reason() {
+                // The cache is behind the server.
+                "NotSynced" | "Conflict" => State::Pending(error.message().into()),
+                // A failed read is a subscription too.
+                "UnknownKind" | "NotGranted" => State::Blocked(error),
+                _ => State::Failed(error),
+            });
+            let outcome = Outcome::new(ordinal, &work::key_of(manifest), &work::kind_of(manifest).version, state);
+            if let Some(uid) = self.placed.take() {
+                self.inventory.add(&outcome.identifier, uid.as_deref());
+            }
+            outcome
+        });
+        outcomes.collect()
+    }
+
+    fn apply_one(&mut self, manifest: &Value) -> Result<State> {
+        let (kind, key, work) = (work::kind_of(manifest), work::key_of(manifest), self.cx.key());
         if [&kind.version, &kind.kind, &key.name].iter().any(|part| part.is_empty()) {
-            return Err(Error::new("InvalidManifest", "A manifest needs apiVersion, kind and metadata.name"));
+            return Ok(blocked("InvalidManifest", "A manifest needs apiVersion, kind and metadata.name"));
         }
         if !self.seen.insert(key.clone()) {
-            return Err(Error::new("InvalidManifest", "An earlier manifest of this Work names the same object"));
+            return Ok(blocked("InvalidManifest", "An earlier manifest of this Work names the same object"));
         }
-        let Some(object) = Cluster::local().objects(&kind).in_namespace(&key.namespace).get(&key.name)? else {
-            return Ok(Step::Write(None));
+        let objects = Cluster::local().objects(&kind).in_namespace(&key.namespace).managed_fields();
+        let object = match objects.get(&key.name) {
+            Err(error) if error.is("UnknownKind") && self.strategy.report_only => None,
+            found => found?,
         };
-        let Some(keeper) = marks::keeper(&object, work, inventory.uid_of(&key)) else {
-            let message =
-                "An object of this name was on the member first, and is left alone. Delete it to get this one";
-            return Err(Error::new("AlreadyExists", message));
+        let Some(object) = object else {
+            return if self.strategy.report_only {
+                Ok(State::Compared(vec!["/".into()]))
+            } else {
+                self.create(manifest)
+            };
         };
-        let uid = Some(object.uid().to_owned());
-        if object.deleting() {
-            return Ok(Step::Leave(State::Pending("The object is still being deleted".into()), uid));
+        if self.strategy.report_only {
+            return differences(manifest, &object).map(State::Compared);
         }
 
-        let live = object.to_value()?;
-        let as_kept_by = |keeper| marks::satisfies(&live, &marks::body(manifest, &work.namespace, keeper));
-        let applied = || State::Applied { lacks: availability::lacks(&live) };
-        let state = match self.manifest_in_other(keeper, &key)? {
-            None if as_kept_by(&work.name) => applied(),
-            None => return Ok(Step::Write(uid)),
-            Some(_) if as_kept_by(keeper) => applied(),
-            Some(theirs) if theirs == manifest => State::Pending(format!("The Work {keeper} has yet to apply it")),
-            Some(_) => State::Blocked(Error::new("ManifestConflict", format!("The Work {keeper} has it otherwise"))),
+        let keeper = marks::keeper(&object, work, self.inventory.uid_of(&key));
+        if keeper.is_none()
+            && let Some(refusal) = self.refuse_takeover(manifest, &object)?
+        {
+            return Ok(refusal);
+        }
+        let taken_over = keeper.is_none() || marks::is_taken_over(&object);
+        self.placed = Some((!taken_over).then(|| object.uid().into()));
+        if object.deleting() {
+            return Ok(State::Pending("The object is still being deleted".into()));
+        }
+        let keeper = keeper.unwrap_or(&work.name);
+        match self.manifest_in_other(keeper, &key)? {
+            None => self.update(manifest, &object, taken_over),
+            Some(_) if differences(manifest, &object)?.is_empty() => applied(&object),
+            Some(theirs) if theirs == manifest => Ok(State::Pending(format!("The Work {keeper} has yet to apply it"))),
+            Some(_) => Ok(blocked("ManifestConflict", format!("The Work {keeper} has it otherwise"))),
+        }
+    }
+
+    fn create(&mut self, manifest: &Value) -> Result<State> {
+        let key = work::key_of(manifest);
+        if let Some(run) = Run::of(manifest)
+            && self.inventory.has_run(&key, &run)?
+        {
+            self.placed = Some(None);
+            self.inventory.record_run(&key, &run)?;
+            return Ok(State::Applied(Availability::NotTrackable));
+        }
+        let mut body = yielding::body(manifest, None)?;
+        marks::mark(&mut body, self.cx.key(), false);
+        let created = write_to(manifest).ensure(&body);
+        if created.is_err() && !key.namespace.is_empty() {
+            // Its namespace may be missing or terminating. Reading it ends the back-off when that changes.
+            let _ = Cluster::local().objects(&namespace_kind()).managed_fields().get(&key.namespace);
+        }
+        self.written(manifest, created?.object, false)
+    }
+
+    fn update(&mut self, manifest: &Value, object: &Object, taken_over: bool) -> Result<State> {
+        let mut write = write_to(manifest).if_uid(object.uid());
+        let obstacle = if taken_over { Some("it was taken over") } else { replacement::obstacle(manifest, object)? };
+        match (Run::of(manifest), Run::recorded_on(object)) {
+            (Some(run), Some(earlier)) if !run.repeats(&earlier) => return self.make_way(object, obstacle),
+            (None, _) if obstacle.is_none() => write = write.replace_immutable(),
+            _ => {}
+        }
+        let mut body = yielding::body(manifest, Some(object))?;
+        marks::mark(&mut body, self.cx.key(), taken_over);
+        let ensured = write.ensure(&body).map_err(|error| match obstacle {
+            Some(obstacle) if error.is("Invalid") => error.context(format!("Not replaced, since {obstacle}")),
+            _ => error,
+        });
+        self.written(manifest, ensured?.object, taken_over)
+    }
+
+    /// Deletes a Job that was replaced on the hub. Its going wakes the Work, to create the new one.
+    fn make_way(&self, job: &Object, obstacle: Option<&str>) -> Result<State> {
+        if let Some(obstacle) = obstacle {
+            return Ok(blocked(
+                "Invalid",
+                format!("Not replaced, since {obstacle}: the hub has a new Job of this name"),
+            ));
+        }
+        if self.cx.confirm()? {
+            let write = Cluster::local().write(job).propagation(Propagation::Background);
+            write.reason("the Job was replaced on the hub").delete()?;
+        }
+        Ok(State::Pending("The earlier Job of this name is being deleted".into()))
+    }
+
+    fn written(&mut self, manifest: &Value, object: Option<Object>, taken_over: bool) -> Result<State> {
+        let object = object.ok_or_else(|| Error::new("Conflict", "The object has just been deleted"))?;
+        self.placed = Some((!taken_over).then(|| object.uid().into()));
+        if let Some(run) = Run::of(manifest).filter(|_| Run::may_vanish_when_done(&object)) {
+            self.inventory.record_run(&object.key(), &run)?;
+        }
+        applied(&object)
+    }
+
+    /// Why an object that this agent did not place is left alone, if it is.
+    fn refuse_takeover(&self, manifest: &Value, object: &Object) -> Result<Option<State>> {
+        let left_alone = |why: &str| {
+            Ok(Some(blocked("AlreadyExists", format!("An object of this name was on the member first. {why}"))))
         };
-        Ok(Step::Leave(state, uid))
+        if let Some((namespace, name)) = marks::marked_keeper(object)
+            && inventory::exists_for(namespace, name)?
+        {
+            return left_alone(&format!("It was placed for {namespace}: delete the AppliedWork {name} to release it"));
+        }
+        if self.strategy.take_over == TakeOver::Never {
+            return left_alone("Delete it, or set whenToTakeOver");
+        }
+        if !object.owners().is_empty() && !self.strategy.allow_co_ownership {
+            return left_alone("It has an owner: delete it, or set allowCoOwnership");
+        }
+        if self.strategy.take_over == TakeOver::Always {
+            return Ok(None);
+        }
+        let differences = differences(manifest, object)?;
+        Ok((!differences.is_empty()).then_some(State::Differs(differences)))
     }
 
     /// What the keeper wants the object to be, if that is another Work and it still does.
     fn manifest_in_other(&mut self, keeper: &str, key: &Key) -> Result<Option<&Value>> {
-        if keeper != self.work.name && !self.other_works.contains_key(keeper) {
-            let works = Cluster::named(HUB).objects(&work::kind()).in_namespace(&self.work.namespace);
-            let other = works.get(keeper)?.filter(|other| !other.deleting());
+        let work = self.cx.key();
+        if keeper != work.name && !self.other_works.contains_key(keeper) {
+            let works = self.cx.objects(&work::kind()).in_namespace(&work.namespace);
+            let other = works.get(keeper)?.filter(|other| !other.deleting() && !is_report_only(other));
             let manifests = other.as_ref().map(work::manifests).transpose()?.unwrap_or_default();
             self.other_works.insert(keeper.into(), manifests.into_iter().map(|it| (work::key_of(&it), it)).collect());
         }
@@ -149,19 +189,24 @@ impl Survey<'_> {
     }
 }
 
-/// Returns the object's UID, and the object.
-fn write(work: &Key, manifest: &Value, uid: Option<&str>) -> Result<(String, Value)> {
-    let (member, key) = (Cluster::local(), work::key_of(manifest));
-    let write = member.write_to(&work::kind_of(manifest), &key.namespace, &key.name).force();
-    let write = match uid {
-        Some(uid) => write.if_uid(uid),
-        None => write.if_version(ONLY_IF_ABSENT),
-    };
-    let written = write.apply(&marks::body(manifest, &work.namespace, &work.name));
-    if written.is_err() && !key.namespace.is_empty() {
-        // Its namespace may be missing or terminating. Reading it ends the back-off when that changes.
-        let _ = member.objects(&namespace_kind()).get(&key.namespace);
-    }
-    let written = written?;
-    Ok((written.uid().into(), written.to_value()?))
+fn write_to(manifest: &Value) -> Write {
+    let key = work::key_of(manifest);
+    Cluster::local().write_to(&work::kind_of(manifest), &key.namespace, &key.name)
+}
+
+/// The paths at which an object is not as its manifest says, apart from what is the member's to set.
+fn differences(manifest: &Value, object: &Object) -> Result<Vec<String>> {
+    let mut body = yielding::body(manifest, Some(object))?;
+    marks::drop_all(&mut body);
+    let mut paths = write_to(manifest).compare_only().ensure(&body)?.differences;
+    paths.retain(|path| !path.starts_with("/metadata/annotations/pintle.dev~1"));
+    Ok(paths)
+}
+
+fn applied(object: &Object) -> Result<State> {
+    Ok(State::Applied(Availability::of(&object.to_value()?)))
+}
+
+fn blocked(reason: &str, message: impl Into<String>) -> State {
+    State::Blocked(Error::new(reason, message))
 }

@@ -4,40 +4,56 @@ use fleet_api::work;
 use pintle_sdk::Condition;
 use pintle_sdk::serde_json::Value;
 
-/// What the object's status says is missing. Most kinds are available as soon as they exist.
-pub fn lacks(object: &Value) -> Option<String> {
-    let (kind, spec, status) = (work::kind_of(object), &object["spec"], &object["status"]);
-    let count = |value: &Value| value.as_i64().unwrap_or(0);
-    let replicas = spec["replicas"].as_i64().unwrap_or(1);
-    let rollout = |wanted: i64, available: &str, updated: &str| {
-        let strategy = &spec["updateStrategy"];
-        let held_back =
-            if strategy["type"] == "OnDelete" { wanted } else { count(&strategy["rollingUpdate"]["partition"]) };
-        if count(&status["observedGeneration"]) < count(&object["metadata"]["generation"]).max(1) {
-            Some("Its controller has not seen this generation")
-        } else if count(&status[updated]) < wanted - held_back || count(&status["replicas"]) > wanted {
-            Some("Not every Pod is up to date")
-        } else {
-            (count(&status[available]) < wanted).then_some("Not every Pod is available")
-        }
-    };
-    let lack = match (kind.group.as_str(), kind.kind.as_str()) {
-        ("apps", "Deployment" | "StatefulSet") => rollout(replicas, "availableReplicas", "updatedReplicas"),
-        ("apps", "DaemonSet") => {
-            rollout(count(&status["desiredNumberScheduled"]), "numberAvailable", "updatedNumberScheduled")
-        }
-        ("", "Service") => match spec["type"].as_str() {
-            Some("ExternalName") => None,
-            Some("LoadBalancer") => status["loadBalancer"]["ingress"][0].is_null().then_some("It has no load balancer"),
-            _ => spec["clusterIP"].as_str().is_none_or(str::is_empty).then_some("It has no cluster IP"),
-        },
-        ("apiextensions.k8s.io", "CustomResourceDefinition") => {
-            let holds = |type_| Condition::find(status, type_).is_some_and(|it| it.is_true());
-            (!holds("Established") || !holds("NamesAccepted")).then_some("It is not established under its names")
-        }
-        _ => None,
-    };
-    lack.map(Into::into)
+#[derive(Debug, PartialEq)]
+pub enum Availability {
+    Available,
+    /// What its status says is missing.
+    Lacks(&'static str),
+    /// Nothing in it tells whether it works.
+    NotTrackable,
+}
+
+impl Availability {
+    pub fn of(object: &Value) -> Self {
+        let (kind, spec, status) = (work::kind_of(object), &object["spec"], &object["status"]);
+        let count = |value: &Value| value.as_i64().unwrap_or(0);
+        let replicas = spec["replicas"].as_i64().unwrap_or(1);
+        let rollout = |wanted: i64, available: &str, updated: &str| {
+            let strategy = &spec["updateStrategy"];
+            let held_back =
+                if strategy["type"] == "OnDelete" { wanted } else { count(&strategy["rollingUpdate"]["partition"]) };
+            if count(&status["observedGeneration"]) < count(&object["metadata"]["generation"]).max(1) {
+                Some("Its controller has not seen this generation")
+            } else if count(&status[updated]) < wanted - held_back || count(&status["replicas"]) > wanted {
+                Some("Not every Pod is up to date")
+            } else {
+                (count(&status[available]) < wanted).then_some("Not every Pod is available")
+            }
+        };
+        let lack = match (kind.group.as_str(), kind.kind.as_str()) {
+            ("apps", "Deployment" | "StatefulSet") => rollout(replicas, "availableReplicas", "updatedReplicas"),
+            ("apps", "DaemonSet") => {
+                rollout(count(&status["desiredNumberScheduled"]), "numberAvailable", "updatedNumberScheduled")
+            }
+            ("", "Service") => match spec["type"].as_str() {
+                Some("ExternalName") => None,
+                Some("LoadBalancer") => {
+                    status["loadBalancer"]["ingress"][0].is_null().then_some("It has no load balancer")
+                }
+                _ => spec["clusterIP"].as_str().is_none_or(str::is_empty).then_some("It has no cluster IP"),
+            },
+            ("apiextensions.k8s.io", "CustomResourceDefinition") => {
+                let holds = |type_| Condition::find(status, type_).is_some_and(|it| it.is_true());
+                (!holds("Established") || !holds("NamesAccepted")).then_some("It is not established under its names")
+            }
+            // Plain data, with nothing to start.
+            ("", "ConfigMap" | "LimitRange" | "Namespace" | "ResourceQuota" | "Secret" | "ServiceAccount")
+            | ("networking.k8s.io", "IngressClass" | "NetworkPolicy")
+            | ("rbac.authorization.k8s.io" | "scheduling.k8s.io" | "storage.k8s.io", _) => None,
+            _ => return Self::NotTrackable,
+        };
+        lack.map_or(Self::Available, Self::Lacks)
+    }
 }
 
 #[cfg(test)]
@@ -79,7 +95,7 @@ mod tests {
             ("example.com/v1", "Deployment", two(), json!({}), true),
         ] {
             let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"generation": 2}, "spec": spec, "status": status});
-            assert_eq!(lacks(&object).is_none(), available, "{object}");
+            assert_eq!(!matches!(Availability::of(&object), Availability::Lacks(_)), available, "{object}");
         }
     }
 }

@@ -6,24 +6,36 @@
 mod apply;
 mod availability;
 mod config;
+mod contents;
 mod inventory;
+mod job;
 mod marks;
 mod membership;
+mod outcome;
 mod prune;
+mod replacement;
 mod status;
 #[cfg(test)]
 mod tests;
+mod yielding;
 
 use std::time::Duration;
 
+use fleet_api::apply_strategy::ApplyStrategy;
 use fleet_api::{CLUSTER_GROUP, PLACEMENT_GROUP, member, work};
 use pintle_sdk::prelude::*;
 
+use crate::apply::Applier;
 use crate::config::{Config, HUB};
 use crate::inventory::Inventory;
+use crate::outcome::{Outcome, State};
+use crate::status::Report;
 
 /// The host forgets a key whose object is gone, with its subscriptions, unless the key asks to run again.
 const STAY_SUBSCRIBED: Action = Action::RequeueAfter(Duration::from_secs(3600));
+
+/// For what waits. As a rule an event comes first.
+const LOOK_AGAIN: Action = Action::RequeueAfter(Duration::from_secs(60));
 
 #[controller(schema = include_str!("config.schema.json"))]
 fn member_agent(config: &'static Config) -> Controller {
@@ -39,31 +51,47 @@ fn member_agent(config: &'static Config) -> Controller {
 
     Controller::new()
         .reconcile_keys(works, reconcile)
-        .gate([work::kind()], Predicate::generation_changed())
+        .gate([work::kind()], Predicate::any([Predicate::generation_changed(), Predicate::annotations_changed()]))
         .watch(Watch::kind(&inventory::kind()).map(|event| inventory::to_work(event, &config.namespace)))
         .reconcile(membership, membership::report)
         .needs(on_works("works", "get"))
         .needs(on_works("works/status", "patch"))
         .needs(on_membership("memberclusters", "get"))
         .needs(on_membership("memberclusters/status", "patch"))
-        .needs(Grant::new(PLACEMENT_GROUP, &["appliedworks"], &["get", "create", "delete"]))
+        .needs(Grant::new(PLACEMENT_GROUP, &["appliedworks"], &["get", "create", "patch", "delete"]))
         .needs(Grant::new(PLACEMENT_GROUP, &["appliedworks/status"], &["patch"]))
 }
 
-/// A Work that is gone is one with no manifests, until its inventory is empty.
 fn reconcile(cx: &Context, key: &Key) -> Result<Action> {
-    let work = cx.object::<Object>()?.filter(|work| !work.deleting());
-    let manifests = work.as_ref().map(work::manifests).transpose().terminal("Malformed")?.unwrap_or_default();
-    let mut inventory = Inventory::of(key)?;
+    let Some(work) = cx.object::<Object>()?.filter(|work| !work.deleting()) else {
+        // That is no order. The objects stay, and so does the record of them.
+        let Ok(mut inventory) = Inventory::of(key) else { return Ok(Action::Done) };
+        inventory.tidy(&[])?;
+        inventory.save(false)?;
+        return Ok(if inventory.is_empty() { Action::Done } else { STAY_SUBSCRIBED });
+    };
+    let read = || -> Result<_> { Ok((work::manifests(&work)?, ApplyStrategy::of(&work)?, Inventory::of(key)?)) };
+    let (manifests, strategy, mut inventory) = match read() {
+        Ok(read) => read,
+        Err(error) if error.is("NotSynced") => return Err(error),
+        Err(error) => {
+            cx.update_status(&work, |stored| status::refuse(stored, &error, work.generation(), runtime::now()))?;
+            return Err(error.clone().terminal(error.reason()));
+        }
+    };
 
-    let outcomes = apply::all(key, &manifests, &mut inventory)?;
-    let pruned = prune::dropped(key, &manifests, &mut inventory);
-    inventory.save(work.is_some())?;
-    if let Some(work) = &work {
-        let now = runtime::now();
-        cx.update_status(work, |stored| status::write(stored, &outcomes, work.generation(), now))?;
+    let outcomes = Applier::new(cx, strategy, &mut inventory).apply(&manifests);
+    let mut unpruned = Vec::new();
+    if !strategy.report_only {
+        unpruned = prune::carry_out(cx, &work, &mut inventory);
+        inventory.tidy(&manifests)?;
+        inventory.save(true)?;
     }
-    let failure = outcomes.into_iter().find_map(apply::Outcome::into_failure);
-    failure.map_or(pruned, Err)?;
-    Ok(if work.is_none() && !inventory.is_empty() { STAY_SUBSCRIBED } else { Action::Done })
+    let report = Report { outcomes: &outcomes, unpruned: &unpruned, report_only: strategy.report_only };
+    cx.update_status(&work, |stored| report.write(stored, work.generation(), runtime::now()))?;
+
+    let all = || outcomes.iter().chain(&unpruned);
+    all().find_map(Outcome::failure).map_or(Ok(()), Err)?;
+    let waits = !unpruned.is_empty() || all().any(|outcome| matches!(outcome.state, State::Pending(_)));
+    Ok(if waits { LOOK_AGAIN } else { Action::Done })
 }

@@ -1,7 +1,7 @@
-//! The annotations on a placed object, and whether it is as its manifest says.
+//! The annotations that say whose a placed object is.
 //!
-//! Several Works may hold one object, but one of them is its *keeper*: only that writes or deletes it.
-//! So Works that disagree do not fight, and an object changes hands in a single write.
+//! Several Works may hold one object, but one of them is its *keeper*: only that writes it. So Works
+//! that disagree do not fight, and an object changes hands in a single write.
 
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::{Value, json};
@@ -9,57 +9,56 @@ use pintle_sdk::serde_json::{Value, json};
 /// The keeper, as `NAMESPACE/NAME` on the hub.
 const KEEPER: &str = "pintle.dev/work";
 
-/// A digest of which fields were applied, to tell when one is no longer wanted. It leaves the values
-/// out, or whoever can read a Secret's metadata could test guesses at its data.
-const FIELDS: &str = "pintle.dev/applied-fields";
+/// The object was on the member first, so the agent never deletes it. A user may remove this to allow that.
+pub const TAKEN_OVER: &str = "pintle.dev/taken-over";
+
+/// The namespace and the name of the Work that an object is marked for.
+pub fn marked_keeper(object: &Object) -> Option<(&str, &str)> {
+    object.annotation(KEEPER)?.split_once('/')
+}
 
 /// The name of the Work that keeps an object. `None`: this agent did not place it.
 ///
 /// `recorded_uid` is from the inventory of `work`, so that losing its annotations is only drift.
 pub fn keeper<'a>(object: &'a Object, work: &'a Key, recorded_uid: Option<&str>) -> Option<&'a str> {
-    match object.annotation(KEEPER) {
-        Some(path) => path.strip_prefix(&work.namespace)?.strip_prefix('/'),
+    match marked_keeper(object) {
+        Some((namespace, name)) => (namespace == work.namespace).then_some(name),
         None => (recorded_uid == Some(object.uid())).then_some(&work.name),
     }
 }
 
-/// What to apply for a manifest, whose `metadata` must be a map.
-pub fn body(manifest: &Value, work_namespace: &str, keeper: &str) -> Value {
-    let mut body = manifest.clone();
-    if let Some(fields) = body.as_object_mut() {
-        fields.remove("status");
+pub fn is_taken_over(object: &Object) -> bool {
+    object.annotation(TAKEN_OVER).is_some()
+}
+
+pub fn mark(body: &mut Value, work: &Key, taken_over: bool) {
+    annotate(body, KEEPER, format!("{}/{}", work.namespace, work.name));
+    if taken_over {
+        annotate(body, TAKEN_OVER, "true".into());
     }
-    let fields = fleet_api::digest(&shape(&body));
+}
+
+/// The body's `metadata` must be a map.
+pub fn annotate(body: &mut Value, name: &str, value: String) {
     let annotations = &mut body["metadata"]["annotations"];
     if !annotations.is_object() {
         *annotations = json!({});
     }
-    annotations[KEEPER] = json!(format!("{work_namespace}/{keeper}"));
-    annotations[FIELDS] = json!(fields);
-    body
+    annotations[name] = value.into();
 }
 
-/// Whether `live` has every wanted field, with its wanted value. What others added is theirs.
-pub fn satisfies(live: &Value, wanted: &Value) -> bool {
-    match (live, wanted) {
-        (_, Value::Null) => true,
-        (Value::Object(_) | Value::Null, Value::Object(wanted)) => {
-            wanted.iter().all(|(field, wanted)| satisfies(&live[field], wanted))
-        }
-        (Value::Null, Value::Array(wanted)) => wanted.is_empty(),
-        // Without the schema, an extra item cannot be told from drift. A needless apply changes nothing.
-        (Value::Array(live), Value::Array(wanted)) => {
-            live.len() == wanted.len() && live.iter().zip(wanted).all(|(live, wanted)| satisfies(live, wanted))
-        }
-        _ => live == wanted,
-    }
+/// The merge patch that gives an object back to the member.
+pub fn release() -> Value {
+    json!({"metadata": {"annotations": {KEEPER: null, TAKEN_OVER: null}}})
 }
 
-/// The document with every scalar blanked.
-fn shape(value: &Value) -> Value {
-    match value {
-        Value::Object(fields) => fields.iter().map(|(field, it)| (field.clone(), shape(it))).collect(),
-        Value::Array(items) => items.iter().map(shape).collect(),
-        scalar => scalar.is_null().into(),
+/// Leaves a body with what its author wrote.
+pub fn drop_all(body: &mut Value) {
+    let Some(metadata) = body["metadata"].as_object_mut() else { return };
+    if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+        annotations.retain(|name, _| !name.starts_with("pintle.dev/"));
+        if annotations.is_empty() {
+            metadata.remove("annotations");
+        }
     }
 }

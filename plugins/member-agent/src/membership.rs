@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use fleet_api::member::{self, HEALTHY, HEARTBEAT_TIMEOUT, JOINED, Report};
-use fleet_api::work;
+use fleet_api::member::{HEALTHY, HEARTBEAT_TIMEOUT, JOINED, Report, TAKES_ORDERS};
 use pintle_sdk::prelude::*;
 
 use crate::inventory;
@@ -21,19 +20,20 @@ pub fn report(cx: &Context, member: &Object) -> Result<Action> {
     let period = seconds.map_or(DEFAULT_PERIOD, |it| Duration::from_secs(it.max(1))).min(LONGEST_PERIOD);
     let (last, now) = (Report::of(member), runtime::now());
 
-    let joined = if member.deleting() && is_clean(cx, member)? {
-        Condition::new(JOINED, false, "AgentLeft", "The agent has removed what it placed")
+    let joined = if member.deleting() {
+        Condition::new(JOINED, false, "AgentLeft", "The member keeps what was placed on it")
     } else {
         Condition::new(JOINED, true, "AgentJoined", "The agent applies this member's Works")
     };
     let joined = joined.observing(member.generation());
     // More than a period is left only if the clock was set back.
     let left = last.time_left(period, now).filter(|&left| left <= period);
-    if let Some(left) = left.filter(|_| last.joined.as_ref() == Some(&joined)) {
+    if let Some(left) = left.filter(|_| last.joined.as_ref() == Some(&joined) && last.takes_orders) {
         return Ok(Action::RequeueAfter(left));
     }
 
-    let conditions = [joined, health(member).observing(member.generation())];
+    let takes_orders = Condition::new(TAKES_ORDERS, true, TAKES_ORDERS, "The agent deletes only what the hub names");
+    let conditions = [joined, health(member), takes_orders].map(|it| it.observing(member.generation()));
     match cx.update_status(member, |status| Report::write(status, &conditions, now)) {
         Ok(_) => Ok(Action::RequeueAfter(period)),
         Err(error) => {
@@ -49,12 +49,4 @@ fn health(member: &Object) -> Condition {
         Ok(_) => Condition::new(HEALTHY, true, "MemberHealthy", "The member's API server answers"),
         Err(error) => Condition::new(HEALTHY, false, "MemberUnhealthy", error.message()),
     }
-}
-
-/// Whether the hub has taken every Work away, and their objects have been pruned.
-fn is_clean(hub: &Cluster, member: &Object) -> Result<bool> {
-    let namespace = member::namespace_of(member.name());
-    let works = hub.objects(&work::kind()).in_namespace(&namespace).list()?;
-    let inventories = Cluster::local().objects(&inventory::kind()).list()?;
-    Ok(works.iter().all(Object::deleting) && inventories.iter().all(|it| inventory::work_namespace(it) != namespace))
 }

@@ -1,89 +1,126 @@
-//! Deleting what a Work no longer holds.
+//! Carrying out a Work's orders to delete.
 //!
-//! An object is deleted only if this Work keeps it, and one live list of all Works shows that none
-//! needs it. That list is a snapshot, and the hub never leaves a wanted object out of all Works at
-//! once. So neither a cache that lags nor a hub that is out of reach can cost an object.
+//! An object is deleted only if this agent created it, and one live list of all Works shows that the
+//! order still stands and that no Work needs the object. So neither a cache that lags nor a hub that
+//! is out of reach can cost an object.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use fleet_api::{crd_kind, is_uninstalled, namespace_kind, work};
-use pintle_sdk::Query;
+use fleet_api::apply_strategy::is_report_only;
+use fleet_api::{is_uninstalled, items, namespace_kind, orders, some_of, work};
+use pintle_sdk::Propagation;
 use pintle_sdk::prelude::*;
-use pintle_sdk::serde_json::Value;
 
-use crate::config::HUB;
 use crate::inventory::Inventory;
-use crate::marks;
+use crate::outcome::{Outcome, State};
+use crate::{contents, marks};
 
-/// One object's failure holds up none of the others.
-pub fn dropped(work: &Key, manifests: &[Value], inventory: &mut Inventory) -> Result<()> {
-    let held: BTreeSet<_> = manifests.iter().map(work::key_of).collect();
-    let mut dropped: Vec<_> = inventory.keys().filter(|key| !held.contains(key)).cloned().collect();
-    dropped.sort_by(|a, b| work::apply_order(b).cmp(&work::apply_order(a)));
-
-    let mut outcome = Ok(());
-    let mut kept = Vec::new();
-    for key in dropped {
-        match find(&key) {
-            Ok(Some(it)) if !it.deleting() && marks::keeper(&it, work, inventory.uid_of(&key)) == Some(&work.name) => {
-                kept.push(it);
-            }
-            Ok(_) => inventory.remove(&key),
-            Err(error) => outcome = outcome.and(Err(error.context(&key))),
-        }
+/// Returns the orders that are still open. One's failure holds up none of the others.
+pub fn carry_out(cx: &Context, work: &Object, inventory: &mut Inventory) -> Vec<Outcome> {
+    let mut ordered = Vec::from_iter(orders::pending(work));
+    if ordered.is_empty() {
+        return Vec::new();
     }
-
-    // The cache goes first, so that this Work runs again when another lets go of what is spared.
-    let works = || Cluster::named(HUB).objects(&work::kind()).in_namespace(&work.namespace);
-    for works in [works(), works().live()] {
-        if !kept.is_empty() {
-            let needs = Needs::of(&works)?;
-            kept.retain(|object| !needs.include(object));
-        }
-    }
-    for object in kept {
-        // On this version alone: another Work may be taking it over.
-        match Cluster::local().write(&object).if_version(object.resource_version()).delete() {
-            Err(error) if !error.is("NotFound") => outcome = outcome.and(Err(error.context(object.key()))),
-            _ => inventory.remove(&object.key()),
-        }
-    }
-    outcome
+    ordered.sort_by(|a, b| work::apply_order(b).cmp(&work::apply_order(a)));
+    let needs = Needs::of(cx, work);
+    let open = ordered.iter().filter_map(|key| {
+        let done = needs.as_ref().map_err(Error::clone).and_then(|needs| delete(cx, key, needs, inventory));
+        Some((key, done.unwrap_or_else(|error| Some(State::Failed(error)))?))
+    });
+    // They are listed after the manifests.
+    let first = work.field("/spec/workload/manifests").ok().flatten().map_or(0, |it| items(&it).len());
+    (first..).zip(open).map(|(ordinal, (key, state))| Outcome::new(ordinal, key, "", state)).collect()
 }
 
-fn find(key: &Key) -> Result<Option<Object>> {
+/// `None` once there is nothing more to do.
+fn delete(cx: &Context, key: &Key, needs: &Needs, inventory: &mut Inventory) -> Result<Option<State>> {
+    if !needs.ordered.contains(key) {
+        return Ok(Some(State::Pending("The hub has changed the order".into())));
+    }
+    // The Work that holds it will have an order of its own one day.
+    if needs.applied.contains(key) {
+        return Ok(None);
+    }
     let member = Cluster::local();
-    let objects = || member.objects(&key.kind()).in_namespace(&key.namespace);
-    // Subscribes, to hear when another Work takes it over. The answer may be old, so it is not used.
-    let _ = objects().get(&key.name);
-    match objects().live().get(&key.name) {
-        Err(error) if error.is("UnknownKind") && is_uninstalled(&member, &key.kind())? => Ok(None),
-        found => found,
+    let object = match member.objects(&key.kind()).in_namespace(&key.namespace).live().get(&key.name) {
+        Err(error) if error.is("UnknownKind") && is_uninstalled(&member, &key.kind())? => None,
+        found => found?,
+    };
+    if let Some(object) = object.filter(|object| !object.deleting())
+        && let Some(keeper) = marks::keeper(&object, cx.key(), inventory.uid_of(key))
+        && !needs.compared.get(keeper).is_some_and(|objects| objects.contains(key))
+    {
+        // On this version alone: another Work may be taking it over.
+        let write = member.write(&object).if_version(object.resource_version());
+        if marks::is_taken_over(&object) {
+            write.merge_patch(&marks::release())?;
+        } else if let Some(obstacle) = obstacle(cx, &object, needs, inventory)? {
+            return Ok(Some(obstacle));
+        } else {
+            match write.propagation(Propagation::Background).reason("the hub ordered it").delete() {
+                Err(error) if !error.is("NotFound") => return Err(error),
+                _ => {}
+            }
+        }
     }
+    inventory.remove(key).map(|()| None)
 }
 
-/// What some Work holds, and the namespaces and kinds that it cannot exist without.
+/// Why a Namespace or a CRD cannot go yet.
+fn obstacle(cx: &Context, object: &Object, needs: &Needs, inventory: &Inventory) -> Result<Option<State>> {
+    if !contents::can_have_any(object) {
+        return Ok(None);
+    }
+    let in_use = |objects: String| Ok(Some(State::Blocked(Error::new("InUse", format!("It still holds {objects}")))));
+    let defined = contents::defined_kind(object);
+    let is_inside = |key: &&Key| match &defined {
+        Some(kind) => *kind == key.kind(),
+        None => namespace_kind().matches(&object.kind()) && key.namespace == object.name(),
+    };
+    if needs.applied.iter().any(|key| is_inside(&key)) {
+        // Subscribes, to hear when the other Works let go.
+        let _ = cx.objects(&work::kind()).in_namespace(&cx.key().namespace).list();
+        return in_use(some_of(needs.applied.iter().filter(is_inside)));
+    }
+    let spared = contents::to_spare(object, inventory)?;
+    if let Some(first) = spared.first() {
+        // Subscribes: nothing can change while this one is there.
+        let objects = Cluster::local().objects(&first.kind()).in_namespace(&first.namespace).metadata_only();
+        if objects.get(&first.name).is_ok_and(|found| found.is_none()) {
+            // It has gone meanwhile, or the cache has yet to see it.
+            cx.enqueue_after(cx.key(), Duration::from_secs(1))?;
+        }
+        return in_use(some_of(spared));
+    }
+    // The served kinds came from a cache.
+    Ok((!cx.confirm()?).then(|| State::Pending("The caches are behind".into())))
+}
+
+/// What the hub asks of this member at one moment.
 #[derive(Default)]
 struct Needs {
-    objects: BTreeSet<Key>,
-    kinds: BTreeSet<Kind>,
+    /// The orders of the Work at hand.
+    ordered: BTreeSet<Key>,
+    applied: BTreeSet<Key>,
+    /// The objects of each Work that only reports. It protects those that it placed before.
+    compared: BTreeMap<String, BTreeSet<Key>>,
 }
 
 impl Needs {
-    fn of(works: &Query<Object>) -> Result<Self> {
+    fn of(hub: &Cluster, at_hand: &Object) -> Result<Self> {
         let mut needs = Self::default();
-        for work in works.list()?.iter().filter(|work| !work.deleting()) {
-            for key in work::manifests(work)?.iter().map(work::key_of) {
-                needs.kinds.insert(key.kind());
-                needs.objects.extend([Key::new(&namespace_kind(), "", &key.namespace), key]);
+        for work in hub.objects(&work::kind()).in_namespace(at_hand.namespace()).live().list()? {
+            let objects = work::manifests(&work)?.iter().map(work::key_of).collect();
+            if is_report_only(&work) {
+                needs.compared.insert(work.name().into(), objects);
+                continue;
             }
+            if work.uid() == at_hand.uid() {
+                needs.ordered = orders::of(&work);
+            }
+            needs.applied.extend(objects);
         }
         Ok(needs)
-    }
-
-    fn include(&self, object: &Object) -> bool {
-        let text = |pointer| object.field::<String>(pointer).ok().flatten().unwrap_or_default();
-        let defined = || Kind::new(&text("/spec/group"), "", &text("/spec/names/kind"));
-        self.objects.contains(&object.key()) || (crd_kind().matches(&object.kind()) && self.kinds.contains(&defined()))
     }
 }

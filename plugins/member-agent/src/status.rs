@@ -2,62 +2,142 @@
 
 use std::collections::BTreeMap;
 
-use fleet_api::work::{self, APPLIED, AVAILABLE};
+use fleet_api::work::{self, APPLIED, AVAILABLE, DIFF_REPORTED, NOT_TRACKABLE, PRUNED};
 use fleet_api::{all_true, items, some_of};
 use pintle_sdk::k8s_openapi::jiff::Timestamp;
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::{Value, json};
 
-use crate::apply::{Outcome, State};
+use crate::availability::Availability;
+use crate::outcome::{Outcome, State};
 
-/// Every manifest may fail, and the Work must still fit in etcd.
+// Every manifest may fail, and the Work must still fit in etcd.
 const MAX_MESSAGE_BYTES: usize = 512;
+const MAX_DIFFS: usize = 10;
 
-pub fn write(status: &mut Value, outcomes: &[Outcome], generation: i64, now: Timestamp) {
-    let each: Vec<_> = outcomes.iter().map(|outcome| conditions(&outcome.state)).collect();
+pub struct Report<'a> {
+    /// One for each manifest.
+    pub outcomes: &'a [Outcome],
+    /// One for each order that is still open.
+    pub unpruned: &'a [Outcome],
+    pub report_only: bool,
+}
 
-    let earlier: BTreeMap<_, _> = items(&status["manifestConditions"])
-        .iter()
-        .map(|entry| ((work::key_in(&entry["identifier"]), entry["identifier"]["ordinal"].as_u64()), entry))
-        .collect();
-    let entries = outcomes.iter().zip(&each).map(|(Outcome { identifier, .. }, conditions)| {
-        let earlier = earlier.get(&(work::key_in(identifier), identifier["ordinal"].as_u64()));
-        let mut entry = json!({ "identifier": identifier, "conditions": earlier.map(|it| &it["conditions"]) });
-        conditions.iter().for_each(|condition| condition.clone().observing(generation).set_in(&mut entry, now));
-        entry
-    });
-    status["manifestConditions"] = entries.collect();
-
-    for (index, type_) in [APPLIED, AVAILABLE].into_iter().enumerate() {
-        let state = all_true(each.iter().map(|conditions| conditions[index].status));
-        let adjective = type_.to_lowercase();
-        let (reason, message) = if state == Some(true) {
-            (format!("AllManifests{type_}"), format!("Every object is {adjective}"))
-        } else {
-            let behind = outcomes.iter().zip(&each).filter(|(_, conditions)| conditions[index].status == state);
-            let names = some_of(behind.map(|(outcome, _)| work::key_in(&outcome.identifier)));
-            (format!("SomeManifestsNot{type_}"), format!("Not {adjective}: {names}"))
-        };
-        Condition::new(type_, state, &reason, message).observing(generation).set_in(status, now);
+/// For a Work that cannot be followed at all. Its orders count as answered, and nothing is deleted.
+pub fn refuse(status: &mut Value, error: &Error, generation: i64, now: Timestamp) {
+    for type_ in [APPLIED, AVAILABLE] {
+        failed(type_, error).observing(generation).set_in(status, now);
     }
 }
 
-/// `Applied` and `Available`, for one manifest.
-fn conditions(state: &State) -> [Condition; 2] {
-    let brief = |message: &str| message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned();
-    let applied = match state {
-        State::Applied { .. } => Condition::new(APPLIED, true, APPLIED, "As the manifest says"),
-        State::Pending(why) => Condition::new(APPLIED, None, "ApplyPending", brief(why)),
-        State::Blocked(error) | State::Failed(error) => {
-            // A condition's reason is one word, and an error's may be anything.
-            let is_word = !error.reason().is_empty() && error.reason().chars().all(|it| it.is_ascii_alphabetic());
-            Condition::new(APPLIED, false, if is_word { error.reason() } else { "ApplyFailed" }, brief(error.message()))
+impl Report<'_> {
+    pub fn write(&self, status: &mut Value, generation: i64, now: Timestamp) {
+        let types = if self.report_only { &[DIFF_REPORTED][..] } else { &[APPLIED, AVAILABLE] };
+        let conditions = |outcome: &Outcome, types: &[&str]| -> Vec<_> {
+            types.iter().map(|type_| condition(type_, &outcome.state).observing(generation)).collect()
+        };
+        let mut each: Vec<_> = self.outcomes.iter().map(|outcome| (outcome, conditions(outcome, types))).collect();
+        let mut summaries: Vec<_> = types.iter().map(|type_| summary(type_, &each)).collect();
+        each.extend(self.unpruned.iter().map(|outcome| (outcome, conditions(outcome, &[PRUNED]))));
+        if !self.unpruned.is_empty() {
+            let why =
+                |it: &Outcome| format!("{}: {}", work::key_in(&it.identifier), condition(PRUNED, &it.state).message);
+            summaries.push(Condition::new(
+                PRUNED,
+                false,
+                "SomeObjectsNotPruned",
+                some_of(self.unpruned.iter().map(why)),
+            ));
         }
-    };
-    let available = match state {
-        State::Applied { lacks: None } => Condition::new(AVAILABLE, true, AVAILABLE, "Ready for use"),
-        State::Applied { lacks: Some(lack) } => Condition::new(AVAILABLE, false, "NotAvailableYet", lack),
-        _ => Condition::new(AVAILABLE, applied.status, "NotApplied", "Not applied"),
-    };
-    [applied, available]
+
+        let earlier: BTreeMap<_, _> =
+            items(&status["manifestConditions"]).iter().map(|it| (work::key_in(&it["identifier"]), it)).collect();
+        let entries = each.iter().map(|(outcome, conditions)| {
+            let earlier = earlier.get(&work::key_in(&outcome.identifier)).copied().unwrap_or(&Value::Null);
+            let mut entry = json!({ "identifier": outcome.identifier, "conditions": earlier["conditions"] });
+            replace_conditions(&mut entry, conditions, now);
+            entry["diffDetails"] = diff_details(&outcome.state, &earlier["diffDetails"], now);
+            entry
+        });
+        status["manifestConditions"] = entries.collect();
+
+        // The hub counts a rolling update's unavailable period from this condition's last transition.
+        if Condition::find(status, AVAILABLE).is_some_and(|it| it.observed_generation != Some(generation)) {
+            Condition::remove_from(status, AVAILABLE);
+        }
+        let summaries: Vec<_> = summaries.into_iter().map(|it| it.observing(generation)).collect();
+        replace_conditions(status, &summaries, now);
+    }
+}
+
+fn replace_conditions(holder: &mut Value, conditions: &[Condition], now: Timestamp) {
+    for type_ in [APPLIED, AVAILABLE, DIFF_REPORTED, PRUNED] {
+        match conditions.iter().find(|condition| condition.type_ == type_) {
+            Some(condition) => condition.set_in(holder, now),
+            None => Condition::remove_from(holder, type_),
+        }
+    }
+}
+
+/// One condition, for all manifests together.
+fn summary(type_: &str, each: &[(&Outcome, Vec<Condition>)]) -> Condition {
+    let of_type = || each.iter().filter_map(|(outcome, all)| Some((outcome, all.iter().find(|it| it.type_ == type_)?)));
+    let state = all_true(of_type().map(|(_, condition)| condition.status));
+    let adjective = if type_ == DIFF_REPORTED { "compared".into() } else { type_.to_lowercase() };
+    if state != Some(true) {
+        let behind = of_type().filter(|(_, condition)| condition.status == state);
+        let names = some_of(behind.map(|(outcome, _)| work::key_in(&outcome.identifier)));
+        Condition::new(type_, state, &format!("SomeManifestsNot{type_}"), format!("Not {adjective}: {names}"))
+    } else if of_type().any(|(_, condition)| condition.reason == NOT_TRACKABLE) {
+        Condition::new(type_, state, NOT_TRACKABLE, "Every object is available, as far as the agent can tell")
+    } else {
+        Condition::new(type_, state, &format!("AllManifests{type_}"), format!("Every object is {adjective}"))
+    }
+}
+
+/// One condition, for one manifest or order.
+fn condition(type_: &str, state: &State) -> Condition {
+    let new = |status: Option<bool>, reason, message: &str| Condition::new(type_, status, reason, brief(message));
+    match (type_, state) {
+        (AVAILABLE, State::Applied(Availability::Available)) => new(Some(true), AVAILABLE, "Ready for use"),
+        (AVAILABLE, State::Applied(Availability::NotTrackable)) => new(Some(true), NOT_TRACKABLE, "It is applied"),
+        (AVAILABLE, State::Applied(Availability::Lacks(lack))) => new(Some(false), "NotAvailableYet", lack),
+        (AVAILABLE, _) => new(condition(APPLIED, state).status, "NotApplied", "Not applied"),
+        (_, State::Applied(_)) => new(Some(true), APPLIED, "As the manifest says"),
+        (_, State::Compared(paths)) if paths.is_empty() => new(Some(true), "NoDiffFound", "As the manifest says"),
+        (_, State::Compared(paths)) => new(Some(true), "DiffFound", &format!("It differs at {}", some_of(paths))),
+        (_, State::Differs(paths)) => {
+            let cure = "Delete it, or set whenToTakeOver to Always";
+            let message = format!("An object of this name was on the member first, and differs at {}", some_of(paths));
+            new(Some(false), "AlreadyExists", &format!("{message}. {cure}"))
+        }
+        (PRUNED, State::Pending(why)) => new(None, "PrunePending", why),
+        (_, State::Pending(why)) => new(None, "ApplyPending", why),
+        (_, State::Blocked(error) | State::Failed(error)) => failed(type_, error),
+    }
+}
+
+fn failed(type_: &str, error: &Error) -> Condition {
+    // A condition's reason is one word, and an error's may be anything.
+    let is_word = !error.reason().is_empty() && error.reason().chars().all(|it| it.is_ascii_alphabetic());
+    Condition::new(type_, false, if is_word { error.reason() } else { "ApplyFailed" }, brief(error.message()))
+}
+
+fn brief(message: &str) -> &str {
+    &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]
+}
+
+/// Paths without values, since those may be a Secret's.
+fn diff_details(state: &State, earlier: &Value, now: Timestamp) -> Value {
+    let (State::Compared(paths) | State::Differs(paths)) = state else { return Value::Null };
+    let diffs: Value = paths.iter().take(MAX_DIFFS).map(|path| json!({ "path": path })).collect();
+    if paths.is_empty() {
+        return Value::Null;
+    }
+    if earlier["observedDiffs"] == diffs {
+        return earlier.clone();
+    }
+    let now = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    let first = earlier["firstDiffedObservedTime"].as_str().unwrap_or(&now);
+    json!({"observationTime": now, "firstDiffedObservedTime": first, "observedDiffs": diffs})
 }

@@ -11,7 +11,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {name: member-2, namespace: fleet-system}
 ---
-apiVersion: cluster.kubernetes-fleet.io/v1beta1
+apiVersion: cluster.kubernetes-fleet.io/v1
 kind: MemberCluster
 metadata:
   name: member-1
@@ -19,7 +19,7 @@ metadata:
 spec:
   identity: {kind: ServiceAccount, name: member-1, namespace: fleet-system}
 ---
-apiVersion: cluster.kubernetes-fleet.io/v1beta1
+apiVersion: cluster.kubernetes-fleet.io/v1
 kind: MemberCluster
 metadata:
   name: member-2
@@ -43,7 +43,7 @@ spec:
   selector: {app: web}
   ports: [{port: 80}]
 ---
-apiVersion: placement.kubernetes-fleet.io/v1beta1
+apiVersion: placement.kubernetes-fleet.io/v1
 kind: ClusterResourcePlacement
 metadata: {name: shop}
 spec:

@@ -6,7 +6,7 @@ use pintle_sdk::k8s_openapi::jiff::Timestamp;
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::{Map, Value, json};
 
-/// Keeps the agent's access until it has cleaned its cluster.
+/// Keeps the member's Works until its agent can no longer mistake their going for an order.
 pub const FINALIZER: &str = "pintle.dev/member-cluster";
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -27,17 +27,27 @@ pub fn admit(cx: &Context, member: &Object) -> Result<Action> {
     access.map(|()| until_lapse(&report, now))
 }
 
-/// Takes the member's Works away, and then its access once the agent has left or is silent.
+/// Takes the member's access away, and then its Works. Its objects stay.
 pub fn see_off(cx: &Context, member: &Object) -> Result<Action> {
-    let works = cx.objects(&work::kind()).in_namespace(&member::namespace_of(member.name())).list()?;
-    works.iter().filter(|work| !work.deleting()).try_for_each(|work| cx.delete(work))?;
+    let name = member::namespace_of(member.name());
+    for (kind, namespace) in [("RoleBinding", name.as_str()), ("ClusterRoleBinding", "")] {
+        let binding = cx.objects(&Kind::new(RBAC, "v1", kind)).in_namespace(namespace).live().get(&name)?;
+        if let Some(binding) = binding.filter(|it| it.owners().iter().any(|owner| owner.uid == member.uid())) {
+            cx.write(&binding).reason("the member is leaving").delete()?;
+        }
+    }
 
+    // An agent that takes no orders deletes its objects if it sees its Works go. Its silence shows
+    // that it has lost its access.
     let report = Report::of(member);
     let action = until_lapse(&report, runtime::now());
-    if action != Action::Done && report.joined.is_some_and(|joined| joined.is_true()) {
+    if action != Action::Done && !report.takes_orders {
+        let message = "The Works go once the agent is silent, since it is too old to keep its objects without them";
+        cx.set_condition(member, Condition::new(JOINED, false, "AgentTooOld", message))?;
         return Ok(action);
     }
-    cx.children(member).sync()?;
+    let works = cx.objects(&work::kind()).in_namespace(&name).list()?;
+    works.iter().filter(|work| !work.deleting()).try_for_each(|work| cx.delete(work))?;
     Ok(Action::Done)
 }
 

@@ -1,126 +1,218 @@
-//! One ClusterResourcePlacement: select, schedule, write Works, report.
+//! One ClusterResourcePlacement: select, schedule, plan each member's Works, roll out, report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use fleet_api::{PLACEMENT_GROUP, VERSION, member, work};
-use pintle_sdk::Query;
+use fleet_api::fields::UNSUPPORTED;
+use fleet_api::{placement_kind, work};
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::Value;
-use serde::Deserialize;
 
 use crate::config::Config;
-use crate::scheduling::{self, Decision, Member, PickedBy, Policy};
-use crate::selection::{self, ResourceSelector, Selection};
+use crate::fleet::Fleet;
+use crate::handover::Handover;
+use crate::rollout::{Change, Health, Step};
+use crate::scheduling::{self, Decision};
+use crate::selection::{self, Fate, Manifests, Selection, any_selects};
+use crate::spec::Spec;
 use crate::status::{self, Progress, Status};
-use crate::works::{self, Works};
+use crate::view::{self, View};
+use crate::works::{self, Goal, Plan, Removal, Works};
+use crate::{removal, unsupported};
 
 const INVALID_NAME: &str = "InvalidName";
 
-pub fn kind() -> Kind {
-    Kind::new(PLACEMENT_GROUP, VERSION, "ClusterResourcePlacement")
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    resource_selectors: Vec<ResourceSelector>,
-    policy: Value,
-    #[serde(flatten)]
-    ignored: BTreeMap<String, Value>,
+/// One member that has the placement, or is to get it.
+struct Target {
+    works: Works,
+    /// `None` if the member is picked.
+    removal: Option<Removal>,
+    plan: Result<Plan>,
 }
 
 pub fn reconcile(cx: &Context, key: &Key, config: &Config) -> Result<Action> {
     runtime::debug("reconciling a placement");
-    let works = Works::by_member(cx, &key.name)?;
-    let is_wanted = |placement: &Object| !placement.deleting();
-    let Some(placement) = cx.object::<Object>()?.filter(is_wanted) else {
-        // Only the server can tell a placement that is gone from one that the cache has yet to see.
-        if !works.is_empty() && cx.objects(&kind()).live().get(&key.name)?.filter(is_wanted).is_none() {
-            works.values().try_for_each(|works| works.delete(cx))?;
-        }
-        return Ok(Action::Done);
+    let placement = match cx.object::<Object>()? {
+        Some(placement) if !placement.deleting() => placement,
+        deleted => return removal::reconcile(cx, &key.name, deleted.as_ref()),
     };
-    match place(cx, &placement, works, config) {
-        // A mistake in the spec leaves the members as they are.
-        Err(error) if [selection::INVALID, scheduling::INVALID, INVALID_NAME].contains(&error.reason()) => {
+    cx.add_finalizer(&placement, removal::FINALIZER)?;
+    match place(cx, &placement, config) {
+        // A refusal comes before any write, so the members stay as they are.
+        Err(error)
+            if [selection::INVALID, scheduling::INVALID, INVALID_NAME, UNSUPPORTED].contains(&error.reason()) =>
+        {
             cx.set_condition(&placement, status::refusal(&error))?;
             Err(error.clone().terminal(error.reason()))
         }
-        outcome => outcome.map(|()| Action::Done),
+        outcome => outcome,
     }
 }
 
-fn place(cx: &Context, placement: &Object, mut existing: BTreeMap<String, Works>, config: &Config) -> Result<()> {
+fn place(cx: &Context, placement: &Object, config: &Config) -> Result<Action> {
     works::selector(placement.name()).context("the name must serve as a label's value").terminal(INVALID_NAME)?;
-    let spec: Spec = placement.field("/spec").terminal(selection::INVALID)?.unwrap_or_default();
-    let policy = Policy::parse(&spec.policy)?;
-    warn_of_ignored_fields(cx, placement, &spec, &policy);
-    let mut selection = Selection::gather(cx, config, &spec.resource_selectors)?;
-    let decision = decide(cx, &policy, &existing)?;
+    let spec = Spec::of(placement)?;
+    warn_of_ignored_fields(cx, placement, &spec);
+    let mut selection = Selection::gather(cx, config, &spec.selectors)?;
+    unsupported::refuse_overrides_and_envelopes(cx, placement.name(), &selection)?;
+    let manifests = std::mem::take(&mut selection.manifests);
+    let goal = Goal::Place { placement, manifests: &manifests, policy: &spec.policy.digest, apply: spec.apply };
 
-    let versions = selection.manifests.iter().map(|(key, manifest)| (key.clone(), work::kind_of(manifest).version));
-    let mut selected = versions.collect();
-    let mut members = BTreeMap::new();
+    let hub = View::cached(cx);
+    let fleet = Fleet::read(&hub)?;
+    let mut existing = fleet.works_of(&hub, placement.name())?;
+    let decision = fleet.decide(&spec.policy, &existing);
+    existing.retain(|member, _| fleet.has(member) || decision.members.contains(member));
+    for member in &decision.members {
+        existing.entry(member.clone()).or_insert_with(|| Works::none(placement.name(), member));
+    }
+
+    let mut handover = Handover::new(&hub, &fleet, placement.name());
+    let mut targets = BTreeMap::new();
+    for (member, works) in existing {
+        let removal = (!decision.members.contains(&member)).then(|| removal_from(&works, placement, &spec));
+        let plan = match removal {
+            Some(removal) => removal::plan(&works, removal, &member, &fleet, &mut handover),
+            None => check_writable(&works, &spec, fleet.takes_orders(&member)).and_then(|()| {
+                let fate_of = |key: &Key, manifest: &Value| handover.review(selection.fate_of(manifest), key, &member);
+                works.plan(goal, fleet.takes_orders(&member), fate_of)
+            }),
+        };
+        targets.insert(member, Target { works, removal, plan });
+    }
+
+    let (held, action) = roll_out(&spec, &decision, &fleet, &targets);
+    let due = targets.iter_mut().filter(|(member, _)| !held.contains(*member));
+    confirm_deletes(cx, placement, &spec, due)?;
+
+    let mut status = Status::new(&spec, versions(&manifests), selection.problems, decision.shortfall);
     let mut outcome = Ok(());
-    for name in decision.members {
-        let mut works = existing.remove(&name).unwrap_or_else(|| Works::none(placement.name(), &name));
-        let written = works.sync(cx, &mut selection, &policy.digest, &mut selected);
-        members.insert(name, Progress::of(&works, written.clone().err()));
-        outcome = outcome.and(written);
+    for (member, Target { mut works, removal, plan }) in targets {
+        let (goal, is_held) = (removal.map_or(goal, Goal::Retire), held.contains(&member));
+        let written = plan.and_then(|plan| {
+            status.selected.extend(plan.kept.clone().into_iter().filter(|_| removal.is_none()));
+            if is_held { works.hold(cx, goal) } else { works.carry_out(cx, goal, plan) }
+        });
+        status.add(member, removal.is_none(), Progress::of(&works, is_held, written.clone().err()));
+        // The agent's upgrade wakes the placement.
+        outcome = outcome.and(written.or_else(|error| if error.is(status::TOO_OLD) { Ok(()) } else { Err(error) }));
     }
-    for works in existing.values() {
-        outcome = outcome.and(works.delete(cx));
-    }
-
-    let status = Status { selected, unread: selection.problems, shortfall: decision.shortfall, members };
     let (generation, now) = (placement.generation(), runtime::now());
     cx.update_status(placement, |stored| status.write(stored, generation, now))?;
-    outcome
+    outcome.map(|()| action)
 }
 
-fn decide(cx: &Context, policy: &Policy, existing: &BTreeMap<String, Works>) -> Result<Decision> {
-    let picked_by = |works: &Works| {
-        if works.were_decided_by(&policy.digest) { PickedBy::ThisPolicy } else { PickedBy::AnEarlierPolicy }
-    };
-    let earlier = existing.iter().map(|(name, works)| (name.as_str(), picked_by(works))).collect();
-    let decide_on = |members: Query<Object>| -> Result<Decision> {
-        let now = runtime::now();
-        let members: Vec<_> = members.list()?.iter().filter_map(|member| Member::of(member, now)).collect();
-        Ok(policy.decide(&members, &earlier))
-    };
-    // A subscription would wake every placement for every heartbeat: `affected_by_member` does better.
-    let decision = decide_on(cx.objects(&member::kind()).unsubscribed())?;
-    if existing.keys().all(|name| decision.members.contains(name)) {
-        return Ok(decision);
+/// Fails each plan that deletes an object which, by the server's account, is still wanted there.
+fn confirm_deletes<'a>(
+    cx: &Context,
+    placement: &Object,
+    spec: &Spec,
+    targets: impl Iterator<Item = (&'a String, &'a mut Target)>,
+) -> Result<()> {
+    let deleting: Vec<_> = targets.filter(|(_, it)| it.plan.as_ref().is_ok_and(|it| !it.deletes.is_empty())).collect();
+    if deleting.is_empty() {
+        return Ok(());
     }
-    // Taking a placement away from a member is not left to a cache.
-    decide_on(cx.objects(&member::kind()).live())
+    let hub = View::live(cx);
+    let current = hub.objects(&placement_kind()).get(placement.name())?;
+    if current.is_none_or(|it| (it.uid(), it.generation()) != (placement.uid(), placement.generation())) {
+        return Err(view::stale());
+    }
+    let fleet = Fleet::read(&hub)?;
+    let mut picked = BTreeSet::new();
+    if deleting.iter().any(|(_, target)| target.removal.is_some()) {
+        picked = fleet.decide(&spec.policy, &fleet.works_of(&hub, placement.name())?).members;
+    }
+    let mut handover = Handover::new(&hub, &fleet, placement.name());
+    for (member, target) in deleting {
+        let mut check = |key: &Key| {
+            let stays_picked = target.removal.is_none() || picked.contains(member);
+            let is_wanted = (stays_picked && any_selects(&spec.selectors, &hub, key)?)
+                || handover.review(Fate::Delete, key, member)? != Fate::Delete;
+            if is_wanted || fleet.is_leaving(member) { Err(view::stale()) } else { Ok(()) }
+        };
+        if let Err(error) = target.plan.iter().flat_map(|plan| &plan.deletes).try_for_each(&mut check) {
+            target.plan = Err(error);
+        }
+    }
+    Ok(())
 }
 
-/// The placements for whose scheduling a member's change matters.
-pub fn affected_by_member(event: &Event) -> Result<Vec<Key>> {
+/// How the placement leaves a member that is not picked.
+fn removal_from(works: &Works, placement: &Object, spec: &Spec) -> Removal {
+    let keeps = spec.apply.report_only || works.are_inherited_by(placement);
+    works.retired().unwrap_or(if keeps { Removal::Abandon } else { Removal::Delete })
+}
+
+fn check_writable(works: &Works, spec: &Spec, takes_orders: bool) -> Result<()> {
+    if let Some(work) = works.iter().find(|work| work.deleting()) {
+        return Err(Error::new("Terminating", format!("{} is still being deleted", work.key())));
+    }
+    if spec.apply.report_only && !takes_orders {
+        let message = "spec.strategy.applyStrategy.type: the member's agent would ignore ReportDiff. Upgrade it";
+        return Err(Error::new(status::TOO_OLD, message));
+    }
+    Ok(())
+}
+
+/// The members whose change must wait, and when that may end without an event.
+fn roll_out(
+    spec: &Spec,
+    decision: &Decision,
+    fleet: &Fleet,
+    targets: &BTreeMap<String, Target>,
+) -> (BTreeSet<String>, Action) {
+    let changes = targets.iter().filter_map(|(member, target)| Some((member, target, target.change(spec)?)));
+    let limits = match &spec.rolling_update {
+        // A report changes no member.
+        _ if spec.apply.report_only => return (BTreeSet::new(), Action::Done),
+        Some(limits) => limits,
+        None => {
+            let held = changes.filter(|(.., change)| !matches!(change, Change::None | Change::Removing));
+            return (held.map(|(member, ..)| member.clone()).collect(), Action::Done);
+        }
+    };
     let now = runtime::now();
-    let (old, new) = match event {
-        Event::Create { object, .. } => (None, Member::of(object, now)),
-        Event::Update { old, new } => (Member::of(old, now), Member::of(new, now)),
-        Event::Delete { object, .. } => (Member::of(object, now), None),
-        Event::Generic { .. } => (None, None),
-    };
-    if old == new {
-        return Ok(Vec::new());
-    }
-    let placements = Cluster::local().objects(&kind()).list()?;
-    let affected = placements.iter().filter(|placement| {
-        let policy = placement.field("/spec/policy").and_then(|policy| Policy::parse(&policy.unwrap_or_default()));
-        policy.is_ok_and(|policy| policy.is_affected(old.as_ref(), new.as_ref()))
+    let steps = changes.map(|(member, target, change)| {
+        let health = match change {
+            Change::Add => Health::Unknown,
+            _ => target.works.health(limits.unavailable_period, now),
+        };
+        Step { member, change, health, eligible: fleet.is_eligible(member) }
     });
-    Ok(affected.map(AnyObject::key).collect())
+    let steps: Vec<_> = steps.collect();
+    let held = limits.held(decision.desired, &steps);
+    let settling =
+        steps.iter().filter_map(|step| if let Health::Settling(left) = step.health { Some(left) } else { None });
+    let action = settling.min().filter(|_| !held.is_empty()).map_or(Action::Done, Action::RequeueAfter);
+    (held.into_iter().map(Into::into).collect(), action)
+}
+
+impl Target {
+    /// `None` if the member has no part in the rollout any more.
+    fn change(&self, spec: &Spec) -> Option<Change> {
+        let has_placement = self.works.picked_by(&spec.policy.digest).is_some();
+        match (self.removal, has_placement) {
+            (None, false) => Some(Change::Add),
+            (None, true) if self.plan.as_ref().is_ok_and(|plan| plan.changes_member) => Some(Change::Update),
+            (None, true) => Some(Change::None),
+            (Some(_), true) => Some(Change::Remove),
+            (Some(_), false) => self.works.are_unseen_by_the_agent().then_some(Change::Removing),
+        }
+    }
+}
+
+fn versions(manifests: &Manifests) -> BTreeMap<Key, String> {
+    manifests.iter().map(|(key, manifest)| (key.clone(), work::kind_of(manifest).version)).collect()
 }
 
 /// Once for each generation.
-fn warn_of_ignored_fields(cx: &Context, placement: &Object, spec: &Spec, policy: &Policy) {
-    let fields: Vec<_> = spec.ignored.keys().map(String::as_str).chain(policy.ignored.iter().copied()).collect();
-    if !fields.is_empty() && !status::has_observed(placement) {
-        cx.warning(placement, "IgnoredFields", &format!("These fields have no effect here: {}", fields.join(", ")));
+fn warn_of_ignored_fields(cx: &Context, placement: &Object, spec: &Spec) {
+    if !spec.policy.ignored.is_empty() && !status::has_observed(placement) {
+        let fields = Vec::from_iter(spec.policy.ignored.iter().copied()).join(", ");
+        cx.warning(
+            placement,
+            "IgnoredFields",
+            &format!("These fields have no effect with this placementType: {fields}"),
+        );
     }
 }

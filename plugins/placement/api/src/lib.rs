@@ -3,7 +3,10 @@
 //! They meet in two kinds. In a Work, the hub writes the spec and the agent the status. In a
 //! MemberCluster, the agent writes its own entry of `status.agentStatus` and the hub the conditions.
 
+pub mod apply_strategy;
+pub mod fields;
 pub mod member;
+pub mod orders;
 pub mod work;
 
 use pintle_sdk::prelude::*;
@@ -13,6 +16,10 @@ use sha2::{Digest, Sha256};
 pub const PLACEMENT_GROUP: &str = "placement.kubernetes-fleet.io";
 pub const CLUSTER_GROUP: &str = "cluster.kubernetes-fleet.io";
 pub const VERSION: &str = "v1beta1";
+
+pub fn placement_kind() -> Kind {
+    Kind::new(PLACEMENT_GROUP, VERSION, "ClusterResourcePlacement")
+}
 
 pub fn namespace_kind() -> Kind {
     Kind::new("", "v1", "Namespace")
@@ -38,6 +45,24 @@ pub fn is_uninstalled(cluster: &Cluster, kind: &Kind) -> Result<bool> {
     }
     let services = cluster.objects(&Kind::new("apiregistration.k8s.io", "v1", "APIService"));
     Ok(services.fields(&format!("spec.group={group}")).list()?.is_empty())
+}
+
+/// Whether Kubernetes makes this object by itself, in each cluster.
+pub fn is_made_by_kubernetes(object: &Object) -> Result<bool> {
+    let kind = object.kind();
+    Ok(match (kind.group.as_str(), kind.kind.as_str()) {
+        ("" | "events.k8s.io", "Event") => true,
+        ("", "ConfigMap") => object.name() == "kube-root-ca.crt",
+        ("", "ServiceAccount") => object.name() == "default",
+        ("", "Secret") => {
+            object.field::<String>("/type")?.is_some_and(|it| it == "kubernetes.io/service-account-token")
+        }
+        ("", "Endpoints") => object.label("endpoints.kubernetes.io/managed-by").is_some(),
+        ("discovery.k8s.io", "EndpointSlice") => {
+            object.label("endpointslice.kubernetes.io/managed-by").is_some_and(|it| it.ends_with(".k8s.io"))
+        }
+        _ => false,
+    })
 }
 
 /// The first 32 hex digits of the SHA-256 of a document.

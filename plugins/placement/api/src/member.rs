@@ -11,6 +11,10 @@ use crate::{CLUSTER_GROUP, VERSION, items};
 pub const JOINED: &str = "Joined";
 pub const HEALTHY: &str = "Healthy";
 
+/// The agent deletes by [order](crate::orders) only, and follows an apply strategy. One that does not
+/// report this deletes whatever leaves its Works, and applies whatever is in them.
+pub const TAKES_ORDERS: &str = "TakesOrders";
+
 /// A member that has been silent for longer gets no new placements.
 pub const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -36,6 +40,7 @@ pub struct Report {
     pub joined: Option<Condition>,
     pub healthy: Option<Condition>,
     pub heartbeat: Option<Timestamp>,
+    pub takes_orders: bool,
 }
 
 impl Report {
@@ -47,6 +52,7 @@ impl Report {
             joined: Condition::find(entry, JOINED),
             healthy: Condition::find(entry, HEALTHY),
             heartbeat: entry["lastReceivedHeartbeat"].as_str().and_then(|time| time.parse().ok()),
+            takes_orders: Condition::find(entry, TAKES_ORDERS).is_some_and(|it| it.is_true()),
         }
     }
 

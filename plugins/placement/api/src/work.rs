@@ -9,6 +9,16 @@ use crate::{PLACEMENT_GROUP, VERSION, crd_kind, namespace_kind};
 
 pub const APPLIED: &str = "Applied";
 pub const AVAILABLE: &str = "Available";
+pub const DIFF_REPORTED: &str = "DiffReported";
+
+/// It is there only while it is false: for an order to delete that is not carried out yet.
+pub const PRUNED: &str = "Pruned";
+
+/// The reason of `Available` where the agent cannot tell whether an applied object works.
+pub const NOT_TRACKABLE: &str = "NotTrackable";
+
+/// On a Job's manifest: which of the hub's Jobs it is, as `NAMESPACE_UID/CREATION_TIME/UID`.
+pub const JOB_SOURCE: &str = "pintle.dev/source";
 
 pub fn kind() -> Kind {
     Kind::new(PLACEMENT_GROUP, VERSION, "Work")
@@ -16,6 +26,13 @@ pub fn kind() -> Kind {
 
 pub fn manifests(work: &Object) -> Result<Vec<Value>> {
     Ok(work.field("/spec/workload/manifests")?.unwrap_or_default())
+}
+
+/// A condition, if the agent reported it for the Work's present generation.
+pub fn current(work: &Object, type_: &str) -> Option<Condition> {
+    let conditions: Value = work.field("/status/conditions").ok().flatten()?;
+    let found = Condition::find(&json!({ "conditions": conditions }), type_);
+    found.filter(|it| it.observed_generation == Some(work.generation()))
 }
 
 pub fn kind_of(manifest: &Value) -> Kind {

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use self::policy::{Pick, Spread, WhenUnsatisfiable};
 
 /// All that scheduling knows of a MemberCluster.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Member {
     name: String,
     labels: StringMap,
@@ -26,7 +26,7 @@ pub struct Member {
     eligible: bool,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 struct Taint {
     key: String,
@@ -47,6 +47,15 @@ impl Member {
             taints: taints.ok().flatten().unwrap_or_default(),
         })
     }
+
+    /// One whose MemberCluster is missing. It can only stay picked.
+    pub fn unknown(name: &str) -> Self {
+        Self { name: name.into(), labels: StringMap::new(), taints: Vec::new(), eligible: false }
+    }
+
+    pub fn is_eligible(&self) -> bool {
+        self.eligible
+    }
 }
 
 /// Why a member has the placement already.
@@ -58,6 +67,8 @@ pub enum PickedBy {
 
 pub struct Decision {
     pub members: BTreeSet<String>,
+    /// How many the policy asks for.
+    pub desired: usize,
     /// What is missing, if the policy asks for more.
     pub shortfall: Option<String>,
 }
@@ -86,7 +97,12 @@ impl Policy {
             }
             _ => None,
         };
-        Decision { members, shortfall }
+        let desired = match &self.pick {
+            Pick::All => members.len(),
+            Pick::Fixed(names) => names.len(),
+            Pick::N(number) => *number,
+        };
+        Decision { members, desired, shortfall }
     }
 
     /// Whether this change of a member could change a decision. `None`: absent, or leaving.

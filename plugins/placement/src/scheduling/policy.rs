@@ -19,7 +19,7 @@ pub struct Policy {
     /// Changes when earlier decisions are to be made again. A new `numberOfClusters` only adds to
     /// them or takes from them.
     pub digest: String,
-    /// The fields that are set and have no effect.
+    /// The fields that are set and have no effect, in KubeFleet either.
     pub ignored: BTreeSet<&'static str>,
     pub(super) pick: Pick,
     pub(super) spread: Vec<Spread>,
@@ -36,8 +36,10 @@ pub(super) enum Pick {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Written {
+    #[serde(rename = "affinity")]
+    _affinity: Value,
     placement_type: PlacementType,
     cluster_names: BTreeSet<String>,
     number_of_clusters: Option<usize>,
@@ -57,7 +59,7 @@ enum PlacementType {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Term {
     label_selector: LabelSelector,
     property_selector: Option<Value>,
@@ -129,10 +131,14 @@ impl Policy {
         }
 
         let (fixed, ranked) = (matches!(pick, Pick::Fixed(_)), matches!(pick, Pick::N(_)));
-        let terms = || required.iter().chain(preferred.iter().map(|it| &it.preference));
+        if ranked && preferred.iter().any(|it| it.preference.property_selector.is_some()) {
+            return refuse("a preferred propertySelector is not supported: use a labelSelector");
+        }
+        if ranked && preferred.iter().any(|it| it.preference.property_sorter.is_some()) {
+            return refuse("a propertySorter is not supported: use a labelSelector");
+        }
         let ignored = [
-            ("propertySelector", terms().any(|term| term.property_selector.is_some())),
-            ("propertySorter", terms().any(|term| term.property_sorter.is_some())),
+            ("propertySorter", required.iter().any(|term| term.property_sorter.is_some())),
             ("tolerations", fixed && !written.tolerations.is_empty()),
             ("clusterSelectorTerms", fixed && !required.is_empty()),
             (PREFERRED, !ranked && !preferred.is_empty()),

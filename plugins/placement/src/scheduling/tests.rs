@@ -160,6 +160,10 @@ fn a_member_is_eligible_while_it_is_joined_healthy_and_heard() {
 
 #[test]
 fn a_policy_that_cannot_be_followed_is_refused_with_its_cause() {
+    let preferring = |term: Value| {
+        let preferred = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": term}]});
+        json!({"placementType": "PickN", "numberOfClusters": 1, "affinity": {"clusterAffinity": preferred}})
+    };
     for (policy, cause) in [
         (json!({"placementType": "PickSome"}), "PickSome"),
         (json!({"placementType": "PickN"}), "numberOfClusters"),
@@ -168,6 +172,9 @@ fn a_policy_that_cannot_be_followed_is_refused_with_its_cause() {
         (requiring(&[json!({"propertySelector": {}})]), "propertySelector"),
         (requiring(&[json!({"labelSelector": {"matchExpressions": [{"key": "a", "operator": "Near"}]}})]), "Near"),
         (json!({"tolerations": [{"operator": "Maybe"}]}), "Maybe"),
+        (json!({"pickBy": "price"}), "pickBy"),
+        (preferring(json!({"propertySorter": {}})), "propertySorter"),
+        (preferring(json!({"propertySelector": {}})), "propertySelector"),
     ] {
         let error = Policy::parse(&policy).err().expect("a refusal");
         assert!(error.is(INVALID) && error.message().contains(cause), "{policy}: {error}");

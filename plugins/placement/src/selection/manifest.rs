@@ -1,15 +1,30 @@
 //! From an object on the hub to the manifest that members get.
 
-use fleet_api::{CLUSTER_GROUP, PLACEMENT_GROUP};
+use fleet_api::{CLUSTER_GROUP, PLACEMENT_GROUP, namespace_kind, work};
 use pintle_sdk::FromObject;
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::Value;
+
+use super::generated::is_generated;
 
 /// The JSON parser stops at 128 levels, and must still read the Work around a manifest.
 const MAX_DEPTH: usize = 100;
 
 /// Annotations that each cluster keeps for itself.
-const COUNTERS: [&str; 2] = ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
+const LOCAL_ANNOTATIONS: [&str; 9] = [
+    "deployment.kubernetes.io/revision",
+    "deprecated.daemonset.template.generation",
+    BOUND_BY_CONTROLLER,
+    "pv.kubernetes.io/bind-completed",
+    "pv.kubernetes.io/migrated-to",
+    "volume.beta.kubernetes.io/storage-provisioner",
+    "volume.kubernetes.io/selected-node",
+    "volume.kubernetes.io/storage-provisioner",
+    "volume.kubernetes.io/storage-resizer",
+];
+
+/// On a claim or a volume whose counterpart the hub chose, and not its author.
+const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 
 const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
 
@@ -18,7 +33,12 @@ pub fn of(hub: &Cluster, object: &Object) -> Result<Option<Value>> {
     if object.deleting() || is_generated(hub, object)? {
         return Ok(None);
     }
-    let manifest = strip(Dynamic::from_object(object)?)?;
+    let mut manifest = strip(Dynamic::from_object(object)?)?;
+    if Kind::new("batch", "", "Job").matches(&object.kind())
+        && let Some(source) = job_source(hub, object)?
+    {
+        manifest["metadata"]["annotations"][work::JOB_SOURCE] = source.into();
+    }
     if depth(&manifest) > MAX_DEPTH {
         return Err(Error::new("Malformed", format!("{} is nested more than {MAX_DEPTH} deep", object.key())));
     }
@@ -36,37 +56,30 @@ pub fn manifest_changed(event: &Event) -> Result<bool> {
     Ok(of(&hub, old)? != of(&hub, new)?)
 }
 
-/// Whether every cluster makes such an object for itself.
-fn is_generated(hub: &Cluster, object: &Object) -> Result<bool> {
-    let kind = object.kind();
-    Ok(match (kind.group.as_str(), kind.kind.as_str()) {
-        ("", "ConfigMap") => object.name() == "kube-root-ca.crt",
-        ("", "ServiceAccount") => object.name() == "default",
-        ("", "Secret") => {
-            object.field::<String>("/type")?.is_some_and(|it| it == "kubernetes.io/service-account-token")
-        }
-        ("", "Endpoints") => {
-            let services = hub.objects(&Kind::new("", "v1", "Service")).in_namespace(object.namespace());
-            services.get(object.name())?.is_some()
-        }
-        ("discovery.k8s.io", "EndpointSlice") => object.label("endpointslice.kubernetes.io/managed-by").is_some(),
-        ("apps", "ReplicaSet" | "ControllerRevision") => !object.owners().is_empty(),
-        _ => false,
-    })
+/// Tells a Job from an earlier one of the same name and spec. The namespace's UID tells a hub that
+/// was rebuilt, where every Job is new and none is meant to run again.
+fn job_source(hub: &Cluster, job: &Object) -> Result<Option<String>> {
+    let created: String = job.field("/metadata/creationTimestamp")?.unwrap_or_default();
+    let namespace = hub.objects(&namespace_kind()).get(job.namespace())?;
+    Ok(namespace.map(|namespace| format!("{}/{created}/{}", namespace.uid(), job.uid())))
 }
 
 /// Takes out what is true of the hub alone.
 fn strip(object: Dynamic) -> Result<Value> {
+    let bound_by_hub = object.annotation(BOUND_BY_CONTROLLER).is_some();
     let mut object = object.portable();
     for marks in [&mut object.metadata.labels, &mut object.metadata.annotations] {
         // With the marks of a hub's controller, its namesake on a member would prune the object.
-        let is_local = |key: &str| COUNTERS.contains(&key) || key.starts_with("pintle.dev/");
+        let is_local = |key: &str| LOCAL_ANNOTATIONS.contains(&key) || key.starts_with("pintle.dev/");
         marks.iter_mut().for_each(|marks| marks.retain(|key, _| !is_local(key)));
         marks.take_if(|marks| marks.is_empty());
     }
     let mut manifest = object.to_value()?;
     match (object.kind.group.as_str(), object.kind.kind.as_str()) {
         ("", "Service") => strip_addresses(&mut manifest),
+        ("", "PersistentVolumeClaim") if bound_by_hub => remove(&mut manifest, "/spec", &["volumeName"]),
+        ("", "PersistentVolume") if bound_by_hub => remove(&mut manifest, "/spec", &["claimRef"]),
+        ("", "PersistentVolume") => remove(&mut manifest, "/spec/claimRef", &["uid", "resourceVersion"]),
         ("batch", "Job") if manifest["spec"]["manualSelector"] != true => {
             for labels in ["/metadata/labels", "/spec/selector/matchLabels", "/spec/template/metadata/labels"] {
                 remove(&mut manifest, labels, &JOB_UID_LABELS);

@@ -1,45 +1,46 @@
 //! Which of the hub's objects a placement selects.
 //!
 //! Not finding an object is not the same as finding that it is gone. So a selection also knows where
-//! it could not look, and [`Selection::may_include`] keeps on the members whatever may be there.
+//! it could not look, and [`Selection::fate_of`] keeps on the members whatever may be there.
 
+mod generated;
 mod manifest;
+mod selector;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleet_api::{is_uninstalled, namespace_kind, work};
+use fleet_api::{crd_kind, is_uninstalled, namespace_kind, work};
 pub use manifest::manifest_changed;
+use pintle_sdk::ServedKind;
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::Value;
-use pintle_sdk::{LabelSelector, ServedKind};
-use serde::Deserialize;
+pub use selector::{INVALID, ResourceSelector, any_selects};
 
+use self::selector::invalid;
 use crate::config::Config;
 
-/// The reason of an error that only an edit of the placement, or a new kind, can cure.
-pub const INVALID: &str = "InvalidResourceSelectors";
+pub type Manifests = BTreeMap<Key, Value>;
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ResourceSelector {
-    group: String,
-    version: String,
-    kind: String,
-    name: String,
-    label_selector: LabelSelector,
-    selection_scope: String,
+/// What becomes of a placed object that is no longer selected.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    /// It stays in the Works as it is, and is judged again.
+    Keep,
+    /// It leaves the Works, and stays on the members.
+    Release,
+    Delete,
 }
 
 pub struct Selection<'a> {
     hub: &'a Cluster,
     config: &'a Config,
-    pub manifests: BTreeMap<Key, Value>,
+    pub manifests: Manifests,
     /// What could not be read, each with the reason in a word.
     pub problems: BTreeMap<String, String>,
     /// Those whose content is selected.
-    namespaces: BTreeSet<String>,
+    pub namespaces: BTreeSet<String>,
     /// The namespaced kinds that the hub serves, each with the version to place, if it has one.
     served: BTreeMap<Kind, Option<Kind>>,
     /// Each kind that was listed in a namespace, as a key with no name.
@@ -47,6 +48,13 @@ pub struct Selection<'a> {
     /// The cluster-scoped kinds that a selector names and that could not be read.
     unread_kinds: BTreeSet<Kind>,
     unread_objects: BTreeSet<Key>,
+    /// The objects that were found, and are never copied.
+    withheld: BTreeSet<Key>,
+    /// The name of each custom kind's CRD.
+    definitions: BTreeMap<Kind, String>,
+    /// Whether a kind's CRD is being deleted, for those that were asked about.
+    uninstalling: BTreeMap<Kind, bool>,
+    places_crds: bool,
 }
 
 impl<'a> Selection<'a> {
@@ -61,13 +69,17 @@ impl<'a> Selection<'a> {
             listed: BTreeSet::new(),
             unread_kinds: BTreeSet::new(),
             unread_objects: BTreeSet::new(),
+            withheld: BTreeSet::new(),
+            definitions: BTreeMap::new(),
+            uninstalling: BTreeMap::new(),
+            places_crds: selectors.iter().any(|selector| crd_kind().matches(&selector.kind)),
         };
         for (index, selector) in selectors.iter().enumerate() {
             match selection.add_matches(selector) {
                 Ok(()) => {}
                 Err(error) if error.is(INVALID) => return Err(error.context(format!("resourceSelectors[{index}]"))),
                 Err(error) => {
-                    let kind = Kind::new(&selector.group, "", &selector.kind);
+                    let kind = Kind { version: String::new(), ..selector.kind.clone() };
                     selection.note(&kind, error.reason());
                     selection.unread_kinds.insert(kind);
                 }
@@ -79,42 +91,60 @@ impl<'a> Selection<'a> {
         Ok(selection)
     }
 
-    /// Whether an object that was placed earlier, and was not found now, may be selected all the same.
-    pub fn may_include(&mut self, placed: &Value) -> bool {
+    /// What is to become of an object that was placed earlier, and is not among the manifests.
+    pub fn fate_of(&mut self, placed: &Value) -> Fate {
         let key = work::key_of(placed);
         let kind = key.kind();
+        let namespace = if namespace_kind().matches(&kind) { &key.name } else { &key.namespace };
+        let is_skipped =
+            !self.config.admits(&work::kind_of(placed)) && !matches!(self.served.get(&kind), Some(Some(_)));
+        if is_skipped || self.config.reserves(namespace) || self.withheld.contains(&key) {
+            return Fate::Release;
+        }
+        let keep_if = |unread: bool| if unread { Fate::Keep } else { Fate::Delete };
         if self.unread_objects.contains(&key) {
-            return true;
+            return Fate::Keep;
         }
         if key.namespace.is_empty() {
-            return self.unread_kinds.contains(&kind);
+            return keep_if(self.unread_kinds.contains(&kind));
         }
         if !self.namespaces.contains(&key.namespace) {
-            return self.unread_kinds.iter().any(|unread| unread.matches(&namespace_kind()));
+            return keep_if(self.unread_kinds.iter().any(|unread| unread.matches(&namespace_kind())));
         }
-        let (unknown, reason) = match self.served.get(&kind) {
-            Some(Some(_)) => (!self.listed.contains(&Key::new(&kind, &key.namespace, "")), "NotGranted"),
-            Some(None) => return false,
-            None => {
-                let gone = || is_uninstalled(self.hub, &kind).unwrap_or(false);
-                (self.config.admits(&work::kind_of(placed)) && !gone(), "NotServed")
+        let reason = match self.served.get(&kind) {
+            Some(None) => return Fate::Release,
+            Some(Some(_)) if self.listed.contains(&Key::new(&kind, &key.namespace, "")) => {
+                return if self.is_being_uninstalled(&kind) { self.fate_of_uninstalled() } else { Fate::Delete };
             }
+            Some(Some(_)) => "NotGranted",
+            None if is_uninstalled(self.hub, &kind).unwrap_or(false) => return self.fate_of_uninstalled(),
+            None => "NotServed",
         };
-        if unknown {
-            self.note(&kind, reason);
-        }
-        unknown
+        self.note(&kind, reason);
+        Fate::Keep
+    }
+
+    fn is_being_uninstalled(&mut self, kind: &Kind) -> bool {
+        let Some(name) = self.definitions.get(kind) else { return false };
+        // Live, since the cache may see the objects go before it sees their CRD do so.
+        let ask = || self.hub.objects(&crd_kind()).metadata_only().live().get(name);
+        let is_going = || ask().is_ok_and(|crd| crd.is_none_or(|crd| crd.deleting()));
+        *self.uninstalling.entry(kind.clone()).or_insert_with(is_going)
+    }
+
+    /// Removing a CRD from the hub says nothing of the members, unless they got their CRDs from there.
+    fn fate_of_uninstalled(&self) -> Fate {
+        if self.places_crds { Fate::Delete } else { Fate::Release }
     }
 
     fn add_matches(&mut self, selector: &ResourceSelector) -> Result<()> {
         let kind = self.resolve(selector)?;
-        let labels = Selector::from_label_selector(&selector.label_selector).map_err(invalid)?;
         let of_namespaces = namespace_kind().matches(&kind);
         let name = selector.name.as_str();
         if of_namespaces && self.config.reserves(name) {
             return Err(invalid(format!("the namespace {name} is reserved, and is never placed")));
         }
-        let query = self.hub.objects(&kind).labels(&labels);
+        let query = self.hub.objects(&kind).labels(&selector.labels);
         let matches = match name {
             "" => query.list()?.complete()?,
             _ => match query.get(name) {
@@ -126,7 +156,7 @@ impl<'a> Selection<'a> {
             if of_namespaces && (object.deleting() || self.config.reserves(object.name())) {
                 continue;
             }
-            if of_namespaces && selector.selection_scope != "NamespaceOnly" {
+            if of_namespaces && selector.with_contents {
                 self.namespaces.insert(object.name().into());
             }
             self.add(&object);
@@ -136,7 +166,7 @@ impl<'a> Selection<'a> {
 
     /// The kind that a selector names, if it can be read and placed.
     fn resolve(&self, selector: &ResourceSelector) -> Result<Kind> {
-        let kind = Kind::new(&selector.group, &selector.version, &selector.kind);
+        let kind = selector.kind.clone();
         if !self.config.admits(&kind) {
             return Err(invalid(format!("{kind} is never placed: see the controller's skippedAPIs and allowedAPIs")));
         }
@@ -165,6 +195,9 @@ impl<'a> Selection<'a> {
             let mut versions = served.versions.iter().map(|version| in_version(version));
             let placed = versions.find(|kind| served.watchable() && self.config.admits(kind));
             self.served.insert(in_version(""), placed.clone());
+            if served.crd_labels.is_some() {
+                self.definitions.insert(in_version(""), format!("{}.{}", served.plural, served.kind.group));
+            }
             match placed {
                 Some(kind) if served.stale => self.note(&kind, "Stale"),
                 Some(kind) if served.granted => namespaces.iter().for_each(|namespace| self.add_all(&kind, namespace)),
@@ -186,7 +219,8 @@ impl<'a> Selection<'a> {
 
     fn add(&mut self, object: &Object) {
         match manifest::of(self.hub, object) {
-            Ok(manifest) => self.manifests.extend(manifest.map(|manifest| (object.key(), manifest))),
+            Ok(Some(manifest)) => drop(self.manifests.insert(object.key(), manifest)),
+            Ok(None) => self.withheld.extend((!object.deleting()).then(|| object.key())),
             Err(error) => {
                 self.note(&object.key(), error.reason());
                 self.unread_objects.insert(object.key());
@@ -197,8 +231,4 @@ impl<'a> Selection<'a> {
     fn note(&mut self, unread: &impl ToString, reason: &str) {
         self.problems.entry(unread.to_string()).or_insert_with(|| reason.into());
     }
-}
-
-fn invalid(problem: impl ToString) -> Error {
-    Error::new(INVALID, problem.to_string())
 }

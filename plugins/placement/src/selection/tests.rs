@@ -39,7 +39,7 @@ fn hub() -> TestCluster {
 
 fn select<T>(selectors: &Value, look: impl FnOnce(Selection) -> T) -> Result<T> {
     let config = from_value(json!({"skippedNamespaces": ["private"]})).unwrap();
-    let selectors: Vec<_> = from_value(selectors.clone()).unwrap();
+    let selectors = ResourceSelector::parse_all(selectors)?;
     Selection::gather(&Cluster::local(), &config, &selectors).map(look)
 }
 
@@ -111,27 +111,62 @@ fn an_object_counts_as_gone_only_where_the_hub_could_look() {
         ("Namespace", "v1 ConfigMap shop/old", true),
         ("Namespace", "rbac.authorization.k8s.io/v1 ClusterRole old", false),
         ("", "v1 ConfigMap shop/deep", true),
-        ("", "v1 Pod shop/pod", false),
         ("", "late.io/v1 Late shop/old", true),
         ("", "far.io/v1 Far shop/old", true),
-        ("", "gone.io/v1 Gone shop/old", false),
         ("CustomResourceDefinition", "gone.io/v1 Gone shop/old", true),
     ] {
         hub.intercept(
             move |_, read| if read.key.kind == unreadable { Err(Error::new("Forbidden", "no")) } else { Ok(()) },
         );
-        let found = select(&json!([namespace("shop")]), |mut it| it.may_include(&manifest_of(placed, json!({}))));
-        assert_eq!(found.unwrap(), may_be_there, "{placed} with {unreadable:?} unreadable");
+        let found = select(&json!([namespace("shop")]), |mut it| it.fate_of(&manifest_of(placed, json!({}))));
+        assert_eq!(
+            found.unwrap(),
+            if may_be_there { Fate::Keep } else { Fate::Delete },
+            "{placed} with {unreadable:?} unreadable"
+        );
+    }
+}
+
+#[test]
+fn what_is_skipped_generated_or_uninstalled_on_the_hub_is_released() {
+    let hub = hub();
+    hub.put(manifest_of("v1 ConfigMap shop/kube-root-ca.crt", json!({})));
+    let gadget = Kind::new("going.io", "v1", "Gadget");
+    hub.serve(&gadget, "gadgets", true);
+    hub.label_crd(&gadget, &[]);
+    hub.serve(&crd_kind(), "customresourcedefinitions", false);
+    let held = json!({"metadata": {"finalizers": ["customresourcecleanup.apiextensions.k8s.io"]}});
+    hub.delete(&hub.put(manifest_of("apiextensions.k8s.io/v1 CustomResourceDefinition gadgets.going.io", held)));
+
+    let fate = |selectors: Value, placed| select(&selectors, |mut it| it.fate_of(&manifest_of(placed, json!({}))));
+    let uninstalled = ["gone.io/v1 Gone shop/old", "going.io/v1 Gadget shop/old"];
+    let others =
+        ["v1 Pod shop/pod", "v1 Namespace private", "v1 Secret private/s", "v1 ConfigMap shop/kube-root-ca.crt"];
+    for placed in others.into_iter().chain(uninstalled) {
+        assert_eq!(fate(json!([namespace("shop")]), placed).unwrap(), Fate::Release, "{placed}");
+    }
+    let crds = json!({"group": "apiextensions.k8s.io", "version": "v1", "kind": "CustomResourceDefinition"});
+    for placed in uninstalled {
+        assert_eq!(fate(json!([namespace("shop"), crds]), placed).unwrap(), Fate::Delete, "{placed}");
     }
 }
 
 #[test]
 fn what_each_cluster_makes_for_itself_is_never_copied() {
     let hub = TestCluster::new();
-    hub.put(manifest_of("v1 Service shop/web", json!({})));
+    hub.put(manifest_of("v1 Service shop/web", json!({"spec": {"selector": {"app": "web"}}})));
+    hub.put(manifest_of("v1 Service shop/outside", json!({})));
+    let templates = json!({"spec": {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}});
+    hub.put(manifest_of("apps/v1 StatefulSet shop/db", templates));
     let metadata = |field: &str, value: Value| json!({"metadata": {field: value}});
     let owned = || metadata("ownerReferences", json!([{"apiVersion": "v1", "kind": "K", "name": "n", "uid": "u"}]));
-    let managed = metadata("labels", json!({"endpointslice.kubernetes.io/managed-by": "x"}));
+    let managed =
+        metadata("labels", json!({"endpointslice.kubernetes.io/managed-by": "endpointslice-controller.k8s.io"}));
+    let controller =
+        json!([{"apiVersion": "batch/v1", "kind": "CronJob", "name": "n", "uid": "u", "controller": true}]);
+    let controlled = || metadata("ownerReferences", controller.clone());
+    let asked_for = json!({"metadata": {"ownerReferences": controller, "annotations": {"pintle.dev/place": "true"}}});
+    let labelled = || metadata("labels", json!({"app": "db"}));
     for (name, fields, copied) in [
         ("v1 ConfigMap shop/kube-root-ca.crt", json!({}), false),
         ("v1 ConfigMap shop/default", owned(), true),
@@ -141,6 +176,13 @@ fn what_each_cluster_makes_for_itself_is_never_copied() {
         ("v1 Secret shop/s", json!({"type": "kubernetes.io/service-account-token"}), false),
         ("v1 Secret shop/s", json!({"type": "Opaque"}), true),
         ("v1 Endpoints shop/web", json!({}), false),
+        ("v1 Endpoints shop/outside", json!({}), true),
+        ("batch/v1 Job shop/nightly-1", controlled(), false),
+        ("v1 Secret shop/unsealed", asked_for, true),
+        ("v1 Namespace tenant", controlled(), true),
+        ("v1 PersistentVolumeClaim shop/data-db-0", labelled(), false),
+        ("v1 PersistentVolumeClaim shop/data-other-0", labelled(), true),
+        ("v1 PersistentVolume v", metadata("annotations", json!({"pv.kubernetes.io/provisioned-by": "p"})), false),
         ("v1 Endpoints blog/web", json!({}), true),
         ("discovery.k8s.io/v1 EndpointSlice shop/s", managed, false),
         ("discovery.k8s.io/v1 EndpointSlice shop/s", json!({}), true),
@@ -180,6 +222,9 @@ fn a_manifest_lacks_what_is_true_of_the_hub_alone() {
     let named = json!({"labels": {"job-name": "j"}});
     let service = |ip: &str| json!({"spec": {"clusterIP": ip, "clusterIPs": [ip]}});
     let ports = json!({"spec": {"healthCheckNodePort": 30001, "ports": [{"port": 80, "nodePort": 30000}]}});
+    let binding = json!({"pv.kubernetes.io/bound-by-controller": "yes", "pv.kubernetes.io/bind-completed": "yes"});
+    let bound = |spec: Value| json!({"metadata": {"annotations": binding}, "spec": spec});
+    let (claim, volume) = ("v1 PersistentVolumeClaim shop/c", "v1 PersistentVolume v");
     let role = "rbac.authorization.k8s.io/v1 ClusterRole r";
     for (name, before, after) in [
         (
@@ -197,6 +242,14 @@ fn a_manifest_lacks_what_is_true_of_the_hub_alone() {
             json!({"metadata": named, "spec": {"manualSelector": false, "template": {"metadata": named}}}),
         ),
         ("batch/v1 Job shop/j", job(true), job(true)),
+        (claim, bound(json!({"volumeName": "v"})), json!({"spec": {}})),
+        (claim, json!({"spec": {"volumeName": "v"}}), json!({"spec": {"volumeName": "v"}})),
+        (volume, bound(json!({"claimRef": {"name": "c"}})), json!({"spec": {}})),
+        (
+            volume,
+            json!({"spec": {"claimRef": {"name": "c", "uid": "u"}}}),
+            json!({"spec": {"claimRef": {"name": "c"}}}),
+        ),
         (role, json!({"aggregationRule": {}, "rules": [{}]}), json!({"aggregationRule": {}})),
         (role, json!({"rules": [{}]}), json!({"rules": [{}]})),
     ] {

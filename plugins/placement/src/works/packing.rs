@@ -1,7 +1,8 @@
 //! Which of a member's Works holds which object.
 //!
-//! An agent deletes an object that no Work holds, so one that changes Works must never be between
-//! two. The Works are numbered, and three rules see to that:
+//! An object that changes Works must never be between two: the hub would forget to have it deleted
+//! one day, and an agent that takes no orders would delete it at once. The Works are numbered, and
+//! three rules see to that:
 //!
 //! 1. An object only ever moves up, and one that is in two Works stays in the higher.
 //! 2. Works are written from the highest down, and after a failure none gives an object away.
