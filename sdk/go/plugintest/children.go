@@ -74,9 +74,11 @@ func (f fakeHost) syncChild(owner host.Owner, target host.Target, child host.Chi
 
 func (f fakeHost) CleanUp(key model.Key) error {
 	owner, exists := f.lookup(key)
-	watches := f.watches("self", key)
-	left := exists && !slices.ContainsFunc(watches, func(w host.Watch) bool { return selects(w, owner) })
-	doomed := left && slices.ContainsFunc(watches, func(w host.Watch) bool { return w.PruneOnLeave })
+	hasLeft := func(watches []host.Watch) bool {
+		return exists && !slices.ContainsFunc(watches, func(w host.Watch) bool { return selects(w, owner) })
+	}
+	pruning := slices.DeleteFunc(f.watches("self", key), func(w host.Watch) bool { return !w.PruneOnLeave })
+	doomed := len(pruning) > 0 && hasLeft(pruning)
 	if exists {
 		delete(f.missedSince, key)
 	} else if _, missed := f.missedSince[key]; !missed {
@@ -97,7 +99,7 @@ func (f fakeHost) CleanUp(key model.Key) error {
 	}
 	// Finalizers on a kind that no controller is for are the plugin's own business.
 	isForKind := func(w host.Watch) bool { w.Namespace = ""; return w.Route.To == "self" && w.Covers(key) }
-	if left && slices.ContainsFunc(f.plugin.Controller.Description.Watches, isForKind) {
+	if hasLeft(f.watches("self", key)) && slices.ContainsFunc(f.plugin.Controller.Description.Watches, isForKind) {
 		for _, name := range f.plugin.Controller.Description.Finalizers {
 			_, err := f.Edit(host.RemoveFinalizer, host.Subject{Target: host.TargetOf(owner)}, name)
 			failures = append(failures, err)
