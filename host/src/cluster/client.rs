@@ -135,7 +135,8 @@ impl Client {
         if write.verb == Verb::Delete && pointer(json, "/kind") == Some("\"Status\"") {
             return Ok(None);
         }
-        parse(resource, json, Projection::default()).map(Some)
+        let projection = Projection { managed_fields: write.options.managed_fields, ..Projection::default() };
+        parse(resource, json, projection).map(Some)
     }
 
     /// Sends a request and reads all of the answer.

@@ -79,6 +79,13 @@ pub(super) async fn run(link: Link, informers: Arc<Informers>, publish: watch::S
     }
 }
 
+/// The group and the name of each kind, as the server answers now.
+pub(super) async fn kinds_served_now(client: &Client) -> Result<Vec<(SmolStr, SmolStr)>, ApiError> {
+    let (mut core, mut named) = (Document::new("/api"), Document::new("/apis"));
+    tokio::try_join!(core.refresh(client), named.refresh(client))?;
+    Ok(read_kinds(core.groups.iter().chain(&named.groups).flatten()).into_keys().collect())
+}
+
 /// The last good answer from one of the two discovery endpoints.
 struct Document {
     path: &'static str,

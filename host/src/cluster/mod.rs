@@ -21,6 +21,7 @@ mod transport;
 
 use std::sync::Arc;
 
+use smol_str::SmolStr;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -33,7 +34,7 @@ pub use recorder::Recorder;
 pub use remotes::Remotes;
 pub use transport::{RequestLabels, request_counts};
 
-use crate::model::{Timers, status::InformerStatus};
+use crate::model::{ApiError, Timers, status::InformerStatus};
 use informers::Informers;
 
 /// One API server, and all that the host knows of it. Dropping it ends its informers.
@@ -93,6 +94,15 @@ impl Cluster {
 
     pub fn current_catalog(&self) -> Arc<Catalog> {
         self.link.catalog.borrow().clone()
+    }
+
+    /// Asks the server for the group and name of each kind. If the catalog lacks one, it catches up.
+    pub async fn kinds_served_now(&self) -> Result<Vec<(SmolStr, SmolStr)>, ApiError> {
+        let (served, catalog) = (discovery::kinds_served_now(self.client()).await?, self.current_catalog());
+        if served.iter().any(|(group, kind)| catalog.kind(group, kind).is_none()) {
+            self.link.rediscover.notify_one();
+        }
+        Ok(served)
     }
 
     /// Shares the informer with exactly this spec, starting it if need be.

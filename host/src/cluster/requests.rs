@@ -47,6 +47,7 @@ pub(super) fn write(resource: &Resource, write: &Write, field_manager: &str) -> 
         ("force", options.force && *verb != Verb::Apply),
         ("propagation", options.propagation.is_some() && *verb != Verb::Delete),
         ("gracePeriodSeconds", options.grace_period_seconds.is_some() && *verb != Verb::Delete),
+        ("reason", options.reason.is_some() && *verb != Verb::Delete),
         ("uid", options.uid.is_some() && *verb == Verb::Create),
         ("resourceVersion", options.resource_version.is_some() && *verb == Verb::Create),
     ];
@@ -72,6 +73,7 @@ pub(super) fn write(resource: &Resource, write: &Write, field_manager: &str) -> 
     let body = match verb {
         Verb::Delete => Ok(delete_options(write)),
         Verb::JsonPatch => guarded_operations(write),
+        Verb::Apply => completed_object(resource, write).map(|json| as_yaml(&json)),
         _ => completed_object(resource, write),
     };
     let body = body.map_err(|error| {
@@ -142,6 +144,27 @@ fn completed_object(resource: &Resource, write: &Write) -> serde_json::Result<St
     }
     members.insert("metadata".into(), raw(&metadata)?);
     serde_json::to_string(&members)
+}
+
+/// The server reads an apply as YAML, which differs from JSON in its strings: it refuses or folds some
+/// characters unless they are escaped, and knows neither `\/` nor surrogate pairs.
+fn as_yaml(json: &str) -> String {
+    let needs_escape =
+        |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let (mut yaml, mut rest) = (String::with_capacity(json.len()), json);
+    while let Some((at, c)) = rest.char_indices().find(|(_, c)| *c == '\\' || needs_escape(*c)) {
+        let found = &rest[at..];
+        let pair = || serde_json::from_str::<char>(&format!("\"{}\"", found.get(..12)?)).ok();
+        let (length, spelling) = match found.as_bytes() {
+            [b'\\', b'/', ..] => (2, "/".into()),
+            [b'\\', b'u', b'd' | b'D', ..] if let Some(astral) = pair() => (12, astral.into()),
+            [b'\\', escaped, ..] => (2, format!("\\{}", char::from(*escaped))),
+            _ => (c.len_utf8(), format!("\\u{:04x}", u32::from(c))),
+        };
+        yaml.extend([&rest[..at], &spelling]);
+        rest = &found[length..];
+    }
+    yaml + rest
 }
 
 fn raw(value: &impl serde::Serialize) -> serde_json::Result<Box<RawValue>> {
@@ -243,6 +266,16 @@ mod tests {
     fn a_subresource_cannot_reach_into_a_namespace() {
         let target = Target { subresource: "secrets".into(), ..patch("", "kube-system").target };
         assert!(get(&Resource::of::<Namespace>(), &target, Projection::default()).is_err());
+    }
+
+    #[test]
+    fn an_apply_spells_its_strings_as_both_json_and_yaml_read_them() {
+        let json = "[\"\u{7f}\u{85}\u{2028}é\", \"\\ud83d\\ude00\\ud7ff\\/\\\\/\\n\"]";
+        assert_eq!(as_yaml(json), r#"["\u007f\u0085\u2028é", "😀\ud7ff/\\/\n"]"#);
+        assert_eq!(
+            serde_json::from_str::<Value>(&as_yaml(json)).unwrap(),
+            serde_json::from_str::<Value>(json).unwrap()
+        );
     }
 
     #[test]

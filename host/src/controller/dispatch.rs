@@ -21,6 +21,7 @@ impl Controller {
     pub(super) async fn dispatch_for_ever(self: Arc<Self>) {
         loop {
             self.until(|| self.on_duty()).await;
+            self.owners.restart_waits();
             self.mailbox.open();
             self.judge_all_again();
             let dispatch_all = async {
@@ -78,6 +79,7 @@ impl Controller {
         if self.has_lost_its_object(version, key) {
             self.subscriptions.lock().forget(key);
             self.ledger.forget(key);
+            self.doubts.take(key);
         }
     }
 

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     cluster::{Cluster, InformerHandle, InformerId, Listener},
-    model::{Event, Key},
+    model::{Event, Key, description::Route},
 };
 
 /// Watches and subscriptions hold it. When the last lets go, so does the controller.
@@ -57,6 +57,11 @@ impl Hash for Feed {
 impl Listener for Feed {
     fn on_event(&self, event: &Event) {
         let (Some(controller), Some(feed)) = (self.controller.upgrade(), self.me.upgrade()) else { return };
+        controller.owners.note_event(&self.cluster_name, event, |key| {
+            controller
+                .running()
+                .is_some_and(|version| version.description.routed_to(&Route::Own {}).any(|it| it.covers(key)))
+        });
         // The predicates will never see a version that is merged away, but a reconcile may have.
         if let Some((version, current_since)) = controller.mailbox.post(&feed, event) {
             let readers = controller.subscriptions.lock().readers_since(&feed, &version, current_since);

@@ -7,7 +7,7 @@ use prometheus_client::metrics::counter::Counter;
 
 use crate::{
     model::{ApiError, reason},
-    sandbox::Sample,
+    world::Sample,
 };
 
 /// For one controller.

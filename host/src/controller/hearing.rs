@@ -195,7 +195,7 @@ impl<'a> Hearing<'a> {
                     .flat_map(|object| routes::by_reference(object, &template, *any_owner, &catalog))
                     .collect()
             }
-            Route::OwnerLabel {} => {
+            Route::OwnerLabel {} | Route::Children {} => {
                 event.versions().filter_map(|object| routes::by_label(object, &controller.name)).collect()
             }
             Route::Map { callback } => {

@@ -1,14 +1,18 @@
 //! All the controllers of one process, and what they share.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
 use futures::future::join_all;
 use parking_lot::Mutex;
+use smol_str::SmolStr;
 
 use super::{Controller, brake::Arena};
 use crate::{
     cluster::{Cluster, Remotes, WriteGate, lease::Notes},
-    model::{Timers, status::HostStatus},
+    model::{Key, Timers, status::HostStatus},
     queue::Backoff,
     sandbox::Sandbox,
 };
@@ -34,13 +38,36 @@ pub(super) struct Services {
     /// Of keys that fail.
     pub backoff: Backoff,
     pub arena: Arena,
+    pub names: Names,
+}
+
+/// The names of the host's controllers, each with the keys of others that wait for it to be removed.
+#[derive(Default)]
+pub(super) struct Names(Mutex<HashMap<String, Waiters>>);
+
+/// By the waiting controller's name.
+type Waiters = HashSet<(SmolStr, Arc<Key>)>;
+
+impl Names {
+    pub fn is_taken(&self, name: &str, waiter: Option<(SmolStr, Arc<Key>)>) -> bool {
+        self.0.lock().get_mut(name).map(|waiters| waiters.extend(waiter)).is_some()
+    }
 }
 
 impl Host {
     pub fn new(home: Arc<Cluster>, sandbox: Sandbox, gate: WriteGate, timers: Timers) -> Arc<Self> {
         let remotes = Remotes::new(home.clone(), timers);
         let backoff = Backoff { base: timers.backoff_base, cap: timers.backoff_cap };
-        let services = Services { remotes, home, sandbox, gate, timers, backoff, arena: Arena::default() };
+        let services = Services {
+            remotes,
+            home,
+            sandbox,
+            gate,
+            timers,
+            backoff,
+            arena: Arena::default(),
+            names: Names::default(),
+        };
         Arc::new(Self { services: Arc::new(services), controllers: Mutex::default(), notes: Notes::default() })
     }
 
@@ -61,6 +88,7 @@ impl Host {
     pub fn controller(&self, name: &str) -> Arc<Controller> {
         let Controllers { by_name, draining } = &mut *self.controllers.lock();
         let controller = by_name.entry(name.into()).or_insert_with(|| Controller::start(name, self.services.clone()));
+        self.services.names.0.lock().entry(name.into()).or_default();
         if *draining {
             controller.slots.close();
         }
@@ -78,7 +106,12 @@ impl Host {
         let Some(controller) = self.controllers.lock().by_name.get(name).cloned() else { return };
         self.wind_down(std::slice::from_ref(&controller)).await;
         controller.stop.cancel();
-        self.controllers.lock().by_name.remove(name);
+        let by_name = &mut self.controllers.lock().by_name;
+        by_name.remove(name);
+        let waiters = self.services.names.0.lock().remove(name).unwrap_or_default();
+        for (waiter, key) in waiters {
+            by_name.get(waiter.as_str()).inspect(|waiter| waiter.wake(&key));
+        }
         tracing::info!(controller = name, "removed");
     }
 

@@ -23,6 +23,7 @@ mod live;
 mod log_limit;
 mod mailbox;
 mod metrics;
+mod owners;
 mod predicates;
 mod record;
 mod routes;
@@ -54,6 +55,7 @@ pub use shadow::Proposal;
 pub use version::{Release, check_against};
 
 use crate::{
+    apply,
     model::{
         Access, AllowedHosts, ApiError, Grants, Key,
         manifest::{KeyRef, Spec},
@@ -69,8 +71,10 @@ use feed::{Feed, Feeds};
 use history::{History, Wake};
 use host::Services;
 use ledger::Ledger;
+use live::Doubts;
 use log_limit::LogLimit;
 use mailbox::Mailbox;
+use owners::Owners;
 use subscriptions::Subscriptions;
 use version::Version;
 use worker::Slots;
@@ -80,7 +84,6 @@ const MAX_KEYS_HELD: usize = 500_000;
 
 pub struct Controller {
     name: SmolStr,
-    /// Constant across swaps, so that each version owns the fields of the one before.
     field_manager: String,
     services: Arc<Services>,
     running: RwLock<Option<Arc<Version>>>,
@@ -95,6 +98,8 @@ pub struct Controller {
     mailbox: Mailbox<Arc<Feed>>,
     subscriptions: Mutex<Subscriptions<Arc<Feed>>>,
     ledger: Ledger,
+    owners: Owners,
+    doubts: Doubts,
     queue: Queue<Key>,
     slots: Slots,
     brake: Brake,
@@ -136,10 +141,10 @@ impl Restriction {
 
 impl Controller {
     fn start(name: &str, services: Arc<Services>) -> Arc<Self> {
-        let backoff = services.backoff;
+        let (backoff, orphan_grace) = (services.backoff, services.timers.orphan_grace);
         let controller = Arc::new_cyclic(|me| Self {
             name: name.into(),
-            field_manager: format!("pintle/{name}"),
+            field_manager: apply::field_manager(name),
             services,
             running: RwLock::default(),
             trial: RwLock::default(),
@@ -150,6 +155,8 @@ impl Controller {
             mailbox: Mailbox::default(),
             subscriptions: Mutex::default(),
             ledger: Ledger::new(backoff),
+            owners: Owners::new(orphan_grace),
+            doubts: Doubts::default(),
             queue: Queue::new(backoff),
             slots: Slots::default(),
             brake: Brake::default(),

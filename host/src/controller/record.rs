@@ -91,9 +91,10 @@ impl Controller {
         key: &Key,
     ) -> Result<Outcome, Fault> {
         let order = self.orders.0.lock().remove(key).filter(|order| !order.is_closed());
-        let Some(order) = order else { return version.reconciler.reconcile(world, key).await };
+        let Some(order) = order else { return version.reconciler.reconcile(world, &version.description, key).await };
         // Boxed, so that the future of every other reconcile is no larger for it.
-        let (result, recording) = Box::pin(recording::record(&version.reconciler, world, key)).await;
+        let (result, recording) =
+            Box::pin(recording::record(&version.reconciler, world, &version.description, key)).await;
         drop(order.send(recording));
         result
     }

@@ -4,11 +4,8 @@ use smol_str::SmolStr;
 
 use crate::{
     cluster::Catalog,
-    model::{Key, Object},
+    model::{Key, Object, marks},
 };
-
-const CONTROLLER_LABEL: &str = "pintle.dev/controller";
-const OWNER_KEY_ANNOTATION: &str = "pintle.dev/owner-key";
 
 /// Follows owner references to the kind of `template`, which lacks only a namespace and a name.
 pub(super) fn by_reference(object: &Object, template: &Key, any_owner: bool, catalog: &Catalog) -> Vec<Key> {
@@ -26,8 +23,8 @@ pub(super) fn by_reference(object: &Object, template: &Key, any_owner: bool, cat
 
 /// Follows the marks that `wit/README.md` lays down.
 pub(super) fn by_label(object: &Object, controller: &str) -> Option<Key> {
-    if object.label(CONTROLLER_LABEL)? != controller {
+    if object.label(marks::CONTROLLER)? != controller {
         return None;
     }
-    object.details().annotations.get(OWNER_KEY_ANNOTATION).filter(|text| text.len() <= Key::MAX_BYTES)?.parse().ok()
+    object.details().annotations.get(marks::OWNER_KEY).filter(|text| text.len() <= Key::MAX_BYTES)?.parse().ok()
 }

@@ -33,11 +33,15 @@ impl NamedSecret {
         secret
     }
 
-    pub fn value(&self) -> Result<Bytes, ApiError> {
+    pub fn cached(&self) -> Result<Option<Arc<Object>>, ApiError> {
+        self.informer.get(&self.entry.namespace, &self.entry.name)
+    }
+
+    pub fn value(&self, secret: Option<&Object>) -> Result<Bytes, ApiError> {
         let KeyRef { namespace, name, key } = &*self.entry;
         let missing = |what| ApiError::new(reason::NOT_FOUND, format_args!("the Secret {namespace}/{name} {what}"));
-        let secret = self.informer.get(namespace, name)?.ok_or_else(|| missing("does not exist".into()))?;
-        self.value_in(&secret).ok_or_else(|| missing(format!("has no key {key:?}")))
+        let secret = secret.ok_or_else(|| missing("does not exist".into()))?;
+        self.value_in(secret).ok_or_else(|| missing(format!("has no key {key:?}")))
     }
 
     fn value_in(&self, secret: &Object) -> Option<Bytes> {
@@ -83,7 +87,11 @@ impl Version {
     /// One for each secret that cannot be read. None holds the controller up: it may do without.
     pub fn secret_warnings(&self) -> impl Iterator<Item = String> {
         self.secrets.iter().filter_map(|(name, secret)| {
-            let error = secret.value().err().filter(|error| error.reason != reason::NOT_SYNCED)?;
+            let error = secret
+                .cached()
+                .and_then(|cached| secret.value(cached.as_deref()))
+                .err()
+                .filter(|error| error.reason != reason::NOT_SYNCED)?;
             Some(format!("secrets.{name}: {}", error.message))
         })
     }

@@ -61,6 +61,10 @@ impl Controller {
                 "throttled: {count} key(s), such as {first}, keep waking themselves with their own writes"
             ));
         }
+        let uncovered = self.owners.uncovered();
+        warnings.extend(uncovered.iter().map(|(count, first)| {
+            format!("{count} child(ren) have an owner that is in no watch, such as {first}; they go when it does")
+        }));
         let (fights, braked) = (self.fights.current(), self.brake.waiting_count());
         let limit = version.as_ref().and_then(|version| self.writes_per_minute(version));
         warnings.extend(fights.iter().take(FIGHTS_IN_WARNINGS).map(|fight| match limit {
@@ -101,6 +105,7 @@ impl Controller {
             canary,
             braked,
             fights,
+            uncovered_children: uncovered.map_or(0, |(count, _)| count),
         }
     }
 }

@@ -36,6 +36,7 @@ impl Controller {
                 versions.iter().flat_map(|version| version.guests()).for_each(|guest| guest.trim());
                 self.feeds.sweep();
                 self.ledger.sweep();
+                self.owners.sweep();
                 self.fights.sweep();
             }
 

@@ -38,7 +38,7 @@ pub struct Release {
 pub(super) struct Version {
     pub spec: Arc<Spec>,
     pub reconciler: Arc<Guest>,
-    pub description: Description,
+    pub description: Arc<Description>,
     /// The manifest's predicates and the description's that name kinds.
     pub by_kind: Chain,
     /// One chain for each of the description's watches.
@@ -67,8 +67,11 @@ impl Version {
         let described = reconciler.describe(Live::detached(controller)).await;
         let described = described
             .map_err(|fault| Problem::new("DescribeFailed", format_args!("the reconciler's describe: {fault}")))?;
-        let description = Description::parse(&described).map_err(invalid_description)?;
+        let description = Arc::new(Description::parse(&described, &controller.name).map_err(invalid_description)?);
         loader.check(&description, reconciler.code())?;
+        if description.has_children() {
+            controller.owners.enable();
+        }
 
         let own = |predicates: &[description::Predicate]| -> Result<Vec<_>, _> {
             predicates.iter().map(|predicate| loader.described_predicate(predicate, &reconciler)).collect()

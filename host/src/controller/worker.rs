@@ -167,6 +167,9 @@ impl Controller {
         // The queue comes last: until it is told, the key cannot run again.
         let is_last_run =
             self.queue.would_rest(key, finish) && (self.has_lost_its_object(version, key) || kind_is_gone());
+        if is_last_run {
+            self.doubts.take(key);
+        }
         let settlement = match failure {
             _ if is_last_run => Settlement::Forget,
             Some(_) => Settlement::Add,

@@ -6,7 +6,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::{FieldSelector, Grant, KindPattern, KindRef, LabelSelector, Projection, Query, Resource, ServedKind};
+use super::{
+    FieldSelector, Grant, Key, KindPattern, KindRef, LabelSelector, Projection, Query, Resource, ServedKind, marks,
+    request::ReadOptions,
+};
 
 /// Each combination of group, resource, verb, namespace and name is checked at load.
 pub const MAX_NEEDED_ACCESSES: usize = 100_000;
@@ -24,9 +27,14 @@ pub struct Description {
 }
 
 impl Description {
-    pub fn parse(json: &str) -> Result<Self, String> {
-        let description: Self = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
+    /// The watches of children are narrowed to those of `controller`.
+    pub fn parse(json: &str, controller: &str) -> Result<Self, String> {
+        let mut description: Self = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
             .map_err(|error| error.to_string())?;
+        for watch in description.watches.iter_mut().filter(|watch| watch.route == Route::Children {}) {
+            watch.query.labels = std::mem::take(&mut watch.query.labels).and_equals(marks::CONTROLLER, controller);
+            watch.projection.managed_fields = true;
+        }
         if description.grants.iter().map(Grant::access_count).fold(0, usize::saturating_add) > MAX_NEEDED_ACCESSES {
             return Err(format!("grants: they come to more than {MAX_NEEDED_ACCESSES} combinations"));
         }
@@ -41,6 +49,14 @@ impl Description {
             None => Ok(description),
         }
     }
+
+    pub fn routed_to<'a>(&'a self, route: &'a Route) -> impl Iterator<Item = &'a Watch> {
+        self.watches.iter().filter(move |watch| watch.route == *route)
+    }
+
+    pub fn has_children(&self) -> bool {
+        self.routed_to(&Route::Children {}).next().is_some()
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -51,6 +67,27 @@ pub struct Watch {
     pub projection: Projection,
     pub predicates: Vec<Predicate>,
     pub route: Route,
+    pub prune_on_leave: bool,
+}
+
+impl Watch {
+    /// Whether the key is of its kinds and namespace. Its selectors may still leave the object out.
+    pub fn covers(&self, key: &Key) -> bool {
+        self.kinds.include(key) && (self.query.namespace.is_empty() || self.query.namespace == key.namespace)
+    }
+
+    /// Those of a read that this watch's own informer answers.
+    pub fn read_options(&self) -> ReadOptions {
+        let (Query { labels, fields, .. }, Projection { metadata_only, managed_fields }) =
+            (self.query.clone(), self.projection);
+        ReadOptions {
+            label_selector: labels,
+            field_selector: fields,
+            metadata_only,
+            managed_fields,
+            ..ReadOptions::default()
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -64,6 +101,27 @@ impl Kinds {
         match self {
             Self::One(KindRef { cluster, .. }) | Self::Every(EveryKind { cluster, .. }) => cluster,
         }
+    }
+
+    pub fn every(&self) -> Option<&EveryKind> {
+        match self {
+            Self::One(_) => None,
+            Self::Every(every) => Some(every),
+        }
+    }
+
+    /// As far as names tell. Versions and the labels of CRDs take discovery.
+    pub fn include(&self, key: &Key) -> bool {
+        let names = |pattern: &KindPattern| pattern.names(&key.group, &key.kind);
+        *self.cluster() == key.cluster
+            && match self {
+                Self::One(kind) => kind.group == key.group && kind.kind == key.kind,
+                Self::Every(EveryKind { allow, skip, .. }) => {
+                    !key.kind.is_empty()
+                        && allow.as_ref().is_none_or(|allow| allow.iter().any(names))
+                        && !skip.iter().any(|pattern| pattern.version.is_empty() && names(pattern))
+                }
+            }
     }
 }
 
@@ -101,6 +159,7 @@ struct WatchFields {
     managed_fields: bool,
     predicates: Vec<Predicate>,
     route: Option<Route>,
+    prune_on_leave: bool,
 }
 
 impl TryFrom<WatchFields> for Watch {
@@ -112,12 +171,17 @@ impl TryFrom<WatchFields> for Watch {
             (None, Some(every)) => Kinds::Every(every),
             _ => return Err("a watch takes exactly one of `kind` and `everyKind`"),
         };
+        let route = fields.route.unwrap_or(Route::Own {});
+        if fields.prune_on_leave && route != (Route::Own {}) {
+            return Err("`pruneOnLeave` goes only with a watch that routes to self");
+        }
         Ok(Self {
             kinds,
             query: Query { namespace: fields.namespace, labels: fields.label_selector, fields: fields.field_selector },
             projection: Projection { metadata_only: fields.metadata_only, managed_fields: fields.managed_fields },
             predicates: fields.predicates,
-            route: fields.route.unwrap_or(Route::Own {}),
+            route,
+            prune_on_leave: fields.prune_on_leave,
         })
     }
 }
@@ -130,6 +194,7 @@ pub enum Route {
     Own {},
     None {},
     OwnerLabel {},
+    Children {},
     Owner {
         #[serde(default)]
         group: SmolStr,
@@ -162,7 +227,7 @@ mod tests {
     fn grants_that_multiply_out_of_bounds_are_refused() {
         let many = vec!["x"; 100];
         let description = json!({"grants": [{"apiGroups": many, "resources": many, "verbs": many}]});
-        assert!(Description::parse(&description.to_string()).unwrap_err().contains("combinations"));
+        assert!(Description::parse(&description.to_string(), "test").unwrap_err().contains("combinations"));
     }
 
     #[test]
@@ -180,6 +245,8 @@ mod tests {
                 {"kind": pod, "namespace": "a", "labelSelector": "a=b", "fieldSelector": "a=b", "metadataOnly": true,
                  "managedFields": true, "predicates": [{"builtin": "any", "config": {"of": []}}], "route": {"to": "self"}},
                 {"everyKind": {"cluster": "hub", "allow": any, "skip": any, "crdLabels": "a"}, "route": {"to": "none"}},
+                {"kind": pod, "pruneOnLeave": true},
+                {"kind": pod, "route": {"to": "children"}},
                 {"kind": pod, "route": {"to": "owner-label"}},
                 {"kind": pod, "route": {"to": "owner", "group": "apps", "kind": "ReplicaSet", "anyOwner": true}},
                 {"kind": pod, "route": {"to": "map", "callback": "m"}},
@@ -200,7 +267,7 @@ mod tests {
             (json!({"resyncSeconds": 0}), false),
         ] {
             assert_eq!(schemas.validate(&description, schema).is_ok(), valid, "schema on {description}");
-            assert_eq!(Description::parse(&description.to_string()).is_ok(), valid, "parser on {description}");
+            assert_eq!(Description::parse(&description.to_string(), "test").is_ok(), valid, "parser on {description}");
         }
     }
 }

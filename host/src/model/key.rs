@@ -81,6 +81,10 @@ impl KindRef {
     pub fn new(group: &str, version: &str, kind: &str) -> Self {
         Self { cluster: SmolStr::default(), group: group.into(), version: version.into(), kind: kind.into() }
     }
+
+    pub fn of(cluster: &str, resource: &Resource) -> Self {
+        Self { cluster: cluster.into(), ..Self::new(&resource.group, &resource.version, &resource.kind) }
+    }
 }
 
 impl fmt::Display for KindRef {
@@ -105,9 +109,12 @@ pub struct KindPattern {
 
 impl KindPattern {
     pub fn matches(&self, resource: &Resource) -> bool {
-        (self.group == "*" || self.group == resource.group)
-            && (self.kind == "*" || self.kind == resource.kind)
-            && (self.version.is_empty() || self.version == resource.version)
+        self.names(&resource.group, &resource.kind) && (self.version.is_empty() || self.version == resource.version)
+    }
+
+    /// Whether it matches the kind in any version.
+    pub fn names(&self, group: &str, kind: &str) -> bool {
+        (self.group == "*" || self.group == group) && (self.kind == "*" || self.kind == kind)
     }
 }
 

@@ -38,6 +38,11 @@ impl LabelSelector {
         self.0.is_empty()
     }
 
+    pub fn and_equals(self, key: &str, value: &str) -> Self {
+        let added = Requirement { key: key.into(), test: Test::In([value.into()].into()) };
+        Self(Vec::from_iter(BTreeSet::from_iter(self.0.into_iter().chain([added]))))
+    }
+
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|requirement| requirement.test.passes(label(&requirement.key)))
     }

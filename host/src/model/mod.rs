@@ -17,6 +17,7 @@ pub mod http;
 mod key;
 mod label_selector;
 pub mod manifest;
+pub mod marks;
 mod object;
 mod outline;
 mod packing;

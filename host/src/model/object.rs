@@ -132,6 +132,11 @@ impl Object {
         self.deleting
     }
 
+    /// Whether it is being deleted with `--cascade=orphan`, and the garbage collector has yet to finish.
+    pub fn is_orphaning(&self) -> bool {
+        self.deleting && self.details().finalizers.iter().any(|name| name == "orphan")
+    }
+
     /// Sorted by key.
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
         let mut parts = self.text[self.starts[3] as usize..].split_terminator('\0');

@@ -21,7 +21,10 @@ pub struct Target {
 impl Target {
     /// A whole object in the host's own cluster.
     pub fn of(resource: &super::Resource, namespace: &str, name: &str) -> Self {
-        let kind = KindRef::new(&resource.group, &resource.version, &resource.kind);
+        Self::named(KindRef::of("", resource), namespace, name)
+    }
+
+    pub fn named(kind: KindRef, namespace: &str, name: &str) -> Self {
         Self { kind, namespace: namespace.into(), name: name.into(), subresource: SmolStr::default() }
     }
 
@@ -40,6 +43,9 @@ pub struct ReadOptions {
     pub metadata_only: bool,
     pub managed_fields: bool,
     pub unsubscribed: bool,
+    /// For the host's own reads, on which only writes with preconditions rest. They need no confirming.
+    #[serde(skip)]
+    pub guarded: bool,
 }
 
 impl ReadOptions {
@@ -62,6 +68,12 @@ pub struct WriteOptions {
     pub propagation: Option<Propagation>,
     pub grace_period_seconds: Option<u32>,
     pub dry_run: bool,
+    /// Why it deletes, for the log.
+    #[serde(deserialize_with = "unless_empty")]
+    pub reason: Option<String>,
+    /// For the host's own writes: the answer keeps `managedFields`.
+    #[serde(skip)]
+    pub managed_fields: bool,
 }
 
 fn unless_empty<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {

@@ -69,6 +69,8 @@ pub struct ControllerStatus {
     /// Writes that wait for `limits.writesPerMinute`.
     pub braked: usize,
     pub fights: Vec<Fight>,
+    /// Children whose owner is in no watch.
+    pub uncovered_children: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

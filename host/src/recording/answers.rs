@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use smol_str::SmolStr;
 
 use super::{MAX_BYTES, questions::millis, raw};
 use crate::{
-    model::{ApiError, Object, Packer, Projection, Resource, ServedKind, http::HttpResponse, pointer},
-    sandbox::KindView,
+    model::{ApiError, Key, Object, Packer, Projection, Resource, ServedKind, http::HttpResponse, pointer},
+    world::{Departure, Ensured, Entry, KindView, TaskResult},
 };
 
 pub trait Answer: Sized {
@@ -101,13 +101,53 @@ impl Answer for Bytes {
     }
 }
 
-impl Answer for Vec<String> {
+/// Answers that are their own JSON.
+trait Plain: Serialize + DeserializeOwned {}
+
+impl Plain for bool {}
+impl Plain for Vec<String> {}
+impl Plain for Departure {}
+
+impl<T: Plain> Answer for T {
     fn store(&self) -> Box<RawValue> {
         raw(self)
     }
 
     fn load(json: &str, _: &Value) -> Option<Self> {
         serde_json::from_str(json).ok()
+    }
+}
+
+/// The host works these out again in a replay, so only a unit test reads them back.
+pub fn store_task(result: TaskResult<'_>) -> Box<RawValue> {
+    #[derive(Serialize)]
+    struct StoredEntry<'a> {
+        key: &'a Key,
+        state: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        object: Option<Box<RawValue>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<Refusal>,
+    }
+    #[derive(Serialize)]
+    struct StoredEnsured<'a> {
+        object: Option<Box<RawValue>>,
+        written: bool,
+        differences: &'a [String],
+    }
+
+    match result {
+        TaskResult::Synced(entries) => {
+            let stored = entries.iter().map(|Entry { key, state }| {
+                let (state, object, error) = state.parts();
+                StoredEntry { key, state, object: object.map(|it| store_object(it)), error: error.map(Refusal::from) }
+            });
+            raw(&stored.collect::<Vec<_>>())
+        }
+        TaskResult::CleanedUp => raw(&()),
+        TaskResult::Ensured(Ensured { object, written, differences }) => {
+            raw(&StoredEnsured { object: object.as_deref().map(store_object), written: *written, differences })
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! One reconcile, with every answer that the host gave it, as a file that can be run again.
 //!
-//! Recording and replaying are two [`World`](crate::sandbox::World)s. The first passes each question
+//! Recording and replaying are two [`World`](crate::world::World)s. The first passes each question
 //! on and notes the answer; the second answers from the notes.
 //!
 //! Users keep these files, so every later host must read version 1 as docs/recordings.md lays it
@@ -58,6 +58,9 @@ struct Call {
     answer: Option<Box<RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     error: Option<Refusal>,
+    /// How many of the calls that follow the host made for this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    steps: Option<usize>,
     /// The reconcile ended before the answer came.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     unanswered: bool,

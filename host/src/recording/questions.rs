@@ -14,7 +14,8 @@ use crate::{
         http::{HttpOptions, HttpRequest},
         request::{Notice, Outcome, ReadOptions, Target, Verb, Write, WriteOptions},
     },
-    sandbox::{Fault, FaultKind, Level, Sample},
+    sandbox::{Fault, FaultKind},
+    world::{EnsureRequest, Level, Sample, SyncRequest, Task, Wanted},
 };
 
 pub const LOG: &str = "runtime.log";
@@ -23,6 +24,9 @@ pub const MONOTONIC_CLOCK: &str = "runtime.monotonic-now";
 pub const RANDOM: &str = "runtime.random-bytes";
 pub const SECRET: &str = "runtime.secret";
 pub const HTTP: &str = "http.send";
+pub const SYNC: &str = "children.sync";
+const CLEAN_UP: &str = "children.clean-up";
+const ENSURE: &str = "edits.ensure";
 const COUNTER: &str = "runtime.add-to-counter";
 const GAUGE: &str = "runtime.set-gauge";
 
@@ -32,8 +36,9 @@ pub struct Question {
 }
 
 /// Calls that neither read the cluster nor act on anything. A replay may make more or fewer of them.
+/// A task does either only through its steps, which are compared one by one.
 pub fn is_incidental(call: &str) -> bool {
-    [LOG, WALL_CLOCK, MONOTONIC_CLOCK, RANDOM, COUNTER, GAUGE].contains(&call)
+    [LOG, WALL_CLOCK, MONOTONIC_CLOCK, RANDOM, COUNTER, GAUGE, SYNC, CLEAN_UP, ENSURE].contains(&call)
 }
 
 impl Question {
@@ -70,7 +75,8 @@ impl Question {
     }
 
     pub fn get(call: &'static str, target: &Target, options: &ReadOptions) -> Self {
-        let ReadOptions { label_selector, field_selector, metadata_only, managed_fields, unsubscribed } = options;
+        let ReadOptions { label_selector, field_selector, metadata_only, managed_fields, unsubscribed, guarded: _ } =
+            options;
         let options = json!({
             "labelSelector": label_selector,
             "fieldSelector": field_selector,
@@ -82,9 +88,7 @@ impl Question {
     }
 
     pub fn list(call: &'static str, kind: &KindRef, namespace: &str, options: &ReadOptions) -> Self {
-        let target =
-            Target { kind: kind.clone(), namespace: namespace.into(), name: "".into(), subresource: "".into() };
-        Self::get(call, &target, options)
+        Self::get(call, &Target::named(kind.clone(), namespace, ""), options)
     }
 
     pub fn kinds(cluster: &str, group: Option<&str>) -> Self {
@@ -105,7 +109,16 @@ impl Question {
             Verb::StrategicPatch => ("api.patch", "strategic"),
             Verb::Delete => ("api.delete", ""),
         };
-        let WriteOptions { uid, resource_version, force, propagation, grace_period_seconds, dry_run } = options;
+        let WriteOptions {
+            uid,
+            resource_version,
+            force,
+            propagation,
+            grace_period_seconds,
+            dry_run,
+            reason: _,
+            managed_fields: _,
+        } = options;
         let options = json!({
             "uid": uid,
             "resourceVersion": resource_version,
@@ -114,8 +127,53 @@ impl Question {
             "gracePeriodSeconds": grace_period_seconds,
             "dryRun": dry_run,
         });
-        let body = serde_json::from_str(body).unwrap_or_else(|_| Value::from(body.as_str()));
-        Self::about(call, target, json!({"patchType": patch_type, "body": body, "options": without_defaults(options)}))
+        Self::about(
+            call,
+            target,
+            json!({"patchType": patch_type, "body": parsed(body), "options": without_defaults(options)}),
+        )
+    }
+
+    pub fn confirm() -> Self {
+        Self::new("cache.confirm", json!({}))
+    }
+
+    pub fn departure(owner: &Key) -> Self {
+        Self::new("children.departure", json!(owner))
+    }
+
+    pub fn is_running(controller: &str) -> Self {
+        Self::new("children.is-running", json!({"controller": controller}))
+    }
+
+    pub fn task(task: Task<'_>) -> Self {
+        match task {
+            Task::Sync(SyncRequest { owner, wanted, keep, options }) => {
+                let mut named = json!(owner.key);
+                json_patch::merge(
+                    &mut named,
+                    &json!({"version": owner.version, "uid": owner.uid, "deleting": owner.deleting}),
+                );
+                let wanted = wanted.iter().map(|Wanted { kind, namespaces, name, body, options }| {
+                    let options = without_defaults(json!(options));
+                    let details = json!({"namespaces": namespaces, "body": parsed(body), "options": options});
+                    Self::about(SYNC, &Target::named(kind.clone(), "", name), details).details
+                });
+                Self::new(
+                    SYNC,
+                    json!({
+                        "owner": without_defaults(named),
+                        "wanted": Value::from_iter(wanted),
+                        "keep": Value::from_iter(keep.iter().map(|key| without_defaults(json!(key)))),
+                        "options": without_defaults(json!(options)),
+                    }),
+                )
+            }
+            Task::CleanUp(owner) => Self::new(CLEAN_UP, json!(owner)),
+            Task::Ensure(EnsureRequest { target, body, options }) => {
+                Self::about(ENSURE, target, json!({"body": body, "options": without_defaults(json!(options))}))
+            }
+        }
     }
 
     pub fn event(Notice { regarding, uid, warning, reason, message }: &Notice) -> Self {
@@ -167,6 +225,10 @@ pub fn outcome(result: &Result<Outcome, Fault>) -> Value {
         Err(Fault { kind: FaultKind::Timeout, .. }) => json!({"result": "timeout"}),
         Err(fault) => json!({"result": "trap", "message": fault.message}),
     })
+}
+
+fn parsed(body: &str) -> Value {
+    serde_json::from_str(body).unwrap_or_else(|_| body.into())
 }
 
 pub fn millis(duration: Duration) -> u64 {

@@ -10,17 +10,19 @@ use serde_json::value::RawValue;
 
 use super::{
     Call, FORMAT, MAX_BYTES, MAX_CALLS, Recording, VERSION,
-    answers::{Answer, Blob, Refusal},
+    answers::{self, Answer, Blob, Refusal},
     questions::{self, Question},
     raw,
 };
 use crate::{
     model::{
         ApiError, Key, KindRef, Object,
+        description::Description,
         http::{HttpRequest, HttpResponse},
         request::{Notice, Outcome, ReadOptions, Target, Write},
     },
-    sandbox::{Fault, Guest, KindView, Level, Sample, World},
+    sandbox::{Fault, Guest},
+    world::{Departure, KindView, Level, Sample, Standing, Task, TaskResult, World},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -33,10 +35,11 @@ pub struct TooLarge;
 pub async fn record(
     guest: &Guest,
     world: Arc<dyn World>,
+    description: &Arc<Description>,
     key: &Key,
 ) -> (Result<Outcome, Fault>, Result<Recording, TooLarge>) {
     let (recorder, recorded_at) = (Arc::new(Recorder { world, notes: Mutex::default() }), Timestamp::now());
-    let result = guest.fresh().reconcile(recorder.clone(), key).await;
+    let result = guest.fresh().reconcile(recorder.clone(), description, key).await;
     let (notes, settings) = (std::mem::take(&mut *recorder.notes.lock()), guest.settings());
     let recording = notes.fit().then(|| Recording {
         format: FORMAT.into(),
@@ -67,6 +70,8 @@ struct Notes {
     seed: Option<Vec<u8>>,
     calls: Vec<Call>,
     bytes: usize,
+    /// The place of the task in progress.
+    task: Option<usize>,
 }
 
 impl Notes {
@@ -81,15 +86,26 @@ impl Recorder {
         let mut notes = self.notes.lock();
         let question = notes.fit().then(|| raw(&details))?;
         notes.bytes += question.get().len();
-        notes.calls.push(Call { call: call.into(), question, answer: None, error: None, unanswered: true });
+        notes.calls.push(Call {
+            call: call.into(),
+            question,
+            answer: None,
+            error: None,
+            steps: None,
+            unanswered: true,
+        });
         Some(notes.calls.len() - 1)
     }
 
     fn end<T: Answer>(&self, place: Option<usize>, result: Result<&T, &ApiError>) {
+        self.end_with(place, result.map(|answer| || answer.store()));
+    }
+
+    fn end_with(&self, place: Option<usize>, result: Result<impl FnOnce() -> Box<RawValue>, &ApiError>) {
         let Notes { calls, bytes, .. } = &mut *self.notes.lock();
         let Some(call) = place.and_then(|place| calls.get_mut(place)) else { return };
-        call.answer = result.ok().map(T::store).filter(|answer| answer.get() != "null");
-        call.error = result.err().map(Refusal::from);
+        call.error = result.as_ref().err().copied().map(Refusal::from);
+        call.answer = result.ok().map(|store| store()).filter(|answer| answer.get() != "null");
         call.unanswered = false;
         *bytes += call.answer.as_ref().map_or(0, |answer| answer.get().len());
         *bytes += call.error.as_ref().map_or(0, |error| error.message.len());
@@ -162,6 +178,37 @@ impl World for Recorder {
 
     fn stale_groups(&self, cluster: &str) -> Result<Vec<String>, ApiError> {
         self.note_result(Question::stale_groups(cluster), self.world.stale_groups(cluster))
+    }
+
+    async fn confirm(&self) -> Result<bool, ApiError> {
+        self.ask(Question::confirm(), self.world.confirm()).await
+    }
+
+    fn departure(&self, owner: &Key) -> Result<Departure, ApiError> {
+        self.note_result(Question::departure(owner), self.world.departure(owner))
+    }
+
+    fn note_owner(&self, owner: &Key, standing: Standing) {
+        self.world.note_owner(owner, standing);
+    }
+
+    fn is_running(&self, controller: &str) -> Result<bool, ApiError> {
+        self.note_result(Question::is_running(controller), self.world.is_running(controller))
+    }
+
+    fn begin_task(&self, task: Task<'_>) {
+        let place = self.begin(Question::task(task));
+        self.notes.lock().task = place;
+    }
+
+    fn end_task(&self, result: Result<TaskResult<'_>, &ApiError>) {
+        let place = {
+            let notes = &mut *self.notes.lock();
+            let Some(place) = notes.task.take().filter(|_| notes.fit()) else { return };
+            notes.calls[place].steps = Some(notes.calls.len() - place - 1);
+            place
+        };
+        self.end_with(Some(place), result.map(|result| move || answers::store_task(result)));
     }
 
     async fn live_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {

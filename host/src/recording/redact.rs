@@ -42,6 +42,9 @@ impl Recording {
         for call in &self.calls {
             let (question, known) = (parse(call.question.get()), redactor.count());
             learn_from_write(&mut redactor, &question);
+            if call.call == questions::SYNC {
+                question["wanted"].as_array().into_iter().flatten().for_each(|it| learn_from_write(&mut redactor, it));
+            }
             made_one_up |= redactor.count() > known;
             match call.answer() {
                 _ if call.call == questions::SECRET => redactor.learn(&call.bytes()),

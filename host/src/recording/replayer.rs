@@ -22,11 +22,13 @@ use super::{
 use crate::{
     model::{
         ApiError, Key, KindRef, Object,
+        description::Description,
         http::{HttpRequest, HttpResponse},
         reason,
         request::{Notice, ReadOptions, Target, Write},
     },
-    sandbox::{Code, Guest, KindView, Level, Sample, Sandbox, Settings, Usage, World},
+    sandbox::{Code, Guest, Sandbox, Settings, Usage},
+    world::{self, KindView, Level, Offline, Sample, World},
 };
 
 /// How far a clock moves when it is read more often than was recorded.
@@ -70,7 +72,11 @@ pub async fn replay(recording: Arc<Recording>, sandbox: &Sandbox, code: Arc<Code
     let replayer = Arc::new(Replayer { recording, progress: Mutex::new(progress), ended: CancellationToken::new() });
 
     let guest = Guest::new(sandbox, code, settings);
-    let result = replayer.ended.run_until_cancelled(guest.reconcile(replayer.clone(), &replayer.recording.key)).await;
+    // On an instance of its own, as in the host. A guest that fails at this fails its reconcile too.
+    let described = guest.fresh().describe(Arc::new(Offline)).await.unwrap_or_default();
+    let description = Arc::new(Description::parse(&described, &replayer.recording.controller).unwrap_or_default());
+    let reconcile = guest.reconcile(replayer.clone(), &description, &replayer.recording.key);
+    let result = replayer.ended.run_until_cancelled(reconcile).await;
     let mut progress = replayer.progress.lock();
     let (departure, backtrace) = match (progress.end.take(), result) {
         (Some(End::Departed(departure)), _) => (Some(departure), None),
@@ -236,6 +242,18 @@ impl World for Replayer {
 
     fn stale_groups(&self, cluster: &str) -> Result<Vec<String>, ApiError> {
         self.answer(Question::stale_groups(cluster))
+    }
+
+    async fn confirm(&self) -> Result<bool, ApiError> {
+        self.answer(Question::confirm())
+    }
+
+    fn departure(&self, owner: &Key) -> Result<world::Departure, ApiError> {
+        self.answer(Question::departure(owner))
+    }
+
+    fn is_running(&self, controller: &str) -> Result<bool, ApiError> {
+        self.answer(Question::is_running(controller))
     }
 
     async fn live_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {

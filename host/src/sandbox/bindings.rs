@@ -5,15 +5,21 @@ use std::time::Duration;
 use smol_str::SmolStr;
 
 use super::limits::{MAX_KEY_BYTES, clip};
-use crate::model::{self, ApiError, reason, request};
+use crate::{
+    model::{self, ApiError, reason, request},
+    world::Level,
+};
 
 wasmtime::component::bindgen!({
     path: "wit",
     world: "controller-plugin",
     imports: {
         "pintle:plugin/api": async | trappable,
+        "pintle:plugin/cache.confirm": async | trappable,
         "pintle:plugin/cache.get": async | trappable,
         "pintle:plugin/cache.list-objects": async | trappable,
+        "pintle:plugin/children": async | trappable,
+        "pintle:plugin/edits": async | trappable,
         "pintle:plugin/http": async | trappable,
         "pintle:plugin/runtime.secret": async | trappable,
         default: trappable,
@@ -23,7 +29,7 @@ wasmtime::component::bindgen!({
 
 pub(super) use self::{
     exports::pintle::plugin::{configurable, controller, mapper, predicate},
-    pintle::plugin::{api, cache, http, objects, runtime},
+    pintle::plugin::{api, cache, children, edits, http, objects, runtime},
 };
 
 impl From<objects::KindRef> for model::KindRef {
@@ -79,6 +85,18 @@ impl From<controller::Outcome> for request::Outcome {
                 min_delay: Duration::from_millis(retry.min_delay_ms.unwrap_or(0)),
             },
             controller::Outcome::Terminal(failure) => Self::Terminal(failure.into()),
+        }
+    }
+}
+
+impl From<runtime::Level> for Level {
+    fn from(level: runtime::Level) -> Self {
+        match level {
+            runtime::Level::Trace => Self::Trace,
+            runtime::Level::Debug => Self::Debug,
+            runtime::Level::Info => Self::Info,
+            runtime::Level::Warn => Self::Warn,
+            runtime::Level::Error => Self::Error,
         }
     }
 }

@@ -16,11 +16,15 @@ use tokio::time::{Instant, timeout_at};
 use wasmtime::Store;
 
 use super::{
-    Code, Fault, Sandbox, World,
-    instance::{Call, Exports, Instance, Phase, State},
+    Code, Fault, Sandbox,
+    call::{Call, Phase},
+    instance::{Exports, Instance, State},
     limits::{Breach, Breaches, Limit, MAX_KEYS},
 };
-use crate::model::{Event, Key, request::Outcome};
+use crate::{
+    model::{Event, Key, description::Description, request::Outcome},
+    world::World,
+};
 
 pub struct Settings {
     pub controller_name: SmolStr,
@@ -137,10 +141,15 @@ impl Guest {
         keys.into_iter().map(|key| Key::try_from(key).map_err(|error| Fault::refused(error.message))).collect()
     }
 
-    pub async fn reconcile(&self, world: Arc<dyn World>, key: &Key) -> Result<Outcome, Fault> {
+    pub async fn reconcile(
+        &self,
+        world: Arc<dyn World>,
+        description: &Arc<Description>,
+        key: &Key,
+    ) -> Result<Outcome, Fault> {
         let key = key.into();
         let outcome = self.invoke(
-            Call::new(world, Phase::Reconcile, ""),
+            Call::reconcile(world, description.clone()),
             |exports| &exports.controller,
             |guest, store| Box::pin(async move { guest.call_reconcile(store, &key).await }),
         );
@@ -161,7 +170,8 @@ impl Guest {
     ) -> Result<T, Fault> {
         let ticker = &self.sandbox.0.ticker;
         let _ticking = ticker.during_call();
-        let (warm, world) = (self.idle.lock().pop(), call.world.clone());
+        let (warm, world, paused) = (self.idle.lock().pop(), call.world.clone(), call.paused.clone());
+        let time_held = || world.time_held() + paused.as_ref().map_or(Duration::ZERO, |paused| paused.read());
         let mut instance = match warm {
             Some((mut instance, _)) => {
                 instance.begin_call(call);
@@ -179,7 +189,7 @@ impl Guest {
             let mut held = Duration::ZERO;
             loop {
                 match timeout_at(deadline + held, &mut run).await {
-                    Err(_) if world.time_held() > held => held = world.time_held(),
+                    Err(_) if time_held() > held => held = time_held(),
                     result => break result,
                 }
             }
@@ -207,11 +217,5 @@ impl Guest {
             poll
         })
         .await
-    }
-}
-
-impl Call {
-    fn new(world: Arc<dyn World>, phase: Phase, callback: &str) -> Self {
-        Self { world, phase, callback: callback.into(), keys_enqueued: 0 }
     }
 }

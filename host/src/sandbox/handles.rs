@@ -9,11 +9,13 @@ use smol_str::SmolStr;
 use wasmtime::{Result, component::Resource, format_err};
 
 use super::{
-    KindView,
     bindings::{cache, objects},
     limits::{Breach, Limit, MAX_HANDLES},
 };
-use crate::model::{ApiError, Details, Object};
+use crate::{
+    model::{ApiError, Details, Object},
+    world::KindView,
+};
 
 /// An instance that has failed to drop this many handles is retired.
 const MAX_LEAKED: usize = 50_000;

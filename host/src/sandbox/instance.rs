@@ -12,30 +12,19 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtxView, WasiHttpView};
 
 use super::{
-    Code, Settings, World,
+    Code, Settings,
     bindings::{configurable, controller, mapper, objects, predicate},
+    call::{Call, Phase},
     handles::Handles,
     limits::{Allowance, MAX_HANDLES, MAX_TRANSFER_BYTES, MAX_WASI_HANDLES},
     ticker::Demand,
     wasi::Portal,
     wasi_http::Outgoing,
 };
-use crate::model::{ApiError, Event, Object, reason};
-
-/// Which export is running. Each may call all that the one before it may.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Phase {
-    Describe,
-    Filter,
-    Reconcile,
-}
-
-pub(super) struct Call {
-    pub world: Arc<dyn World>,
-    pub phase: Phase,
-    pub callback: SmolStr,
-    pub keys_enqueued: usize,
-}
+use crate::{
+    model::{ApiError, Event, Object, reason},
+    world::World,
+};
 
 pub(super) struct State {
     pub settings: Arc<Settings>,
@@ -147,7 +136,6 @@ impl Instance {
         };
         let mut store = Store::new(code.linked.engine(), state);
         store.limiter(|state| &mut state.allowance);
-        store.set_hostcall_fuel(MAX_TRANSFER_BYTES);
         store.set_max_component_handles(2 * MAX_HANDLES);
         store.epoch_deadline_callback(move |mut store| {
             if std::mem::replace(&mut store.data_mut().computing, true) {
@@ -163,6 +151,9 @@ impl Instance {
 
     pub fn begin_call(&mut self, call: Call) {
         self.store.set_epoch_deadline(1);
+        // One sync takes all of an owner's children, which only the guest's memory bounds.
+        let for_children = if call.description.has_children() { self.store.data().settings.memory_limit } else { 0 };
+        self.store.set_hostcall_fuel(MAX_TRANSFER_BYTES.max(for_children as usize));
         let state = self.store.data_mut();
         state.portal.open(call.world.clone());
         (state.call, state.computing) = (Some(call), false);

@@ -1,8 +1,9 @@
 //! Wasm, with no Kubernetes client: the engine, compiled code, instances and their limits.
 //!
-//! A guest reaches the outside only through the [`World`] that each call is given.
+//! A guest reaches the outside only through the [`World`](crate::world::World) that each call is given.
 
 mod bindings;
+mod call;
 mod code;
 mod compile_cache;
 pub mod compiler;
@@ -15,7 +16,6 @@ mod limits;
 mod ticker;
 mod wasi;
 mod wasi_http;
-mod world;
 
 use std::{
     collections::HashMap,
@@ -33,7 +33,6 @@ pub use code::{Code, CodeError, MAX_COMPONENT_BYTES, Wasm, componentize};
 pub use fault::{Fault, FaultKind};
 pub use guest::{Guest, Settings, Usage};
 pub use limits::{Breaches, Limit, clip};
-pub use world::{KindView, Level, Sample, World};
 
 use crate::model::{Digest, Timers};
 use compile_cache::CompileCache;

@@ -11,10 +11,8 @@ use wasmtime_wasi::{
     p2::{OutputStream, Pollable, StreamResult},
 };
 
-use super::{
-    Level, World,
-    limits::{MAX_RANDOM_BYTES, MAX_TEXT_BYTES},
-};
+use super::limits::{MAX_RANDOM_BYTES, MAX_TEXT_BYTES};
+use crate::world::{Level, World};
 
 /// Leads WASI, which is set up once for an instance, to the world of the call in progress.
 #[derive(Clone, Default)]

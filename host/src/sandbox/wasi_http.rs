@@ -12,12 +12,13 @@ use tracing::Instrument;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks};
 
-use super::{Level, World, limits::MAX_WASI_EXCHANGES};
+use super::limits::MAX_WASI_EXCHANGES;
 use crate::model::{
     ApiError,
     http::{HttpOptions, HttpRequest, HttpResponse, MAX_BODY_BYTES, MAX_HEAD_BYTES, header_texts},
     reason,
 };
+use crate::world::{Level, World};
 
 /// Of one write to a request's body. The host buffers two for each body that is not being sent yet.
 const CHUNK_BYTES: usize = 64 << 10;

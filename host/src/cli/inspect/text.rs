@@ -78,11 +78,12 @@ fn watch(watch: &Watch) -> String {
     parts.extend((!query.labels.is_empty()).then(|| format!("labels {}", query.labels)));
     parts.extend((!query.fields.is_empty()).then(|| format!("fields {}", query.fields)));
     parts.extend(watch.projection.metadata_only.then(|| "metadata only".into()));
+    parts.extend(watch.prune_on_leave.then(|| "prunes on leave".into()));
     parts.extend(watch.predicates.iter().map(|filter| format!("if {}", predicate(filter))));
     parts.push(match &watch.route {
         Route::Own {} => "wakes itself".into(),
         Route::None {} => "wakes its readers".into(),
-        Route::OwnerLabel {} => "wakes its owner".into(),
+        Route::OwnerLabel {} | Route::Children {} => "wakes its owner".into(),
         Route::Owner { group, kind, .. } => format!("wakes its {}", KindRef::new(group, "", kind)),
         Route::Map { .. } => "wakes what the plugin maps it to".into(),
     });

@@ -10,7 +10,10 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::{Controller, Version};
-use crate::model::{ApiError, Key, reason};
+use crate::{
+    model::{ApiError, Key, reason},
+    world::Stopwatch,
+};
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// After a rest, this part of a minute's writes may go at once.
@@ -48,17 +51,6 @@ impl Brake {
     }
 }
 
-/// How long the brake has held one call.
-#[derive(Default)]
-pub(super) struct Stopwatch(Mutex<(Duration, Option<Instant>)>);
-
-impl Stopwatch {
-    pub fn read(&self) -> Duration {
-        let (earlier, since) = *self.0.lock();
-        earlier + since.map_or(Duration::ZERO, |since| since.elapsed())
-    }
-}
-
 /// One write's wait.
 struct Wait<'a> {
     controller: &'a Controller,
@@ -70,7 +62,7 @@ impl<'a> Wait<'a> {
     fn begin(controller: &'a Controller, key: &'a Arc<Key>, stopwatch: &'a Stopwatch) -> Self {
         controller.metrics.braked_writes.inc();
         controller.brake.waiting.lock().push(key.clone());
-        stopwatch.0.lock().1 = Some(Instant::now());
+        stopwatch.start();
         Self { controller, key, stopwatch }
     }
 }
@@ -78,10 +70,7 @@ impl<'a> Wait<'a> {
 impl Drop for Wait<'_> {
     fn drop(&mut self) {
         self.controller.brake.waiting.lock().retain(|waiting| waiting != self.key);
-        let (total, since) = &mut *self.stopwatch.0.lock();
-        let waited = since.take().map_or(Duration::ZERO, |since| since.elapsed());
-        *total += waited;
-        self.controller.metrics.brake_seconds.inc_by(waited.as_secs_f64());
+        self.controller.metrics.brake_seconds.inc_by(self.stopwatch.stop().as_secs_f64());
     }
 }
 

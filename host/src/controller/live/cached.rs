@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use super::Live;
+use super::{
+    Live,
+    confirm::{ServerRead, versions_of},
+};
 use crate::{
-    cluster::{Catalog, Cluster, InformerSpec, Lane},
+    cluster::{Catalog, Cluster, Informer, InformerSpec, Lane},
     controller::{Feed, subscriptions::Topic},
     model::{
         Access, ApiError, FieldSelector, KindRef, Object, Projection, Query, Resource,
         request::{ReadOptions, Target},
     },
-    sandbox::KindView,
+    world::KindView,
 };
 
 pub(super) async fn get(live: &Live, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
@@ -23,7 +26,7 @@ pub(super) async fn get(live: &Live, target: Target, options: ReadOptions) -> Re
         .key
         .as_ref()
         .is_some_and(|key| key.is_of(&kind.cluster, &resource) && key.namespace == namespace && key.name == name);
-    let subscribes = !options.unsubscribed;
+    let (subscribes, is_guarded) = (!options.unsubscribed, options.guarded);
     let (mut query, projection) = options.into_parts(&namespace);
     query.fields = query.fields.and_named(&name);
     let wanted = InformerSpec { resource, query, projection };
@@ -38,7 +41,11 @@ pub(super) async fn get(live: &Live, target: Target, options: ReadOptions) -> Re
     }
     feed.informer.settle(live.controller.services.timers.sync_wait).await;
     let query = feed.informer.left_to_check(&wanted.query);
-    Ok(feed.informer.get(&namespace, &name)?.filter(|object| query.matches(object)))
+    let found = feed.informer.get(&namespace, &name)?.filter(|object| query.matches(object));
+    if is_guarded {
+        return Ok(found);
+    }
+    Ok(noted(live, cluster, &feed.informer, &wanted.query, Vec::from_iter(found)).await?.pop())
 }
 
 pub(super) async fn list(
@@ -49,7 +56,7 @@ pub(super) async fn list(
 ) -> Result<Vec<Arc<Object>>, ApiError> {
     let (cluster, resource) = live.resolve(kind)?;
     resource.check_namespace(namespace)?;
-    let subscribes = !options.unsubscribed;
+    let (subscribes, is_guarded) = (!options.unsubscribed, options.guarded);
     let (query, projection) = options.into_parts(namespace);
     let wanted = InformerSpec { resource, query, projection };
     let feed = feed_for(live, kind, cluster, &wanted, wanted.query.fields.name().unwrap_or_default())?;
@@ -59,7 +66,30 @@ pub(super) async fn list(
         live.subscribe(Topic::List { source: feed.clone(), query })?;
     }
     feed.informer.settle(live.controller.services.timers.sync_wait).await;
-    feed.informer.list(&wanted.query)
+    let found = feed.informer.list(&wanted.query)?;
+    if is_guarded { Ok(found) } else { noted(live, cluster, &feed.informer, &wanted.query, found).await }
+}
+
+/// Keeps a reconcile's read for confirming. While its key is in doubt, the server answers in the cache's place.
+pub(super) async fn noted(
+    live: &Live,
+    cluster: &Arc<Cluster>,
+    informer: &Informer,
+    query: &Query,
+    cached: Vec<Arc<Object>>,
+) -> Result<Vec<Arc<Object>>, ApiError> {
+    let Some(key) = &live.key else { return Ok(cached) };
+    let request = ServerRead::new(cluster, informer, query);
+    if live.read_log.doubts == 0 {
+        live.read_log.note(request, &cached, false);
+        return Ok(cached);
+    }
+    live.controller.metrics.count_api_call("list");
+    let current = Box::pin(request.send(informer.spec().projection)).await;
+    if !current.as_ref().is_ok_and(|current| versions_of(current) == versions_of(&cached)) {
+        live.controller.doubts.raise(key, 1);
+    }
+    current.inspect(|current| live.read_log.note(request, current, true))
 }
 
 /// List and watch are needed even where an informer already runs, so that what one plugin may read
@@ -110,6 +140,7 @@ pub(super) fn catalog(live: &Live, cluster_name: &str, group: Option<&str>) -> R
     let cluster = live.version()?.cluster(cluster_name)?;
     live.subscribe(Topic::Discovery { cluster: cluster_name.into(), group: group.map(Into::into) })?;
     let catalog = cluster.current_catalog();
+    live.note_catalog(cluster_name, group, cluster, &catalog);
     catalog.require_loaded().map(|()| catalog)
 }
 

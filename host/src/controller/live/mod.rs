@@ -1,6 +1,7 @@
 //! The real world, as one call into a guest sees it.
 
 mod cached;
+mod confirm;
 mod direct;
 mod http;
 mod writes;
@@ -17,14 +18,15 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tracing::Level as LogLevel;
 
+pub(super) use confirm::Doubts;
+
 use super::{
     Controller, Feed, Version,
-    brake::Stopwatch,
     history::Wake,
     subscriptions::{MAX_SUBSCRIPTIONS, Topic},
 };
 use crate::{
-    cluster::Cluster,
+    cluster::{Catalog, Cluster},
     model::{
         Access, ApiError, Event, Key, KindRef, Object, Resource,
         http::{HttpRequest, HttpResponse},
@@ -32,8 +34,13 @@ use crate::{
         request::{Notice, ReadOptions, Target, Write},
     },
     queue::Priority,
-    sandbox::{Fault, KindView, Level, Limit, Sample, World},
+    sandbox::{Fault, Limit},
+    world::{Departure, KindView, Level, Sample, Standing, Stopwatch, World},
 };
+use confirm::{ReadLog, Verdict};
+
+/// Between two runs of a key whose reads the server keeps contradicting.
+const LONGEST_DOUBT_DELAY: Duration = Duration::from_secs(10);
 
 pub(super) struct Live {
     controller: Arc<Controller>,
@@ -42,6 +49,7 @@ pub(super) struct Live {
     /// Only a reconcile has a key, and only its reads subscribe.
     key: Option<Arc<Key>>,
     reads: Mutex<HashSet<Topic<Arc<Feed>>>>,
+    read_log: ReadLog,
     braked: Stopwatch,
 }
 
@@ -62,6 +70,7 @@ impl Live {
         Arc::new(Self {
             controller: controller.shared(),
             version,
+            read_log: ReadLog::new(key.as_ref().map_or(0, |key| controller.doubts.take(key))),
             key,
             reads: Mutex::default(),
             braked: Stopwatch::default(),
@@ -119,12 +128,28 @@ impl Live {
         Ok(())
     }
 
+    fn note_catalog(&self, name: &str, group: Option<&str>, cluster: &Arc<Cluster>, catalog: &Arc<Catalog>) {
+        if self.key.is_some() {
+            self.read_log.note_catalog(name, group, cluster, catalog);
+        }
+    }
+
+    fn note_failure<T>(&self, is_guarded: bool, result: Result<T, ApiError>) -> Result<T, ApiError> {
+        result.inspect_err(|error| {
+            if !is_guarded {
+                self.read_log.note_failure(error);
+            }
+        })
+    }
+
     /// If the kind is not served, the key will wake when its group changes.
     fn resolve(&self, kind: &KindRef) -> Result<(&Arc<Cluster>, Arc<Resource>), ApiError> {
         let cluster = self.version()?.cluster(&kind.cluster)?;
         let resource = cluster.current_catalog().resolve(kind).or_else(|_| {
             self.subscribe(Topic::Discovery { cluster: kind.cluster.clone(), group: Some(kind.group.clone()) })?;
-            cluster.current_catalog().resolve(kind)
+            let catalog = cluster.current_catalog();
+            self.note_catalog(&kind.cluster, Some(&kind.group), cluster, &catalog);
+            catalog.resolve(kind)
         })?;
         Ok((cluster, resource))
     }
@@ -165,7 +190,7 @@ impl World for Live {
     }
 
     async fn cached_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
-        cached::get(self, target, options).await
+        self.note_failure(options.guarded, cached::get(self, target, options).await)
     }
 
     async fn cached_list(
@@ -174,7 +199,7 @@ impl World for Live {
         namespace: &str,
         options: ReadOptions,
     ) -> Result<Vec<Arc<Object>>, ApiError> {
-        cached::list(self, &kind, namespace, options).await
+        self.note_failure(options.guarded, cached::list(self, &kind, namespace, options).await)
     }
 
     fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<KindView>, ApiError> {
@@ -183,6 +208,31 @@ impl World for Live {
 
     fn stale_groups(&self, cluster: &str) -> Result<Vec<String>, ApiError> {
         Ok(cached::catalog(self, cluster, None)?.stale_groups().map(ToString::to_string).collect())
+    }
+
+    async fn confirm(&self) -> Result<bool, ApiError> {
+        let (controller, doubts) = (&self.controller, self.read_log.doubts);
+        let verdict = self.read_log.confirm(|| controller.metrics.count_api_call("list")).await?;
+        if let (Verdict::Stale, Some(key)) = (verdict, &self.key) {
+            controller.doubts.raise(key, doubts + 1);
+            controller.history.woke(key, Wake::Read);
+            let delay = controller.services.backoff.delay(doubts).min(LONGEST_DOUBT_DELAY);
+            controller.queue.add_after(Key::clone(key), Priority::High, delay);
+        }
+        Ok(verdict == Verdict::Confirmed)
+    }
+
+    fn departure(&self, owner: &Key) -> Result<Departure, ApiError> {
+        Ok(self.controller.owners.departure(owner))
+    }
+
+    fn note_owner(&self, owner: &Key, standing: Standing) {
+        self.controller.owners.note(owner, standing);
+    }
+
+    fn is_running(&self, controller: &str) -> Result<bool, ApiError> {
+        let waiter = self.key.clone().map(|key| (self.controller.name.clone(), key));
+        Ok(self.controller.services.names.is_taken(controller, waiter))
     }
 
     async fn live_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
@@ -210,7 +260,10 @@ impl World for Live {
         let secret = self.controller.secret(self.version()?, name)?;
         self.subscribe(Topic::Secret(secret.entry.clone()))?;
         secret.informer.settle(self.controller.services.timers.sync_wait).await;
-        secret.value()
+        let (home, query) = (&self.controller.services.home, &secret.informer.spec().query);
+        let found =
+            async { cached::noted(self, home, &secret.informer, query, Vec::from_iter(secret.cached()?)).await };
+        secret.value(self.note_failure(false, found.await)?.pop().as_deref())
     }
 
     async fn http(&self, request: HttpRequest) -> Result<HttpResponse, ApiError> {

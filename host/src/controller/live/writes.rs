@@ -5,13 +5,20 @@ use std::sync::Arc;
 use super::{Live, direct};
 use crate::{
     controller::activity,
-    model::{ApiError, Object, request::Write},
+    model::{
+        ApiError, Object,
+        request::{Verb, Write},
+    },
 };
 
 pub(super) async fn write(live: &Live, write: &Write) -> Result<Option<Arc<Object>>, ApiError> {
     let result = braked(live, write).await;
     if !live.controller.is_twin() {
         activity::wrote(write, &result);
+    }
+    if write.verb == Verb::Delete && !write.options.dry_run && result.is_ok() {
+        let reason = write.options.reason.as_deref().unwrap_or("the plugin asked for it");
+        tracing::info!(reason, "deleted {}", write.target.key());
     }
     result
 }

@@ -75,7 +75,8 @@ impl Draft {
 
     pub fn to_object(&self, place: &Place) -> Result<Arc<Object>, ApiError> {
         let json = self.latest.to_string();
-        let object = Object::parse(&place.resource, &json, Projection::default(), &mut Packer::default());
+        let as_answered = Projection { managed_fields: true, ..Projection::default() };
+        let object = Object::parse(&place.resource, &json, as_answered, &mut Packer::default());
         object.map(Arc::new).map_err(ApiError::invalid)
     }
 
@@ -110,7 +111,8 @@ pub(super) fn edited(object: &Value, verb: Verb, body: &Value) -> Result<Value, 
     match verb {
         Verb::Update => object = body.clone(),
         Verb::JsonPatch => {
-            let patch: json_patch::Patch = parse(&body.to_string())?;
+            let patch: json_patch::Patch =
+                serde_json::from_value(body.clone()).map_err(|_| ApiError::invalid("the body is not a JSON patch"))?;
             json_patch::patch(&mut object, &patch)
                 .map_err(|error| ApiError { code: 422, ..ApiError::new("Invalid", error) })?;
         }
@@ -148,11 +150,4 @@ pub(super) fn with_deletion(mut object: Value, donor: &Value) -> Value {
 
 fn is_deleting(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
-}
-
-/// The parser's own message may quote a value.
-pub(super) fn parse<T: serde::de::DeserializeOwned>(json: &str) -> Result<T, ApiError> {
-    serde_json::from_str(json).map_err(|error| {
-        ApiError::invalid(format_args!("the JSON is malformed or nests too deep, at column {}", error.column()))
-    })
 }

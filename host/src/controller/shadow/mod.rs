@@ -105,7 +105,7 @@ impl Trial {
         let mut attempts = 1;
         let (mut traces, result) = loop {
             let world = Shadow::new(&self.twin, version, self.keys.clone());
-            let result = version.reconciler.reconcile(world.clone(), key).await;
+            let result = version.reconciler.reconcile(world.clone(), &version.description, key).await;
             let traces = world.take_traces();
             if !traces.raced || attempts == MAX_ATTEMPTS {
                 break (traces, result);

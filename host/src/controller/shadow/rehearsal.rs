@@ -8,10 +8,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{
-    drafts::{Draft, Place, edited, made_up, parse, with_deletion, with_status, without_noise},
+    drafts::{Draft, Place, edited, made_up, with_deletion, with_status, without_noise},
     world::Shadow,
 };
 use crate::{
+    apply::body::parse,
     model::{
         ApiError, Key, Object,
         delta::merge_patch,
@@ -19,7 +20,7 @@ use crate::{
         reason,
         request::{ReadOptions, Target, Verb, Write, WriteOptions},
     },
-    sandbox::World,
+    world::World,
 };
 
 /// Of the objects that one run writes, each counted as often as it is written.
@@ -106,7 +107,7 @@ impl Shadow {
         self.check_for_race(&draft, &answer);
         if matches!(write.verb, Verb::Apply | Verb::StrategicPatch) {
             let effect = merge_patch(&draft.stored, &answer);
-            self.check_lists(write, &merge_patch(&draft.stored, &draft.latest), &effect);
+            self.check_lists(write, &merge_patch(&draft.stored, &draft.latest), &without_noise(&effect));
             answer = edited(&draft.latest, Verb::MergePatch, &effect)?;
         }
         let latest = match write.target.subresource.as_str() {

@@ -21,7 +21,8 @@ use crate::{
         reason,
         request::{Notice, Outcome, ReadOptions, Target, Verb, Write},
     },
-    sandbox::{Fault, KindView, Level, Sample, World, clip},
+    sandbox::{Fault, clip},
+    world::{Departure, KindView, Level, Sample, World},
 };
 
 /// For one run.
@@ -130,7 +131,7 @@ impl Shadow {
         found: Result<Vec<Arc<Object>>, ApiError>,
     ) -> Result<Vec<Arc<Object>>, ApiError> {
         let found = self.noting(found)?;
-        let all = Target { kind, namespace: namespace.into(), name: "".into(), subresource: "".into() };
+        let all = Target::named(kind, namespace, "");
         self.overlay(&self.place_of(&all)?, &options.into_parts(namespace).0, found)
     }
 
@@ -202,6 +203,19 @@ impl World for Shadow {
 
     fn stale_groups(&self, cluster: &str) -> Result<Vec<String>, ApiError> {
         self.noting(self.live.stale_groups(cluster))
+    }
+
+    /// A shadow deletes nothing, so it shows what the caches call for.
+    async fn confirm(&self) -> Result<bool, ApiError> {
+        Ok(true)
+    }
+
+    fn departure(&self, owner: &Key) -> Result<Departure, ApiError> {
+        self.live.departure(owner)
+    }
+
+    fn is_running(&self, controller: &str) -> Result<bool, ApiError> {
+        self.live.is_running(controller)
     }
 
     async fn live_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {

@@ -13,7 +13,8 @@ use crate::{
     },
     sandbox::{
         bindings::api::{EventType, Host, KindRef, PatchType, Target},
-        instance::{Phase, State},
+        call::Phase,
+        instance::State,
     },
 };
 
@@ -96,6 +97,7 @@ impl State {
     async fn store(&mut self, verb: Verb, target: Target, body: String, options: &str) -> Answer<ObjectHandle> {
         let cluster = SmolStr::new(&target.kind.cluster);
         let stored = self.write(verb, target, body, options).await;
+        stored.iter().flatten().for_each(|object| self.call().note_write(object));
         self.answer(stored, |handles, object| {
             handles.add_object(&cluster, object.ok_or_else(|| format_err!("{verb:?} gave no object"))?)
         })

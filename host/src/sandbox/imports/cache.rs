@@ -8,7 +8,8 @@ use crate::{
     model::request::{self, Target},
     sandbox::{
         bindings::cache::{Host, HostServedKind, KindRef, ServedKind},
-        instance::{Phase, State},
+        call::Phase,
+        instance::State,
     },
 };
 
@@ -20,12 +21,7 @@ impl Host for State {
         name: String,
         options: String,
     ) -> Answer<Option<ObjectHandle>> {
-        let target = Target {
-            kind: kind.into(),
-            namespace: namespace.into(),
-            name: name.into(),
-            subresource: SmolStr::default(),
-        };
+        let target = Target::named(kind.into(), &namespace, &name);
         let cluster = target.kind.cluster.clone();
         let found = async { self.world(Phase::Filter)?.cached_get(target, request::options(&options)?).await }.await;
         self.answer_one(&cluster, found)
@@ -38,6 +34,15 @@ impl Host for State {
         }
         .await;
         self.answer_list(&cluster, listed)
+    }
+
+    async fn confirm(&mut self) -> Answer<bool> {
+        let confirmed = async {
+            let (world, _pause) = (self.world(Phase::Reconcile)?, self.call().pause_clock());
+            world.confirm().await
+        }
+        .await;
+        self.answer(confirmed, |_, confirmed| Ok(confirmed))
     }
 
     fn kinds(&mut self, cluster: String, group: Option<String>) -> Answer<Vec<Resource<ServedKind>>> {

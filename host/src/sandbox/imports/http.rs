@@ -8,7 +8,8 @@ use crate::{
     },
     sandbox::{
         bindings::http::{Host, Request, Response},
-        instance::{Phase, State},
+        call::Phase,
+        instance::State,
     },
 };
 

@@ -2,6 +2,8 @@
 
 mod api;
 mod cache;
+mod children;
+mod edits;
 mod http;
 mod objects;
 mod runtime;

@@ -5,11 +5,14 @@ use std::time::Duration;
 use wasmtime::{Result, ensure};
 
 use super::Answer;
-use crate::sandbox::{
-    Sample,
-    bindings::runtime::{Host, Key, Level},
-    instance::{Phase, State},
-    limits::{Limit, MAX_KEYS, MAX_RANDOM_BYTES, clip, clip_fields},
+use crate::{
+    sandbox::{
+        bindings::runtime::{Host, Key, Level},
+        call::Phase,
+        instance::State,
+        limits::{Limit, MAX_KEYS, MAX_RANDOM_BYTES, clip, clip_fields},
+    },
+    world::Sample,
 };
 
 impl Host for State {
@@ -32,7 +35,7 @@ impl Host for State {
 
     fn log(&mut self, level: Level, message: String, fields: Vec<(String, String)>) -> Result<()> {
         let message = clip(message);
-        self.call().world.log(level, &message, &clip_fields(fields));
+        self.call().world.log(level.into(), &message, &clip_fields(fields));
         if level == Level::Error {
             self.portal.note_last_words(message);
         }

@@ -56,7 +56,7 @@ fn verbs_for(route: &Route) -> &'static [&'static str] {
         // A reconcile starts by reading its own object.
         Route::Own {} => &["get", "list", "watch"],
         // Only the controller's own children carry its label, and it must make and prune them.
-        Route::OwnerLabel {} => &["get", "list", "watch", "create", "patch", "delete"],
+        Route::OwnerLabel {} | Route::Children {} => &["get", "list", "watch", "create", "patch", "delete"],
         Route::None {} | Route::Owner { .. } | Route::Map { .. } => &["list", "watch"],
     }
 }
@@ -124,7 +124,7 @@ mod tests {
             ],
             "grants": [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"], "namespaces": ["a"]}],
         });
-        let (grants, notes) = needed_by(&Description::parse(&description.to_string()).unwrap(), &[]);
+        let (grants, notes) = needed_by(&Description::parse(&description.to_string(), "test").unwrap(), &[]);
         let (read, follow) = (["get", "list", "watch"], ["list", "watch"]);
         let expected = json!([
             {"apiGroups": [""], "resources": ["pods"], "verbs": read},

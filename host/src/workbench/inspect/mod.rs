@@ -1,7 +1,6 @@
 //! What a component says of itself, with no cluster to run on.
 
 mod grants;
-mod offline;
 
 use std::sync::Arc;
 
@@ -9,12 +8,12 @@ use anyhow::{Context, anyhow, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
-use self::offline::Offline;
 use super::crds::Crd;
 use crate::{
     controller::check_against,
     model::{Digest, Grant, description::Description, manifest::Limits},
     sandbox::{FaultKind, Guest, Sandbox, Settings, Usage, Wasm},
+    world::Offline,
 };
 
 const PACKAGE: &str = "pintle:plugin";
@@ -78,7 +77,8 @@ pub async fn inspect(sandbox: &Sandbox, wasm: &Wasm, setting: Setting<'_>) -> an
     let (mut description, mut described) = (None, Description::default());
     if is_controller && config_error.is_none() {
         let json = guest.describe(Arc::new(Offline)).await.context("it could not describe itself")?;
-        described = Description::parse(&json).map_err(|cause| anyhow!("its description is invalid: {cause}"))?;
+        described =
+            Description::parse(&json, setting.name).map_err(|cause| anyhow!("its description is invalid: {cause}"))?;
         description = Some(serde_json::from_str(&json)?);
     }
     let (grants, mut notes) = grants::needed_by(&described, setting.crds);

@@ -1,17 +1,26 @@
 //! All that a guest can ask of the outside.
 
+mod offline;
+mod stopwatch;
+mod task;
+
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+
+pub use offline::Offline;
+pub use stopwatch::Stopwatch;
+pub use task::{
+    ChildState, Departure, EnsureOptions, EnsureRequest, Ensured, Entry, Owner, Standing, SyncOptions, SyncRequest,
+    Task, TaskResult, Wanted,
+};
 
 use crate::model::{
     ApiError, Key, KindRef, Object, ServedKind,
     http::{HttpRequest, HttpResponse},
     request::{Notice, ReadOptions, Target, Write},
 };
-
-pub use super::bindings::runtime::Level;
 
 /// WASI's clocks, random bytes and output come through here too.
 ///
@@ -40,6 +49,22 @@ pub trait World: Send + Sync {
     fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<KindView>, ApiError>;
 
     fn stale_groups(&self, cluster: &str) -> Result<Vec<String>, ApiError>;
+
+    /// Whether the server agrees with all that the call has read from caches. If not, the key runs again.
+    async fn confirm(&self) -> Result<bool, ApiError>;
+
+    /// Asking starts the owner's grace period, which runs until [`Self::note_owner`] says that it is there.
+    fn departure(&self, owner: &Key) -> Result<Departure, ApiError>;
+
+    fn note_owner(&self, _owner: &Key, _standing: Standing) {}
+
+    /// Whether this host has a controller of the name. If so, the key runs again when that is removed.
+    fn is_running(&self, controller: &str) -> Result<bool, ApiError>;
+
+    /// The calls from here to [`Self::end_task`] are the host's, made on the guest's behalf.
+    fn begin_task(&self, _task: Task<'_>) {}
+
+    fn end_task(&self, _result: Result<TaskResult<'_>, &ApiError>) {}
 
     async fn live_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError>;
 
@@ -82,4 +107,13 @@ pub struct KindView {
 pub enum Sample {
     AddToCounter(f64),
     SetGauge(f64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Trace,
+    Debug,
+    Info,
+    Warn,
+    Error,
 }

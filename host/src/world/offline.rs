@@ -8,14 +8,12 @@ use std::{
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::{
-    model::{
-        ApiError, Key, KindRef, Object,
-        http::{HttpRequest, HttpResponse},
-        reason,
-        request::{Notice, ReadOptions, Target, Write},
-    },
-    sandbox::{KindView, Level, Sample, World},
+use super::{Departure, KindView, Level, Sample, World};
+use crate::model::{
+    ApiError, Key, KindRef, Object,
+    http::{HttpRequest, HttpResponse},
+    reason,
+    request::{Notice, ReadOptions, Target, Write},
 };
 
 pub struct Offline;
@@ -54,6 +52,18 @@ impl World for Offline {
     }
 
     fn stale_groups(&self, _: &str) -> Result<Vec<String>, ApiError> {
+        refuse()
+    }
+
+    async fn confirm(&self) -> Result<bool, ApiError> {
+        refuse()
+    }
+
+    fn departure(&self, _: &Key) -> Result<Departure, ApiError> {
+        refuse()
+    }
+
+    fn is_running(&self, _: &str) -> Result<bool, ApiError> {
         refuse()
     }
 

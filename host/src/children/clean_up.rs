@@ -1,0 +1,202 @@
+//! The children and finalizers of an owner that is gone, is being orphaned, or has left its watch.
+//!
+//! A cache cannot tell these apart, nor any of them from its own lag. So the server is asked first.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use super::{
+    Caller,
+    family::{Family, Listed, Outages, Removal},
+    kinship::was_made_for,
+};
+use crate::{
+    edits::{self, Subject},
+    model::{
+        ApiError, Key, Object,
+        description::{Route, Watch},
+        marks, reason,
+        request::ReadOptions,
+    },
+    world::{ChildState, Departure, Entry, Owner, Standing},
+};
+
+/// How soon to look again at an owner that the server has in a watch, and the cache has not. If it
+/// goes before the cache hears of it, no event comes.
+const RECHECK: Duration = Duration::from_secs(60);
+
+/// What the server says of an owner.
+pub enum Fate {
+    Watched(Arc<Object>),
+    /// With the object, unless the plugin may not read it.
+    Unwatched(Option<Arc<Object>>),
+    /// It has left a watch that prunes on leave. It may still be in another watch.
+    Pruning {
+        owner: Arc<Object>,
+        is_watched: bool,
+    },
+    Gone,
+}
+
+impl Fate {
+    fn owner(&self) -> Option<&Arc<Object>> {
+        match self {
+            Self::Watched(owner) | Self::Unwatched(Some(owner)) | Self::Pruning { owner, .. } => Some(owner),
+            Self::Unwatched(None) | Self::Gone => None,
+        }
+    }
+}
+
+/// `has_synced`: this reconcile has already said which children the owner should have.
+pub async fn clean_up(caller: Caller<'_>, key: &Key, has_synced: bool) -> Result<(), ApiError> {
+    if key.kind.is_empty() {
+        return Ok(());
+    }
+    let owner = Owner { key: key.clone(), ..Owner::default() };
+    let family = Family::new(caller, &owner);
+    let (listed, mut entries) = if has_synced { Default::default() } else { family.list().await };
+    // Finalizers on a kind that is no watch's own are the plugin's to add and remove.
+    let mut own_watches = caller.description.routed_to(&Route::Own {});
+    let finalizers = &caller.description.finalizers;
+    let may_hold = !finalizers.is_empty() && own_watches.any(|watch| watch.kinds.include(key));
+
+    if listed.is_empty() && entries.is_empty() && !has_synced {
+        caller.world.note_owner(key, Standing::Settled);
+    }
+    if !listed.is_empty() || may_hold {
+        let fate = fate(&family).await?;
+        if !listed.is_empty() {
+            entries.extend(dispose(&family, &fate, listed).await?);
+        }
+        if let Fate::Unwatched(Some(owner)) | Fate::Pruning { owner, is_watched: false } = &fate {
+            let subject = Subject { target: family.owner_target(), uid: owner.uid().into(), known: None };
+            for name in owner.details().finalizers.iter().filter(|name| may_hold && finalizers.contains(name)) {
+                edits::remove_finalizer(caller.world, &subject, name).await?;
+            }
+        }
+    }
+    let mut failures = entries.into_iter().filter_map(|Entry { key, state }| match state {
+        ChildState::Failed(error) => Some(ApiError { message: format!("{key}: {}", error.message), ..error }),
+        _ => None,
+    });
+    failures.next().map_or(Ok(()), Err)
+}
+
+pub(super) async fn fate(family: &Family<'_>) -> Result<Fate, ApiError> {
+    let unreadable = [reason::NOT_GRANTED, reason::UNKNOWN_CLUSTER, reason::INVALID_ARGUMENT];
+    let owner = match family.read_owner().await {
+        Ok(Some(owner)) => owner,
+        Ok(None) => return Ok(Fate::Gone),
+        Err(error) if unreadable.contains(&error.reason.as_str()) => return Ok(Fate::Unwatched(None)),
+        Err(error) => return Err(error),
+    };
+    let (mut is_watched, mut has_left, mut has_stayed) = (false, false, false);
+    for watch in family.caller.description.routed_to(&Route::Own {}).filter(|it| it.covers(&family.owner().key)) {
+        let is_in = is_in(family, watch, &owner).await?;
+        is_watched |= is_in;
+        has_left |= watch.prune_on_leave && !is_in;
+        has_stayed |= watch.prune_on_leave && is_in;
+    }
+    Ok(match is_watched {
+        _ if has_left && !has_stayed => Fate::Pruning { owner, is_watched },
+        true => Fate::Watched(owner),
+        false => Fate::Unwatched(Some(owner)),
+    })
+}
+
+async fn is_in(family: &Family<'_>, watch: &Watch, owner: &Object) -> Result<bool, ApiError> {
+    let target = family.owner_target();
+    if !watch.query.labels.matches(|key| owner.label(key)) {
+        return Ok(false);
+    }
+    if let Some(every) = watch.kinds.every() {
+        let served = family.world.kinds(&target.kind.cluster, Some(&target.kind.group))?;
+        if !served.iter().filter_map(|kind| every.pick(&kind.served)).any(|it| it.kind == target.kind.kind) {
+            return Ok(false);
+        }
+    }
+    if watch.query.fields.is_empty() {
+        return Ok(true);
+    }
+    // Only the server knows what its field selectors mean.
+    let field_selector = watch.query.fields.clone().and_named(&target.name);
+    let options = ReadOptions { field_selector, metadata_only: true, ..ReadOptions::default() };
+    Ok(!family.world.live_list(target.kind, &target.namespace, options).await?.is_empty())
+}
+
+/// The UID of an owner whose delete orphans its children, if there is any sign of one.
+pub(super) fn orphaning_uid(
+    family: &Family<'_>,
+    owner: Option<&Object>,
+    departure: &Departure,
+    listed: &BTreeMap<Key, Listed>,
+) -> Option<String> {
+    if let Some(owner) = owner.filter(|owner| owner.is_orphaning()) {
+        return Some(owner.uid().into());
+    }
+    // While an owner lives, a reference that someone took off is only drift.
+    let has_ended = |uid: &str| owner.is_none_or(|owner| owner.is_deleting() || owner.uid() != uid);
+    if departure.orphaned && has_ended(&departure.uid) {
+        return Some(departure.uid.clone());
+    }
+    listed.iter().find_map(|(key, listed)| {
+        let child = family.as_child(key, listed).filter(|child| family.kinship.has_lost_reference(key, child))?;
+        child.annotation(marks::OWNER_UID).filter(|uid| has_ended(uid)).map(String::from)
+    })
+}
+
+/// Releases, deletes or keeps each child, as the owner's fate asks.
+pub(super) async fn dispose(
+    family: &Family<'_>,
+    fate: &Fate,
+    listed: BTreeMap<Key, Listed>,
+) -> Result<Vec<Entry>, ApiError> {
+    let (world, owner) = (family.world, &family.owner().key);
+    let departure = world.departure(owner)?;
+    let orphaning = match fate {
+        Fate::Unwatched(None) => None,
+        _ => orphaning_uid(family, fate.owner().map(Arc::as_ref), &departure, &listed),
+    };
+
+    let (mut removals, mut kept) = (Vec::new(), 0);
+    for (key, listed) in listed {
+        let Some(child) = family.as_child(&key, &listed) else { continue };
+        // One that we never wrote came back from a backup after the owner went.
+        let saw_it_go = !departure.uid.is_empty()
+            && was_made_for(&child, &departure.uid)
+            && !child.fields(&family.kinship.manager).is_anothers();
+        let removal = match fate {
+            _ if orphaning.as_ref().is_some_and(|uid| was_made_for(&child, uid)) => Removal::Release,
+            Fate::Pruning { .. } => Removal::Delete("its owner has left the watch"),
+            // The garbage collector's to delete.
+            Fate::Gone if !family.kinship.references(&key, &child).is_empty() => continue,
+            Fate::Gone if saw_it_go => Removal::Delete("its owner was deleted"),
+            Fate::Gone if departure.grace_left().is_zero() => {
+                Removal::Delete("its owner has been absent for the whole grace period")
+            }
+            _ => {
+                kept += 1;
+                continue;
+            }
+        };
+        removals.push((key, listed.object, removal));
+        tokio::task::consume_budget().await;
+    }
+    let entries = family.remove_all(removals, &mut Outages::default()).await;
+
+    world.note_owner(
+        owner,
+        match fate {
+            Fate::Watched(_) | Fate::Pruning { .. } => Standing::Watched,
+            Fate::Unwatched(_) => Standing::Unwatched(kept),
+            Fate::Gone => Standing::Missing(kept),
+        },
+    );
+    match fate {
+        _ if kept == 0 => {}
+        Fate::Gone => world.enqueue(owner.clone(), departure.grace_left())?,
+        Fate::Watched(_) => world.enqueue(owner.clone(), RECHECK)?,
+        // A read that fails subscribes too, and one that is not granted leaves nothing to wait for.
+        Fate::Unwatched(_) | Fate::Pruning { .. } => drop(family.follow(family.owner_target()).await),
+    }
+    Ok(entries)
+}
