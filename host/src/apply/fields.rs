@@ -31,6 +31,13 @@ impl<'a> ManagedFields<'a> {
         self.ours().any(|set| set["f:metadata"]["f:ownerReferences"][&item].is_object())
     }
 
+    pub fn managers_of_finalizer(&self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        let item = format!("v:{}", Value::from(name));
+        let owners =
+            self.entries.iter().filter(move |entry| entry[SET]["f:metadata"]["f:finalizers"][&item].is_object());
+        owners.filter_map(|entry| entry["manager"].as_str())
+    }
+
     pub(super) fn ours(&self) -> impl Iterator<Item = &'a Value> {
         self.entries.iter().filter(|entry| self.is_ours(entry)).map(|entry| &entry[SET])
     }

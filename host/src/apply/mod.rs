@@ -31,9 +31,12 @@ const MAX_ATTEMPTS: u32 = 5;
 /// another manager than those of later applies, which then could not remove them.
 const ONLY_IF_ABSENT: &str = "1";
 
+/// How the field manager of every controller starts.
+pub const MANAGER_PREFIX: &str = "pintle/";
+
 /// Constant across swaps, so that each version owns the fields of the one before.
 pub fn field_manager(controller: &str) -> String {
-    format!("pintle/{controller}")
+    format!("{MANAGER_PREFIX}{controller}")
 }
 
 /// One object, as a controller wants it.

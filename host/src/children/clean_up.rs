@@ -10,6 +10,7 @@ use super::{
     kinship::was_made_for,
 };
 use crate::{
+    apply::{MANAGER_PREFIX, Stored},
     edits::{self, Subject},
     model::{
         ApiError, Key, Object,
@@ -56,8 +57,7 @@ pub async fn clean_up(caller: Caller<'_>, key: &Key, has_synced: bool) -> Result
     let (listed, mut entries) = if has_synced { Default::default() } else { family.list().await };
     // Finalizers on a kind that is no watch's own are the plugin's to add and remove.
     let mut own_watches = caller.description.routed_to(&Route::Own {});
-    let finalizers = &caller.description.finalizers;
-    let may_hold = !finalizers.is_empty() && own_watches.any(|watch| watch.kinds.include(key));
+    let may_hold = !caller.description.finalizers.is_empty() && own_watches.any(|watch| watch.kinds.include(key));
 
     if listed.is_empty() && entries.is_empty() && !has_synced {
         caller.world.note_owner(key, Standing::Settled);
@@ -67,11 +67,8 @@ pub async fn clean_up(caller: Caller<'_>, key: &Key, has_synced: bool) -> Result
         if !listed.is_empty() {
             entries.extend(dispose(&family, &fate, listed).await?);
         }
-        if let Fate::Unwatched(Some(owner)) | Fate::Pruning { owner, is_watched: false } = &fate {
-            let subject = Subject { target: family.owner_target(), uid: owner.uid().into(), known: None };
-            for name in owner.details().finalizers.iter().filter(|name| may_hold && finalizers.contains(name)) {
-                edits::remove_finalizer(caller.world, &subject, name).await?;
-            }
+        if let (true, Fate::Unwatched(Some(owner)) | Fate::Pruning { owner, is_watched: false }) = (may_hold, &fate) {
+            remove_finalizers(&family, owner).await?;
         }
     }
     let mut failures = entries.into_iter().filter_map(|Entry { key, state }| match state {
@@ -79,6 +76,20 @@ pub async fn clean_up(caller: Caller<'_>, key: &Key, has_synced: bool) -> Result
         _ => None,
     });
     failures.next().map_or(Ok(()), Err)
+}
+
+/// Spares a finalizer that another controller added, since one plugin may run once for each selector.
+async fn remove_finalizers(family: &Family<'_>, owner: &Arc<Object>) -> Result<(), ApiError> {
+    let (stored, ours) = (Stored::new(owner.clone())?, &family.kinship.manager);
+    let subject = Subject { target: family.owner_target(), uid: owner.uid().into(), known: None };
+    for name in owner.details().finalizers {
+        let is_a_sibling = |manager: &str| manager.starts_with(MANAGER_PREFIX) && manager != ours;
+        let is_a_siblings = stored.fields(ours).managers_of_finalizer(&name).any(is_a_sibling);
+        if family.caller.description.finalizers.contains(&name) && !is_a_siblings {
+            edits::remove_finalizer(family.world, &subject, &name).await?;
+        }
+    }
+    Ok(())
 }
 
 pub(super) async fn fate(family: &Family<'_>) -> Result<Fate, ApiError> {

@@ -98,12 +98,22 @@ impl<'a> Family<'a> {
     }
 
     pub async fn remove_all(&self, children: Vec<(Key, Arc<Object>, Removal)>, outages: &mut Outages) -> Vec<Entry> {
-        let mut entries = Vec::new();
-        for (key, cached, removal) in children {
+        // After a restart, a lost reference is the only trace of an orphaning delete. So it is erased last.
+        let is_trace = |(key, child, removal): &(Key, Arc<Object>, Removal)| {
+            matches!(removal, Removal::Release)
+                && Stored::new(child.clone()).is_ok_and(|child| self.kinship.has_lost_reference(key, &child))
+        };
+        let mut children: Vec<_> = children.into_iter().map(|child| (is_trace(&child), child)).collect();
+        children.sort_by_key(|(is_trace, _)| *is_trace);
+
+        let (mut entries, mut has_failed) = (Vec::new(), false);
+        for (is_trace, (key, cached, removal)) in children {
             let entry = match outages.check(&key) {
+                _ if is_trace && has_failed => Some(Entry { key, state: ChildState::Deferred }),
                 None => self.remove(key, cached, removal).await,
                 failed => failed,
             };
+            has_failed |= matches!(entry, Some(Entry { state: ChildState::Failed(_), .. }));
             entries.extend(entry.inspect(|entry| outages.note(entry)));
             tokio::task::consume_budget().await;
         }
@@ -154,7 +164,8 @@ impl<'a> Family<'a> {
 
     /// The owner's metadata, from the server. None if it is gone, or its whole kind is.
     pub async fn read_owner(&self) -> Result<Option<Arc<Object>>, ApiError> {
-        let (target, options) = (self.owner_target(), ReadOptions { metadata_only: true, ..ReadOptions::default() });
+        let (target, options) =
+            (self.owner_target(), ReadOptions { metadata_only: true, managed_fields: true, ..ReadOptions::default() });
         let found = match self.world.live_get(target.clone(), options.clone()).await {
             // A plugin that got the owner from a list need not have the verb get.
             Err(error) if error.reason == reason::NOT_GRANTED => {

@@ -30,6 +30,7 @@ mod routes;
 mod secrets;
 mod shadow;
 mod status;
+mod strays;
 mod subscriptions;
 mod upkeep;
 mod version;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::future::select_all;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Controller, Feed, Version, mailbox::Replay};
+use super::{Controller, Feed, Version, mailbox::Replay, strays};
 use crate::model::status::reason::SYNCING;
 
 impl Controller {
@@ -74,7 +74,9 @@ impl Controller {
             }
         }
         if let Some(opening) = self.mailbox.opening() {
-            self.replay(version.watches.take_unreplayed(opening), first_sight);
+            let feeds = version.watches.take_unreplayed(opening);
+            feeds.iter().for_each(|feed| strays::search(self, version, feed));
+            self.replay(feeds, first_sight);
         }
 
         for (name, named) in &version.clusters {
