@@ -7,6 +7,7 @@ mod rig;
 
 mod brake;
 mod canary;
+mod children;
 mod clusters;
 mod compile_cache;
 mod compiler;
@@ -42,4 +43,5 @@ mod shadow;
 mod status;
 mod subscriptions;
 mod unmanaged_detector;
+mod upgrade;
 mod workbench;
