@@ -4,6 +4,8 @@ use super::{Site, User};
 
 pub const AUDIT_LOG: &str = "audit.log";
 
+pub const BASIC_CONTROLLERS: [&str; 4] = ["garbagecollector", "namespace", "serviceaccount", "clusterrole-aggregation"];
+
 /// The files that the flags name, with their content.
 pub fn files(site: &Site, users: &[User]) -> [(&'static str, String); 7] {
     let keys = &site.credentials;
@@ -77,10 +79,12 @@ pub fn api_server(site: &Site) -> Vec<String> {
     flags
 }
 
-pub fn controller_manager() -> Vec<String> {
+pub fn controller_manager(site: &Site, controllers: &[&str]) -> Vec<String> {
     owned(&[
-        "--kubeconfig=controller-manager.kubeconfig",
-        "--controllers=garbagecollector,namespace,serviceaccount,clusterrole-aggregation",
+        &format!("--kubeconfig={}", site.dir.path().join("controller-manager.kubeconfig").display()),
+        &format!("--controllers={}", controllers.join(",")),
+        // The volume controllers would make this folder under /usr.
+        "--flex-volume-plugin-dir=flex",
         "--secure-port=0",
         "--leader-elect=false",
         "--kube-api-qps=200",

@@ -78,6 +78,12 @@ pub struct DevCluster {
     client: reqwest::Client,
 }
 
+/// They stop when this is dropped.
+pub struct Controllers {
+    _server: Server,
+    _dir: TempDir,
+}
+
 /// What outlasts a restart of a server: addresses, credentials and files.
 struct Site {
     api_port: Port,
@@ -133,14 +139,23 @@ impl DevCluster {
         Ok(())
     }
 
-    async fn start_controller_manager(&mut self) -> Result<(), Error> {
+    /// Starts kube-controller-manager, or restarts it. A restart does not wait for it to be ready.
+    pub async fn start_controller_manager(&mut self) -> Result<(), Error> {
+        self.controller_manager = None;
         let program = Program::CONTROLLER_MANAGER;
-        let flags = flags::controller_manager();
+        let flags = flags::controller_manager(&self.site, &flags::BASIC_CONTROLLERS);
         self.controller_manager = Some(Server::start(program, flags, self.dir())?);
         // It serves no port, so its first piece of work is the sign that it runs.
         let path = "api/v1/namespaces/default/serviceaccounts/default";
         let url = format!("{}/{path}", self.url());
         self.wait_for(program, &url).await
+    }
+
+    /// Runs more of kube-controller-manager's controllers, such as `job`. It does not wait for them.
+    pub fn run_controllers(&self, names: &[&str]) -> Result<Controllers, Error> {
+        let dir = private_dir_in(self.dir()).map_err(Error::io("make a folder for the controllers"))?;
+        let flags = flags::controller_manager(&self.site, names);
+        Ok(Controllers { _server: Server::start(Program::CONTROLLER_MANAGER, flags, dir.path())?, _dir: dir })
     }
 
     /// Returns only if a server stops by itself.

@@ -35,7 +35,7 @@ use crate::status::Report;
 const STAY_SUBSCRIBED: Action = Action::RequeueAfter(Duration::from_secs(3600));
 
 /// For what waits. As a rule an event comes first.
-const LOOK_AGAIN: Action = Action::RequeueAfter(Duration::from_secs(60));
+const LOOK_AGAIN: Action = Action::RequeueAfter(Duration::from_secs(600));
 
 #[controller(schema = include_str!("config.schema.json"))]
 fn member_agent(config: &'static Config) -> Controller {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use pintle::devcluster::{DevCluster, Options};
+use pintle::devcluster::{Controllers, DevCluster, Options};
 use reqwest::Method;
 
 use super::{
@@ -150,7 +150,12 @@ impl Cluster {
         self.0.servers.lock().ca().into()
     }
 
-    /// For private clusters only, as are the next two.
+    /// Runs these of kube-controller-manager's controllers too, until the result is dropped.
+    pub fn run_controllers(&self, names: &[&str]) -> Controllers {
+        self.0.servers.lock().run_controllers(names).unwrap()
+    }
+
+    /// For private clusters only, as are the next three.
     pub fn stop_api_server(&self) {
         self.0.servers.lock().stop_api_server();
     }
@@ -163,6 +168,12 @@ impl Cluster {
         // Custom resources are served a moment after the server calls itself ready.
         let widgets = "/apis/example.com/v1/widgets?limit=1";
         eventually(|| self.request(Method::GET, widgets, None).unwrap());
+    }
+
+    /// Starts kube-controller-manager, or restarts it. It then knows at once of every kind, and is rid of
+    /// the back-off that an outage of the API server cost it.
+    pub fn start_controller_manager(&self) {
+        runtime().block_on(self.0.servers.lock().start_controller_manager()).unwrap();
     }
 
     /// Makes the server forget its history, so that a watch from any earlier version gets a 410.

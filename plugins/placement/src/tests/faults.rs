@@ -8,9 +8,9 @@ use super::*;
 
 const MAPS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 
-/// Gives the ConfigMaps these sizes, in hundreds of KiB.
+/// Gives the ConfigMaps these sizes, in hundreds of KiB as stored. There each `<` takes six bytes.
 fn resize(hub: &Hub, sizes: [usize; 6]) {
-    MAPS.iter().zip(sizes).for_each(|(name, size)| hub.set_map(name, &"x".repeat(size * 102_400)));
+    MAPS.iter().zip(sizes).for_each(|(name, size)| hub.set_map(name, &"<".repeat(size * 102_400 / 6)));
 }
 
 #[track_caller]
