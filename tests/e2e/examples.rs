@@ -13,7 +13,7 @@ fn cluster() -> Cluster {
 }
 
 fn start(name: &str, edit: impl FnOnce(&mut Value)) -> Host {
-    let host = Host::new(&cluster());
+    let host = Host::new(&cluster()).timer("orphan-grace", "1s");
     host.install(name, edit);
     let host = host.start();
     host.wait_until_ready(name);

@@ -1,5 +1,9 @@
 //! The stock plugin `namespace`, and its predicate `unmanaged-namespace`.
 
+use std::{thread, time::Duration};
+
+use reqwest::Method;
+
 use crate::rig::*;
 
 const SELECTOR: &str = "configmanagement.gke.io/namespace-selector";
@@ -91,6 +95,40 @@ impl Platform {
                 assert_eq!(content(tenant.get(object["kind"].as_str().unwrap(), "each")), content(source.clone()))
             });
         }
+    }
+
+    /// Has a source of this many bytes copied to this many namespaces, and then edited and pruned.
+    fn copy_at_scale(&self, kind: &str, bytes: usize, namespaces: usize) {
+        const THREADS: usize = 4;
+        thread::scope(|scope| {
+            for first in 0..THREADS {
+                scope.spawn(move || (first..namespaces).step_by(THREADS).for_each(|_| drop(self.tenant())));
+            }
+        });
+        let payload = "x".repeat(bytes);
+        let field = if kind == "Secret" { "stringData" } else { "data" };
+        let patience = Duration::from_secs(60 + namespaces as u64 / 5 + (bytes * namespaces / 500_000) as u64);
+        // The audit log tells how far it is. To list the copies again and again would slow the server down.
+        let wait_for = |verb: &str, count: usize| {
+            eventually_within(patience, || {
+                let done = self.host.requests().verb(verb).named("large");
+                assert!(done.matching(|it| it.code.is_some_and(|code| code < 300)).len() >= count);
+            });
+            self.rest();
+        };
+        let copies = |version: &str| self.cluster.within("").select(kind, &format!("{}={version}", self.selector));
+
+        for (round, version) in [(1, "first"), (2, "second")] {
+            let metadata =
+                json!({"name": "large", "labels": {&self.selector: version}, "annotations": {SELECTOR: self.selector}});
+            let source = self.sources.apply(json!({"kind": kind, "metadata": metadata, field: {version: payload}}));
+            wait_for("patch", round * namespaces);
+            let whole = copies(version).iter().filter(|copy| copy["data"] == source["data"]).count();
+            assert_eq!(whole, namespaces + 1, "with the source");
+        }
+        self.sources.delete(kind, "large");
+        wait_for("delete", namespaces);
+        assert_eq!(copies("second").len(), 0);
     }
 
     /// Waits until nothing is queued or running, and returns the number of reconciles so far.
@@ -190,6 +228,69 @@ fn a_copy_is_pruned_when_its_namespace_annotation_or_source_goes_but_not_its_sel
     wait_for_warning(&platform.sources, "settings", "UnknownSelector", "Create it");
     platform.rest();
     assert!(tenant.exists("ConfigMap", "settings"));
+}
+
+#[test]
+fn an_orphaning_delete_of_a_source_leaves_its_copies_without_marks() {
+    let platform = Platform::new();
+    let tenant = platform.converged();
+    let path = platform.sources.path("ConfigMap", "settings") + "?propagationPolicy=Orphan";
+    platform.sources.request(Method::DELETE, &path, None).unwrap();
+    eventually(|| {
+        let copy = tenant.get("ConfigMap", "settings");
+        assert_eq!([&copy["data"]["k"], &copy["metadata"]["labels"]], [&json!("v"), &Value::Null]);
+    });
+}
+
+#[test]
+fn a_copy_has_none_of_the_marks_by_which_a_deploy_tool_would_prune_it() {
+    let platform = Platform::new();
+    let tenant = platform.tenant();
+    let mut metadata = yaml(
+        r#"
+        name: settings
+        labels:
+          team: a
+          applyset.kubernetes.io/part-of: applyset-base-v1
+          app.kubernetes.io/instance: base
+          app.kubernetes.io/managed-by: Helm
+          kustomize.toolkit.fluxcd.io/name: base
+          helm.toolkit.fluxcd.io/name: base
+          configsync.gke.io/declared-version: v1
+        annotations:
+          note: b
+          kubectl.kubernetes.io/last-applied-configuration: "{}"
+          argocd.argoproj.io/tracking-id: "base:/ConfigMap:platform/settings"
+          meta.helm.sh/release-name: base
+          config.k8s.io/owning-inventory: base
+          configmanagement.gke.io/managed: enabled
+        "#,
+    );
+    metadata["annotations"][SELECTOR] = json!(platform.selector);
+    platform.sources.create(json!({"kind": "ConfigMap", "metadata": metadata, "data": {"k": "v"}}));
+    wait_for_data(&tenant, "settings", json!({"k": "v"}));
+
+    let copy = tenant.get("ConfigMap", "settings");
+    let keys = ["labels", "annotations"].iter().flat_map(|part| copy["metadata"][part].as_object().unwrap().keys());
+    assert_eq!(Vec::from_iter(keys.filter(|key| !key.starts_with("pintle.dev/"))), ["team", "note"]);
+}
+
+#[test]
+fn the_copies_of_a_source_may_add_up_to_more_than_the_plugins_memory() {
+    let platform = Platform::with(Host::new(&Cluster::shared()), |spec| spec["limits"] = json!({"memory": "3Mi"}));
+    platform.copy_at_scale("ConfigMap", 128 << 10, 25);
+}
+
+#[test]
+#[ignore = "make soak"]
+fn with_the_stock_manifest_an_8_kib_secret_reaches_5_000_namespaces() {
+    Platform::with(Host::new(&Cluster::private()), |_| {}).copy_at_scale("Secret", 8 << 10, 5_000);
+}
+
+#[test]
+#[ignore = "make soak"]
+fn with_the_stock_manifest_a_500_kib_config_map_reaches_500_namespaces() {
+    Platform::with(Host::new(&Cluster::private()), |_| {}).copy_at_scale("ConfigMap", 500 << 10, 500);
 }
 
 #[test]
@@ -399,7 +500,7 @@ fn a_restart_over_converged_copies_writes_nothing() {
 
 #[test]
 fn what_happened_while_the_host_was_down_is_made_good() {
-    let platform = Platform::new();
+    let platform = Platform::with(Host::new(&Cluster::shared()).timer("orphan-grace", "1s"), |_| {});
     let (tenant, leaves) = (platform.converged(), platform.converged());
     let binding = |role| json!({"kind": "RoleBinding", "roleRef": {"kind": "ClusterRole", "name": role}});
     let role = || tenant.get("RoleBinding", "access")["roleRef"]["name"].take();

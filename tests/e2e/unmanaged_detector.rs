@@ -37,7 +37,7 @@ impl Operator {
                 "namespaceLabel": SCOPE_LABEL,
                 "advice": "Ask for a Tenant.",
             });
-            // As the README says to narrow them.
+            // As the README says to narrow them, and to the one namespace that this operator uses.
             for grant in spec["grants"].as_array_mut().unwrap() {
                 if grant["apiGroups"] == json!(["*"]) {
                     grant["apiGroups"] = json!([operator.group]);
@@ -336,4 +336,38 @@ fn a_recording_replays() {
     wait_for_mark(&tenant, &operator.bucket, "photos");
     let recorded = operator.host.record(&[PLUGIN, &format!("{}/{}/photos", operator.bucket, tenant.namespace)]);
     recorded.assert_replays(&Component::plugin(PLUGIN), &["cache.get", "cache.list-objects"]);
+}
+
+#[test]
+fn the_mark_follows_a_contexts_manager_namespace_and_cluster_mode_once_those_kinds_are_served() {
+    // On the shared cluster, cluster mode would reach the detectors of other tests.
+    let cluster = Cluster::named("examples");
+    let host = Host::new(&cluster).start();
+    // It takes no grant that the first release's manifest lacks.
+    let manifest = std::fs::read_to_string(released(PLUGIN).join("controller.yaml")).unwrap();
+    host.install(PLUGIN, |spec| *spec = yaml(&manifest)["spec"].take());
+    let (tenant, home) = (cluster.new_namespace(), cluster.new_namespace());
+    let (group, bucket) = ("core.cnrm.cloud.google.com", "Bucket.storage.example.com");
+    cluster.apply(plugin_dir(PLUGIN).join("example/1-kind.yaml"));
+    let labels = json!({
+        "cnrm.cloud.google.com/component": "cnrm-controller-manager",
+        "cnrm.cloud.google.com/scoped-namespace": tenant.namespace,
+    });
+    home.apply(stateful_set("manager", labels));
+    cluster.apply(Api::crd(group, "ConfigConnector", Scope::Cluster));
+    tenant.apply(json!({"kind": bucket, "metadata": {"name": "logs"}}));
+    wait_for_mark(&tenant, bucket, "logs");
+
+    let configure = |kind: &str, spec: Value| {
+        let name = format!("{}.{group}", kind.to_lowercase());
+        tenant.apply(json!({"kind": kind, "metadata": {"name": name}, "spec": spec}));
+    };
+    let wait_until_cleared = || eventually(|| assert_eq!(tenant.get(bucket, "logs")["status"], json!({})));
+    cluster.apply(Api::crd(group, "ConfigConnectorContext", Scope::Namespaced));
+    configure("ConfigConnectorContext", json!({"managerNamespace": home.namespace}));
+    wait_until_cleared();
+    home.delete("StatefulSet", "manager");
+    wait_for_mark(&tenant, bucket, "logs");
+    configure("ConfigConnector", json!({"mode": "cluster"}));
+    wait_until_cleared();
 }

@@ -179,7 +179,7 @@ fn nothing_is_written_once_converged_or_after_a_restart() {
 
 #[test]
 fn it_works_with_stricter_crds_that_prefer_another_version() {
-    let cluster = new_cluster();
+    let cluster = with_sources(Cluster::private());
     let host = Host::new(&cluster);
     host.install(PLUGIN, |_| {});
     for file in fs::read_dir(plugin_dir(PLUGIN).join("crds")).unwrap() {

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn only_the_six_connection_fields_are_patched() {
+fn only_the_connection_fields_are_patched() {
     let fleet = Fleet::new();
     let template = |extra: &str| {
         let fields = ["kubeconfig", "caData", "tokenData", "certData", "keyData"];
@@ -164,4 +164,28 @@ fn failed_writes_are_reported_and_retried() {
     proxy.heal();
     fleet.wait_for_token("p-edge", "second");
     fleet.wait_for_import("p-edge");
+}
+
+#[test]
+fn authentication_from_arrives_and_follows_and_a_crd_that_drops_it_is_named() {
+    let fleet = Fleet::new();
+    let (kind, name) = ("CustomResourceDefinition", "pediaclusters.cluster.clusterpedia.io");
+    let crd = plugin_dir(PLUGIN).join("crds/pediaclusters.yaml");
+    let mut older = fleet.get(kind, name)["spec"]["versions"].take();
+    let fields = &mut older[0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"];
+    fields.as_object_mut().unwrap().remove("authenticationFrom");
+    let resources = json!([{"group": "", "resources": ["pods"], "eventsInvolvedResources": ["*"]}]);
+    let from = |secret| json!({"token": {"name": secret, "key": "token"}});
+    let spec = json!({"authenticationFrom": from("{{ .source.spec.secret }}"), "syncResources": resources});
+    fleet.widget("edge", json!({"secret": "blue"}));
+    fleet.policy("p", &json!({"references": [], "template": format!("spec: {spec:#}")}).to_string());
+    let expected = json!({"authenticationFrom": from("blue"), "syncResources": resources});
+    assert_eq!(fleet.wait_for_import("p-edge")["spec"], expected);
+
+    fleet.patch(kind, name, json!({"spec": {"versions": older}}));
+    eventually(|| assert_eq!(fleet.get(PEDIA, "p-edge")["spec"]["authenticationFrom"], Value::Null));
+    fleet.widget("edge", json!({"secret": "green"}));
+    fleet.wait_for_problem(LIFECYCLE, "p-edge", "Updating", "FieldDropped", &["authenticationFrom", "CRD"]);
+    fleet.apply(crd);
+    eventually(|| assert_eq!(fleet.get(PEDIA, "p-edge")["spec"]["authenticationFrom"], from("green")));
 }

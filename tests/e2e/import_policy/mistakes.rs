@@ -143,3 +143,19 @@ fn a_field_without_effect_is_named_in_a_warning() {
     fleet.wait_for_warning("p", "IgnoredField", &["reference home", "namespaceTemplate"]);
     fleet.wait_for_warning("p-edge", "IgnoredField", &["metadata.name", "spec.tokenDate"]);
 }
+
+#[test]
+fn an_oversized_object_holds_up_no_other_source_whether_or_not_the_selector_reads_all_of_it() {
+    let fleet = Fleet::new();
+    // Parsed whole, this takes more memory than the plugin has.
+    let rows = vec![json!({"a": {"b": {"c": 0}}}); 60_000];
+    fleet.create(json!({"kind": "Widget", "metadata": {"name": "bulky"}, "spec": {"rows": rows}}));
+    fleet.source("edge");
+    let selecting = |text| format!("source: {{group: example.com, resource: widgets, selectorTemplate: '{text}'}}");
+    fleet.policy("p", &selecting("{{ not (empty .source.spec.url) }}"));
+    fleet.wait_for(POLICY, "p", "Reconciling", "Success");
+
+    fleet.policy("q", &selecting(r#"{{ hasKey .source.spec "url" }}"#));
+    fleet.wait_for_problem(POLICY, "q", "Reconciling", "TooLarge", &["default/bulky", "selectorTemplate"]);
+    fleet.wait_for_only(&["p-edge", "q-edge"]);
+}

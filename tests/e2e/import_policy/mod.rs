@@ -4,6 +4,7 @@ mod examples;
 mod kinds;
 mod lifecycles;
 mod mistakes;
+mod ownership;
 mod policies;
 mod replays;
 
@@ -35,10 +36,9 @@ impl Fleet {
         Self::with(Host::new, |_| {})
     }
 
-    /// Policies are cluster-scoped, so tests take turns. The cluster collects no garbage: whatever
-    /// goes, the plugin deleted.
+    /// Policies are cluster-scoped, so tests take turns.
     fn with(host: impl FnOnce(&Cluster) -> Host, edit_manifest: impl FnOnce(&mut Value)) -> Self {
-        static CLUSTER: LazyLock<Cluster> = LazyLock::new(new_cluster);
+        static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| with_sources(Cluster::private_with_gc()));
         static TURN: Mutex<()> = Mutex::new(());
         let (turn, cluster) = (TURN.lock(), CLUSTER.clone());
         let host = host(&cluster);
@@ -145,8 +145,7 @@ impl Deref for Fleet {
 }
 
 /// With stand-ins for the kinds of Cluster API and Karmada.
-fn new_cluster() -> Cluster {
-    let cluster = Cluster::private();
+fn with_sources(cluster: Cluster) -> Cluster {
     cluster.apply(crd("cluster.x-k8s.io", "Cluster", Scope::Namespaced, &["v1beta1", "v1beta2", "v1alpha4"]));
     cluster.apply(crd("cluster.karmada.io", "Cluster", Scope::Cluster, &["v1alpha1"]));
     cluster

@@ -30,8 +30,11 @@ fn lifecycles_are_repaired_and_follow_a_new_name() {
     eventually(|| assert_eq!(fleet.get(LIFECYCLE, "p-edge")["spec"]["creationCondition"], "true"));
 
     fleet.delete(LIFECYCLE, "p-edge");
-    let second = fleet.wait_for_import("p-edge");
-    assert_ne!(uid(&second), uid(&first));
+    let second = eventually(|| {
+        let second = fleet.wait_for_import("p-edge");
+        assert_ne!(uid(&second), uid(&first));
+        second
+    });
     assert_eq!(&second["metadata"]["ownerReferences"][0]["uid"], uid(&fleet.get(LIFECYCLE, "p-edge")));
 
     fleet.policy("p", "nameTemplate: 'new-{{ .source.metadata.name }}'");
@@ -104,6 +107,7 @@ fn what_clusterpedias_own_controller_left_is_taken_over() {
         let name = format!("p-{widget}");
         let mut inherited = lifecycle(&name, widget);
         inherited["metadata"]["ownerReferences"] = json!([owner_reference(&policy)]);
+        inherited["metadata"]["finalizers"] = json!(["clusterpedia.io/pediacluster-lifecycle-controller"]);
         let owners = json!([owner_reference(&fleet.create(inherited))]);
         fleet.create(json!({"kind": PEDIA, "metadata": {"name": name, "ownerReferences": owners}, "spec": {}}))
     });
