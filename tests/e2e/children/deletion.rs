@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn each_delete_is_logged_at_info_with_its_reason() {
-    let family = Family::with("pruneOnLeave: true", |host| host.timer("orphan-grace", "500ms"));
+    let family = Family::with("pruneOnLeave: true", impatient);
     let (unwanted, replaced, left) = ("Secret ns2/unwanted", "Secret ns2/replaced", "Secret ns2/left");
     let immutable = json!({"immutable": true, "data": {"k": "MQ=="}});
     family.create(json!({"replaceImmutable": true, "children": {unwanted: {}, replaced: immutable}}));
@@ -63,10 +63,13 @@ fn objects_that_inherit_a_childs_marks_or_that_another_owner_controls_outlive_th
     family.expect(json!({OWNER: {"status": {"foreign": ["far"]}}}));
 
     family.change(json!({"children": {"Secret ns2/zz-last": {}}}));
+    family.assert(json!({endpoints: {}}));
     family.delete(OWNER);
     family.expect(json!({service: null, "Secret ns2/zz-last": null}));
-    family.assert(json!({endpoints: {}, heir: {}, FAR: {}}));
-    assert_eq!(family.deletes().len(), 2, "{:?}", family.deletes());
+    family.assert(json!({heir: {}, FAR: {}}));
+    // The API server itself deletes a Service's Endpoints.
+    let deletes = family.host.requests().verb("delete");
+    assert_eq!(deletes.iter().map(|it| it.resource.as_str()).collect::<Vec<_>>(), ["secrets", "services"]);
 }
 
 #[test]

@@ -22,6 +22,10 @@ const NEAR: &str = "ConfigMap ns1/near";
 /// One that cannot.
 const FAR: &str = "Secret ns2/far";
 
+fn impatient(host: Host) -> Host {
+    host.timer("orphan-grace", "500ms")
+}
+
 fn uid(pattern: &str) -> Value {
     json!({"metadata": {"uid": pattern}})
 }

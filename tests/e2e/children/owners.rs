@@ -1,6 +1,7 @@
 //! What becomes of the children when their owner goes, or leaves the controller's sight.
 
 use k8s_openapi::jiff::Timestamp;
+use reqwest::Method;
 
 use super::*;
 
@@ -8,10 +9,6 @@ use super::*;
 pub fn released(uid: &str) -> Value {
     let (labels, annotations) = (json!({"pintle.dev/controller": null}), json!({"pintle.dev/owner-key": null}));
     json!({"metadata": {"uid": uid, "ownerReferences": null, "labels": labels, "annotations": annotations}})
-}
-
-fn impatient(host: Host) -> Host {
-    host.timer("orphan-grace", "500ms")
 }
 
 fn seconds_until_the_first_delete(family: &Family, start: Timestamp) -> f64 {
@@ -168,6 +165,23 @@ fn an_owner_that_left_while_the_host_was_down_keeps_its_children_and_loses_the_f
 
     family.ns1.label("Widget", "w", "family", "yes");
     wait_until_uncovered(&family, 0);
+}
+
+#[test]
+fn a_childless_owner_that_left_while_the_host_was_down_loses_only_a_finalizer_that_this_controller_added() {
+    let family = Family::running("finalizer: true");
+    family.create(json!({}));
+    family.host.kill();
+    family.ns1.label("Widget", "w", "family", "no");
+    let held = json!({"name": "held", "finalizers": ["example.com/family"]});
+    let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": held});
+    let path = family.ns1.path("Widget", "") + "?fieldManager=pintle/sibling";
+    family.ns1.request(Method::POST, &path, Some(&widget)).unwrap();
+
+    // With one worker, `held` has its turn before `w`.
+    family.restart_with("finalizer: true", |spec| spec["workers"] = json!(1));
+    family.expect(json!({OWNER: {"metadata": {"finalizers": null}}}));
+    family.assert(json!({"Widget ns1/held": {"metadata": held}}));
 }
 
 #[test]

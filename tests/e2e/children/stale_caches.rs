@@ -56,7 +56,7 @@ fn a_stale_list_of_served_kinds_causes_no_prune_and_delays_none() {
 
 #[test]
 fn an_owner_that_a_frozen_watch_never_showed_keeps_its_children_past_the_grace_period() {
-    let family = Family::with("", |host| host.timer("orphan-grace", "500ms"));
+    let family = Family::with("", impatient);
     family.freeze_watch("widgets");
     family.put_owner(json!({"children": {FAR: {}}}));
     family.plant(FAR, json!({}));
@@ -68,7 +68,7 @@ fn an_owner_that_a_frozen_watch_never_showed_keeps_its_children_past_the_grace_p
 
 #[test]
 fn an_owner_that_came_back_behind_a_frozen_watch_is_not_pruned_for_having_left() {
-    let family = Family::running("pruneOnLeave: true");
+    let family = Family::with("pruneOnLeave: true", impatient);
     family.create(json!({"children": {FAR: {}}}));
     family.ns1.label("Widget", "w", "family", "no");
     family.expect(json!({FAR: null}));
@@ -76,9 +76,8 @@ fn an_owner_that_came_back_behind_a_frozen_watch_is_not_pruned_for_having_left()
     family.freeze_watch("widgets");
     family.ns1.label("Widget", "w", "family", "yes");
     family.plant(FAR, json!({}));
-    family.plant("Secret ns2/unwanted", json!({}));
-    family.expect(json!({"Secret ns2/unwanted": null}));
-    assert_eq!(family.deletes(), ["far", "unwanted"]);
+    family.outlast_grace();
+    family.assert(json!({FAR: {}}));
 }
 
 #[test]
