@@ -6,7 +6,7 @@ from typing import Any
 
 from ._callback import Callback
 from ._model import Kind
-from ._registry import LABELS_CHANGED, Builtin, Registry, Settings, Watch, as_rule, child_watch
+from ._registry import LABELS_CHANGED, Builtin, Handler, Registry, Settings, Watch, as_rule, child_watch
 
 
 class Description:
@@ -33,14 +33,14 @@ class Description:
         watches = []
         for handler in registry.reconcilers:
             watch = handler.watch
-            watches.append(self._watch(watch, to="self"))
+            watches.append(self._watch(_beside_pruners(handler, registry), to="self"))
             for kind in handler.owns:
                 owned = Watch(kind, watch.namespace)
                 watches.append(self._watch(owned, to="owner", group=watch.kind.group, kind=watch.kind.kind))
         watches += [self._watch(watch, to="children") for watch in self.children]
         # A second watch of the same objects would let through what the first one's predicates stop.
         watched = [(it.watch.kind, it.watch.namespace, it.watch.view) for it in registry.reconcilers]
-        for watch in (handler.watch for handler in registry.finalizers):
+        for watch in (_beside_pruners(handler, registry) for handler in registry.finalizers):
             if (watch.kind, watch.namespace, watch.view) not in watched:
                 # With selectors, it is there for the objects that enter and leave them.
                 gated = replace(watch, predicates=[LABELS_CHANGED]) if watch.view else watch
@@ -74,6 +74,18 @@ class Description:
             name = f"{callback.name}-{count}"
         self.callbacks[name] = callback
         return name
+
+
+def _beside_pruners(handler: Handler, registry: Registry) -> Watch:
+    """Its watch. The host prunes on leave only if all of a kind's watches that have selectors ask for it."""
+    watch = handler.watch
+    pruners = [it for it in registry.reconcilers if it.watch.prune_on_leave and it.watch.overlaps(watch)]
+    if watch.prune_on_leave or not (watch.selectors and pruners):
+        return watch
+    if all(it.watch.selectors != watch.selectors for it in pruners):
+        pruner = pruners[0].callback.name
+        raise TypeError(f"{pruner} has prune_on_leave, so give {handler.callback.name} the same selectors, or none")
+    return replace(watch, prune_on_leave=True)
 
 
 def _pattern(kind: Kind) -> dict[str, str]:

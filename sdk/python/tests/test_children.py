@@ -288,6 +288,17 @@ def test_the_description_has_each_kind_of_children_once() -> None:
     ]
 
 
+def test_no_other_handler_keeps_the_host_from_pruning_on_leave() -> None:
+    pintle.on.reconcile(*WIDGET, labels="ours", children=KINDS, prune_on_leave=True)(add_each)
+    pintle.on.reconcile(*WIDGET, labels="ours")(lambda: None)
+    watches = FakeCluster()._plugin.description.document["watches"]
+    assert [it.get("pruneOnLeave") for it in watches if it["route"]["to"] == "self"] == [True, True]
+
+    pintle.on.delete(*WIDGET, labels="other", finalizer="example.com/ours")(lambda: None)
+    with pytest.raises(TypeError, match="add_each has prune_on_leave, so give lambda the same selectors"):
+        FakeCluster()
+
+
 @pytest.mark.parametrize(
     ("mistake", "advice"),
     [
