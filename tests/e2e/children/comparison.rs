@@ -85,6 +85,21 @@ fn a_child_with_a_repeated_variable_is_made_changed_and_then_left_alone() {
     family.change(json!({"children": {DEPLOYMENT: deployment(json!({"env": env("3")}))}}));
     family.assert(json!({DEPLOYMENT: containers(json!([{"env": env("3"), "workingDir": null}]))}));
     assert_a_restart_writes_no_child(&family);
+
+    let once = json!([{"name": "A", "value": "4"}]);
+    family.change(json!({"children": {DEPLOYMENT: deployment(json!({"env": once}))}}));
+    family.assert(json!({DEPLOYMENT: containers(json!([{"env": once}]))}));
+}
+
+#[test]
+fn exact_causes_no_write_at_a_restart_for_the_servers_defaults_and_still_removes_what_others_add() {
+    let family = Family::running(OWNS_DEPLOYMENTS);
+    family.create(json!({"exact": true, "children": {DEPLOYMENT: deployment(json!({})), FAR: {}}}));
+    assert_a_restart_writes_no_child(&family);
+
+    family.patch(DEPLOYMENT, json!({"spec": {"paused": true, "revisionHistoryLimit": 3}}));
+    family.patch(FAR, json!({"data": {"theirs": "MQ=="}}));
+    family.expect(json!({DEPLOYMENT: {"spec": {"paused": null, "revisionHistoryLimit": 10}}, FAR: {"data": null}}));
 }
 
 /// The server parses an apply as YAML, which refuses some of these and alters others.

@@ -54,6 +54,20 @@ fn an_orphaning_delete_releases_children_that_are_all_in_other_namespaces() {
     family.expect(json!({OWNER: null, FAR: released("$far")}));
 }
 
+/// The host meets the delete and the new owner together, and no child bears a trace.
+#[test]
+fn an_orphaning_delete_while_the_controller_is_suspended_is_remembered_past_a_new_owner_of_the_name() {
+    let family = Family::running("");
+    family.create(json!({"children": {FAR: {}}}));
+    family.assert(json!({FAR: uid("$far")}));
+    family.restart_with("", |spec| spec["suspend"] = json!(true));
+    family.delete_with(OWNER, "Orphan");
+    family.expect(json!({OWNER: null}));
+    family.put_owner(json!({}));
+    family.host.write_manifest(&family.name, &family.spec(json!({})));
+    family.expect(json!({OWNER: {"status": {"generation": 1}}, FAR: released("$far")}));
+}
+
 #[test]
 fn an_orphaning_delete_while_the_host_was_down_releases_the_children_in_every_namespace() {
     let family = Family::with("", impatient);
@@ -209,7 +223,10 @@ fn an_orphaning_delete_releases_the_children_of_an_owner_that_left_the_watch() {
 fn children_that_no_watch_covers_after_a_change_of_config_are_counted_and_go_with_their_owner() {
     let family = Family::with("finalizer: true, pruneOnLeave: true", impatient);
     family.create_both();
-    family.restart_with("finalizer: true, pruneOnLeave: true, namespace: ns2", |_| {});
+    let moved = family.spec(yaml("{finalizer: true, pruneOnLeave: true, namespace: ns2}"));
+    family.host.write_manifest(&family.name, &moved);
+    wait_until_uncovered(&family, 2);
+    family.restart();
     wait_until_uncovered(&family, 2);
     family.outlast_grace();
     family.assert_both_stay();
