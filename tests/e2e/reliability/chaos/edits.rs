@@ -7,93 +7,146 @@ use std::fmt;
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use fastrand::Rng;
-use reqwest::Method;
 
-use super::World;
+use super::{
+    model::{Id, LIFECYCLE, PEDIA, POLICY},
+    world::{Clusters, unless_absent},
+};
 use crate::rig::*;
 
-const FOUNDATIONS: &str = r#"
-    kind: NamespaceSelector
-    metadata: {name: marked}
-    spec: {mode: dynamic, selector: {matchLabels: {kubernetes.io/metadata.name: marked}}}
-    ---
-    kind: ClusterImportPolicy
-    metadata: {name: imports}
-    spec:
-      source: {group: "", resource: configmaps, selectorTemplate: '{{ eq (get .source.metadata.labels "import") "on" }}'}
-      references:
-        - {key: login, group: "", resource: secrets, namespaceTemplate: imports, nameTemplate: "{{ .source.data.login }}"}
-      nameTemplate: "{{ .source.metadata.name }}"
-      creationCondition: "true"
-      template: 'spec: {apiserver: "https://{{ .source.data.value }}", tokenData: "{{ .references.login.data.value }}"}'
-    ---
-    kind: MemberCluster
-    metadata: {name: member-1}
-    spec: {identity: {kind: User, name: member-1}, heartbeatPeriodSeconds: 2}
-    ---
-    kind: ClusterResourcePlacement
-    metadata: {name: namespaces}
-    spec:
-      resourceSelectors:
-        - {group: "", version: v1, kind: Namespace, name: t0}
-        - {group: "", version: v1, kind: Namespace, name: marked}
+pub const SELECTOR: &str = "configmanagement.gke.io/namespace-selector";
+
+/// How the names of orphaned owners and their children begin. Each seed has its own, which then stay.
+pub const ORPHANED: &str = "orphaned";
+
+const IMPORTS: &str = r#"
+    source: {group: "", resource: configmaps, selectorTemplate: '{{ eq (get .source.metadata.labels "import") "on" }}'}
+    references:
+      - {key: login, group: "", resource: secrets, namespaceTemplate: imports, nameTemplate: "{{ .source.data.login }}"}
+    nameTemplate: "{{ .source.metadata.name }}"
+    creationCondition: "true"
+    template: 'spec: {apiserver: "https://{{ .source.data.value }}", tokenData: "{{ .references.login.data.value }}"}'
 "#;
 
-const SELECTOR: &str = "configmanagement.gke.io/namespace-selector";
+const PLACEMENT: &str = r#"
+    resourceSelectors:
+      - {group: "", version: v1, kind: Namespace, name: t0}
+      - {group: "", version: v1, kind: Namespace, name: marked}
+"#;
 
-pub fn lay_foundations(world: &World) {
-    for cluster in [&world.hub, &world.member] {
-        cluster.apply(plugin_dir("unmanaged-detector").join("example/1-kind.yaml"));
-    }
-    for name in ["platform", "cnrm-system", "imports", "marked", "t0", "t1", "t2"] {
-        world.hub.apply(json!({"kind": "Namespace", "metadata": {"name": name}}));
-    }
-    world.hub.apply(FOUNDATIONS);
-}
+const TIERS: [&str; 2] = ["web", "db"];
 
 pub struct Edit {
-    on_hub: bool,
-    kind: &'static str,
-    namespace: String,
-    name: String,
-    action: Action,
+    pub id: Id,
+    pub action: Action,
 }
 
-enum Action {
+pub enum Action {
     Apply(Value),
     /// Deletes the object and makes another of its name.
     Replace(Value),
     /// These two do nothing to an object that is not there.
     Patch(Value),
     Delete,
+    /// As `kubectl delete --cascade=orphan`.
+    Orphan,
 }
 
+/// What is there before the first seed.
+pub fn foundations() -> Vec<Edit> {
+    let namespace = |name| Edit::new("Namespace", "", name, Action::Apply(json!({})));
+    let with_spec = |kind, name, spec: &str| Edit::new(kind, "", name, Action::Apply(json!({"spec": yaml(spec)})));
+    let mut edits = Vec::from(["platform", "cnrm-system", "imports", "t0", "t1", "t2"].map(namespace));
+    edits.extend([
+        marked_namespace("marked"),
+        selector("marked", "marked"),
+        marked_source("ConfigMap", "marker", "none"),
+        Edit::new("Secret", "imports", "login0", Action::Apply(json!({"data": {"value": "YQ=="}}))),
+        Edit::new("Widget", "imports", "only", Action::Apply(json!({}))),
+        with_spec(POLICY, "imports", IMPORTS),
+        with_spec("MemberCluster", "member-1", "{identity: {kind: User, name: member-1}, heartbeatPeriodSeconds: 2}"),
+        with_spec("ClusterResourcePlacement", "namespaces", PLACEMENT),
+    ]);
+    edits
+}
+
+/// Each calls for new children, which a cache that misses the edit cannot account for.
+pub fn additions(seed: u64) -> [Edit; 6] {
+    let orphaned = format!("{ORPHANED}-{seed}");
+    let policy = json!({"spec": {
+        "source": {"group": "example.com", "resource": "widgets"},
+        "nameTemplate": orphaned,
+        "creationCondition": "true",
+        "template": "spec: {apiserver: 'https://orphaned'}",
+    }});
+    [
+        marked_namespace("fresh"),
+        marked_source("ConfigMap", "fresh", "a"),
+        marked_source("Secret", "fresh", "YQ=="),
+        import("fresh", "a"),
+        marked_source("ConfigMap", &orphaned, "a"),
+        Edit::new(POLICY, "", &orphaned, Action::Apply(policy)),
+    ]
+}
+
+/// Its copies have no owner reference, so the host must see this happen.
+pub fn orphan_the_source(seed: u64) -> Edit {
+    Edit::new("ConfigMap", "platform", &format!("{ORPHANED}-{seed}"), Action::Orphan)
+}
+
+/// It takes the additions away again.
 pub fn script(random: &mut Rng, seed: u64) -> Vec<Edit> {
     let mut edits = [(); 2].map(|()| one_of_each(random));
     edits.iter_mut().for_each(|edits| random.shuffle(edits));
     let [mut edits, more] = edits;
-    edits.extend(more.into_iter().take(20));
+    edits.extend(more.into_iter().take(15));
 
-    let value = json!({"value": format!("seed-{seed}")});
-    let source = json!({"metadata": {"annotations": {SELECTOR: "marked"}}, "data": value});
-    let import =
-        json!({"metadata": {"labels": {"import": "on"}}, "data": {"login": "login0", "value": value["value"]}});
+    // A namespace takes 5 s to go, so it goes early.
+    edits.insert(random.usize(..10), Edit::new("Namespace", "", "fresh", Action::Delete));
+    for removal in [
+        Edit::new(POLICY, "", &format!("{ORPHANED}-{seed}"), Action::Orphan),
+        Edit::new("ConfigMap", "platform", "fresh", Action::Delete),
+        Edit::new("Secret", "platform", "fresh", Action::Delete),
+        Edit::new("ConfigMap", "imports", "fresh", Action::Delete),
+    ] {
+        edits.insert(random.usize(..edits.len()), removal);
+    }
+
+    // Which copies stay while their selector is missing depends on timing.
+    edits.extend(TIERS.map(|name| selector(name, TIERS[random.usize(..2)])));
+    let value = format!("seed-{seed}");
     edits.extend([
-        Edit::new("ConfigMap", "platform", "marker", Action::Apply(source)),
-        Edit::new("ConfigMap", "imports", "marker", Action::Apply(import)),
+        marked_source("ConfigMap", "marker", &value),
+        import("marker", &value),
         Edit::new("Bucket", "marked", "marker", Action::Replace(json!({}))),
     ]);
     edits
 }
 
+fn selector(name: &str, tier: &str) -> Edit {
+    let spec = json!({"mode": "dynamic", "selector": {"matchLabels": {"tier": tier}}});
+    Edit::new("NamespaceSelector", "", name, Action::Apply(json!({"spec": spec})))
+}
+
+fn marked_namespace(name: &str) -> Edit {
+    Edit::new("Namespace", "", name, Action::Apply(json!({"metadata": {"labels": {"tier": "marked"}}})))
+}
+
+fn marked_source(kind: &'static str, name: &str, value: &str) -> Edit {
+    let source = json!({"metadata": {"annotations": {SELECTOR: "marked"}}, "data": {"value": value}});
+    Edit::new(kind, "platform", name, Action::Apply(source))
+}
+
+fn import(name: &str, value: &str) -> Edit {
+    let source = json!({"metadata": {"labels": {"import": "on"}}, "data": {"login": "login0", "value": value}});
+    Edit::new("ConfigMap", "imports", name, Action::Apply(source))
+}
+
 /// Asserts that every plugin has acted on the last edits of this seed's script.
-pub fn assert_marked(world: &World, seed: u64) {
-    assert_eq!(world.member.within("marked").get("ConfigMap", "marker")["data"]["value"], format!("seed-{seed}"));
-    assert_eq!(world.hub.get("PediaCluster", "marker")["spec"]["apiserver"], format!("https://seed-{seed}"));
-    assert_eq!(
-        condition(&world.hub.within("marked").get("Bucket", "marker")["status"], "Ready")["reason"],
-        "Unmanaged"
-    );
+pub fn assert_marked(Clusters { hub, member }: &Clusters, seed: u64) {
+    assert_eq!(member.within("marked").get("ConfigMap", "marker")["data"]["value"], format!("seed-{seed}"));
+    assert_eq!(hub.get(PEDIA, "marker")["spec"]["apiserver"], format!("https://seed-{seed}"));
+    assert_eq!(condition(&hub.within("marked").get("Bucket", "marker")["status"], "Ready")["reason"], "Unmanaged");
 }
 
 /// Leaves out what a plugin decides once and keeps to, such as a PediaCluster whose reference is gone.
@@ -105,7 +158,7 @@ fn one_of_each(random: &mut Rng) -> Vec<Edit> {
         _ => Action::Apply(object),
     };
     let mut one_of = |choices: &[&'static str]| choices[random.usize(..choices.len())];
-    let (tiers, values) = (["web", "db"], ["a", "b", "c"]);
+    let values = ["a", "b", "c"];
     let mut edits = Vec::new();
 
     for tenant in ["t0", "t1", "t2"] {
@@ -113,7 +166,7 @@ fn one_of_each(random: &mut Rng) -> Vec<Edit> {
             "configmanagement.gke.io/managed": one_of(&["enabled", "disabled", "disabled"]),
             "configsync.gke.io/resource-id": format!("_namespace_{tenant}"),
         });
-        let namespace = json!({"metadata": {"labels": {"tier": one_of(&tiers)}, "annotations": annotations}});
+        let namespace = json!({"metadata": {"labels": {"tier": one_of(&TIERS)}, "annotations": annotations}});
         let labels = json!({
             "cnrm.cloud.google.com/component": "cnrm-controller-manager",
             "cnrm.cloud.google.com/scoped-namespace": one_of(&[tenant, "elsewhere"]),
@@ -126,9 +179,9 @@ fn one_of_each(random: &mut Rng) -> Vec<Edit> {
             Edit::new("Bucket", tenant, "logs", any(json!({}))),
         ]);
     }
-    for (n, tier) in tiers.into_iter().enumerate() {
-        let selector = json!({"spec": {"mode": "dynamic", "selector": {"matchLabels": {"tier": one_of(&tiers)}}}});
-        let [plain, secret] = [(); 2].map(|()| json!({"annotations": {SELECTOR: one_of(&tiers)}}));
+    for (n, tier) in TIERS.into_iter().enumerate() {
+        let selector = json!({"spec": {"mode": "dynamic", "selector": {"matchLabels": {"tier": one_of(&TIERS)}}}});
+        let [plain, secret] = [(); 2].map(|()| json!({"annotations": {SELECTOR: one_of(&TIERS)}}));
         let [value, hidden, token] = [(); 3].map(|()| json!({"value": BASE64.encode(one_of(&values))}));
         let import = json!({
             "metadata": {"labels": {"import": one_of(&["on", "on", "off"])}},
@@ -165,12 +218,12 @@ fn one_of_each(random: &mut Rng) -> Vec<Edit> {
     let (ways, clusters, copies) = (["patch", "delete"], ["cluster0", "cluster1"], ["source0", "source1"]);
     for on_hub in [true, false] {
         let action = meddle(one_of(&ways), json!({"data": {"value": "drift"}}));
-        edits.push(Edit { on_hub, ..Edit::new("ConfigMap", "t0", one_of(&copies), action) });
+        edits.push(Edit { id: Id { on_hub, ..Id::hub("ConfigMap", "t0", one_of(&copies)) }, action });
     }
     let action = meddle(one_of(&ways), json!({"spec": {"apiserver": "drift"}}));
     edits.extend([
-        Edit::new("PediaCluster", "", one_of(&clusters), action),
-        Edit::new("PediaClusterLifecycle", "", one_of(&clusters), Action::Delete),
+        Edit::new(PEDIA, "", one_of(&clusters), action),
+        Edit::new(LIFECYCLE, "", one_of(&clusters), Action::Delete),
         Edit::new("Work", "fleet-member-member-1", "roles-work", Action::Delete),
     ]);
     edits
@@ -178,24 +231,22 @@ fn one_of_each(random: &mut Rng) -> Vec<Edit> {
 
 impl Edit {
     fn new(kind: &'static str, namespace: &str, name: &str, action: Action) -> Self {
-        Self { on_hub: true, kind, namespace: namespace.into(), name: name.into(), action }
+        Self { id: Id::hub(kind, namespace, name), action }
     }
 
-    pub fn make(&self, world: &World) {
-        let api = if self.on_hub { &world.hub } else { &world.member }.within(&self.namespace);
-        let unless_absent = |answer: Result<Value, Value>| {
-            assert!(answer.as_ref().err().is_none_or(|status| status["code"] == 404), "{answer:?}");
-        };
+    pub fn make(&self, clusters: &Clusters) {
+        let (api, Id { kind, name, .. }) = (clusters.api(&self.id), &self.id);
         if let Action::Delete | Action::Replace(_) = self.action {
-            unless_absent(api.request(Method::DELETE, &api.path(self.kind, &self.name), None));
+            clusters.delete(&self.id, "Background");
         }
         match &self.action {
             Action::Apply(object) | Action::Replace(object) => {
                 let mut object = object.clone();
-                (object["kind"], object["metadata"]["name"]) = (json!(self.kind), json!(self.name));
+                (object["kind"], object["metadata"]["name"]) = (json!(kind), json!(name));
                 api.apply(object);
             }
-            Action::Patch(patch) => unless_absent(api.try_patch(self.kind, &self.name, patch)),
+            Action::Patch(patch) => unless_absent(api.try_patch(kind, name, patch)),
+            Action::Orphan => clusters.delete(&self.id, "Orphan"),
             Action::Delete => {}
         }
     }
@@ -203,13 +254,13 @@ impl Edit {
 
 impl fmt::Display for Edit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cluster = if self.on_hub { "hub" } else { "member" };
-        write!(f, "{cluster} {} {}/{}: ", self.kind, self.namespace, self.name)?;
+        write!(f, "{:?}: ", self.id)?;
         match &self.action {
             Action::Apply(object) => write!(f, "apply {object}"),
             Action::Replace(object) => write!(f, "replace with {object}"),
             Action::Patch(patch) => write!(f, "patch {patch}"),
             Action::Delete => write!(f, "delete"),
+            Action::Orphan => write!(f, "delete, and orphan its children"),
         }
     }
 }

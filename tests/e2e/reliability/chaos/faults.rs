@@ -4,12 +4,16 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::World;
+use super::{World, restore};
 use crate::rig::*;
 
 /// Requests to break, as `Proxy` patterns.
 const TRAFFIC: [&str; 9] =
     ["", "", "watch=true", "configmaps watch=true", "namespaces? watch=true", "PATCH", "PUT", "DELETE", "leases"];
+
+/// Single watches, as `Proxy` patterns. Without their events, children seem to have no reason to exist.
+pub const WATCHES: [&str; 5] =
+    ["/platform/configmaps?", "/clusterimportpolicies?", "/platform/secrets?", "/namespaces?", "/v1/configmaps?"];
 
 #[derive(Debug)]
 pub enum Fault {
@@ -28,6 +32,13 @@ pub enum Fault {
     KillLeader,
     KillAgent,
     PauseLeader,
+    /// One of [`WATCHES`] stays open, and goes silent.
+    FreezeOnStandby(&'static str),
+    /// The standby takes over, and has every key reconciled with the caches that it has.
+    FailOver,
+    Restore {
+        children_first: bool,
+    },
     Heal,
 }
 
@@ -42,14 +53,15 @@ pub enum Harm {
 
 impl Fault {
     /// What comes before each of so many edits.
-    pub fn schedule(random: &mut Rng, edits: usize, with_restart: bool) -> Vec<Option<Self>> {
+    pub fn schedule(random: &mut Rng, edits: usize, seed: u64) -> Vec<Option<Self>> {
         // A swap or a new leader looks at everything afresh, so a late one would hide a lost event.
         let early = edits / 2;
         let mut faults: Vec<_> = (0..edits).map(|step| Self::perhaps(random, step < early)).collect();
         let (step, death) =
             (random.usize(..early), random.choice([Self::KillLeader, Self::KillAgent, Self::PauseLeader]));
-        faults[step] = death;
-        if with_restart {
+        faults[step] = if seed % 3 == 1 { Some(Self::Restore { children_first: seed % 2 == 1 }) } else { death };
+        // A restart costs more than all the rest of a seed.
+        if seed % 5 == 2 {
             let step = random.usize(early..edits - 10);
             faults[step..].iter_mut().take(10).for_each(|fault| *fault = None);
             faults[step] = Some(Self::Network { links: !0, traffic: "watch=true", harm: Harm::Cut });
@@ -87,12 +99,33 @@ impl Fault {
                     }
                 }
             }
-            Self::RestartApiServer { on_hub } => if on_hub { &world.hub } else { &world.member }.expire_watches(),
+            Self::RestartApiServer { on_hub: false } => world.clusters.member.expire_watches(),
+            Self::RestartApiServer { on_hub: true } => {
+                world.clusters.hub.expire_watches();
+                world.clusters.hub.start_controller_manager();
+            }
             Self::SwapCode(plugin) => world.swap_code(plugin),
             Self::SwapManifest(plugin) => world.swap_manifest(plugin),
             Self::KillLeader => leader(world).restart(),
             Self::KillAgent => world.agent.restart(),
             Self::PauseLeader => leader(world).signal(Signal::STOP),
+            Self::FreezeOnStandby(watch) => {
+                let (link, pattern) = (&world.links[standby(world)], format!("{watch} watch=true"));
+                assert!(!link.requests(&pattern).is_empty(), "{watch} is not among {:#?}", link.requests("watch=true"));
+                link.freeze(&pattern);
+                link.spare_new_requests();
+            }
+            Self::FailOver => {
+                let (old, new) = (leader(world), &world.replicas[standby(world)]);
+                let earlier = World::reconciles(new);
+                old.stop();
+                World::wait_for_work(new, earlier);
+                old.restart();
+            }
+            Self::Restore { children_first } => {
+                Self::Heal.inflict(world);
+                restore::lose_and_restore(world, children_first);
+            }
             Self::Heal => {
                 world.links.iter().for_each(Proxy::heal);
                 world.replicas.iter().for_each(|replica| replica.signal(Signal::CONT));
@@ -103,5 +136,10 @@ impl Fault {
 
 /// Between two leaders, any replica.
 fn leader(world: &World) -> &Host {
-    world.replicas.iter().find(|replica| replica.status()["leader"] == true).unwrap_or(&world.replicas[0])
+    world.leader().unwrap_or(&world.replicas[0])
+}
+
+/// Its index, which is also its link's.
+fn standby(world: &World) -> usize {
+    world.replicas.iter().position(|replica| replica.status()["leader"] == false).unwrap()
 }

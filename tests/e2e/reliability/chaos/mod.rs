@@ -1,12 +1,16 @@
 //! The stock plugins under seeded chaos.
 //!
 //! Two worlds get the same edits. One also gets faults: swaps, broken links, API server restarts,
-//! and leaders that are killed or paused. When those stop, the two must come to hold the same
-//! objects, and the troubled one must then write nothing.
+//! restores, and leaders that are killed or paused. Neither may ever lose an object that is wanted.
+//! When the faults stop, the two must come to hold the same objects, and the troubled one must then
+//! write nothing.
 
 mod edits;
 mod faults;
+mod model;
+mod restore;
 mod snapshot;
+mod witness;
 mod world;
 
 use std::{ops::Range, thread, time::Instant};
@@ -14,7 +18,9 @@ use std::{ops::Range, thread, time::Instant};
 use fastrand::Rng;
 
 use crate::rig::*;
-use faults::Fault;
+use edits::Edit;
+use faults::{Fault, WATCHES};
+use model::Model;
 use snapshot::Snapshot;
 use world::World;
 
@@ -22,63 +28,146 @@ use world::World;
 const SEEDS: &str = "PINTLE_CHAOS_SEEDS";
 
 #[test]
-fn the_stock_plugins_converge_under_chaos_and_then_write_nothing() {
-    run(0..3);
+fn the_stock_plugins_lose_nothing_under_chaos_converge_and_then_write_nothing() {
+    // One has a restore, and the other a restart of an API server.
+    run(1..3);
 }
 
 #[test]
 #[ignore = "make soak"]
-fn the_stock_plugins_converge_under_fifty_seeds_of_chaos() {
+fn the_stock_plugins_lose_nothing_and_converge_under_fifty_seeds_of_chaos() {
     let seeds = std::env::var(SEEDS).unwrap_or("0..50".into());
     let range = seeds.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
     run(range.filter(|range| !range.is_empty()).unwrap_or_else(|| panic!("{SEEDS} must be FIRST..END")));
 }
 
+#[test]
+#[ignore = "make soak"]
+fn chaos_catches_the_released_namespace_plugin_deleting_wanted_copies() {
+    let mut story = Story::new();
+    for replica in &story.troubled.replicas {
+        let released = Component::released("namespace").precompiled();
+        replica.write("namespace.wasm", &released);
+        replica.wait_until_running("namespace", &released);
+    }
+    story.open(0, &["/platform/secrets?"]);
+    let losses = story.troubled.losses().join("\n");
+    assert_contains(losses, &["hub ConfigMap marked/orphaned-0 was deleted", "hub Secret marked/fresh was deleted"]);
+}
+
 fn run(seeds: Range<u64>) {
-    let starting = [(); 4].map(|()| thread::spawn(Cluster::private));
-    let [a, b, c, d] = starting.map(|cluster| cluster.join().unwrap());
-    let (calm, mut troubled) = (World::calm(a, b), World::troubled(c, d));
+    let mut story = Story::new();
     for seed in seeds {
-        let (mut story, started) = (Story { seed, steps: Vec::new() }, Instant::now());
-        story.play(&calm, &mut troubled);
-        let settled = wait_until_alike(&calm, &troubled, seed);
+        let started = Instant::now();
+        story.play(seed);
+        // A loss for good would keep the worlds apart, and this tells more.
+        story.assert_nothing_was_lost();
+        let settled = story.wait_until_alike(seed);
 
         // A swap has every key reconciled again.
-        let before = troubled.writes();
-        troubled.swap_all();
-        for (before, after) in before.iter().zip(troubled.writes()) {
+        let before = story.troubled.writes();
+        story.troubled.swap_all();
+        for (before, after) in before.iter().zip(story.troubled.writes()) {
             assert!(!before.is_empty(), "the audit log misses the hosts' writes");
             assert_eq!(after.len(), before.len(), "{:#?}", &after[before.len()..]);
         }
-        settled.assert_like(&Snapshot::of(&troubled));
+        settled.assert_like(&Snapshot::of(&story.troubled.clusters));
+        story.assert_nothing_was_lost();
         eprintln!("Seed {seed} converged on {} objects in {:.1?}.", settled.len(), started.elapsed());
     }
 }
 
-/// One seed's steps, which it tells if the test fails.
+/// The two worlds, and the current seed's steps, which it tells if the test fails.
 struct Story {
+    calm: World,
+    troubled: World,
+    model: Model,
     seed: u64,
     steps: Vec<String>,
 }
 
 impl Story {
-    fn play(&mut self, calm: &World, troubled: &mut World) {
-        let mut random = Rng::with_seed(self.seed);
-        let edits = edits::script(&mut random, self.seed);
-        // A restart costs more than all the rest of a seed.
-        let faults = Fault::schedule(&mut random, edits.len(), self.seed % 5 == 2);
-        for (edit, fault) in edits.iter().zip(faults) {
+    fn new() -> Self {
+        let starting = [(); 4].map(|()| thread::spawn(Cluster::private));
+        let [a, b, c, d] = starting.map(|cluster| cluster.join().unwrap());
+        let (calm, troubled) = (World::calm(a, b), World::troubled(c, d));
+        let mut story = Self { calm, troubled, model: Model::default(), seed: 0, steps: Vec::new() };
+        edits::foundations().iter().for_each(|edit| story.edit(edit));
+        story.troubled.witness.note_uids();
+        eventually(|| story.troubled.assert_at_rest());
+        story
+    }
+
+    fn play(&mut self, seed: u64) {
+        self.open(seed, &[0, 1].map(|n| WATCHES[(seed as usize * 2 + n) % WATCHES.len()]));
+        let mut random = Rng::with_seed(seed);
+        let edits = edits::script(&mut random, seed);
+        for (edit, fault) in edits.iter().zip(Fault::schedule(&mut random, edits.len(), seed)) {
             if let Some(fault) = fault {
-                self.steps.push(format!("{fault:?}"));
-                fault.inflict(troubled);
+                self.inflict(&fault);
             }
-            self.steps.push(edit.to_string());
-            edit.make(troubled);
-            edit.make(calm);
+            self.edit(edit);
             // This paces the edits, so that the faults meet work in progress on a machine of any speed.
-            calm.wait_until_idle();
+            self.calm.wait_until_idle();
         }
-        Fault::Heal.inflict(troubled);
+        self.inflict(&Fault::Heal);
+    }
+
+    /// Each seed begins with a failover to a standby that has missed the reasons for some children.
+    fn open(&mut self, seed: u64, frozen: &[&'static str]) {
+        (self.seed, self.steps) = (seed, Vec::new());
+        frozen.iter().for_each(|watch| self.inflict(&Fault::FreezeOnStandby(watch)));
+        edits::additions(seed).iter().for_each(|edit| self.edit(edit));
+        self.calm.witness.note_uids();
+        self.troubled.witness.note_uids();
+
+        self.edit(&edits::orphan_the_source(seed));
+        for copy in self.model.orphans().iter().filter(|id| id.kind == "ConfigMap") {
+            let mark = || self.troubled.clusters.get(copy)["metadata"]["labels"]["pintle.dev/owner"].take();
+            eventually(|| assert!(mark().is_null(), "{copy:?} keeps its marks"));
+        }
+        self.inflict(&Fault::FailOver);
+    }
+
+    fn edit(&mut self, edit: &Edit) {
+        self.note(edit.to_string());
+        let wanted_throughout = self.model.follow(edit);
+        for world in [&mut self.troubled, &mut self.calm] {
+            world.witness.guard_only(&wanted_throughout);
+            edit.make(&world.clusters);
+            world.witness.guard(self.model.wanted());
+        }
+    }
+
+    fn inflict(&mut self, fault: &Fault) {
+        self.note(format!("{fault:?}"));
+        fault.inflict(&mut self.troubled);
+    }
+
+    /// With the time, to compare with the hosts' logs.
+    fn note(&mut self, step: String) {
+        self.steps.push(format!("{:.3} {step}", k8s_openapi::jiff::Timestamp::now()));
+    }
+
+    fn assert_nothing_was_lost(&mut self) {
+        let (calm, troubled) = (self.calm.losses(), self.troubled.losses());
+        assert!(calm.is_empty() && troubled.is_empty(), "Wanted, but lost. Calm: {calm:#?}. Troubled: {troubled:#?}");
+    }
+
+    fn wait_until_alike(&self, seed: u64) -> Snapshot {
+        let worlds = [&self.calm, &self.troubled];
+        let snapshots = || worlds.map(|world| Snapshot::of(&world.clusters));
+        eventually(|| {
+            // Two worlds in which nothing works would be alike too.
+            worlds.iter().for_each(|world| edits::assert_marked(&world.clusters, seed));
+            let both = snapshots();
+            both[0].assert_holds_just(&self.model.wanted());
+            both[0].assert_like(&both[1]);
+            worlds.into_iter().for_each(World::assert_at_rest);
+            assert!(both == snapshots(), "objects are still changing");
+            let [calm, _] = both;
+            calm
+        })
     }
 }
 
@@ -89,17 +178,4 @@ impl Drop for Story {
             eprintln!("{steps}\nSeed {seed} failed. For its steps again: {SEEDS}={seed}..{} make soak", seed + 1);
         }
     }
-}
-
-fn wait_until_alike(calm: &World, troubled: &World, seed: u64) -> Snapshot {
-    eventually(|| {
-        [calm, troubled].into_iter().for_each(World::collect_garbage);
-        // Two worlds in which nothing works would be alike too.
-        [calm, troubled].into_iter().for_each(|world| edits::assert_marked(world, seed));
-        let (wanted, found) = (Snapshot::of(calm), Snapshot::of(troubled));
-        wanted.assert_like(&found);
-        [calm, troubled].into_iter().for_each(World::assert_at_rest);
-        assert!(found == Snapshot::of(troubled) && wanted == Snapshot::of(calm), "objects are still changing");
-        wanted
-    })
 }

@@ -1,10 +1,10 @@
 //! A world's objects, less what differs between any two clusters: UIDs, versions and times.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use similar::TextDiff;
 
-use super::World;
+use super::{model::Id, world::Clusters};
 use crate::rig::*;
 
 const EVERYWHERE: [&str; 5] = ["Namespace", "ConfigMap", "Secret", "ClusterRole", "Bucket"];
@@ -14,30 +14,36 @@ const ON_MEMBER: [&str; 1] = ["AppliedWork"];
 
 /// Two are equal only if nothing was written between them.
 #[derive(PartialEq)]
-pub struct Snapshot(BTreeMap<String, Value>);
+pub struct Snapshot(BTreeMap<Id, Value>);
 
 impl Snapshot {
-    pub fn of(world: &World) -> Self {
+    pub fn of(Clusters { hub, member }: &Clusters) -> Self {
         let mut objects = BTreeMap::new();
-        for (place, cluster, kinds) in [("hub", &world.hub, &ON_HUB[..]), ("member", &world.member, &ON_MEMBER)] {
+        for (on_hub, cluster, kinds) in [(true, hub, &ON_HUB[..]), (false, member, &ON_MEMBER)] {
             for kind in EVERYWHERE.iter().chain(kinds) {
                 for object in cluster.within("").select(kind, "!kubernetes.io/bootstrapping") {
-                    let [namespace, name] =
-                        ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap_or(""));
-                    if namespace != "kube-system" {
-                        objects.insert(format!("{place} {kind} {namespace}/{name}"), object);
+                    let id = Id { on_hub, ..Id::of(kind, &object) };
+                    assert!(object["metadata"]["deletionTimestamp"].is_null(), "{id:?} is still terminating");
+                    if id.namespace != "kube-system" {
+                        objects.insert(id, object);
                     }
                 }
             }
         }
         // It owns some of the others. The rest of it changes with each heartbeat.
-        let member = world.hub.get("MemberCluster", "member-1")["metadata"]["uid"].take();
-        objects.insert("hub MemberCluster".into(), json!({"metadata": {"uid": member}}));
+        let uid = hub.get("MemberCluster", "member-1")["metadata"]["uid"].take();
+        objects.insert(Id::hub("MemberCluster", "", "member-1"), json!({"metadata": {"uid": uid}}));
         Self(objects)
     }
 
     pub fn len(&self) -> usize {
         self.0.len()
+    }
+
+    #[track_caller]
+    pub fn assert_holds_just(&self, wanted: &BTreeSet<Id>) {
+        let found: BTreeSet<_> = self.0.keys().filter(|id| id.is_modelled()).cloned().collect();
+        assert!(found == *wanted, "missing: {:?}, unwanted: {:?}", wanted - &found, &found - wanted);
     }
 
     #[track_caller]
@@ -52,13 +58,13 @@ impl Snapshot {
 
     /// One line an object. A UID is given as its object's name, so one that dangles still differs.
     fn essence(&self) -> String {
-        let line = |(name, object): (_, &Value)| {
+        let line = |(id, object): (_, &Value)| {
             let mut essence = object.clone();
             strip(&mut essence, &object["metadata"]["generation"]);
-            format!("{name}: {essence}\n")
+            format!("{id:?}: {essence}\n")
         };
-        let named = |text: String, (name, object): (&String, &Value)| {
-            text.replace(object["metadata"]["uid"].as_str().unwrap(), name)
+        let named = |text: String, (id, object): (_, &Value)| {
+            text.replace(object["metadata"]["uid"].as_str().unwrap(), &format!("{id:?}"))
         };
         self.0.iter().fold(self.0.iter().map(line).collect(), named)
     }

@@ -1,6 +1,10 @@
 //! A hub and a member cluster, with every stock plugin at work.
 
-use super::edits;
+use std::time::Duration;
+
+use reqwest::Method;
+
+use super::{model::Id, witness::Witness};
 use crate::rig::*;
 
 const ON_HUB: [&str; 4] = ["namespace", "unmanaged-detector", "import-policy", "placement"];
@@ -8,9 +12,46 @@ const AGENT: &str = "member-agent";
 const COPIED: &str = r#"[{group: "", kind: ConfigMap}, {group: "", kind: Secret}]"#;
 const PLACED: &str = "v1/Namespace,ConfigMap,Secret; rbac.authorization.k8s.io/v1/ClusterRole; storage.example.com";
 
-pub struct World {
+/// Those that keep children on the hub.
+const OWNERS: [&str; 2] = ["namespace", "import-policy"];
+
+/// A seed whose host missed an owner's end waits this long, and a restore must take less.
+pub const ORPHAN_GRACE: Duration = Duration::from_secs(8);
+
+#[derive(Clone)]
+pub struct Clusters {
     pub hub: Cluster,
     pub member: Cluster,
+}
+
+impl Clusters {
+    pub fn api(&self, id: &Id) -> Api {
+        if id.on_hub { &self.hub } else { &self.member }.within(&id.namespace)
+    }
+
+    pub fn get(&self, id: &Id) -> Value {
+        self.api(id).get(id.kind, &id.name)
+    }
+
+    /// `None` if it is gone or going.
+    pub fn uid(&self, id: &Id) -> Option<Value> {
+        let metadata = &self.get(id)["metadata"];
+        metadata.get("uid").filter(|_| metadata["deletionTimestamp"].is_null()).cloned()
+    }
+
+    pub fn delete(&self, id: &Id, propagation: &str) {
+        let (api, options) = (self.api(id), json!({"propagationPolicy": propagation}));
+        unless_absent(api.request(Method::DELETE, &api.path(id.kind, &id.name), Some(&options)));
+    }
+}
+
+pub fn unless_absent(answer: Result<Value, Value>) {
+    assert!(answer.as_ref().err().is_none_or(|status| status["code"] == 404), "{answer:?}");
+}
+
+pub struct World {
+    pub clusters: Clusters,
+    pub witness: Witness,
     /// The hub's, of which one leads.
     pub replicas: Vec<Host>,
     pub agent: Host,
@@ -36,7 +77,9 @@ impl World {
 
     pub fn troubled(hub: Cluster, member: Cluster) -> Self {
         let (user, links) = (hub.unrestricted_user(), [&hub, &hub, &hub, &member].map(Proxy::to));
-        let hasty = |host: Host| host.timer("retry-cap", "500ms").timer("backoff-cap", "500ms");
+        let grace = format!("{ORPHAN_GRACE:?}");
+        let hasty =
+            |host: Host| host.timer("retry-cap", "500ms").timer("backoff-cap", "500ms").timer("orphan-grace", &grace);
         let replica = |link| {
             hasty(Host::new(&hub).through(link)).args(&[
                 "--leader-elect",
@@ -55,8 +98,9 @@ impl World {
     }
 
     fn start(replicas: Vec<Host>, agent: Host, agent_on_hub: User, links: Vec<Proxy>) -> Self {
-        let (hub, member) = (replicas[0].cluster().clone(), agent.cluster().clone());
-        let mut world = Self { hub, member, replicas, agent, links, plugins: Vec::new(), agent_on_hub };
+        let clusters = Clusters { hub: replicas[0].cluster().clone(), member: agent.cluster().clone() };
+        let witness = Witness::new(clusters.clone());
+        let mut world = Self { clusters, witness, replicas, agent, links, plugins: Vec::new(), agent_on_hub };
         for name in ON_HUB.into_iter().chain([AGENT]) {
             let mut installed = Value::Null;
             for host in world.hosts_of(name) {
@@ -74,7 +118,12 @@ impl World {
             }
             world.plugins.push(Plugin { name, spec: installed, is_tagged: false });
         }
-        edits::lay_foundations(&world);
+        let Clusters { hub, member } = &world.clusters;
+        for cluster in [hub, member] {
+            cluster.apply(plugin_dir("unmanaged-detector").join("example/1-kind.yaml"));
+        }
+        // Started any sooner, the garbage collector would take 30 s to learn of the plugins' kinds.
+        hub.start_controller_manager();
         world.hosts().for_each(Host::restart);
         world.each_controller(|host, plugin| drop(host.wait_until_ready(plugin.name)));
         world
@@ -82,6 +131,10 @@ impl World {
 
     pub fn hosts(&self) -> impl Iterator<Item = &Host> {
         self.replicas.iter().chain([&self.agent])
+    }
+
+    pub fn leader(&self) -> Option<&Host> {
+        self.replicas.iter().find(|replica| replica.status()["leader"] == true)
     }
 
     fn hosts_of(&self, plugin: &str) -> &[Host] {
@@ -123,6 +176,18 @@ impl World {
         eventually(|| self.hosts().for_each(|host| assert_none(&host.status(), &["mailbox", "queued", "active"])));
     }
 
+    pub fn reconciles(replica: &Host) -> [u64; 2] {
+        OWNERS.map(|plugin| replica.reconciles(plugin))
+    }
+
+    /// Waits until a new leader has been through its keys. `earlier` are its `reconciles` as a standby.
+    pub fn wait_for_work(leader: &Host, earlier: [u64; 2]) {
+        for (plugin, earlier) in OWNERS.into_iter().zip(earlier) {
+            eventually(|| assert!(leader.reconciles(plugin) > earlier, "{plugin} has not run"));
+            leader.wait_until_idle(plugin);
+        }
+    }
+
     /// Idle, with a leader, and with nothing failing that might yet be tried again.
     pub fn assert_at_rest(&self) {
         let statuses: Vec<_> = self.hosts().map(Host::status).collect();
@@ -132,13 +197,7 @@ impl World {
             each(&status["informers"]).for_each(|it| assert!(it["synced"] == true && it["error"].is_null(), "{it:#}"));
             // A standby keeps the keys that it had as leader.
             if status["leader"] == true {
-                assert_none(status, &["mailbox", "queued", "active"]);
-                // A seed may leave an object that names a deleted selector. That is terminal, and any key
-                // that is being retried would have failed since.
-                let is_final = |error: &str| error.contains("UnknownSelector");
-                for it in each(&status["controllers"]) {
-                    assert!(it["failing"] == 0 || it["lastError"].as_str().is_some_and(is_final), "{it:#}");
-                }
+                assert_none(status, &["mailbox", "queued", "active", "failing"]);
             }
         }
     }
@@ -146,19 +205,15 @@ impl World {
     /// To the hub, and to the member. Lease renewals, heartbeats and Events are no change of state.
     pub fn writes(&self) -> [Requests; 2] {
         let on_hub: Vec<_> = self.replicas.iter().map(Host::user).chain([&self.agent_on_hub]).collect();
-        let on_hub = self.hub.requests_by(&Vec::from_iter(on_hub.iter().map(|user| user.name.as_str())));
+        let on_hub = self.clusters.hub.requests_by(&Vec::from_iter(on_hub.iter().map(|user| user.name.as_str())));
         let is_change = |write: &Request| !["leases", "memberclusters/status", "events"].contains(&&*write.resource);
         [on_hub, self.agent.requests()].map(|requests| requests.writes().matching(is_change))
     }
 
-    /// The one job here for kube-controller-manager, which would take long to recover from each restart.
-    pub fn collect_garbage(&self) {
-        let (dependents, owners) = (self.hub.list("PediaCluster"), self.hub.list("PediaClusterLifecycle"));
-        for dependent in dependents.into_iter().map(|mut it| it["metadata"].take()) {
-            if !owners.iter().any(|owner| owner["metadata"]["uid"] == dependent["ownerReferences"][0]["uid"]) {
-                self.hub.delete("PediaCluster", dependent["name"].as_str().unwrap());
-            }
-        }
+    /// The objects that were deleted since the last call, although they were wanted throughout.
+    pub fn losses(&mut self) -> Vec<String> {
+        let [on_hub, _] = self.writes();
+        self.witness.report(&on_hub)
     }
 }
 
