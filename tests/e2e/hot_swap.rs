@@ -1,6 +1,7 @@
 //! Components and config are replaced while the host runs.
 
 use std::{
+    fs,
     sync::atomic::{AtomicBool, Ordering},
     thread,
 };
@@ -245,4 +246,26 @@ fn the_last_good_version_outlives_a_restart() {
     bench.host.restart();
     eventually(|| assert_eq!(bench.host.controller(SCRIPTED)["digest"], scripted(0).digest()));
     still_serves_despite(&bench, &["scripted.wasm"]);
+}
+
+#[test]
+fn a_rollout_that_is_overtaken_while_it_is_stored_leaves_a_good_version_for_a_restart() {
+    let bench = Bench::running("");
+    let lock = fs::File::open(bench.host.cache_dir().join("last-good/v1/lock")).unwrap();
+    lock.lock().unwrap();
+    bench.host.write("scripted.wasm", scripted(1));
+    let waits_for_the_lock = |line: &str| line.contains("->") && line.contains(&format!(" {} ", bench.host.pid()));
+    eventually(|| assert!(fs::read_to_string("/proc/locks").unwrap().lines().any(waits_for_the_lock)));
+
+    bench.host.write("scripted.wasm", "");
+    bench.host.wait_for_problem(SCRIPTED, &["cannot load", "scripted.wasm"]);
+    drop(lock);
+    // A manifest with other rights is stored too, beside the last good version.
+    bench.write("grants: [{apiGroups: [example.com], resources: [widgets], verbs: ['*']}]");
+    let is_stored =
+        |file: fs::DirEntry| fs::read_to_string(file.path()).is_ok_and(|it| it.matches("events").count() == 1);
+    eventually(|| assert!(fs::read_dir(bench.host.cache_dir().join("last-good/v1")).unwrap().flatten().any(is_stored)));
+
+    bench.host.restart();
+    bench.settle();
 }

@@ -167,7 +167,7 @@ impl Roster {
     async fn drop_unclaimed(&mut self, are_objects_known: bool) {
         let is_settled = |record: &mut Record| are_objects_known || record.origin.file().is_some();
         for record in self.unclaimed.extract_if(.., is_settled).collect::<Vec<_>>() {
-            self.services.store.replace(Some(record), None, Vec::new()).await;
+            self.services.store.remove(Some(record)).await;
         }
     }
 

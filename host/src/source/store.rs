@@ -76,18 +76,36 @@ impl Store {
         blocking(move || disk.component(digest)).await
     }
 
-    /// Puts `new` in the place of `old`. `components` are those of `new` that `old` may lack.
-    pub async fn replace(&self, old: Option<Record>, new: Option<Record>, components: Vec<Wasm>) {
-        let Some(disk) = self.disk.clone() else { return };
-        let Some(controller) = new.iter().chain(&old).map(|record| record.name.clone()).next() else { return };
+    /// Puts `new` in the place of `record`. `components` are those of `new` that the old one may lack.
+    ///
+    /// Cancel safe: this changes `record` and starts the write in one step. The future that it gives
+    /// only waits for the write's end.
+    pub async fn replace(
+        &self,
+        record: &mut Option<Record>,
+        new: Option<Record>,
+        components: Vec<Wasm>,
+    ) -> impl Future<Output = ()> + use<> {
         let turn = self.turn.clone().lock_owned().await;
-        blocking(move || {
+        let (old, disk) = (std::mem::replace(record, new.clone()), self.disk.clone());
+        let write = tokio::task::spawn_blocking(move || {
             let _turn = turn;
+            let (Some(disk), Some(Record { name, .. })) = (disk, new.as_ref().or(old.as_ref())) else { return };
             if let Err(error) = disk.replace(old.as_ref(), new.as_ref(), &components) {
-                tracing::warn!(controller, "cannot keep the last good version in {}: {error}", disk.dir.display());
+                tracing::warn!(
+                    controller = name,
+                    "cannot keep the last good version in {}: {error}",
+                    disk.dir.display()
+                );
             }
-        })
-        .await;
+        });
+        async { drop(write.await) }
+    }
+
+    pub async fn remove(&self, mut record: Option<Record>) {
+        if record.is_some() {
+            self.replace(&mut record, None, Vec::new()).await.await;
+        }
     }
 }
 

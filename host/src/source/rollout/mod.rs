@@ -124,7 +124,7 @@ impl Rollout {
     pub async fn forget(&self) {
         self.withdraw_word();
         let record = self.record.lock().await.take();
-        self.services.store.replace(record, None, Vec::new()).await;
+        self.services.store.remove(record).await;
     }
 
     async fn follow_manifest(&self) -> Infallible {
@@ -180,7 +180,7 @@ impl Rollout {
             }
         });
         if is_running {
-            self.remember(&mut *self.record.lock().await, version.clone(), Vec::new()).await;
+            self.remember(&mut *self.record.lock().await, version.clone()).await;
             self.update(|progress| progress.running = Some(version));
         } else {
             match self.stage_and_try(version).await {
@@ -243,31 +243,39 @@ impl Rollout {
         }
     }
 
-    /// Stored first, so that whatever has been seen to run survives a crash.
+    /// Stored first, so that whatever has been seen to run survives a crash. Once the write has begun, the
+    /// flip follows even if this is cancelled: the store no longer has the version before.
     async fn flip(&self, Staged { version, candidate, components }: Staged, record: &mut Option<Record>) {
-        self.remember(record, version.clone(), components).await;
-        self.controller.flip(candidate);
-        self.update(|progress| (progress.running, progress.fallback_problem) = (Some(version), None));
+        let new = self.record_of(version.clone(), record.as_ref());
+        let written = self.services.store.replace(record, Some(new), components).await;
+        scopeguard::defer! {
+            self.controller.flip(candidate);
+            self.update(|progress| (progress.running, progress.fallback_problem) = (Some(version), None));
+        }
+        written.await;
     }
 
     /// Stores what has changed but for the version.
     async fn refresh_record(&self) {
         let mut record = self.record.lock().await;
         if let Some(version) = record.as_ref().map(|record| record.version.clone()) {
-            self.remember(&mut record, version, Vec::new()).await;
+            self.remember(&mut record, version).await;
         }
     }
 
-    async fn remember(&self, record: &mut Option<Record>, version: Version, components: Vec<Wasm>) {
-        let Revision { origin, binding, .. } = self.wanted.borrow().revision.clone();
-        let binding =
-            binding.or_else(|| Some(record.as_ref()?.binding.clone())).unwrap_or_else(|| version.spec.clone());
-        let canary = self.progress.borrow().verdict().cloned();
-        let new = Some(Record { name: self.controller.name().into(), origin, version, binding, canary });
-        if *record != new || !components.is_empty() {
-            self.services.store.replace(record.clone(), new.clone(), components).await;
-            *record = new;
+    /// For a version whose components are stored already.
+    async fn remember(&self, record: &mut Option<Record>, version: Version) {
+        let new = Some(self.record_of(version, record.as_ref()));
+        if *record != new {
+            self.services.store.replace(record, new, Vec::new()).await.await;
         }
+    }
+
+    fn record_of(&self, version: Version, earlier: Option<&Record>) -> Record {
+        let Revision { origin, binding, .. } = self.wanted.borrow().revision.clone();
+        let binding = binding.or_else(|| Some(earlier?.binding.clone())).unwrap_or_else(|| version.spec.clone());
+        let canary = self.progress.borrow().verdict().cloned();
+        Record { name: self.controller.name().into(), origin, version, binding, canary }
     }
 
     async fn fall_back(&self) -> Infallible {
