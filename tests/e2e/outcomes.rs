@@ -124,3 +124,32 @@ fn workers_start_only_once_every_watch_has_synced() {
     proxy.heal();
     bench.wait_for(json!({"controller": SCRIPTED, "name": "a"}));
 }
+
+#[test]
+fn a_write_that_changes_nothing_does_not_hide_a_fix_that_came_just_before_it() {
+    let bench = Bench::running("");
+    let steps = "[{waitFor: {kind: ConfigMap, name: go}}, {patch: {body: {spec: {same: 1}}}}, {terminal: hopeless}]";
+    bench.widget("a", &format!("{{same: 1, steps: {steps}}}"));
+    eventually(|| assert!(!bench.host.requests().named("go").is_empty()));
+
+    let fixed = bench.widget("a", "same: 1");
+    bench.config_map("go", "");
+    bench.reconciled(&fixed);
+}
+
+#[test]
+fn a_swap_runs_a_key_that_names_no_object_and_has_failed_for_good() {
+    let watches = "watches: [{kind: ConfigMap, route: {to: owner-label}}]";
+    let bench = Bench::running(&format!("{{{watches}, config: {{onReconcile: [{{terminal: hopeless}}]}}}}"));
+    let (labels, annotations) =
+        (json!({"pintle.dev/controller": SCRIPTED}), json!({"pintle.dev/owner-key": "////all"}));
+    let metadata = json!({"name": "once", "labels": labels, "annotations": annotations});
+    bench.api.apply(json!({"kind": "ConfigMap", "metadata": metadata}));
+    bench.wait_for_reconciles("all", 1);
+    bench.api.delete("ConfigMap", "once");
+    bench.wait_for_reconciles("all", 2);
+
+    bench.load(watches);
+    bench.wait_for_reconciles("all", 3);
+    eventually(|| assert_eq!(bench.host.controller(SCRIPTED)["failing"], 0));
+}

@@ -117,6 +117,8 @@ struct Entry {
     /// How many runs in a row nothing but echoes has caused.
     streak: u32,
     echoed: bool,
+    /// An echo of the latest run may be someone's edit.
+    are_echoes_unclear: bool,
     failure: Option<String>,
     touched: Instant,
     /// No change wakes it sooner, since it is in a fight.
@@ -177,13 +179,14 @@ impl Ledger {
             unseen: Vec::new(),
             streak: 0,
             echoed: false,
+            are_echoes_unclear: false,
             failure: None,
             touched: Instant::now(),
             rests_until: None,
         });
         entry.streak = if std::mem::take(&mut entry.echoed) { entry.streak.saturating_add(1) } else { 0 };
         entry.writes = [HashSet::new(), std::mem::take(&mut entry.writes[0])];
-        entry.run = Some(Run::default());
+        (entry.run, entry.are_echoes_unclear) = (Some(Run::default()), false);
     }
 
     pub fn note_write(&self, key: &Key, changes: impl IntoIterator<Item = Fingerprint>, unseen: Vec<Unseen>) {
@@ -193,6 +196,13 @@ impl Ledger {
             writes.extend(changes);
             run.unexplained.retain(|change| !writes.contains(change));
             all_unseen.extend(unseen);
+        }
+    }
+
+    /// Lets the echoes of this run wake the key even if it fails.
+    pub fn doubt_echoes(&self, key: &Key) {
+        if let Some(entry) = self.entries.lock().get_mut(key) {
+            entry.are_echoes_unclear = true;
         }
     }
 
@@ -271,7 +281,7 @@ impl Entry {
 
     /// After a failure the queue's back-off decides alone.
     fn hear_echo(&mut self, backoff: Backoff) -> Option<Duration> {
-        self.echoed = self.failure.is_none();
+        self.echoed = self.failure.is_none() || self.are_echoes_unclear;
         let delay = self.streak.checked_sub(FREE_ECHOES).map_or(Duration::ZERO, |earlier| backoff.delay(earlier));
         self.echoed.then(|| delay.max(self.rest_left()))
     }

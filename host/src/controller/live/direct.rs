@@ -5,7 +5,10 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Event;
 use tokio::time::Instant;
 
-use super::Live;
+use super::{
+    Live,
+    effect::{self, Effect},
+};
 use crate::{
     cluster::{Cluster, Recorder, Sighting},
     controller::{
@@ -63,13 +66,15 @@ pub(super) async fn write(live: &Live, write: &Write) -> Result<Option<Arc<Objec
     if matches!(verb, Verb::Apply | Verb::Update) && is_whole && !has_uid() {
         live.authorize(&Access { verb: "create", ..access })?;
     }
+    let feeds = || live.controller.feeds.of_kind(&target.kind.cluster, &resource.group, &resource.kind);
+    let before = feeds().iter().find_map(|feed| feed.informer.get(&target.namespace, &target.name).ok()?);
     let is_merge = matches!(verb, Verb::Apply | Verb::MergePatch | Verb::StrategicPatch);
     let stored = match (&options.uid, &options.resource_version) {
         (Some(uid), None) if is_merge && !is_whole => send_pinned(live, cluster, &resource, write, uid).await?,
         _ => send(live, cluster, &resource, write).await?,
     };
     if !options.dry_run {
-        note_write(live, &resource, write, stored.as_ref());
+        note_write(live, &resource, write, before.as_deref(), stored.as_ref());
     }
     Ok(stored.map(Arc::new))
 }
@@ -132,7 +137,7 @@ fn access<'a>(verb: &'a str, resource: &'a Resource, target: &'a Target) -> Acce
 }
 
 /// Lets the key's next run wait for the write, and lets the write's event be known for an echo.
-fn note_write(live: &Live, resource: &Resource, write: &Write, stored: Option<&Object>) {
+fn note_write(live: &Live, resource: &Resource, write: &Write, before: Option<&Object>, stored: Option<&Object>) {
     let (Some(key), controller, target) = (&live.key, &live.controller, &write.target) else { return };
     let mut feeds = controller.feeds.of_kind(&target.kind.cluster, &resource.group, &resource.kind);
     let sighting = match stored {
@@ -156,5 +161,9 @@ fn note_write(live: &Live, resource: &Resource, write: &Write, stored: Option<&O
     });
     let unseen = feeds.into_iter().map(|feed| Unseen { feed, sighting: sighting.clone(), deadline }).collect();
     let changes = Fingerprint::of_write(&sighting, target.subresource != "status");
-    controller.ledger.note_write(key, changes, unseen);
+    let effect = stored.map_or(Effect::Changed, |after| effect::of(write, before, after));
+    controller.ledger.note_write(key, changes.into_iter().filter(|_| effect != Effect::None), unseen);
+    if effect == Effect::Unclear {
+        controller.ledger.doubt_echoes(key);
+    }
 }

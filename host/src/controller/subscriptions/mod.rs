@@ -125,7 +125,8 @@ impl<S: Clone + Eq + Hash> Subscriptions<S> {
                 self.unsubscribe(key, topic);
             }
         }
-        if settlement == Settlement::Forget || read.is_empty() {
+        // A key that failed stays known even if it read nothing, so that a swap runs it again.
+        if settlement == Settlement::Forget || (settlement == Settlement::Replace && read.is_empty()) {
             read.into_iter().for_each(|topic| self.unsubscribe(key, topic));
         } else {
             self.keys.insert(key.clone(), Reader { topics: read.into_iter().collect(), finished: Some(now) });
@@ -212,7 +213,7 @@ impl<S: Clone + Eq + Hash> Subscriptions<S> {
         self.secrets.get(entry).cloned().unwrap_or_default()
     }
 
-    /// Every key that runs or has subscriptions.
+    /// Every key that runs, has failed or has subscriptions.
     pub fn keys(&self) -> Vec<Arc<Key>> {
         self.keys.keys().cloned().collect()
     }
