@@ -20,6 +20,7 @@ pub mod queue;
 pub mod recording;
 pub mod sandbox;
 pub mod source;
+pub mod supervisor;
 pub mod tools;
 pub mod workbench;
 pub mod world;

@@ -74,7 +74,10 @@ impl State {
             let listener = address.bind().await.with_context(|| format!("could not listen on {address} ({flag})"))?;
             let Some(listener) = listener else { continue };
             info!(endpoint, address = %listener.local_addr()?, "listening");
-            tokio::spawn(axum::serve(listener, routes.with_state(self.clone())).into_future());
+            crate::supervisor::spawn(
+                "serves an endpoint",
+                axum::serve(listener, routes.with_state(self.clone())).into_future(),
+            );
         }
         Ok(())
     }

@@ -23,7 +23,7 @@ use crate::{
     controller::Host,
     model::{LabelSelector, Timers, units::parse_duration},
     sandbox::Sandbox,
-    source, tools,
+    source, supervisor, tools,
 };
 
 #[derive(clap::Args)]
@@ -147,7 +147,8 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
         None => None,
     };
 
-    let outcome = run_controllers(&host, args.sources.into_options(cache_dir, timers), &admin, signals).await;
+    let options = args.sources.into_options(cache_dir, timers);
+    let outcome = supervisor::run(run_controllers(&host, options, &admin, signals)).await;
     gate.close();
     if let Some(election) = election {
         election.leave().await;

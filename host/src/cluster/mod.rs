@@ -131,7 +131,7 @@ impl Cluster {
 impl Link {
     /// Runs `task` for as long as the cluster lives.
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));
+        crate::supervisor::spawn("follows a cluster", self.stop.clone().run_until_cancelled_owned(task));
     }
 
     /// How long to wait after a failure that follows `earlier` others. Jitter keeps many informers

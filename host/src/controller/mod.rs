@@ -65,6 +65,7 @@ use crate::{
     },
     queue::{Priority, Queue},
     sandbox::Limit,
+    supervisor,
 };
 use brake::{Brake, Fights};
 use canary::Trial;
@@ -304,7 +305,7 @@ impl Controller {
 
     /// Runs `task` until the controller is removed.
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));
+        supervisor::spawn("runs a controller", self.stop.clone().run_until_cancelled_owned(task));
     }
 
     /// At the level of errors, so that no log level strips the name from the lines that it shows.

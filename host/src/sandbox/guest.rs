@@ -2,18 +2,19 @@
 
 use std::{
     future::poll_fn,
+    panic::AssertUnwindSafe,
     pin::pin,
     sync::{Arc, atomic::AtomicU64},
     time::Duration,
 };
 
-use futures::future::BoxFuture;
+use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use rustix::time::{ClockId, clock_gettime};
 use smol_str::SmolStr;
 use tokio::time::{Instant, timeout_at};
-use wasmtime::Store;
+use wasmtime::{Store, format_err};
 
 use super::{
     Code, Fault, Sandbox,
@@ -183,6 +184,11 @@ impl Guest {
             let (interface, store) = instance.started(&self.code, interface).await?;
             function(interface, store).await
         };
+        // A guest that finds a bug in an import must not stop the other controllers.
+        let run = AssertUnwindSafe(run).catch_unwind().map(|ended| {
+            ended
+                .unwrap_or_else(|_| Err(format_err!("the host panicked in one of its calls, which is a bug in Pintle")))
+        });
         // A spinning guest yields at each tick, so this one clock covers it and a blocked one alike.
         let result = {
             let (mut run, deadline) = (pin!(self.charging_cpu(run)), Instant::now() + self.settings.timeout);

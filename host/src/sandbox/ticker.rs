@@ -39,6 +39,7 @@ impl Ticker {
         let demand = Arc::new(Demand::default());
         let weak = Arc::downgrade(&demand);
         let tick = move || {
+            let _sentinel = crate::supervisor::Sentinel("interrupts guests");
             while let Some(pause) = weak.upgrade().map(|demand| demand.next_pause()) {
                 match pause {
                     Some(pause) => thread::sleep(pause),

@@ -88,6 +88,7 @@ impl Election {
         let (start, started) = oneshot::channel();
         let cluster = cluster.clone();
         let take_part = async move {
+            let _sentinel = crate::supervisor::Sentinel("holds the Lease");
             // Made here, because a client's background tasks run on the runtime that made it.
             let mut candidate = match cluster.separate_client() {
                 Ok(client) => Candidate::new(client, informer, settings, gate, notes),
