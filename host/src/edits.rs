@@ -21,6 +21,7 @@ use crate::{
 
 /// After this many conflicts in a row, the key's back-off takes over.
 const MAX_ATTEMPTS: usize = 4;
+const MAX_CONDITIONS: usize = 100;
 /// The longest message that `metav1.Condition` allows.
 const MAX_MESSAGE_BYTES: usize = 32 << 10;
 
@@ -70,6 +71,12 @@ pub async fn set_status(world: &dyn World, subject: &Subject, wanted: &Value) ->
 pub async fn set_conditions(world: &dyn World, subject: &Subject, conditions: &Value) -> Edited {
     let conditions = Vec::<Condition>::deserialize(conditions)
         .map_err(|error| ApiError::invalid(format_args!("conditions: {error}")))?;
+    if conditions.len() > MAX_CONDITIONS {
+        return Err(ApiError::new(
+            reason::LIMIT_EXCEEDED,
+            format_args!("one call may set {MAX_CONDITIONS} conditions"),
+        ));
+    }
     let now = Timestamp::from_second(world.wall_clock().as_secs() as i64).unwrap_or_default();
     let set = |status: &mut Value| conditions.iter().for_each(|condition| condition.set_in(status, now));
     edit(world, subject, Part::Status, &set).await.map(Edit::written)

@@ -4,7 +4,10 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use super::stored::{Stored, items};
-use crate::model::{ApiError, KindRef, marks};
+use crate::model::{ApiError, KindRef, marks, reason};
+
+/// More than the API server takes. Parsed, JSON can need twenty times its size.
+const MAX_BYTES: usize = 4 << 20;
 
 /// The parts of the metadata that the server sets, or the request's target does.
 const NOT_APPLIED: [&str; 10] = [
@@ -40,6 +43,12 @@ const CLAIMING_MANAGERS: [&str; 2] = ["Helm", "configmanagement.gke.io"];
 
 /// The parser's own message may quote a value.
 pub fn parse(json: &str) -> Result<Value, ApiError> {
+    if json.len() > MAX_BYTES {
+        return Err(ApiError::new(
+            reason::LIMIT_EXCEEDED,
+            format_args!("an object may have {} MiB of JSON", MAX_BYTES >> 20),
+        ));
+    }
     serde_json::from_str(json).map_err(|error| {
         ApiError::invalid(format_args!("the JSON is malformed or nests too deep, at column {}", error.column()))
     })
@@ -162,6 +171,11 @@ mod tests {
         ] {
             assert!(normalized("Secret", body).unwrap_err().message.contains(part), "{part}");
         }
+    }
+
+    #[test]
+    fn a_body_that_no_server_would_take_is_refused_unread() {
+        assert_eq!(parse(&" ".repeat(MAX_BYTES + 1)).unwrap_err().reason, reason::LIMIT_EXCEEDED);
     }
 
     #[test]

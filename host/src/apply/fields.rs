@@ -21,6 +21,10 @@ impl<'a> ManagedFields<'a> {
         self.ours().next().is_some()
     }
 
+    pub(super) fn has_applied(&self) -> bool {
+        self.entries.iter().any(|entry| self.is_ours(entry) && is_apply(entry))
+    }
+
     /// Whether the object has managers, and we are not among them.
     pub fn is_anothers(&self) -> bool {
         !self.entries.is_empty() && !self.has_written()
@@ -51,6 +55,8 @@ impl<'a> ManagedFields<'a> {
     }
 
     /// The entries, with our updates and all of `predecessor`'s merged into our apply. None if there are none.
+    ///
+    /// Finalizers that were added by an update stay with it, or the next apply would take them off.
     pub(super) fn united(&self, predecessor: Option<&str>) -> Option<Vec<Value>> {
         let is_inherited = |entry: &Value| is_whole(entry) && predecessor.is_some_and(|name| entry["manager"] == name);
         let (ours, mut entries): (Vec<_>, Vec<_>) =
@@ -58,11 +64,19 @@ impl<'a> ManagedFields<'a> {
         if ours.iter().all(|entry| self.is_ours(entry) && is_apply(entry)) {
             return None;
         }
-        let mut united = ours.into_iter().reduce(|mut united, entry| {
-            add(&mut united[SET], &entry[SET]);
-            united
-        })?;
-        (united["manager"], united["operation"]) = (self.manager.into(), "Apply".into());
+        let (mut united, mut set) = (ours.first()?.clone(), json!({}));
+        for mut entry in ours {
+            let finalizers = entry[SET]["f:metadata"]["f:finalizers"].clone();
+            let kept = (!is_apply(&entry) && finalizers.is_object())
+                .then(|| json!({"f:metadata": {"f:finalizers": finalizers}}));
+            kept.iter().for_each(|kept| _ = subtract(&mut entry[SET], kept));
+            add(&mut set, &entry[SET]);
+            if let Some(kept) = kept {
+                entry[SET] = kept;
+                entries.push(entry);
+            }
+        }
+        (united["manager"], united["operation"], united[SET]) = (self.manager.into(), "Apply".into(), set);
         entries.push(united);
         Some(entries)
     }
@@ -171,6 +185,14 @@ mod tests {
         let entries = [entry("old", "Apply", &["a"]), entry("us", "Update", &["b"]), user.clone()];
         assert_eq!(fields(&entries).united(Some("old")).unwrap(), [user.clone(), entry("us", "Apply", &["a", "b"])]);
         assert_eq!(fields(&[entry("us", "Apply", &["a"]), user]).united(None), None);
+    }
+
+    #[test]
+    fn a_finalizer_that_we_added_stays_out_of_our_apply() {
+        let (mut both, mut finalizer) = (entry("us", "Update", &["a"]), entry("us", "Update", &[]));
+        finalizer[SET] = json!({"f:metadata": {"f:finalizers": {".": {}, "v:\"a/b\"": {}}}});
+        add(&mut both[SET], &finalizer[SET]);
+        assert_eq!(fields(&[both]).united(None).unwrap(), [finalizer, entry("us", "Apply", &["a"])]);
     }
 
     #[test]

@@ -17,11 +17,13 @@ pub use stored::Stored;
 use crate::{
     model::{
         ApiError, Object, marks,
+        redaction::is_secret,
         request::{ReadOptions, Target, Verb, Write, WriteOptions},
     },
     world::World,
 };
 use compare::{Difference, differences, excess};
+use stored::items;
 
 /// After this many lost races in a row, the key's back-off takes over.
 const MAX_ATTEMPTS: u32 = 5;
@@ -89,17 +91,20 @@ impl Applier<'_> {
         let mut is_written = takeover.is_adoption || !self.differences(&stored).is_empty();
         if is_written {
             stored = self.inherit(stored, takeover).await?;
-            // Kept, because the next write may fail.
-            let mut judged = stored.object.clone();
-            let written = async {
-                let applied = self.apply(&stored).await?;
-                judged = applied.object.clone();
-                self.remove_excess(applied).await
+            stored = match self.apply(&stored).await {
+                Ok(applied) => applied,
+                Err(refusal) => return self.replace(&stored.object, refusal).await,
             };
-            stored = match written.await {
-                Ok(written) => self.note_rewrites(written).await?,
-                Err(refusal) => return self.replace(&judged, refusal).await,
-            };
+            match self.remove_excess(&stored).await {
+                Ok(patched) => stored = patched.unwrap_or(stored),
+                Err(refusal) if stored.value["immutable"] == true => {
+                    return self.replace(&stored.object, refusal).await;
+                }
+                // What cannot be removed, such as a claim's volume, would come back to a new object too.
+                Err(refusal) if refusal.reason == "Invalid" => {}
+                Err(error) => return Err(error),
+            }
+            stored = self.note_rewrites(stored).await?;
         }
         // An apply removes only the fields that no other manager owns.
         if let Some(entries) = stored.fields(self.manager).unshared(takeover.is_adoption) {
@@ -117,15 +122,21 @@ impl Applier<'_> {
         found
     }
 
-    /// Makes the fields that we wrote by other means, or under another name, those of our last apply.
+    /// Makes the fields that we wrote before our first apply, or under another name, those of our last apply.
     async fn inherit(&self, stored: Stored, takeover: &Takeover) -> Result<Stored, ApiError> {
         let mut metadata = json!({});
-        if let Some(entries) = stored.fields(self.manager).united(takeover.predecessor.as_deref()) {
+        let (fields, predecessor) = (stored.fields(self.manager), takeover.predecessor.as_deref());
+        if let Some(entries) = fields.united(predecessor).filter(|_| predecessor.is_some() || !fields.has_applied()) {
             metadata["managedFields"] = entries.into();
         }
         if !takeover.stale_owner_uids.is_empty() {
-            let is_kept = |owner: &&Value| takeover.stale_owner_uids.iter().all(|uid| owner["uid"] != **uid);
-            metadata["ownerReferences"] = stored.owners().iter().filter(is_kept).cloned().collect();
+            // In one write, or the object would look orphaned in between.
+            let ours = items(&self.body["metadata"]["ownerReferences"]);
+            let is_kept = |owner: &&Value| {
+                takeover.stale_owner_uids.iter().all(|uid| owner["uid"] != **uid)
+                    && ours.iter().all(|it| it["uid"] != owner["uid"])
+            };
+            metadata["ownerReferences"] = stored.owners().iter().filter(is_kept).chain(ours).cloned().collect();
         }
         if metadata == json!({}) { Ok(stored) } else { self.patch(&stored, &json!({"metadata": metadata})).await }
     }
@@ -144,23 +155,31 @@ impl Applier<'_> {
         if !(has_repeated_keys(&refusal) || (refusal.reason == "Invalid" && may_be_a_union())) {
             return Err(refusal);
         }
-        self.patch(stored, &body::as_merge_patch(body, stored, &stored.fields(self.manager).dropped(self.body))).await
+        let patch = body::as_merge_patch(body, stored, &stored.fields(self.manager).dropped(self.body));
+        let patched = self.patch(stored, &patch).await?;
+        // Or a later apply could not remove what the patch wrote.
+        match patched.fields(self.manager).united(None) {
+            Some(entries) => self.patch(&patched, &json!({"metadata": {"managedFields": entries}})).await,
+            None => Ok(patched),
+        }
     }
 
-    async fn remove_excess(&self, stored: Stored) -> Result<Stored, ApiError> {
+    async fn remove_excess(&self, stored: &Stored) -> Result<Option<Stored>, ApiError> {
         let excess = if self.exact { excess(&stored.value, self.body) } else { Vec::new() };
         if excess.is_empty() {
-            return Ok(stored);
+            return Ok(None);
         }
         let patch: Value = excess.into_iter().map(|part| (part.path[1..].to_owned(), part.wanted)).collect();
-        self.patch(&stored, &patch).await
+        self.patch(stored, &patch).await.map(Some)
     }
 
     /// What still differs in the answer to our own write is the server's doing, and no drift.
     async fn note_rewrites(&self, written: Stored) -> Result<Stored, ApiError> {
         let rewrites = self.compare(&written);
         let digest = compare::digest(&rewrites);
-        if rewrites.is_empty() || written.annotation(marks::REWRITTEN) == Some(&digest) {
+        // A digest of a Secret's values would let whoever sees its metadata test guesses.
+        let is_secret = is_secret(&written.value) && rewrites.iter().any(|it| it.path.starts_with("/data"));
+        if rewrites.is_empty() || is_secret || written.annotation(marks::REWRITTEN) == Some(&digest) {
             return Ok(written);
         }
         // On any version, since a new object's own controller writes its status at once.

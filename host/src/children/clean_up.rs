@@ -53,7 +53,7 @@ pub async fn clean_up(caller: Caller<'_>, key: &Key, has_synced: bool) -> Result
         return Ok(());
     }
     let owner = Owner { key: key.clone(), ..Owner::default() };
-    let family = Family::new(caller, &owner);
+    let mut family = Family::new(caller, &owner);
     let (listed, mut entries) = if has_synced { Default::default() } else { family.list().await };
     // Finalizers on a kind that is no watch's own are the plugin's to add and remove.
     let mut own_watches = caller.description.routed_to(&Route::Own {});
@@ -78,15 +78,19 @@ pub async fn clean_up(caller: Caller<'_>, key: &Key, has_synced: bool) -> Result
     failures.next().map_or(Ok(()), Err)
 }
 
-/// Spares a finalizer that another controller added, since one plugin may run once for each selector.
+/// Spares a finalizer that another running controller added, since one plugin may run once for each selector.
 async fn remove_finalizers(family: &Family<'_>, owner: &Arc<Object>) -> Result<(), ApiError> {
     let (stored, ours) = (Stored::new(owner.clone())?, &family.kinship.manager);
     let subject = Subject { target: family.owner_target(), uid: owner.uid().into(), known: None };
-    for name in owner.details().finalizers {
-        let is_a_sibling = |manager: &str| manager.starts_with(MANAGER_PREFIX) && manager != ours;
-        let is_a_siblings = stored.fields(ours).managers_of_finalizer(&name).any(is_a_sibling);
-        if family.caller.description.finalizers.contains(&name) && !is_a_siblings {
-            edits::remove_finalizer(family.world, &subject, &name).await?;
+    for name in owner.details().finalizers.iter().filter(|name| family.caller.description.finalizers.contains(name)) {
+        let mut is_a_siblings = false;
+        for manager in stored.fields(ours).managers_of_finalizer(name).filter(|manager| manager != ours) {
+            if let Some(controller) = manager.strip_prefix(MANAGER_PREFIX) {
+                is_a_siblings |= family.world.is_running(controller)?;
+            }
+        }
+        if !is_a_siblings {
+            edits::remove_finalizer(family.world, &subject, name).await?;
         }
     }
     Ok(())
@@ -100,35 +104,37 @@ pub(super) async fn fate(family: &Family<'_>) -> Result<Fate, ApiError> {
         Err(error) if unreadable.contains(&error.reason.as_str()) => return Ok(Fate::Unwatched(None)),
         Err(error) => return Err(error),
     };
-    let (mut is_watched, mut has_left, mut has_stayed) = (false, false, false);
-    for watch in family.caller.description.routed_to(&Route::Own {}).filter(|it| it.covers(&family.owner().key)) {
-        let is_in = is_in(family, watch, &owner).await?;
+    let (mut is_watched, mut has_left, mut is_spared) = (false, false, false);
+    for watch in family.caller.description.routed_to(&Route::Own {}) {
+        if !watch.covers(&family.owner().key) || !is_member(family, watch)? {
+            continue;
+        }
+        let is_in = is_selected(family, watch, &owner).await?;
         is_watched |= is_in;
         has_left |= watch.prune_on_leave && !is_in;
-        has_stayed |= watch.prune_on_leave && is_in;
+        // If another watch has selectors too, there is no telling which of them the owner has left.
+        is_spared |= if watch.prune_on_leave { is_in } else { watch.query.has_selectors() };
     }
     Ok(match is_watched {
-        _ if has_left && !has_stayed => Fate::Pruning { owner, is_watched },
+        _ if has_left && !is_spared => Fate::Pruning { owner, is_watched },
         true => Fate::Watched(owner),
         false => Fate::Unwatched(Some(owner)),
     })
 }
 
-async fn is_in(family: &Family<'_>, watch: &Watch, owner: &Object) -> Result<bool, ApiError> {
-    let target = family.owner_target();
-    if !watch.query.labels.matches(|key| owner.label(key)) {
-        return Ok(false);
-    }
-    if let Some(every) = watch.kinds.every() {
-        let served = family.world.kinds(&target.kind.cluster, Some(&target.kind.group))?;
-        if !served.iter().filter_map(|kind| every.pick(&kind.served)).any(|it| it.kind == target.kind.kind) {
-            return Ok(false);
-        }
-    }
-    if watch.query.fields.is_empty() {
-        return Ok(true);
+fn is_member(family: &Family<'_>, watch: &Watch) -> Result<bool, ApiError> {
+    let (Some(every), owner) = (watch.kinds.every(), &family.owner().key) else { return Ok(true) };
+    let served = family.world.kinds(&owner.cluster, Some(&owner.group))?;
+    Ok(served.iter().filter_map(|kind| every.pick(&kind.served)).any(|resource| resource.kind == owner.kind))
+}
+
+async fn is_selected(family: &Family<'_>, watch: &Watch, owner: &Object) -> Result<bool, ApiError> {
+    let has_labels = watch.query.labels.matches(|key| owner.label(key));
+    if !has_labels || watch.query.fields.is_empty() {
+        return Ok(has_labels);
     }
     // Only the server knows what its field selectors mean.
+    let target = family.owner_target();
     let field_selector = watch.query.fields.clone().and_named(&target.name);
     let options = ReadOptions { field_selector, metadata_only: true, ..ReadOptions::default() };
     Ok(!family.world.live_list(target.kind, &target.namespace, options).await?.is_empty())
@@ -150,7 +156,7 @@ pub(super) fn orphaning_uid(
         return Some(departure.uid.clone());
     }
     listed.iter().find_map(|(key, listed)| {
-        let child = family.as_child(key, listed).filter(|child| family.kinship.has_lost_reference(key, child))?;
+        let child = family.as_child(key, listed).filter(|child| family.kinship.shows_orphaning(key, child))?;
         child.annotation(marks::OWNER_UID).filter(|uid| has_ended(uid)).map(String::from)
     })
 }
@@ -194,14 +200,14 @@ pub(super) async fn dispose(
     }
     let entries = family.remove_all(removals, &mut Outages::default()).await;
 
-    world.note_owner(
-        owner,
-        match fate {
-            Fate::Watched(_) | Fate::Pruning { .. } => Standing::Watched,
-            Fate::Unwatched(_) => Standing::Unwatched(kept),
-            Fate::Gone => Standing::Missing(kept),
-        },
-    );
+    let is_pending = |entry: &Entry| matches!(entry.state, ChildState::Failed(_) | ChildState::Deferred);
+    let standing = match fate {
+        Fate::Watched(_) | Fate::Pruning { .. } => Standing::Watched,
+        Fate::Unwatched(_) => Standing::Unwatched(kept),
+        Fate::Gone if kept == 0 && family.is_listed_in_full && !entries.iter().any(is_pending) => Standing::Settled,
+        Fate::Gone => Standing::Missing(kept),
+    };
+    world.note_owner(owner, standing);
     match fate {
         _ if kept == 0 => {}
         Fate::Gone => world.enqueue(owner.clone(), departure.grace_left())?,

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use serde_json::{Value, json};
 use smol_str::SmolStr;
 
 use super::{
@@ -14,7 +15,7 @@ use crate::{
         ApiError, FieldSelector, Key, KindRef, Object,
         description::{Kinds, Route, Watch},
         marks, reason,
-        request::{ReadOptions, Target, Verb, Write},
+        request::{ReadOptions, Target, Verb, Write, WriteOptions},
     },
     world::{ChildState, Entry, Owner, World},
 };
@@ -26,6 +27,8 @@ pub struct Family<'a> {
     pub caller: Caller<'a>,
     pub world: &'a dyn World,
     pub kinship: Kinship<'a>,
+    /// Every kind of children could be listed.
+    pub is_listed_in_full: bool,
 }
 
 /// An object in the cache with the owner's label. [`Kinship::relation`] says whether it is a child.
@@ -45,7 +48,7 @@ pub enum Removal {
 
 impl<'a> Family<'a> {
     pub fn new(caller: Caller<'a>, owner: &'a Owner) -> Self {
-        Self { caller, world: caller.world, kinship: Kinship::new(caller.controller, owner) }
+        Self { caller, world: caller.world, kinship: Kinship::new(caller.controller, owner), is_listed_in_full: false }
     }
 
     pub fn owner(&self) -> &'a Owner {
@@ -53,7 +56,7 @@ impl<'a> Family<'a> {
     }
 
     /// Also gives an entry for each kind that cannot be listed.
-    pub async fn list(&self) -> (BTreeMap<Key, Listed>, Vec<Entry>) {
+    pub async fn list(&mut self) -> (BTreeMap<Key, Listed>, Vec<Entry>) {
         let (mut listed, mut unlisted) = (BTreeMap::new(), Vec::new());
         for watch in self.caller.description.routed_to(&Route::Children {}) {
             let (cluster, namespace) = (watch.kinds.cluster(), &watch.query.namespace);
@@ -77,6 +80,7 @@ impl<'a> Family<'a> {
                 }
             }
         }
+        self.is_listed_in_full = unlisted.is_empty();
         (listed, unlisted)
     }
 
@@ -98,15 +102,24 @@ impl<'a> Family<'a> {
     }
 
     pub async fn remove_all(&self, children: Vec<(Key, Arc<Object>, Removal)>, outages: &mut Outages) -> Vec<Entry> {
-        // After a restart, a lost reference is the only trace of an orphaning delete. So it is erased last.
+        // After a restart, only the children can tell of an orphaning delete. So one that shows it goes last.
         let is_trace = |(key, child, removal): &(Key, Arc<Object>, Removal)| {
             matches!(removal, Removal::Release)
-                && Stored::new(child.clone()).is_ok_and(|child| self.kinship.has_lost_reference(key, &child))
+                && Stored::new(child.clone()).is_ok_and(|child| self.kinship.shows_orphaning(key, &child))
         };
         let mut children: Vec<_> = children.into_iter().map(|child| (is_trace(&child), child)).collect();
+        if children.len() > 1
+            && children.iter().all(|(is_trace, _)| !is_trace)
+            && let Some((is_trace, (key, child, _))) =
+                children.iter_mut().find(|(_, it)| matches!(it.2, Removal::Release))
+            && let Ok(Some(marked)) =
+                self.patch(key, child, &json!({"metadata": {"annotations": {marks::ORPHANED: "true"}}})).await
+        {
+            (*is_trace, *child) = (true, marked);
+        }
         children.sort_by_key(|(is_trace, _)| *is_trace);
 
-        let (mut entries, mut has_failed) = (Vec::new(), false);
+        let (mut entries, mut has_failed) = (Vec::new(), !self.is_listed_in_full);
         for (is_trace, (key, cached, removal)) in children {
             let entry = match outages.check(&key) {
                 _ if is_trace && has_failed => Some(Entry { key, state: ChildState::Deferred }),
@@ -122,7 +135,7 @@ impl<'a> Family<'a> {
 
     /// Gives no entry for an object that turns out to be gone, or no child.
     async fn remove(&self, key: Key, cached: Arc<Object>, removal: Removal) -> Option<Entry> {
-        let target = Target::named(KindRef::of(&key.cluster, cached.resource()), &key.namespace, &key.name);
+        let target = target_of(&key, &cached);
         let mut attempts = Attempts::new(self.world, &target, Some(cached));
         loop {
             let removed = async {
@@ -150,8 +163,7 @@ impl<'a> Family<'a> {
     ) -> Result<ChildState, ApiError> {
         match removal {
             Removal::Release => {
-                let (body, options) = (self.kinship.release(key, child).to_string(), apply::unchanged(&child.object));
-                self.world.write(Write { verb: Verb::MergePatch, target: target.clone(), body, options }).await?;
+                self.patch(key, &child.object, &self.kinship.release(key, child)).await?;
                 Ok(ChildState::Released)
             }
             Removal::Delete(_) if child.object.is_deleting() => Ok(ChildState::Terminating),
@@ -160,6 +172,13 @@ impl<'a> Family<'a> {
                 apply::delete(self.world, target, &child.object, reason).await.map(|()| ChildState::Pruned)
             }
         }
+    }
+
+    async fn patch(&self, key: &Key, child: &Object, patch: &Value) -> Result<Option<Arc<Object>>, ApiError> {
+        let options = WriteOptions { managed_fields: true, ..apply::unchanged(child) };
+        self.world
+            .write(Write { verb: Verb::MergePatch, target: target_of(key, child), body: patch.to_string(), options })
+            .await
     }
 
     /// The owner's metadata, from the server. None if it is gone, or its whole kind is.
@@ -191,6 +210,10 @@ impl<'a> Family<'a> {
             None => self.world.enqueue(self.owner().key.clone(), CACHE_LAG),
         }
     }
+}
+
+fn target_of(key: &Key, child: &Object) -> Target {
+    Target::named(KindRef::of(&key.cluster, child.resource()), &key.namespace, &key.name)
 }
 
 /// Stops a long run of requests at the first that shows that no other can succeed either.

@@ -33,8 +33,7 @@ pub enum Relation {
 
 impl<'a> Kinship<'a> {
     pub fn new(controller: &'a str, owner: &'a Owner) -> Self {
-        let Key { cluster, group, kind, namespace, name } = &owner.key;
-        let path = format!("{cluster}/{group}/{kind}/{namespace}/{name}");
+        let path = owner.key.path();
         Self { owner, manager: apply::field_manager(controller), controller, digest: marks::digest(&path), path }
     }
 
@@ -115,14 +114,16 @@ impl<'a> Kinship<'a> {
         child.owners().iter().filter(|it| self.is_named_by(key, it)).map(|it| uid_in(it).into()).collect()
     }
 
-    /// Whether the reference that we gave the child was taken off in place, as the garbage collector
-    /// does when it orphans. A restore drops references too, but makes a new object.
-    pub fn has_lost_reference(&self, key: &Key, child: &Stored) -> bool {
+    /// Whether we have marked the child as an orphan, or the reference that we gave it was taken off in
+    /// place, as the garbage collector does when it orphans. A restore drops references too, but makes a
+    /// new object. And a child that has another owner loses the reference in any delete.
+    pub fn shows_orphaning(&self, key: &Key, child: &Stored) -> bool {
         let fields = child.fields(&self.manager);
-        child.annotation(marks::OWNER_UID).is_some_and(|uid| !fields.owns_reference(uid))
+        let has_lost_reference = child.annotation(marks::OWNER_UID).is_some_and(|uid| !fields.owns_reference(uid))
             && self.may_refer(key)
             && fields.has_written()
-            && child.owners().iter().all(|it| it["controller"] != true && !self.is_named_by(key, it))
+            && child.owners().is_empty();
+        has_lost_reference || child.annotation(marks::ORPHANED).is_some()
     }
 
     fn may_refer(&self, child: &Key) -> bool {
@@ -221,10 +222,13 @@ mod tests {
 
     #[test]
     fn a_reference_that_was_taken_off_differs_from_one_that_a_restore_dropped() {
-        let is_lost = |change| judge(change, |kinship, key, child| kinship.has_lost_reference(key, child));
+        let is_lost = |change| judge(change, |kinship, key, child| kinship.shows_orphaning(key, child));
         assert!(is_lost(json!({"ownerReferences": null, "managedFields": [{"manager": "pintle/test"}]})));
         assert!(!is_lost(json!({"ownerReferences": null, "managedFields": [{"manager": "restore"}]})));
         assert!(!is_lost(json!({"ownerReferences": null})));
+        assert!(!is_lost(
+            json!({"ownerReferences": [{"uid": "other"}], "managedFields": [{"manager": "pintle/test"}]})
+        ));
         assert!(!is_lost(json!({})));
     }
 }

@@ -22,7 +22,7 @@ use crate::{
 
 pub async fn sync(caller: Caller<'_>, request: &SyncRequest) -> Result<Vec<Entry>, ApiError> {
     let SyncRequest { owner, wanted, keep, options } = request;
-    let family = Family::new(caller, owner);
+    let mut family = Family::new(caller, owner);
     let (mut listed, mut entries) = family.list().await;
 
     // With no object in hand, wanting nothing may only mean that the cache lacks the owner.
@@ -111,10 +111,9 @@ impl Run<'_> {
     /// earlier one of its name.
     async fn release_orphans(&mut self, listed: &mut BTreeMap<Key, Listed>) -> Result<Vec<Entry>, ApiError> {
         let (family, owner) = (&self.family, self.family.owner());
-        // The children of one owner change hands together, so one stands for all.
-        let has_another_owner = listed.values().next_back().is_some_and(|last| {
-            last.object.details().annotations.get(marks::OWNER_UID).is_some_and(|uid| *uid != owner.uid)
-        });
+        let has_another_owner = listed
+            .values()
+            .any(|it| it.object.details().annotations.get(marks::OWNER_UID).is_some_and(|uid| *uid != owner.uid));
         if listed.is_empty() || !(owner.deleting || has_another_owner) {
             return Ok(Vec::new());
         }

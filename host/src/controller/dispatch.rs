@@ -10,7 +10,11 @@ use super::{
     live::Live,
     mailbox::{Mail, Origin},
 };
-use crate::{model::Key, queue::Priority, sandbox::Fault};
+use crate::{
+    model::{Key, LabelSelector, Object, Query, description::Route, marks},
+    queue::Priority,
+    sandbox::Fault,
+};
 
 /// With the default back-off, the last try at a failing `map` comes after about an hour.
 const MAX_MAP_ATTEMPTS: u32 = 20;
@@ -51,14 +55,17 @@ impl Controller {
             finding = trial.divide(&Key::of(&feed.cluster_name, event.object()), finding, second, is_for_both);
         }
 
-        let Finding { is_heeded, keys, refused_by, ends_a_key, map_fault, .. } = finding;
+        let Finding { is_heeded, mut keys, refused_by, ends_a_key, map_fault, .. } = finding;
         if is_heeded {
             self.history.heard(version, &feed.cluster_name, event, refused_by, keys.len());
         }
         if ends_a_key || !keys.is_empty() {
             let own = Key::of(&feed.cluster_name, event.object());
             if ends_a_key && !keys.contains(&own) {
-                self.forget(version, &own);
+                match leaves_something_behind(version, &own, event.object()) {
+                    true => _ = keys.insert(own.clone()),
+                    false => self.forget(version, &own),
+                }
             }
             let other = keys.iter().any(|key| *key != own).then(|| Arc::new(own.clone()));
             for key in keys {
@@ -115,5 +122,19 @@ impl Controller {
     pub(super) fn wake_for(&self, key: Key, priority: Priority, wake: Wake) {
         self.history.woke(&key, wake);
         self.queue.add(key, priority);
+    }
+}
+
+/// Whether an object that has left its watch has children or one of our finalizers. No predicate may hide that.
+fn leaves_something_behind(version: &Version, key: &Key, object: &Object) -> bool {
+    let ours = &version.description.finalizers;
+    if !object.is_deleting() && !ours.is_empty() && object.details().finalizers.iter().any(|held| ours.contains(held)) {
+        return true;
+    }
+    version.description.has_children() && {
+        let labels = LabelSelector::default().and_equals(marks::OWNER, &marks::digest(&key.path()));
+        let mut feeds = version.watches.feeds().into_iter().filter(|feed| version.routes(feed, &Route::Children {}));
+        let query = Query { labels, ..Query::default() };
+        feeds.any(|feed| feed.informer.list(&query).is_ok_and(|children| !children.is_empty()))
     }
 }

@@ -72,30 +72,32 @@ impl Owners {
         }
     }
 
-    /// The first call starts the grace period, which runs until [`Self::note`] hears of the owner.
     pub fn departure(&self, owner: &Key) -> Departure {
-        let State { ends, absent_since, .. } = &mut *self.state.lock();
-        let absent_for = absent_since.entry(owner.clone()).or_insert_with(Instant::now).elapsed();
+        let State { ends, absent_since, .. } = &*self.state.lock();
+        let absent_for = absent_since.get(owner).map_or(Duration::ZERO, Instant::elapsed);
         let (uid, orphaned) = ends.get(owner).map(|end| (end.uid.to_string(), end.orphaned)).unwrap_or_default();
         let grace_left_ms = self.grace.saturating_sub(absent_for).as_nanos().div_ceil(1_000_000) as u64;
         Departure { uid, orphaned, grace_left_ms }
     }
 
-    pub fn note(&self, owner: &Key, standing: Standing) {
+    /// Tells whether [`Self::uncovered`] has changed.
+    pub fn note(&self, owner: &Key, standing: Standing) -> bool {
         let State { ends, absent_since, uncovered } = &mut *self.state.lock();
-        match standing {
+        let has_changed = match standing {
             Standing::Unwatched(children @ 1..) | Standing::Missing(children @ 1..) => {
-                uncovered.insert(owner.clone(), children)
+                uncovered.insert(owner.clone(), children) != Some(children)
             }
-            _ => uncovered.remove(owner),
+            _ => uncovered.remove(owner).is_some(),
         };
-        if !matches!(standing, Standing::Missing(_)) {
-            absent_since.remove(owner);
+        match standing {
+            Standing::Missing(_) => _ = absent_since.entry(owner.clone()).or_insert_with(Instant::now),
+            _ => _ = absent_since.remove(owner),
         }
         // An orphaning is kept, since a cache that lags may have yet to show some of its children.
         if matches!(standing, Standing::Settled) && ends.get(owner).is_some_and(|end| !end.orphaned) {
             ends.remove(owner);
         }
+        has_changed
     }
 
     /// How many children have an owner that is in no watch, and the first of those owners.

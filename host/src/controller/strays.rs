@@ -16,9 +16,9 @@ use crate::{
 /// Lists the kind once without the watch's selectors, if the watch has any and the grants allow.
 pub(super) fn search(controller: &Controller, version: &Version, feed: &Arc<Feed>) {
     let InformerSpec { resource, query, .. } = feed.informer.spec().clone();
-    let is_narrowed = !query.labels.is_empty() || !query.fields.is_empty();
     let access = Access::to(&feed.cluster_name, "list", &resource, &query.namespace, "");
-    let may_have_strays = is_narrowed && !version.description.finalizers.is_empty() && version.routes_to_self(feed);
+    let may_have_strays =
+        query.has_selectors() && !version.description.finalizers.is_empty() && version.routes_to_self(feed);
     if !may_have_strays || !controller.allows(version, &access) {
         return;
     }
@@ -27,10 +27,20 @@ pub(super) fn search(controller: &Controller, version: &Version, feed: &Arc<Feed
     controller.spawn(async move {
         let all = Query { namespace: query.namespace, ..Query::default() };
         let projection = Projection { metadata_only: true, managed_fields: true };
-        let objects = cluster.client().list(&resource, &all, projection).await.unwrap_or_else(|error| {
-            tracing::warn!(controller = owned.name(), "cannot search {resource} for stray finalizers: {error}");
-            Vec::new()
-        });
+        let mut failures = 0;
+        let objects = loop {
+            match cluster.client().list(&resource, &all, projection).await {
+                Ok(objects) => break objects,
+                Err(error) if error.is_forbidden() || error.is_not_found() => {
+                    return tracing::warn!(
+                        controller = owned.name(),
+                        "cannot search {resource} for stray finalizers: {error}"
+                    );
+                }
+                Err(_) => tokio::time::sleep(owned.services.backoff.delay(failures)).await,
+            }
+            failures = failures.saturating_add(1);
+        };
         for object in objects {
             let is_outside = matches!(feed.informer.get(object.namespace(), object.name()), Ok(None));
             let has_ours = |stored: Stored| {

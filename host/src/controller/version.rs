@@ -124,8 +124,13 @@ impl Version {
     }
 
     pub fn routes_to_self(&self, feed: &Feed) -> bool {
-        let is_self = |number: &usize| self.description.watches[*number].route == Route::Own {};
-        self.watches.served_by(feed).is_some_and(|numbers| numbers.iter().any(is_self))
+        self.routes(feed, &Route::Own {})
+    }
+
+    /// Whether one of the watches that the feed serves has this route.
+    pub fn routes(&self, feed: &Feed, route: &Route) -> bool {
+        let has_it = |number: &usize| self.description.watches[*number].route == *route;
+        self.watches.served_by(feed).is_some_and(|numbers| numbers.iter().any(has_it))
     }
 
     pub fn verdicts(&self) -> BTreeMap<SmolStr, Verdicts> {

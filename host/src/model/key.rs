@@ -33,6 +33,12 @@ impl Key {
         }
     }
 
+    /// The form that [`FromStr`] reads.
+    pub fn path(&self) -> String {
+        let Self { cluster, group, kind, namespace, name } = self;
+        format!("{cluster}/{group}/{kind}/{namespace}/{name}")
+    }
+
     pub fn is_of(&self, cluster: &str, resource: &Resource) -> bool {
         self.cluster == cluster && self.group == resource.group && self.kind == resource.kind
     }

@@ -12,7 +12,8 @@ pub const OWNER_UID: &str = "pintle.dev/owner-uid";
 pub const CHILD_KIND: &str = "pintle.dev/child-kind";
 pub const APPLIED_FIELDS: &str = "pintle.dev/applied-fields";
 pub const REWRITTEN: &str = "pintle.dev/rewritten";
-pub const ANNOTATIONS: [&str; 5] = [OWNER_KEY, OWNER_UID, CHILD_KIND, APPLIED_FIELDS, REWRITTEN];
+pub const ORPHANED: &str = "pintle.dev/orphaned";
+pub const ANNOTATIONS: [&str; 6] = [OWNER_KEY, OWNER_UID, CHILD_KIND, APPLIED_FIELDS, REWRITTEN, ORPHANED];
 
 pub fn is_mark(key: &str) -> bool {
     LABELS.contains(&key) || ANNOTATIONS.contains(&key)

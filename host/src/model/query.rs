@@ -17,6 +17,10 @@ impl Query {
         Self { namespace: namespace.into(), labels: LabelSelector::default(), fields: FieldSelector::named(name) }
     }
 
+    pub fn has_selectors(&self) -> bool {
+        !self.labels.is_empty() || !self.fields.is_empty()
+    }
+
     pub fn matches(&self, object: &Object) -> bool {
         (self.namespace.is_empty() || self.namespace == object.namespace())
             && self.labels.matches(|key| object.label(key))

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use smol_str::SmolStr;
 
-use super::limits::{MAX_KEY_BYTES, clip};
+use super::limits::{check_key_bytes, clip};
 use crate::{
-    model::{self, ApiError, reason, request},
+    model::{self, ApiError, request},
     world::Level,
 };
 
@@ -49,12 +49,7 @@ impl TryFrom<objects::Key> for model::Key {
 
     fn try_from(objects::Key { cluster, group, kind, namespace, name }: objects::Key) -> Result<Self, ApiError> {
         let parts = [cluster, group, kind, namespace, name];
-        if parts.iter().map(String::len).sum::<usize>() > MAX_KEY_BYTES {
-            return Err(ApiError::new(
-                reason::LIMIT_EXCEEDED,
-                format_args!("a key is longer than {MAX_KEY_BYTES} bytes"),
-            ));
-        }
+        check_key_bytes(parts.iter().map(String::len).sum())?;
         let [cluster, group, kind, namespace, name] = parts.map(SmolStr::from);
         Ok(Self { cluster, group, kind, namespace, name })
     }

@@ -3,7 +3,7 @@
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use wasmtime::ResourceLimiter;
 
-use crate::model::{ApiError, reason};
+use crate::model::{ApiError, Key, reason};
 
 /// Given out in one call. A list takes one for each object.
 pub const MAX_HANDLES: usize = 500_000;
@@ -13,7 +13,6 @@ pub const MAX_WASI_HANDLES: usize = 1024;
 pub const MAX_WASI_EXCHANGES: usize = 8;
 /// From one `map`, or enqueued by one reconcile.
 pub const MAX_KEYS: usize = 50_000;
-pub const MAX_KEY_BYTES: usize = crate::model::Key::MAX_BYTES;
 pub const MAX_RANDOM_BYTES: u32 = 1 << 20;
 /// Copied out of the guest in one call to the host. The API server takes 3 MiB.
 pub const MAX_TRANSFER_BYTES: usize = 16 << 20;
@@ -59,6 +58,13 @@ impl Breaches {
 #[derive(Debug, thiserror::Error)]
 #[error("{1}")]
 pub(super) struct Breach(pub Limit, pub String);
+
+pub fn check_key_bytes(bytes: usize) -> Result<(), ApiError> {
+    match bytes {
+        ..=Key::MAX_BYTES => Ok(()),
+        _ => Err(ApiError::new(reason::LIMIT_EXCEEDED, format_args!("a key is longer than {} bytes", Key::MAX_BYTES))),
+    }
+}
 
 pub fn clip(text: String) -> String {
     clip_to(MAX_TEXT_BYTES, text)

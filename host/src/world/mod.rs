@@ -53,9 +53,9 @@ pub trait World: Send + Sync {
     /// Whether the server agrees with all that the call has read from caches. If not, the key runs again.
     async fn confirm(&self) -> Result<bool, ApiError>;
 
-    /// Asking starts the owner's grace period, which runs until [`Self::note_owner`] says that it is there.
     fn departure(&self, owner: &Key) -> Result<Departure, ApiError>;
 
+    /// An owner's grace period runs for as long as it is noted as missing.
     fn note_owner(&self, _owner: &Key, _standing: Standing) {}
 
     /// Whether this host has a controller of the name. If so, the key runs again when that is removed.

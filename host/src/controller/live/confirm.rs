@@ -21,9 +21,11 @@ use crate::{
     model::{ApiError, Key, Object, Projection, Query, reason},
 };
 
-/// How long an answer is reused.
+/// How long an answer is reused, at least.
 const VALIDITY: Duration = Duration::from_secs(5);
-/// After this many doubts in a row, the server's own answers are not checked again.
+/// One that took long to get is reused for this many times as long, so that most of the time goes into the deletes.
+const VALIDITY_FACTOR: u32 = 4;
+/// After this many doubts in a row, the server's own answers are checked again only once deletes have gone on for a while.
 const MAX_DOUBTS: u32 = 3;
 
 /// The keys whose next reconcile reads from the server, each with how often in a row it was doubted.
@@ -55,7 +57,9 @@ struct State {
     discoveries: HashMap<SmolStr, Discovery>,
     /// A cache could not answer, or there were too many reads to keep.
     is_incomplete: bool,
+    /// With when it expires.
     verdict: Option<(Result<Verdict, ApiError>, Instant)>,
+    first_delete: Option<Instant>,
 }
 
 struct Read {
@@ -86,7 +90,7 @@ impl Discovery {
 pub(super) enum Verdict {
     Confirmed,
     Stale,
-    /// Asking again cannot help. The key runs again when the cache can answer.
+    /// Asking the server cannot help until a cache can answer.
     Incomplete,
 }
 
@@ -166,19 +170,26 @@ impl ReadLog {
         self.state.lock().is_incomplete |= !is_the_plugins_own.contains(&error.reason.as_str());
     }
 
+    pub fn note_delete(&self) {
+        self.state.lock().first_delete.get_or_insert_with(Instant::now);
+    }
+
     /// `count` is called for each request.
     pub async fn confirm(&self, count: impl Fn()) -> Result<Verdict, ApiError> {
         let (reads, discoveries): (Vec<_>, Vec<_>) = {
             let state = self.state.lock();
             match &state.verdict {
                 _ if state.is_incomplete => return Ok(Verdict::Incomplete),
-                Some((Ok(Verdict::Confirmed), given)) if given.elapsed() > VALIDITY => {}
+                Some((Ok(Verdict::Confirmed), expiry)) if *expiry < Instant::now() => {}
                 Some((verdict, _)) => return verdict.clone(),
                 None => {}
             }
-            let to_check = state.reads.values().filter(|read| !read.is_from_server || self.doubts < MAX_DOUBTS);
+            let trusts_server =
+                self.doubts >= MAX_DOUBTS && state.first_delete.is_none_or(|it| it.elapsed() < VALIDITY);
+            let to_check = state.reads.values().filter(|read| !(read.is_from_server && trusts_server));
             (to_check.cloned().collect(), state.discoveries.values().cloned().collect())
         };
+        let started = Instant::now();
         let verdict = async {
             for read in reads {
                 count();
@@ -194,7 +205,8 @@ impl ReadLog {
             Ok(Verdict::Confirmed)
         }
         .await;
-        self.state.lock().verdict = Some((verdict.clone(), Instant::now()));
+        self.state.lock().verdict =
+            Some((verdict.clone(), Instant::now() + VALIDITY.max(started.elapsed() * VALIDITY_FACTOR)));
         verdict
     }
 }

@@ -3,6 +3,7 @@
 mod cached;
 mod confirm;
 mod direct;
+mod effect;
 mod http;
 mod writes;
 
@@ -213,13 +214,15 @@ impl World for Live {
     async fn confirm(&self) -> Result<bool, ApiError> {
         let (controller, doubts) = (&self.controller, self.read_log.doubts);
         let verdict = self.read_log.confirm(|| controller.metrics.count_api_call("list")).await?;
-        if let (Verdict::Stale, Some(key)) = (verdict, &self.key) {
+        let Some(key) = self.key.as_ref().filter(|_| verdict != Verdict::Confirmed) else { return Ok(true) };
+        let mut delay = LONGEST_DOUBT_DELAY;
+        if verdict == Verdict::Stale {
             controller.doubts.raise(key, doubts + 1);
-            controller.history.woke(key, Wake::Read);
-            let delay = controller.services.backoff.delay(doubts).min(LONGEST_DOUBT_DELAY);
-            controller.queue.add_after(Key::clone(key), Priority::High, delay);
+            delay = delay.min(controller.services.backoff.delay(doubts));
         }
-        Ok(verdict == Verdict::Confirmed)
+        controller.history.woke(key, Wake::Read);
+        controller.queue.add_after(Key::clone(key), Priority::High, delay);
+        Ok(false)
     }
 
     fn departure(&self, owner: &Key) -> Result<Departure, ApiError> {
@@ -227,7 +230,9 @@ impl World for Live {
     }
 
     fn note_owner(&self, owner: &Key, standing: Standing) {
-        self.controller.owners.note(owner, standing);
+        if self.controller.owners.note(owner, standing) {
+            self.controller.changed.send_replace(());
+        }
     }
 
     fn is_running(&self, controller: &str) -> Result<bool, ApiError> {

@@ -17,6 +17,7 @@ pub(super) async fn write(live: &Live, write: &Write) -> Result<Option<Arc<Objec
         activity::wrote(write, &result);
     }
     if write.verb == Verb::Delete && !write.options.dry_run && result.is_ok() {
+        live.read_log.note_delete();
         let reason = write.options.reason.as_deref().unwrap_or("the plugin asked for it");
         tracing::info!(reason, "deleted {}", write.target.key());
     }

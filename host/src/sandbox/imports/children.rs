@@ -12,7 +12,7 @@ use crate::{
         call::Phase,
         handles::Handles,
         instance::State,
-        limits::{Limit, MAX_HANDLES},
+        limits::{Limit, MAX_HANDLES, check_key_bytes},
     },
     world::{self, ChildState, SyncRequest, Task, TaskResult, Wanted},
 };
@@ -80,6 +80,9 @@ impl State {
             return Err(self.settings.usage.breaches.refuse(Limit::Handles, message));
         }
         let wanted = wanted.into_iter().map(|Child { kind, namespaces, name, body, options }| {
+            let longest = namespaces.iter().map(String::len).max().unwrap_or(0);
+            let names = [&kind.cluster, &kind.group, &kind.version, &kind.kind, &name];
+            check_key_bytes(names.map(String::len).iter().sum::<usize>() + longest)?;
             let namespaces = namespaces.into_iter().map(Into::into).collect();
             Ok(Wanted { kind: kind.into(), namespaces, name: name.into(), body, options: request::options(&options)? })
         });
