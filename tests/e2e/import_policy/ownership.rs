@@ -11,8 +11,13 @@ fn orphan(fleet: &Fleet, kind: &str, name: &str) {
 fn an_orphaning_delete_of_a_policy_or_a_lifecycle_releases_what_it_owned() {
     let fleet = Fleet::new();
     fleet.source("edge");
+    fleet.source("probe");
     fleet.policy("p", "{}");
     let imported = fleet.wait_for_import("p-edge");
+    // The garbage collector orphans only what it has learnt of, which this shows.
+    fleet.wait_for_import("p-probe");
+    fleet.delete("Widget", "probe");
+    fleet.wait_for_only(&["p-edge"]);
 
     orphan(&fleet, POLICY, "p");
     eventually(|| {
@@ -27,7 +32,8 @@ fn an_orphaning_delete_of_a_policy_or_a_lifecycle_releases_what_it_owned() {
         assert!(!fleet.exists(LIFECYCLE, "p-edge"));
         assert_eq!(fleet.get(PEDIA, "p-edge")["metadata"]["annotations"], Value::Null);
     });
-    fleet.assert_nothing_was_deleted();
+    fleet.host.wait_until_idle(PLUGIN);
+    assert!(fleet.host.requests().verb("delete").named("p-edge").is_empty());
     assert_eq!(uid(&fleet.get(PEDIA, "p-edge")), uid(&imported));
 }
 
