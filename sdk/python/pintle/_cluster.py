@@ -6,7 +6,7 @@ from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, Unpack
 
-from . import _host
+from . import _conditions, _host
 from ._errors import ApiError
 from ._host import Edit, Subject, Target, Verb
 from ._model import Condition, Ensured, Kind, Object, ServedKind
@@ -141,7 +141,7 @@ class Cluster:
     def set_conditions(self, target: Body, *conditions: Condition) -> Object | None:
         """Other conditions stay."""
         known = target.generation if isinstance(target, Object) else target.get("metadata", {}).get("generation")
-        return self._edit("set-conditions", target, json.dumps([_condition(it, known) for it in conditions]))
+        return self._edit("set-conditions", target, json.dumps([_conditions.as_json(it, known) for it in conditions]))
 
     def add_finalizer(self, target: Body, name: str) -> Object | None:
         """For a handler's own object, use `pintle.on.delete`."""
@@ -179,13 +179,6 @@ class Cluster:
         api_version, kind, namespace, name, uid = identity(options.get("of", about))
         target = Target(Kind.of(api_version, kind, self.name), namespace, name, options.get("subresource", ""))
         return target, {"uid": uid} | _host.bag(options)
-
-
-def _condition(condition: Condition, generation: int | None) -> dict[str, Any]:
-    status = "Unknown" if condition.status is None else str(bool(condition.status))
-    fields = {"type": condition.type, "status": status, "reason": condition.reason, "message": condition.message}
-    observed = generation if condition.observed_generation is None else condition.observed_generation
-    return fields if observed is None else {**fields, "observedGeneration": observed}
 
 
 def identity(body: Body) -> tuple[str, str, str, str, str]:

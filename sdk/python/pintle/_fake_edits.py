@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from . import _conditions
 from ._errors import ApiError
 from ._host import Edit, Host, Options, Subject, Target
 from ._model import Ensured, Object
@@ -31,20 +32,11 @@ def edit(host: Host, edit: Edit, subject: Subject, argument: str, now: str) -> O
     if edit == "set-status":
         new = merged({"conditions": old["conditions"]} if "conditions" in old else {}, json.loads(argument))
     else:
-        new = {**old, "conditions": _with_conditions(old.get("conditions", []), json.loads(argument), now)}
+        new = {**old, "conditions": _conditions.updated(old.get("conditions", []), json.loads(argument), now)}
     if new == old:
         return None
     patch = {"status": _overlaid(_excess(old, new), new)}
     return host.write("merge", Target(target.kind, target.namespace, target.name, "status"), json.dumps(patch), {})
-
-
-def _with_conditions(old: list[Document], wanted: list[Document], now: str) -> list[Document]:
-    conditions = {it["type"]: it for it in old}
-    for condition in wanted:
-        last = conditions.get(condition["type"], {})
-        since = last.get("lastTransitionTime", now) if last.get("status") == condition["status"] else now
-        conditions[condition["type"]] = {**condition, "lastTransitionTime": since}
-    return list(conditions.values())
 
 
 def ensure(host: Host, store: Store, target: Target, body: Document, options: Options) -> Ensured:

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from . import _conditions
 from ._cluster import Cluster
 from ._errors import ApiError
 from ._model import Condition, Object
+from ._runtime import now
 
 
 class Patch(dict[str, Any]):
@@ -61,17 +63,27 @@ def send(patch: Patch) -> Object:
     cluster = Cluster(target.kind.cluster)
     try:
         if status:
+            # One write, since a schema may require both the conditions and the rest.
+            if patch._conditions:
+                status["status"] = {**(status["status"] or {}), **_changed_conditions(patch)}
             # A list is replaced whole, so another's condition must not have come in since the read.
             version = target.resource_version if "conditions" in (status["status"] or {}) else ""
             target = cluster.patch(target, status, subresource="status", resource_version=version)
-        # They come second, so whoever waits for a condition finds the rest of the status in place.
-        if patch._conditions:
+        elif patch._conditions:
             target = cluster.set_conditions(target, *patch._conditions.values()) or target
     except ApiError as error:
         if error.reason != "NotFound":
             raise
         raise ApiError("NotFound", f"{error}: it is gone, or its CRD has no status subresource", code=404) from None
     return cluster.patch(target, changes) if changes else target
+
+
+def _changed_conditions(patch: Patch) -> dict[str, Any]:
+    stored = patch._target.field("/status/conditions") or []
+    wanted = [_conditions.as_json(it, None) for it in patch._conditions.values()]
+    old = (patch["status"] or {}).get("conditions", stored) or []
+    conditions = _conditions.updated(old, wanted, now().strftime("%Y-%m-%dT%H:%M:%SZ"))
+    return {} if conditions == stored else {"conditions": conditions}
 
 
 def _section(parent: dict[str, Any], name: str) -> dict[str, Any]:

@@ -65,6 +65,20 @@ def test_a_condition_keeps_others_and_its_time_until_it_flips():
         assert times == ["2030-01-01T00:00:00Z", "2030-01-01T00:00:00Z", "2030-01-01T00:02:00Z"]
 
 
+def test_a_condition_goes_in_one_write_with_the_rest_of_the_status():
+    @pintle.on.reconcile(*WIDGET)
+    def work(patch):
+        patch.status["phase"] = "Up"
+        patch.set_condition("Ready", True, "Done")
+
+    with FakeCluster() as cluster:
+        cluster.api.create(widget())
+        cluster.settle()
+        assert len(cluster.take_writes()) == 1
+        assert stored(cluster).field("/status/phase") == "Up"
+        assert stored(cluster).field("/status/conditions/0/reason") == "Done"
+
+
 def test_a_finalizer_comes_first_and_goes_only_after_the_cleanup():
     seen, results = [], [None, pintle.Requeue(5)]
 
