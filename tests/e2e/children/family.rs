@@ -41,10 +41,7 @@ impl Namespaces {
 
     #[track_caller]
     pub fn put(&self, name: &str, body: Value) -> Value {
-        let (api, kind, name) = self.locate(name);
-        let mut object = self.fill(&body);
-        object["kind"] = json!(kind);
-        object["metadata"]["name"] = json!(name);
+        let (api, object) = self.manifest(name, &body);
         api.create(object)
     }
 
@@ -83,6 +80,14 @@ impl Namespaces {
         let (kind, path) = name.split_once(' ').expect("KIND NAMESPACE/NAME");
         let (namespace, name) = path.split_once('/').expect("KIND NAMESPACE/NAME");
         (self.ns1.within(&self.localize_text(namespace)), kind, name)
+    }
+
+    fn manifest(&self, name: &str, body: &Value) -> (Api, Value) {
+        let (api, kind, name) = self.locate(name);
+        let mut object = self.fill(body);
+        object["kind"] = json!(kind);
+        object["metadata"]["name"] = json!(name);
+        (api, object)
     }
 
     fn fill(&self, body: &Value) -> Value {
@@ -177,9 +182,11 @@ impl Family {
         self.host.metrics().get("controller_runtime_reconcile_total").unwrap_or_default()
     }
 
-    /// Creates a child of the owner, as another replica of the host would have.
+    /// Writes a child of the owner, as another replica of the host would have. It is applied, since
+    /// another test's CRD may have refreshed the host's served kinds, and the host may have been first.
     pub fn plant(&self, child: &str, body: Value) -> Value {
-        self.put(child, self.marked(&self.name, "w", child, body))
+        let (api, object) = self.manifest(child, &self.marked(&self.name, "w", child, body));
+        api.apply(object)
     }
 
     /// A body with the marks of wit/README.md, for a child of a core kind and a Widget in `ns1`.
