@@ -14,12 +14,7 @@ fn drift_is_repaired_and_what_others_add_stays() {
     fleet.wait_for(&shop.namespace, "Available", "True");
     let record = member.get("AppliedWork", &format!("{}-work", shop.namespace));
     let entries = record["status"]["appliedResources"].as_array().unwrap();
-    assert!(
-        entries
-            .iter()
-            .any(|it| it["uid"] == uid && it["resource"] == "configmaps"),
-        "{record:#}"
-    );
+    assert!(entries.iter().any(|it| it["uid"] == uid && it["resource"] == "configmaps"), "{record:#}");
 
     there.patch(
         "ConfigMap",
@@ -39,30 +34,14 @@ fn an_object_that_was_there_first_is_overwritten_only_if_asked_and_is_never_dele
     let (member, shop) = (fleet.join(0), fleet.new_namespace());
     let (name, there) = (&shop.namespace, member.side_of(&shop));
     member.apply(json!({"kind": "Namespace", "metadata": {"name": name}}));
-    ["kept", "yielded"]
-        .iter()
-        .for_each(|map| set_map(&there, map, "theirs"));
-    ["kept", "yielded", "new"]
-        .iter()
-        .for_each(|map| set_map(&shop, map, "ours"));
+    ["kept", "yielded"].iter().for_each(|map| set_map(&there, map, "theirs"));
+    ["kept", "yielded", "new"].iter().for_each(|map| set_map(&shop, map, "ours"));
     let assert_left_alone = |expected: &[&str]| {
         eventually(|| {
             let status = fleet.wait_for(name, "Applied", "False");
-            let failures = status["placementStatuses"][0]["failedPlacements"]
-                .as_array()
-                .unwrap();
-            assert_eq!(
-                failures
-                    .iter()
-                    .map(|it| it["name"].as_str().unwrap())
-                    .collect::<Vec<_>>(),
-                expected
-            );
-            assert!(
-                failures
-                    .iter()
-                    .all(|it| it["condition"]["reason"] == "AlreadyExists")
-            );
+            let failures = status["placementStatuses"][0]["failedPlacements"].as_array().unwrap();
+            assert_eq!(failures.iter().map(|it| it["name"].as_str().unwrap()).collect::<Vec<_>>(), expected);
+            assert!(failures.iter().all(|it| it["condition"]["reason"] == "AlreadyExists"));
         });
     };
     fleet.place_with(&shop, json!({"applyStrategy": {"whenToTakeOver": "Never"}}));
@@ -73,10 +52,7 @@ fn an_object_that_was_there_first_is_overwritten_only_if_asked_and_is_never_dele
     fleet.place_with(&shop, json!({"type": "RollingUpdate"}));
     assert_left_alone(&["kept"]);
     let uid = wait_for_map(&there, "kept", "theirs");
-    fleet.place_with(
-        &shop,
-        json!({"applyStrategy": {"whenToTakeOver": "Always"}}),
-    );
+    fleet.place_with(&shop, json!({"applyStrategy": {"whenToTakeOver": "Always"}}));
     assert_eq!(wait_for_map(&there, "kept", "ours"), uid);
 
     fleet.delete(CRP, name);
@@ -113,7 +89,9 @@ fn what_was_replaced_on_the_hub_while_the_agent_was_down_is_replaced_unless_it_s
     let (member, shop) = (fleet.join(0), fleet.new_namespace());
     let (name, there) = (&shop.namespace, member.side_of(&shop));
     let create = |version: &str| {
-        shop.apply(json!({"kind": "ConfigMap", "metadata": {"name": "rates"}, "immutable": true, "data": {"value": version}}));
+        shop.apply(
+            json!({"kind": "ConfigMap", "metadata": {"name": "rates"}, "immutable": true, "data": {"value": version}}),
+        );
         shop.apply(job("migrate", version));
         shop.apply(job("rerun", "same"));
         let mut claim = yaml(CLAIM);
@@ -126,56 +104,27 @@ fn what_was_replaced_on_the_hub_while_the_agent_was_down_is_replaced_unless_it_s
     let first_run = there.get("Job", "rerun")["metadata"]["uid"].take();
 
     member.agent.kill();
-    shop.patch(
-        "PersistentVolumeClaim",
-        "ledger",
-        json!({"metadata": {"finalizers": null}}),
-    );
-    for (kind, name) in [
-        ("ConfigMap", "rates"),
-        ("Job", "migrate"),
-        ("Job", "rerun"),
-        ("PersistentVolumeClaim", "ledger"),
-    ] {
+    shop.patch("PersistentVolumeClaim", "ledger", json!({"metadata": {"finalizers": null}}));
+    for (kind, name) in
+        [("ConfigMap", "rates"), ("Job", "migrate"), ("Job", "rerun"), ("PersistentVolumeClaim", "ledger")]
+    {
         let options = json!({"propagationPolicy": "Background"});
-        shop.request(
-            reqwest::Method::DELETE,
-            &shop.path(kind, name),
-            Some(&options),
-        )
-        .unwrap();
+        shop.request(reqwest::Method::DELETE, &shop.path(kind, name), Some(&options)).unwrap();
     }
     create("new");
     eventually(|| {
-        let work = fleet
-            .works_of(&member.name)
-            .get("Work", &format!("{name}-work"));
+        let work = fleet.works_of(&member.name).get("Work", &format!("{name}-work"));
         assert_eq!(work["spec"].to_string().matches(r#""new""#).count(), 3);
-        assert!(
-            work["spec"].to_string().contains(
-                shop.get("Job", "rerun")["metadata"]["uid"]
-                    .as_str()
-                    .unwrap()
-            )
-        );
+        assert!(work["spec"].to_string().contains(shop.get("Job", "rerun")["metadata"]["uid"].as_str().unwrap()));
     });
     member.agent.restart();
 
     wait_for_map(&there, "rates", "new");
     eventually(|| {
-        assert_eq!(
-            there.get("Job", "migrate")["spec"]["template"]["spec"]["containers"][0]["image"],
-            "new"
-        );
-        assert!(
-            there.exists("Job", "rerun")
-                && there.get("Job", "rerun")["metadata"]["uid"] != first_run
-        );
+        assert_eq!(there.get("Job", "migrate")["spec"]["template"]["spec"]["containers"][0]["image"], "new");
+        assert!(there.exists("Job", "rerun") && there.get("Job", "rerun")["metadata"]["uid"] != first_run);
         let status = fleet.wait_for(name, "Applied", "False");
-        assert_contains(
-            status["placementStatuses"][0]["failedPlacements"].to_string(),
-            &["ledger", "stored data"],
-        );
+        assert_contains(status["placementStatuses"][0]["failedPlacements"].to_string(), &["ledger", "stored data"]);
     });
     assert_eq!(member.deleted(), ["migrate", "rates", "rerun"]);
 }
@@ -187,25 +136,16 @@ fn repeated_variables_and_ports_arrive_and_drift_in_an_empty_value_is_repaired()
     let there = member.side_of(&shop);
     let mut deployment = yaml(DEPLOYMENT);
     let container = &mut deployment["spec"]["template"]["spec"]["containers"][0];
-    container["env"] =
-        json!([{"name": "MODE", "value": "slow"}, {"name": "MODE", "value": "fast"}]);
-    container["ports"] =
-        json!([{"name": "web", "containerPort": 80}, {"name": "stats", "containerPort": 80}]);
+    container["env"] = json!([{"name": "MODE", "value": "slow"}, {"name": "MODE", "value": "fast"}]);
+    container["ports"] = json!([{"name": "web", "containerPort": 80}, {"name": "stats", "containerPort": 80}]);
     shop.create(deployment);
     shop.apply("{kind: NetworkPolicy, metadata: {name: deny-all}, spec: {podSelector: {}, policyTypes: [Ingress]}}");
     fleet.place(&shop, json!({}));
     fleet.wait_for(&shop.namespace, "Applied", "True");
-    assert_eq!(
-        there.get("Deployment", "web")["spec"],
-        shop.get("Deployment", "web")["spec"]
-    );
+    assert_eq!(there.get("Deployment", "web")["spec"], shop.get("Deployment", "web")["spec"]);
 
     shop.patch("Deployment", "web", json!({"spec": {"replicas": 2}}));
-    there.patch(
-        "NetworkPolicy",
-        "deny-all",
-        json!({"spec": {"podSelector": {"matchLabels": {"app": "none"}}}}),
-    );
+    there.patch("NetworkPolicy", "deny-all", json!({"spec": {"podSelector": {"matchLabels": {"app": "none"}}}}));
     for (kind, name) in [("Deployment", "web"), ("NetworkPolicy", "deny-all")] {
         eventually(|| assert_eq!(there.get(kind, name)["spec"], shop.get(kind, name)["spec"]));
     }

@@ -7,14 +7,9 @@ use crate::rig::*;
 fn a_members_autoscaler_queue_and_injector_keep_their_fields() {
     let fleet = Fleet::start();
     let (member, shop) = (fleet.join(0), fleet.new_namespace());
-    let (there, _controllers) = (
-        member.side_of(&shop),
-        member.run_controllers(&["horizontalpodautoscaling"]),
-    );
+    let (there, _controllers) = (member.side_of(&shop), member.run_controllers(&["horizontalpodautoscaling"]));
     let account = |secret: &str| {
-        format!(
-            "{{kind: ServiceAccount, metadata: {{name: app}}, imagePullSecrets: [{{name: {secret}}}]}}"
-        )
+        format!("{{kind: ServiceAccount, metadata: {{name: app}}, imagePullSecrets: [{{name: {secret}}}]}}")
     };
     let mut queued = job("queued", "batch");
     queued["spec"]["suspend"] = json!(true);
@@ -33,19 +28,13 @@ fn a_members_autoscaler_queue_and_injector_keep_their_fields() {
 
     eventually(|| assert_eq!(there.get("Deployment", "web")["spec"]["replicas"], 3));
     let tolerations = json!([{"key": "spot", "operator": "Exists"}]);
-    let admission = json!({"suspend": false, "template": {"spec": {"nodeSelector": {"pool": "spot"}, "tolerations": tolerations}}});
-    let admitted = there.patch(
-        "Job",
-        "queued?fieldManager=queue",
-        json!({ "spec": admission }),
-    );
+    let admission =
+        json!({"suspend": false, "template": {"spec": {"nodeSelector": {"pool": "spot"}, "tolerations": tolerations}}});
+    let admitted = there.patch("Job", "queued?fieldManager=queue", json!({ "spec": admission }));
     let injected = json!({"imagePullSecrets": [{"name": "vendor"}, {"name": "local"}]});
     there.patch("ServiceAccount", "app?fieldManager=injector", injected);
     eventually(|| {
-        assert!(
-            there.get("ServiceAccount", "app")["metadata"]["annotations"]["pintle.dev/injected"]
-                .is_string()
-        )
+        assert!(there.get("ServiceAccount", "app")["metadata"]["annotations"]["pintle.dev/injected"].is_string())
     });
 
     // The hub's own changes still arrive.
@@ -58,34 +47,20 @@ fn a_members_autoscaler_queue_and_injector_keep_their_fields() {
             json!([{"name": "other"}, {"name": "local"}])
         );
         assert_eq!(there.get("Deployment", "web")["spec"]["minReadySeconds"], 5);
-        assert_eq!(
-            there.get("Job", "queued")["metadata"]["labels"]["team"],
-            "blue"
-        );
+        assert_eq!(there.get("Job", "queued")["metadata"]["labels"]["team"], "blue");
     });
     fleet.wait_for(&shop.namespace, "Applied", "True");
     assert_eq!(there.get("Job", "queued")["spec"], admitted["spec"]);
     assert_eq!(there.get("Deployment", "web")["spec"]["replicas"], 3);
-    let rescales = there
-        .events("web")
-        .into_iter()
-        .filter(|event| event["reason"] == "SuccessfulRescale");
-    assert!(
-        rescales
-            .map(|event| event["count"].as_u64().unwrap())
-            .sum::<u64>()
-            <= 1
-    );
+    let rescales = there.events("web").into_iter().filter(|event| event["reason"] == "SuccessfulRescale");
+    assert!(rescales.map(|event| event["count"].as_u64().unwrap()).sum::<u64>() <= 1);
 }
 
 #[test]
 fn a_job_with_a_time_to_live_runs_once_even_if_it_goes_while_the_agent_is_down() {
     let fleet = Fleet::start();
     let (member, shop) = (fleet.join(1), fleet.new_namespace());
-    let (there, _controllers) = (
-        member.side_of(&shop),
-        member.run_controllers(&["job", "ttl-after-finished"]),
-    );
+    let (there, _controllers) = (member.side_of(&shop), member.run_controllers(&["job", "ttl-after-finished"]));
     for name in ["watched", "unwatched"] {
         let mut job = job(name, "charge-cards");
         job["spec"]["ttlSecondsAfterFinished"] = json!(0);
@@ -105,14 +80,7 @@ fn a_job_with_a_time_to_live_runs_once_even_if_it_goes_while_the_agent_is_down()
     finish("unwatched");
     member.agent.restart();
     round_trip(&shop, &there);
-    eventually(|| {
-        assert_contains(
-            fleet
-                .wait_for(&shop.namespace, "Available", "True")
-                .to_string(),
-            &["marker"],
-        )
-    });
+    eventually(|| assert_contains(fleet.wait_for(&shop.namespace, "Available", "True").to_string(), &["marker"]));
     assert_eq!(there.names("Job"), [""; 0]);
 }
 
@@ -149,8 +117,5 @@ fn a_claims_binding_and_a_cron_jobs_jobs_stay_on_the_hub() {
     wait_until_bound(&there, "member");
     round_trip(&shop, &there);
     fleet.wait_for(class, "Applied", "True");
-    assert_eq!(
-        (there.names("CronJob"), there.names("Job")),
-        (vec!["nightly".into()], vec![])
-    );
+    assert_eq!((there.names("CronJob"), there.names("Job")), (vec!["nightly".into()], vec![]));
 }

@@ -8,9 +8,7 @@ use crate::rig::*;
 /// A namespace with the ConfigMaps `settings` and `spare`, a Secret and a Widget, placed on a member.
 fn placed(fleet: &Fleet) -> (Member, Api, Api) {
     let (member, shop) = (fleet.join(0), fleet.new_namespace());
-    ["settings", "spare"]
-        .iter()
-        .for_each(|name| set_map(&shop, name, "blue"));
+    ["settings", "spare"].iter().for_each(|name| set_map(&shop, name, "blue"));
     shop.apply("{kind: Secret, metadata: {name: key}}");
     shop.apply("{kind: Widget, metadata: {name: widget}}");
     fleet.place(&shop, json!({}));
@@ -28,10 +26,8 @@ fn assert_the_rest_flows(fleet: &Fleet, shop: &Api, there: &Api, unreadable: &st
     wait_for_map(there, "settings", "green");
     wait_until_gone(there, "ConfigMap", "spare");
     eventually(|| {
-        let synchronized = condition(
-            &fleet.wait_for(&shop.namespace, "Applied", "True"),
-            &format!("{CRP}WorkSynchronized"),
-        );
+        let synchronized =
+            condition(&fleet.wait_for(&shop.namespace, "Applied", "True"), &format!("{CRP}WorkSynchronized"));
         assert_contains(synchronized["message"].clone(), &[unreadable]);
     });
 }
@@ -44,9 +40,7 @@ fn an_agent_cut_off_from_the_hub_removes_nothing_even_after_a_restart() {
     set_map(&shop, "settings", "green");
     shop.delete("ConfigMap", "spare");
     member.agent.restart();
-    member
-        .agent
-        .wait_for_problem("member-agent", &["cluster hub"]);
+    member.agent.wait_for_problem("member-agent", &["cluster hub"]);
     assert_eq!(member.deleted(), [""; 0]);
 
     member.hub_link.heal();
@@ -62,13 +56,7 @@ fn a_forbidden_kind_neither_blocks_the_rest_nor_is_pruned() {
     let (member, shop, there) = placed(&fleet);
     let names = |path, list: &str| -> Vec<Value> {
         let answer = fleet.request(Method::GET, path, None).unwrap();
-        answer[list]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| it["name"].clone())
-            .filter(|name| name != "secrets")
-            .collect()
+        answer[list].as_array().unwrap().iter().map(|it| it["name"].clone()).filter(|name| name != "secrets").collect()
     };
     let rules = fleet.get("ClusterRole", &fleet.role)["rules"].take();
     let mut narrowed = rules.as_array().unwrap().clone();
@@ -76,11 +64,7 @@ fn a_forbidden_kind_neither_blocks_the_rest_nor_is_pruned() {
     narrowed.push(json!({"apiGroups": [""], "resources": names("/api/v1", "resources"), "verbs": rules[0]["verbs"]}));
     fleet.patch("ClusterRole", &fleet.role, json!({ "rules": narrowed }));
     let as_host = shop.as_user(fleet.placement.user());
-    eventually(|| {
-        as_host
-            .request(Method::GET, &shop.path("Secret", ""), None)
-            .unwrap_err()
-    });
+    eventually(|| as_host.request(Method::GET, &shop.path("Secret", ""), None).unwrap_err());
     // The new process has never seen a Secret.
     fleet.placement.restart();
     assert_the_rest_flows(&fleet, &shop, &there, "Secret (Forbidden)");
@@ -128,11 +112,7 @@ fn a_group_whose_api_is_down_neither_blocks_the_rest_nor_is_pruned() {
     let (member, shop, there) = placed(&fleet);
     // Hands the Widgets' group to an aggregated server that does not exist.
     let spec = json!({"service": {"namespace": "default", "name": "absent"}, "insecureSkipTLSVerify": true});
-    fleet.patch(
-        "APIService",
-        "v1.example.com",
-        json!({"metadata": {"labels": null}, "spec": spec}),
-    );
+    fleet.patch("APIService", "v1.example.com", json!({"metadata": {"labels": null}, "spec": spec}));
     fleet.wait_for(&shop.namespace, "WorkSynchronized", "False");
     fleet.placement.restart();
     assert_the_rest_flows(&fleet, &shop, &there, "example.com (Stale)");
@@ -175,9 +155,7 @@ fn a_host_killed_just_after_any_kind_of_write_loses_nothing() {
         (&member.agent, &member.own_link, "DELETE configmaps"),
     ] {
         let (moving, spare) = (unique("moving"), unique("spare"));
-        [&moving, &spare]
-            .iter()
-            .for_each(|name| set_map(&shop, name, "small"));
+        [&moving, &spare].iter().for_each(|name| set_map(&shop, name, "small"));
         let uid = wait_for_map(&there, &moving, "small");
         wait_for_map(&there, &spare, "small");
         fleet.wait_for(&shop.namespace, "Available", "True");
@@ -200,11 +178,7 @@ fn a_host_killed_just_after_any_kind_of_write_loses_nothing() {
 
         shop.delete("ConfigMap", &moving);
         wait_until_gone(&there, "ConfigMap", &moving);
-        wait_until_gone(
-            &member,
-            "AppliedWork",
-            &format!("{}-work-1", shop.namespace),
-        );
+        wait_until_gone(&member, "AppliedWork", &format!("{}-work-1", shop.namespace));
         removed.push(moving);
     }
 }
@@ -220,30 +194,18 @@ fn a_rollout_completes_when_placement_is_swapped_in_the_middle_of_it() {
     wait_for_map(&second.side_of(&shop), "settings", "blue");
 
     // Members are written to in the order of their names.
-    let (early, late) = if first.name < second.name {
-        (&first, &second)
-    } else {
-        (&second, &first)
-    };
-    fleet
-        .link
-        .freeze(&format!("PUT fleet-member-{}/works", late.name));
+    let (early, late) = if first.name < second.name { (&first, &second) } else { (&second, &first) };
+    fleet.link.freeze(&format!("PUT fleet-member-{}/works", late.name));
     set_map(&shop, "settings", "green");
     wait_for_map(&early.side_of(&shop), "settings", "green");
     fleet.placement.write("placement.wasm", &next);
     fleet.placement.wait_until_running("placement", &next);
-    assert_eq!(
-        late.side_of(&shop).get("ConfigMap", "settings")["data"]["value"],
-        "blue"
-    );
+    assert_eq!(late.side_of(&shop).get("ConfigMap", "settings")["data"]["value"], "blue");
 
     // The old version's write is lost, so it is the new one that finishes.
     fleet.link.cut("PUT works");
     fleet.link.spare_new_requests();
     wait_for_map(&late.side_of(&shop), "settings", "green");
     fleet.wait_for(name, "Available", "True");
-    assert_eq!(
-        (fleet.placement.pid(), first.deleted(), second.deleted()),
-        (pid, vec![], vec![])
-    );
+    assert_eq!((fleet.placement.pid(), first.deleted(), second.deleted()), (pid, vec![], vec![]));
 }

@@ -7,11 +7,7 @@ use crate::rig::*;
 fn a_deleted_work_member_namespace_or_crd_and_a_rebuilt_hub_remove_nothing() {
     let fleet = Fleet::start();
     let (member, shop) = (fleet.join(0), fleet.new_namespace());
-    let (name, there, works) = (
-        &shop.namespace,
-        member.side_of(&shop),
-        fleet.works_of(&member.name),
-    );
+    let (name, there, works) = (&shop.namespace, member.side_of(&shop), fleet.works_of(&member.name));
     let work = format!("{name}-work");
     set_map(&shop, "settings", "blue");
     fleet.place(&shop, json!({}));
@@ -27,13 +23,7 @@ fn a_deleted_work_member_namespace_or_crd_and_a_rebuilt_hub_remove_nothing() {
         member.agent.wait_until_idle("member-agent");
         fleet.placement.restart();
     };
-    unattended(&|| {
-        drop(works.patch(
-            "Work",
-            &work,
-            json!({"spec": {"workload": {"manifests": []}}}),
-        ))
-    });
+    unattended(&|| drop(works.patch("Work", &work, json!({"spec": {"workload": {"manifests": []}}}))));
     round_trip(&shop, &there);
     unattended(&|| works.delete("Work", &work));
     round_trip(&shop, &there);
@@ -59,21 +49,14 @@ fn a_deleted_work_member_namespace_or_crd_and_a_rebuilt_hub_remove_nothing() {
     fleet.place(&shop, json!({}));
     round_trip(&shop, &there);
     set_map(&shop, "settings", "green");
-    assert_eq!(
-        (wait_for_map(&there, "settings", "green"), member.deleted()),
-        (uid, vec![])
-    );
+    assert_eq!((wait_for_map(&there, "settings", "green"), member.deleted()), (uid, vec![]));
 }
 
 #[test]
 fn a_deleted_placement_waits_for_no_agent_and_its_namespace_waits_for_the_members_own_objects() {
     let fleet = Fleet::start();
     let (member, shop) = (fleet.join(0), fleet.new_namespace());
-    let (name, there, works) = (
-        &shop.namespace,
-        member.side_of(&shop),
-        fleet.works_of(&member.name),
-    );
+    let (name, there, works) = (&shop.namespace, member.side_of(&shop), fleet.works_of(&member.name));
     set_map(&shop, "settings", "blue");
     fleet.place(&shop, json!({}));
     fleet.wait_for(name, "Available", "True");
@@ -84,22 +67,12 @@ fn a_deleted_placement_waits_for_no_agent_and_its_namespace_waits_for_the_member
     wait_until_gone(&fleet, CRP, name);
     member.agent.restart();
     eventually(|| {
-        let pruned = condition(
-            &works.get("Work", &format!("{name}-work"))["status"],
-            "Pruned",
-        );
-        assert_contains(
-            pruned["message"].clone(),
-            &[&format!("PersistentVolumeClaim {name}/ledger")],
-        );
+        let pruned = condition(&works.get("Work", &format!("{name}-work"))["status"], "Pruned");
+        assert_contains(pruned["message"].clone(), &[&format!("PersistentVolumeClaim {name}/ledger")]);
     });
     assert_eq!(member.deleted(), ["settings"]);
 
-    there.patch(
-        "PersistentVolumeClaim",
-        "ledger",
-        json!({"metadata": {"finalizers": null}}),
-    );
+    there.patch("PersistentVolumeClaim", "ledger", json!({"metadata": {"finalizers": null}}));
     there.delete("PersistentVolumeClaim", "ledger");
     wait_until_gone(&works, "Work", &format!("{name}-work"));
     assert_eq!(member.deleted(), ["settings", name]);
@@ -109,29 +82,16 @@ fn a_deleted_placement_waits_for_no_agent_and_its_namespace_waits_for_the_member
 fn a_crd_stays_while_the_member_has_objects_of_its_own_and_the_placement_names_them() {
     let fleet = Fleet::start();
     let (member, name) = (fleet.join(0), unique("kinds"));
-    let (crd, gadget) = (
-        format!("gadgets.{name}.example.com"),
-        format!("Gadget.{name}.example.com"),
-    );
+    let (crd, gadget) = (format!("gadgets.{name}.example.com"), format!("Gadget.{name}.example.com"));
     let selecting = |crd: &str| json!([{"group": "apiextensions.k8s.io", "version": "v1", "kind": CRD, "name": crd}]);
-    fleet.apply(Api::crd(
-        &format!("{name}.example.com"),
-        "Gadget",
-        Scope::Cluster,
-    ));
+    fleet.apply(Api::crd(&format!("{name}.example.com"), "Gadget", Scope::Cluster));
     fleet.place_as(&name, selecting(&crd), json!({}));
     fleet.wait_for(&name, "Available", "True");
     member.apply(json!({"kind": gadget, "metadata": {"name": "own"}}));
 
     fleet.place_as(&name, selecting("none"), json!({}));
-    let pruned = condition(
-        &fleet.wait_for(&name, "Pruned", "False"),
-        &format!("{CRP}Pruned"),
-    );
-    assert_contains(
-        pruned["message"].clone(),
-        &[&member.name, &format!("{gadget} own")],
-    );
+    let pruned = condition(&fleet.wait_for(&name, "Pruned", "False"), &format!("{CRP}Pruned"));
+    assert_contains(pruned["message"].clone(), &[&member.name, &format!("{gadget} own")]);
     assert_eq!(member.deleted(), [""; 0]);
     member.delete(&gadget, "own");
     wait_until_gone(&member, CRD, &crd);

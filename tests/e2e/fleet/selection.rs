@@ -33,48 +33,21 @@ fn a_namespace_reaches_the_right_members_and_follows_every_change() {
 
     let status = fleet.wait_for(name, "Applied", "True");
     assert_eq!(picked(&status), [&prod.name]);
-    let kinds: Vec<_> = status["selectedResources"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| &it["kind"])
-        .collect();
-    assert_eq!(
-        kinds,
-        [
-            "Namespace",
-            "ConfigMap",
-            "Secret",
-            "Service",
-            "Deployment",
-            "Job",
-            "Widget"
-        ]
-    );
-    assert_eq!(
-        on_prod.get("Secret", "key")["data"],
-        shop.get("Secret", "key")["data"]
-    );
+    let kinds: Vec<_> = status["selectedResources"].as_array().unwrap().iter().map(|it| &it["kind"]).collect();
+    assert_eq!(kinds, ["Namespace", "ConfigMap", "Secret", "Service", "Deployment", "Job", "Widget"]);
+    assert_eq!(on_prod.get("Secret", "key")["data"], shop.get("Secret", "key")["data"]);
     assert_eq!(on_prod.get("Widget", "widget")["spec"]["size"], 3);
     assert!(on_prod.exists("Service", "web") && on_prod.exists("Job", "job"));
     assert!(!test.exists("Namespace", name));
 
     let status = fleet.wait_for(name, "Available", "False");
-    assert_eq!(
-        status["placementStatuses"][0]["failedPlacements"][0]["kind"],
-        "Deployment"
-    );
+    assert_eq!(status["placementStatuses"][0]["failedPlacements"][0]["kind"], "Deployment");
     roll_out(&on_prod);
     fleet.wait_for(name, "Available", "True");
 
     // An edit, which also drops a field. Then a deletion.
     set_map(&shop, "settings", "green");
-    eventually(|| {
-        assert_eq!(
-            on_prod.get("ConfigMap", "settings")["data"],
-            json!({"value": "green"})
-        )
-    });
+    eventually(|| assert_eq!(on_prod.get("ConfigMap", "settings")["data"], json!({"value": "green"})));
     shop.delete("Secret", "key");
     wait_until_gone(&on_prod, "Secret", "key");
 
@@ -104,31 +77,14 @@ fn a_kind_installed_later_is_placed_at_once_and_its_informer_stops_when_it_goes(
     let (member, shop) = (fleet.join(0), fleet.new_namespace());
     let group = unique("late") + ".example.com";
     let (crd, gadget) = (format!("gadgets.{group}"), format!("Gadget.{group}"));
-    let definition =
-        json!({"group": "apiextensions.k8s.io", "version": "v1", "kind": CRD, "name": crd});
-    fleet.place_as(
-        &shop.namespace,
-        json!([by_name(&shop.namespace), definition]),
-        json!({}),
-    );
+    let definition = json!({"group": "apiextensions.k8s.io", "version": "v1", "kind": CRD, "name": crd});
+    fleet.place_as(&shop.namespace, json!([by_name(&shop.namespace), definition]), json!({}));
     fleet.wait_for(&shop.namespace, "Available", "True");
 
     fleet.apply(Api::crd(&group, "Gadget", Scope::Namespaced));
     shop.apply(json!({"kind": gadget, "metadata": {"name": "gadget"}, "spec": {"size": 1}}));
-    eventually(|| {
-        assert_eq!(
-            member.side_of(&shop).get(&gadget, "gadget")["spec"]["size"],
-            1
-        )
-    });
-    let watches = || {
-        fleet
-            .placement
-            .requests()
-            .matching(|it| it.group == group)
-            .open_watches()
-            .len()
-    };
+    eventually(|| assert_eq!(member.side_of(&shop).get(&gadget, "gadget")["spec"]["size"], 1));
+    let watches = || fleet.placement.requests().matching(|it| it.group == group).open_watches().len();
     let informers = || fleet.placement.status()["informers"].to_string();
     assert_eq!(watches(), 1);
     assert_contains(informers(), &[&group]);
@@ -147,25 +103,13 @@ fn five_mebibytes_are_split_and_an_object_that_changes_works_is_never_deleted() 
     names.clone().for_each(|name| set_map(&shop, &name, &small));
     fleet.place(&shop, json!({}));
     fleet.wait_for(&shop.namespace, "Available", "True");
-    let uids: Vec<_> = names
-        .clone()
-        .map(|name| wait_for_map(&member.side_of(&shop), &name, &small))
-        .collect();
+    let uids: Vec<_> = names.clone().map(|name| wait_for_map(&member.side_of(&shop), &name, &small)).collect();
 
     let home_of = |name: &str| {
         let works = fleet.works_of(&member.name).list("Work");
-        assert!(
-            works.len() >= 7
-                && works
-                    .iter()
-                    .all(|work| work["spec"].to_string().len() <= 800 << 10)
-        );
+        assert!(works.len() >= 7 && works.iter().all(|work| work["spec"].to_string().len() <= 800 << 10));
         let holds = |work: &&Value| work["spec"].to_string().contains(name);
-        works
-            .iter()
-            .filter(holds)
-            .map(|work| work["metadata"]["name"].clone())
-            .collect::<Vec<_>>()
+        works.iter().filter(holds).map(|work| work["metadata"]["name"].clone()).collect::<Vec<_>>()
     };
     let first = [json!(format!("{}-work", shop.namespace))];
     assert_eq!(home_of("map-12"), first);
@@ -175,16 +119,8 @@ fn five_mebibytes_are_split_and_an_object_that_changes_works_is_never_deleted() 
     assert!(matches!(&home_of("map-12")[..], [other] if *other != first[0]));
 
     // It has changed hands once the first Work no longer answers for it.
-    eventually(|| {
-        assert!(
-            !member
-                .get("AppliedWork", first[0].as_str().unwrap())
-                .to_string()
-                .contains("map-12")
-        )
-    });
-    let uid =
-        |name: String| member.side_of(&shop).get("ConfigMap", &name)["metadata"]["uid"].take();
+    eventually(|| assert!(!member.get("AppliedWork", first[0].as_str().unwrap()).to_string().contains("map-12")));
+    let uid = |name: String| member.side_of(&shop).get("ConfigMap", &name)["metadata"]["uid"].take();
     assert_eq!(names.map(uid).collect::<Vec<_>>(), uids);
     assert_eq!(member.deleted(), [""; 0]);
 }
@@ -199,39 +135,16 @@ fn a_mistake_in_the_spec_is_reported_and_leaves_the_works_as_they_are() {
     let works = fleet.works_of(&member).list("Work");
 
     let mut by_property = requiring("a", "b");
-    by_property["affinity"]["clusterAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
-        ["clusterSelectorTerms"][0]["propertySelector"] = json!({"matchExpressions": []});
+    by_property["affinity"]["clusterAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["clusterSelectorTerms"]
+        [0]["propertySelector"] = json!({"matchExpressions": []});
     for (selector, policy, reason, cause) in [
-        (
-            by_name("kube-system"),
-            json!({}),
-            "InvalidResourceSelectors",
-            "reserved",
-        ),
-        (
-            json!({"version": "v1", "kind": "Secret"}),
-            json!({}),
-            "InvalidResourceSelectors",
-            "namespaced",
-        ),
-        (
-            json!({"version": "v1", "kind": "Nonesuch"}),
-            json!({}),
-            "InvalidResourceSelectors",
-            "Nonesuch",
-        ),
-        (
-            by_name(name),
-            by_property,
-            "InvalidPolicy",
-            "propertySelector",
-        ),
+        (by_name("kube-system"), json!({}), "InvalidResourceSelectors", "reserved"),
+        (json!({"version": "v1", "kind": "Secret"}), json!({}), "InvalidResourceSelectors", "namespaced"),
+        (json!({"version": "v1", "kind": "Nonesuch"}), json!({}), "InvalidResourceSelectors", "Nonesuch"),
+        (by_name(name), by_property, "InvalidPolicy", "propertySelector"),
     ] {
         fleet.place_as(name, json!([selector]), policy);
-        let scheduled = condition(
-            &fleet.wait_for(name, "Scheduled", "False"),
-            &format!("{CRP}Scheduled"),
-        );
+        let scheduled = condition(&fleet.wait_for(name, "Scheduled", "False"), &format!("{CRP}Scheduled"));
         assert_eq!(scheduled["reason"], reason);
         assert_contains(scheduled["message"].clone(), &[cause]);
         assert_eq!(fleet.works_of(&member).list("Work"), works);
@@ -255,34 +168,15 @@ fn a_kind_that_is_newly_skipped_is_no_longer_updated_and_stays() {
 
     for (config, expected) in [
         (json!({}), &["Namespace", "ConfigMap", "Secret"][..]),
-        (
-            json!({"skippedAPIs": "apps;v1/Secret"}),
-            &["Namespace", "ConfigMap"],
-        ),
-        (
-            json!({"allowedAPIs": "v1/Namespace,Secret"}),
-            &["Namespace", "Secret"],
-        ),
+        (json!({"skippedAPIs": "apps;v1/Secret"}), &["Namespace", "ConfigMap"]),
+        (json!({"allowedAPIs": "v1/Namespace,Secret"}), &["Namespace", "Secret"]),
     ] {
-        fleet
-            .placement
-            .install("placement", |spec| spec["config"] = config);
+        fleet.placement.install("placement", |spec| spec["config"] = config);
         eventually(|| {
-            let work = fleet
-                .works_of(&member.name)
-                .get("Work", &format!("{}-work", shop.namespace));
+            let work = fleet.works_of(&member.name).get("Work", &format!("{}-work", shop.namespace));
             let manifests = work["spec"]["workload"]["manifests"].as_array().unwrap();
-            assert_eq!(
-                manifests
-                    .iter()
-                    .map(|it| it["kind"].as_str().unwrap())
-                    .collect::<Vec<_>>(),
-                expected
-            );
-            assert_eq!(
-                condition(&work["status"], "Applied")["observedGeneration"],
-                work["metadata"]["generation"]
-            );
+            assert_eq!(manifests.iter().map(|it| it["kind"].as_str().unwrap()).collect::<Vec<_>>(), expected);
+            assert_eq!(condition(&work["status"], "Applied")["observedGeneration"], work["metadata"]["generation"]);
         });
     }
     wait_for_map(&member.side_of(&shop), "settings", "blue");

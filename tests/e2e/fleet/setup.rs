@@ -51,13 +51,7 @@ impl Fleet {
         clear(&hub);
         let placement = placement.start();
         placement.wait_until_ready("placement");
-        Self {
-            placement,
-            role,
-            link,
-            hub,
-            _turn,
-        }
+        Self { placement, role, link, hub, _turn }
     }
 
     /// Joins one of three member clusters, under a new name.
@@ -70,23 +64,12 @@ impl Fleet {
         let (name, identity) = (unique("member"), self.user_without_rights());
         self.admit(&name, &identity.name);
 
-        let ((agent, _, own_link), hub_link) =
-            (host_for("member-agent", &cluster), Proxy::to(&self.hub));
-        fs::write(
-            agent.dir().join("hub.kubeconfig"),
-            hub_link.kubeconfig(&identity),
-        )
-        .unwrap();
+        let ((agent, _, own_link), hub_link) = (host_for("member-agent", &cluster), Proxy::to(&self.hub));
+        fs::write(agent.dir().join("hub.kubeconfig"), hub_link.kubeconfig(&identity)).unwrap();
         install_agent(&agent, &name, build);
         let agent = agent.start();
         self.wait_for_member(&name, "Healthy", "True");
-        Member {
-            name,
-            agent,
-            identity,
-            hub_link,
-            own_link,
-        }
+        Member { name, agent, identity, hub_link, own_link }
     }
 
     /// A member with no agent, whose heartbeats the test sends.
@@ -105,16 +88,11 @@ impl Fleet {
     }
 
     pub fn heartbeat(&self, member: &str, seconds_ago: u64) {
-        let time =
-            k8s_openapi::jiff::Timestamp::now() - std::time::Duration::from_secs(seconds_ago);
-        let conditions = ["Joined", "Healthy", "TakesOrders"]
-            .map(|it| json!({"type": it, "status": "True", "reason": "Fine"}));
+        let time = k8s_openapi::jiff::Timestamp::now() - std::time::Duration::from_secs(seconds_ago);
+        let conditions =
+            ["Joined", "Healthy", "TakesOrders"].map(|it| json!({"type": it, "status": "True", "reason": "Fine"}));
         let agent = json!({"type": "MemberAgent", "conditions": conditions, "lastReceivedHeartbeat": time.to_string()});
-        self.patch(
-            "MemberCluster",
-            &format!("{member}/status"),
-            json!({"status": {"agentStatus": [agent]}}),
-        );
+        self.patch("MemberCluster", &format!("{member}/status"), json!({"status": {"agentStatus": [agent]}}));
     }
 
     pub fn wait_for_member(&self, name: &str, type_: &str, state: &str) -> Value {
@@ -127,28 +105,19 @@ impl Fleet {
 
     /// Places a namespace, under that namespace's name.
     pub fn place(&self, namespace: &Api, policy: Value) {
-        self.place_as(
-            &namespace.namespace,
-            json!([by_name(&namespace.namespace)]),
-            policy,
-        );
+        self.place_as(&namespace.namespace, json!([by_name(&namespace.namespace)]), policy);
     }
 
     pub fn place_as(&self, name: &str, selectors: Value, mut policy: Value) {
         // The server fails an apply that empties a map.
-        policy
-            .as_object_mut()
-            .unwrap()
-            .entry("placementType")
-            .or_insert(json!("PickAll"));
+        policy.as_object_mut().unwrap().entry("placementType").or_insert(json!("PickAll"));
         let spec = json!({"resourceSelectors": selectors, "policy": policy});
         self.apply(json!({"kind": CRP, "metadata": {"name": name}, "spec": spec}));
     }
 
     /// Places a namespace on every member, with this strategy.
     pub fn place_with(&self, namespace: &Api, strategy: Value) {
-        let spec =
-            json!({"resourceSelectors": [by_name(&namespace.namespace)], "strategy": strategy});
+        let spec = json!({"resourceSelectors": [by_name(&namespace.namespace)], "strategy": strategy});
         self.apply(json!({"kind": CRP, "metadata": {"name": namespace.namespace}, "spec": spec}));
     }
 
@@ -159,12 +128,7 @@ impl Fleet {
             let mut stored = self.get(CRP, placement);
             let found = condition(&stored["status"], &format!("{CRP}{type_}"));
             let wanted = (&json!(state), &stored["metadata"]["generation"]);
-            assert_eq!(
-                (&found["status"], &found["observedGeneration"]),
-                wanted,
-                "{type_}: {:#}",
-                stored["status"]
-            );
+            assert_eq!((&found["status"], &found["observedGeneration"]), wanted, "{type_}: {:#}", stored["status"]);
             stored["status"].take()
         })
     }
@@ -176,11 +140,7 @@ impl Fleet {
     /// The placement of each reconcile since the host started, in order.
     pub fn reconciled(&self) -> Vec<String> {
         let name = |line: &Value| line["name"].as_str().unwrap().to_owned();
-        self.placement
-            .log_lines(&["reconciling a placement"])
-            .iter()
-            .map(name)
-            .collect()
+        self.placement.log_lines(&["reconciling a placement"]).iter().map(name).collect()
     }
 }
 
@@ -205,15 +165,7 @@ fn stop_serving_v1(cluster: &Cluster, plugin: &str) {
             cluster.patch(CRD, name, json!({"spec": crd["spec"]}));
         }
         let (plural, group) = name.split_once('.').unwrap();
-        eventually(|| {
-            cluster
-                .request(
-                    reqwest::Method::GET,
-                    &format!("/apis/{group}/v1/{plural}"),
-                    None,
-                )
-                .unwrap_err()
-        });
+        eventually(|| cluster.request(reqwest::Method::GET, &format!("/apis/{group}/v1/{plural}"), None).unwrap_err());
     }
 }
 
@@ -232,11 +184,7 @@ impl Member {
 
     /// The names of the placed objects that the agent has ever tried to delete.
     pub fn deleted(&self) -> Vec<String> {
-        let deletes = self
-            .agent
-            .requests()
-            .verb("delete")
-            .matching(|it| it.resource != "appliedworks");
+        let deletes = self.agent.requests().verb("delete").matching(|it| it.resource != "appliedworks");
         let mut names: Vec<_> = deletes.iter().map(|request| request.name.clone()).collect();
         names.sort();
         names.dedup();
@@ -262,58 +210,27 @@ impl Deref for Member {
 
 fn host_for(plugin: &str, cluster: &Cluster) -> (Host, String, Proxy) {
     let manifest = yaml(&fs::read_to_string(plugin_dir(plugin).join("controller.yaml")).unwrap());
-    let rules = manifest["spec"]["grants"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|grant| grant["cluster"].is_null());
+    let rules = manifest["spec"]["grants"].as_array().unwrap().iter().filter(|grant| grant["cluster"].is_null());
     let (user, link) = (cluster.user_without_rights(), Proxy::to(cluster));
     let role = cluster.allow(&user, rules.cloned().collect());
-    let host = Host::as_user(cluster, user)
-        .through(&link)
-        .args(&["--log-level=debug"]);
+    let host = Host::as_user(cluster, user).through(&link).args(&["--log-level=debug"]);
     // On a busy machine a first list may outlast the usual wait, and would show in a status.
-    (
-        host.timer("sync-wait", "20s")
-            .timer("retry-cap", "1s")
-            .timer("informer-linger", "1s"),
-        role,
-        link,
-    )
+    (host.timer("sync-wait", "20s").timer("retry-cap", "1s").timer("informer-linger", "1s"), role, link)
 }
 
 /// Takes away the last test's fleet. No host may be running.
 fn clear(hub: &Cluster) {
-    let held = hub
-        .list(CRP)
-        .into_iter()
-        .filter(|placement| placement["metadata"]["finalizers"].is_array());
+    let held = hub.list(CRP).into_iter().filter(|placement| placement["metadata"]["finalizers"].is_array());
     for placement in held {
-        hub.patch(
-            CRP,
-            placement["metadata"]["name"].as_str().unwrap(),
-            json!({"metadata": {"finalizers": null}}),
-        );
+        hub.patch(CRP, placement["metadata"]["name"].as_str().unwrap(), json!({"metadata": {"finalizers": null}}));
     }
-    hub.request(reqwest::Method::DELETE, &hub.path(CRP, ""), None)
-        .unwrap();
+    hub.request(reqwest::Method::DELETE, &hub.path(CRP, ""), None).unwrap();
     for member in hub.names("MemberCluster") {
-        let works = hub
-            .within(&format!("fleet-member-{member}"))
-            .path("Work", "");
+        let works = hub.within(&format!("fleet-member-{member}")).path("Work", "");
         hub.request(reqwest::Method::DELETE, &works, None).unwrap();
-        hub.patch(
-            "MemberCluster",
-            &member,
-            json!({"metadata": {"finalizers": null}}),
-        );
+        hub.patch("MemberCluster", &member, json!({"metadata": {"finalizers": null}}));
     }
-    hub.request(
-        reqwest::Method::DELETE,
-        &hub.path("MemberCluster", ""),
-        None,
-    )
-    .unwrap();
+    hub.request(reqwest::Method::DELETE, &hub.path("MemberCluster", ""), None).unwrap();
 }
 
 pub fn by_name(namespace: &str) -> Value {
@@ -321,24 +238,17 @@ pub fn by_name(namespace: &str) -> Value {
 }
 
 pub fn requiring(label: &str, value: &str) -> Value {
-    let required =
-        json!({"clusterSelectorTerms": [{"labelSelector": {"matchLabels": {label: value}}}]});
+    let required = json!({"clusterSelectorTerms": [{"labelSelector": {"matchLabels": {label: value}}}]});
     json!({"affinity": {"clusterAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}})
 }
 
 /// The members that a placement's status lists.
 pub fn picked(status: &Value) -> Vec<&str> {
-    status["placementStatuses"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| it["clusterName"].as_str().unwrap())
-        .collect()
+    status["placementStatuses"].as_array().unwrap().iter().map(|it| it["clusterName"].as_str().unwrap()).collect()
 }
 
 pub fn set_map(namespace: &Api, name: &str, value: &str) {
-    namespace
-        .apply(json!({"kind": "ConfigMap", "metadata": {"name": name}, "data": {"value": value}}));
+    namespace.apply(json!({"kind": "ConfigMap", "metadata": {"name": name}, "data": {"value": value}}));
 }
 
 /// Waits for a ConfigMap to have this value, and returns its UID.
@@ -346,11 +256,7 @@ pub fn set_map(namespace: &Api, name: &str, value: &str) {
 pub fn wait_for_map(namespace: &Api, name: &str, value: &str) -> Value {
     eventually(|| {
         let mut map = namespace.get("ConfigMap", name);
-        assert!(
-            map["data"]["value"] == value,
-            "{name} has {:.40}",
-            map["data"].to_string()
-        );
+        assert!(map["data"]["value"] == value, "{name} has {:.40}", map["data"].to_string());
         map["metadata"]["uid"].take()
     })
 }
@@ -390,10 +296,10 @@ pub fn add_cron_job(namespace: &Api) {
     let mut job = job("nightly-1", "report");
     let spec = json!({"schedule": "@yearly", "jobTemplate": {"spec": job["spec"]}});
     let uid =
-        namespace.apply(json!({"kind": "CronJob", "metadata": {"name": "nightly"}, "spec": spec}))
-            ["metadata"]["uid"]
+        namespace.apply(json!({"kind": "CronJob", "metadata": {"name": "nightly"}, "spec": spec}))["metadata"]["uid"]
             .take();
-    job["metadata"]["ownerReferences"] = json!([{"apiVersion": "batch/v1", "kind": "CronJob", "name": "nightly", "uid": uid, "controller": true}]);
+    job["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "batch/v1", "kind": "CronJob", "name": "nightly", "uid": uid, "controller": true}]);
     namespace.apply(job);
 }
 
@@ -407,11 +313,7 @@ pub fn round_trip(on_hub: &Api, on_member: &Api) {
 
 /// Does what the Deployment controller would, were there nodes.
 pub fn roll_out(namespace: &Api) {
-    let generation = eventually(|| {
-        namespace.get("Deployment", "web")["metadata"]["generation"]
-            .as_i64()
-            .unwrap()
-    });
+    let generation = eventually(|| namespace.get("Deployment", "web")["metadata"]["generation"].as_i64().unwrap());
     let status = json!({
         "observedGeneration": generation,
         "replicas": 1,

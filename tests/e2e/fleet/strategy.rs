@@ -4,25 +4,15 @@ use super::setup::*;
 use crate::rig::*;
 
 fn image_in(namespace: &Api) -> Value {
-    namespace
-        .get("Deployment", "web")
-        .pointer("/spec/template/spec/containers/0/image")
-        .cloned()
-        .unwrap_or_default()
+    namespace.get("Deployment", "web").pointer("/spec/template/spec/containers/0/image").cloned().unwrap_or_default()
 }
 
 #[test]
 fn of_three_members_a_change_that_never_becomes_available_reaches_one_and_its_fix_all() {
     let fleet = Fleet::start();
-    let (mut members, shop) = (
-        [0, 1, 2].map(|number| fleet.join(number)),
-        fleet.new_namespace(),
-    );
+    let (mut members, shop) = ([0, 1, 2].map(|number| fleet.join(number)), fleet.new_namespace());
     members.sort_by(|a, b| a.name.cmp(&b.name));
-    let (name, sides) = (
-        &shop.namespace,
-        members.each_ref().map(|member| member.side_of(&shop)),
-    );
+    let (name, sides) = (&shop.namespace, members.each_ref().map(|member| member.side_of(&shop)));
     let images = || sides.each_ref().map(image_in);
     shop.apply(DEPLOYMENT);
     fleet.place_with(&shop, json!({"rollingUpdate": {"maxUnavailable": 1}}));
@@ -38,11 +28,7 @@ fn of_three_members_a_change_that_never_becomes_available_reaches_one_and_its_fi
     assert_eq!(images(), ["bad", "web", "web"]);
 
     shop.apply(DEPLOYMENT.replace("image: web", "image: fix"));
-    for (side, expected) in sides.iter().zip([
-        ["fix", "web", "web"],
-        ["fix", "fix", "web"],
-        ["fix", "fix", "fix"],
-    ]) {
+    for (side, expected) in sides.iter().zip([["fix", "web", "web"], ["fix", "fix", "web"], ["fix", "fix", "fix"]]) {
         eventually(|| assert_eq!(images(), expected));
         roll_out(side);
     }
@@ -52,46 +38,20 @@ fn of_three_members_a_change_that_never_becomes_available_reaches_one_and_its_fi
 #[test]
 fn the_unavailable_period_passes_between_members_whose_objects_cannot_be_tracked() {
     let fleet = Fleet::start();
-    let (members, shop) = (
-        [0, 1].map(|number| fleet.join(number)),
-        fleet.new_namespace(),
-    );
+    let (members, shop) = ([0, 1].map(|number| fleet.join(number)), fleet.new_namespace());
     shop.apply("{kind: Widget, metadata: {name: widget}, spec: {size: 1}}");
-    fleet.place_with(
-        &shop,
-        json!({"rollingUpdate": {"unavailablePeriodSeconds": 3}}),
-    );
+    fleet.place_with(&shop, json!({"rollingUpdate": {"unavailablePeriodSeconds": 3}}));
     fleet.wait_for(&shop.namespace, "Available", "True");
 
     shop.patch("Widget", "widget", json!({"spec": {"size": 2}}));
     let [first, second] = members.each_ref().map(|member| {
-        eventually(|| {
-            assert_eq!(
-                member.side_of(&shop).get("Widget", "widget")["spec"]["size"],
-                2
-            )
-        });
-        let writes = eventually(|| {
-            member
-                .agent
-                .requests()
-                .writes()
-                .resource("widgets")
-                .iter()
-                .nth(1)
-                .cloned()
-                .unwrap()
-        });
-        writes
-            .received
-            .parse::<k8s_openapi::jiff::Timestamp>()
-            .unwrap()
+        eventually(|| assert_eq!(member.side_of(&shop).get("Widget", "widget")["spec"]["size"], 2));
+        let writes =
+            eventually(|| member.agent.requests().writes().resource("widgets").iter().nth(1).cloned().unwrap());
+        writes.received.parse::<k8s_openapi::jiff::Timestamp>().unwrap()
     });
     // A condition's time is cut to the second.
-    assert!(
-        first.duration_until(second).as_secs().abs() >= 2,
-        "{first} and {second}"
-    );
+    assert!(first.duration_until(second).as_secs().abs() >= 2, "{first} and {second}");
 }
 
 #[test]
@@ -101,38 +61,24 @@ fn report_diff_writes_nothing_external_holds_a_change_and_abandon_deletes_nothin
     let (name, there) = (&shop.namespace, member.side_of(&shop));
     member.apply(json!({"kind": "Namespace", "metadata": {"name": name}}));
     set_map(&there, "settings", "theirs");
-    ["settings", "new"]
-        .iter()
-        .for_each(|map| set_map(&shop, map, "blue"));
+    ["settings", "new"].iter().for_each(|map| set_map(&shop, map, "blue"));
     fleet.place_with(&shop, json!({"applyStrategy": {"type": "ReportDiff"}}));
     let status = fleet.wait_for(name, "DiffReported", "True");
-    let diffs = status["placementStatuses"][0]["diffedPlacements"]
-        .as_array()
-        .unwrap()
-        .iter();
-    let diffs: Value = diffs
-        .map(|it| json!([it["name"], it["observedDiffs"][0]["path"]]))
-        .collect();
+    let diffs = status["placementStatuses"][0]["diffedPlacements"].as_array().unwrap().iter();
+    let diffs: Value = diffs.map(|it| json!([it["name"], it["observedDiffs"][0]["path"]])).collect();
     assert_eq!(diffs, json!([["new", "/"], ["settings", "/data/value"]]));
     assert_eq!(member.agent.requests().writes().len(), 0);
 
     there.delete("ConfigMap", "settings");
     fleet.place_with(&shop, json!({"type": "RollingUpdate"}));
     fleet.wait_for(name, "Available", "True");
-    fleet.place_with(
-        &shop,
-        json!({"type": "External", "deleteStrategy": {"propagationPolicy": "Abandon"}}),
-    );
+    fleet.place_with(&shop, json!({"type": "External", "deleteStrategy": {"propagationPolicy": "Abandon"}}));
     fleet.wait_for(name, "Available", "True");
     set_map(&shop, "settings", "green");
     fleet.wait_for(name, "RolloutStarted", "False");
 
     fleet.delete(CRP, name);
-    wait_until_gone(
-        &fleet.works_of(&member.name),
-        "Work",
-        &format!("{name}-work"),
-    );
+    wait_until_gone(&fleet.works_of(&member.name), "Work", &format!("{name}-work"));
     let later = fleet.new_namespace();
     fleet.place(&later, json!({}));
     round_trip(&later, &member.side_of(&later));

@@ -6,16 +6,8 @@ use crate::rig::*;
 /// Holds every condition to the rules of `metav1.Condition`, and every manifest to those of an object.
 fn tighten(schema: &mut Value) {
     if schema["required"] == json!(["type", "status"]) {
-        schema["required"] = json!([
-            "type",
-            "status",
-            "reason",
-            "message",
-            "lastTransitionTime",
-            "observedGeneration"
-        ]);
-        schema["properties"]["reason"]["pattern"] =
-            json!("^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$");
+        schema["required"] = json!(["type", "status", "reason", "message", "lastTransitionTime", "observedGeneration"]);
+        schema["properties"]["reason"]["pattern"] = json!("^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$");
     }
     if let Some(manifest) = schema.pointer_mut("/properties/manifests/items") {
         manifest["x-kubernetes-embedded-resource"] = json!(true);
@@ -41,11 +33,7 @@ fn the_fleet_works_with_stricter_crds() {
         "memberclusters.cluster.kubernetes-fleet.io".into(),
     ] {
         let mut versions = fleet.get(CRD, &name)["spec"]["versions"].take();
-        versions
-            .as_array_mut()
-            .unwrap()
-            .iter_mut()
-            .for_each(|it| tighten(&mut it["schema"]["openAPIV3Schema"]));
+        versions.as_array_mut().unwrap().iter_mut().for_each(|it| tighten(&mut it["schema"]["openAPIV3Schema"]));
         // The next fleet installs our own CRDs again.
         fleet.patch(CRD, &name, json!({"spec": {"versions": versions}}));
     }
@@ -59,9 +47,7 @@ fn the_fleet_works_with_stricter_crds() {
     fleet.wait_for(&shop.namespace, "Available", "True");
 
     let requests = fleet.requests_by(&[&fleet.placement.user().name, &member.identity.name]);
-    let refused = requests
-        .writes()
-        .matching(|request| request.code == Some(422));
+    let refused = requests.writes().matching(|request| request.code == Some(422));
     assert!(refused.is_empty(), "{refused:#?}");
 }
 
@@ -92,10 +78,7 @@ fn upstreams_yaml_applies_in_both_versions_and_what_is_not_supported_is_refused_
     let works = fleet.works_of(&member).list("Work");
     let assert_refused = |cause: &str| {
         eventually(|| {
-            let scheduled = condition(
-                &fleet.wait_for(name, "Scheduled", "False"),
-                &format!("{CRP}Scheduled"),
-            );
+            let scheduled = condition(&fleet.wait_for(name, "Scheduled", "False"), &format!("{CRP}Scheduled"));
             assert_contains(scheduled["message"].clone(), &[cause, "not supported"]);
         });
         assert_eq!(fleet.works_of(&member).list("Work"), works);
@@ -105,10 +88,7 @@ fn upstreams_yaml_applies_in_both_versions_and_what_is_not_supported_is_refused_
     assert_refused("resourceSelectors[0].selectionScope");
     placement("v1beta1", "NamespaceWithResources");
     for (kind, fields) in [
-        (
-            "ResourceOverride",
-            json!({"spec": {"placement": {"name": name}}}),
-        ),
+        ("ResourceOverride", json!({"spec": {"placement": {"name": name}}})),
         ("ResourceEnvelope", json!({"data": {}})),
     ] {
         fleet.wait_for(name, "Scheduled", "True");
