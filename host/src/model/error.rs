@@ -40,6 +40,11 @@ impl ApiError {
         Self::new(reason::INVALID_ARGUMENT, message)
     }
 
+    /// A lost race that the host noticed before the server could.
+    pub fn conflict(message: impl fmt::Display) -> Self {
+        Self { code: 409, ..Self::new("Conflict", message) }
+    }
+
     pub fn is_forbidden(&self) -> bool {
         self.code == 403
     }

@@ -46,6 +46,22 @@ fn each_write_of_a_sync_counts_against_the_write_limit() {
 }
 
 #[test]
+fn a_child_that_is_wanted_again_while_its_delete_waits_for_the_write_limit_stays() {
+    let (family, first, second) = (Family::running(""), "Secret ns2/a", "Secret ns2/b");
+    family.create(json!({"children": {first: {}, second: {}}}));
+    family.assert(json!({second: uid("$second")}));
+    family.restart_with("", |spec| spec["limits"] = json!({"writesPerMinute": 8}));
+    family.patch(OWNER, json!({"spec": {"children": null}}));
+    eventually(|| assert!(family.host.controller(&family.name)["braked"].as_u64() > Some(0)));
+    let reconciles = family.reconciles();
+
+    family.patch(OWNER, json!({"spec": {"children": {second: {}}}}));
+    eventually(|| assert!(family.reconciles() > reconciles));
+    assert_eq!(family.deletes(), ["a"]);
+    family.assert(json!({second: uid("$second")}));
+}
+
+#[test]
 fn a_sync_may_last_longer_than_the_timeout() {
     let family = Family::running("");
     family.restart_with("", |spec| spec["limits"] = json!({"timeout": "2s"}));

@@ -174,6 +174,10 @@ impl ReadLog {
         self.state.lock().first_delete.get_or_insert_with(Instant::now);
     }
 
+    pub fn was_confirmed(&self) -> bool {
+        matches!(self.state.lock().verdict, Some((Ok(Verdict::Confirmed), _)))
+    }
+
     /// `count` is called for each request.
     pub async fn confirm(&self, count: impl Fn()) -> Result<Verdict, ApiError> {
         let (reads, discoveries): (Vec<_>, Vec<_>) = {

@@ -9,6 +9,7 @@ use crate::{
         ApiError, Object,
         request::{Verb, Write},
     },
+    world::World,
 };
 
 pub(super) async fn write(live: &Live, write: &Write) -> Result<Option<Arc<Object>>, ApiError> {
@@ -30,7 +31,13 @@ async fn braked(live: &Live, write: &Write) -> Result<Option<Arc<Object>>, ApiEr
         return direct::write(live, write).await;
     };
     let controller = &live.controller;
+    let waited = live.braked.read();
     controller.wait_for_turn(version, key, &live.braked).await?;
+    // A confirmation may have lapsed during the wait.
+    let rests_on_reads = write.verb == Verb::Delete && live.read_log.was_confirmed();
+    if rests_on_reads && live.braked.read() > waited && !live.confirm().await? {
+        return Err(ApiError::conflict("what this reconcile read changed while the delete waited for its turn"));
+    }
     // Other subresources answer with other kinds.
     if !matches!(write.target.subresource.as_str(), "" | "status") {
         return direct::write(live, write).await;
