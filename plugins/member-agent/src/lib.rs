@@ -75,7 +75,9 @@ fn reconcile(cx: &Context, key: &Key) -> Result<Action> {
         Ok(read) => read,
         Err(error) if error.is("NotSynced") => return Err(error),
         Err(error) => {
-            cx.update_status(&work, |stored| status::refuse(stored, &error, work.generation(), runtime::now()))?;
+            let unpruned = &prune::put_off(&work, &error);
+            let report = Report { outcomes: &[], unpruned, report_only: false, refusal: Some(&error) };
+            cx.update_status(&work, |stored| report.write(stored, work.generation(), runtime::now()))?;
             return Err(error.clone().terminal(error.reason()));
         }
     };
@@ -87,7 +89,7 @@ fn reconcile(cx: &Context, key: &Key) -> Result<Action> {
         inventory.tidy(&manifests)?;
         inventory.save(true)?;
     }
-    let report = Report { outcomes: &outcomes, unpruned: &unpruned, report_only: strategy.report_only };
+    let report = Report { outcomes: &outcomes, unpruned: &unpruned, report_only: strategy.report_only, refusal: None };
     cx.update_status(&work, |stored| report.write(stored, work.generation(), runtime::now()))?;
 
     let all = || outcomes.iter().chain(&unpruned);

@@ -28,6 +28,15 @@ pub fn carry_out(cx: &Context, work: &Object, inventory: &mut Inventory) -> Vec<
         let done = needs.as_ref().map_err(Error::clone).and_then(|needs| delete(cx, key, needs, inventory));
         Some((key, done.unwrap_or_else(|error| Some(State::Failed(error)))?))
     });
+    outcomes(work, open)
+}
+
+/// Leaves every order open. The hub drops those that a report does not name.
+pub fn put_off(work: &Object, why: &Error) -> Vec<Outcome> {
+    outcomes(work, orders::pending(work).iter().map(|key| (key, State::Blocked(why.clone()))))
+}
+
+fn outcomes<'a>(work: &Object, open: impl Iterator<Item = (&'a Key, State)>) -> Vec<Outcome> {
     // They are listed after the manifests.
     let first = work.field("/spec/workload/manifests").ok().flatten().map_or(0, |it| items(&it).len());
     (first..).zip(open).map(|(ordinal, (key, state))| Outcome::new(ordinal, key, "", state)).collect()

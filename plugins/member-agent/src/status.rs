@@ -21,13 +21,8 @@ pub struct Report<'a> {
     /// One for each order that is still open.
     pub unpruned: &'a [Outcome],
     pub report_only: bool,
-}
-
-/// For a Work that cannot be followed at all. Its orders count as answered, and nothing is deleted.
-pub fn refuse(status: &mut Value, error: &Error, generation: i64, now: Timestamp) {
-    for type_ in [APPLIED, AVAILABLE] {
-        failed(type_, error).observing(generation).set_in(status, now);
-    }
+    /// Why the Work cannot be followed at all.
+    pub refusal: Option<&'a Error>,
 }
 
 impl Report<'_> {
@@ -37,7 +32,8 @@ impl Report<'_> {
             types.iter().map(|type_| condition(type_, &outcome.state).observing(generation)).collect()
         };
         let mut each: Vec<_> = self.outcomes.iter().map(|outcome| (outcome, conditions(outcome, types))).collect();
-        let mut summaries: Vec<_> = types.iter().map(|type_| summary(type_, &each)).collect();
+        let overall = |type_| self.refusal.map_or_else(|| summary(type_, &each), |error| failed(type_, error));
+        let mut summaries: Vec<_> = types.iter().copied().map(overall).collect();
         each.extend(self.unpruned.iter().map(|outcome| (outcome, conditions(outcome, &[PRUNED]))));
         if !self.unpruned.is_empty() {
             let why =

@@ -136,3 +136,25 @@ fn a_namespace_and_a_crd_stay_while_another_work_or_the_member_has_objects_in_th
     member.settle();
     assert_eq!(exist(), [false, false]);
 }
+
+#[test]
+fn an_order_stays_open_while_its_work_is_refused() {
+    for (strategy, reason) in [(json!({}), "Forbidden"), (json!({"whenToApply": "IfNotDrifted"}), "")] {
+        let member = Member::new();
+        member.apply("work", &[map("1")]);
+        let work = member.write("work", &[], &[map("")], strategy);
+        member.intercept(move |_, it| match it.key.kind == "AppliedWork" && !reason.is_empty() {
+            true => Err(Error::new(reason, "no")),
+            false => Ok(()),
+        });
+        for _ in 0..2 {
+            member.agent.reconcile(&work).unwrap_err();
+            assert_eq!(member.outcome(&work).type_, work::PRUNED);
+        }
+
+        member.intercept(|_, _| Ok(()));
+        member.patch(&work, json!({"metadata": {"annotations": {apply_strategy::ANNOTATION: "{}"}}}));
+        member.agent.reconcile(&work).unwrap();
+        assert_eq!(member.live(&map("")), Value::Null);
+    }
+}
