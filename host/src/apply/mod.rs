@@ -204,7 +204,7 @@ impl Applier<'_> {
 
     /// Deletes the object and makes it anew, if that is allowed and would cure the refusal.
     async fn replace(&self, object: &Object, refusal: ApiError) -> Result<Applied, ApiError> {
-        if !self.replace_immutable || refusal.reason != "Invalid" {
+        if !self.replace_immutable || !is_from_validation(&refusal, object.name()) {
             return Err(refusal);
         }
         // Validation comes before storage, so `AlreadyExists` means that only the change is invalid.
@@ -244,6 +244,12 @@ pub fn unchanged(object: &Object) -> WriteOptions {
 
 fn forced() -> WriteOptions {
     WriteOptions { force: true, ..WriteOptions::default() }
+}
+
+/// Admission policies and webhooks also answer `Invalid`, in other words. What they forbid must not be done by a delete.
+fn is_from_validation(error: &ApiError, name: &str) -> bool {
+    let after_kind = error.message.split_once(' ').map(|(_, rest)| rest);
+    error.reason == "Invalid" && after_kind.is_some_and(|rest| rest.starts_with(&format!("{name:?} is invalid")))
 }
 
 /// An apply refuses two list items with one key, such as a variable's name, where a create takes them.

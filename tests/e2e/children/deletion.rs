@@ -48,6 +48,39 @@ fn an_immutable_child_is_replaced_only_with_the_option_and_by_a_valid_one() {
 }
 
 #[test]
+fn a_child_whose_change_an_admission_policy_refuses_is_not_replaced() {
+    let family = Family::running("");
+    family.create(json!({"replaceImmutable": true, "children": {NEAR: {"data": {"k": "1"}}}}));
+    let freeze = r#"
+        apiVersion: admissionregistration.k8s.io/v1
+        kind: ValidatingAdmissionPolicy
+        metadata: {name: freeze-ns1}
+        spec:
+          matchConstraints:
+            namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ns1}}
+            resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [UPDATE]}]
+          validations: [{expression: "false", message: ConfigMaps are immutable for now}]
+        "#;
+    let binding = r#"
+        apiVersion: admissionregistration.k8s.io/v1
+        kind: ValidatingAdmissionPolicyBinding
+        metadata: {name: freeze-ns1}
+        spec: {policyName: freeze-ns1, validationActions: [Deny]}
+        "#;
+    for object in [freeze, binding] {
+        family.ns1.apply(family.localize(&yaml(object)));
+    }
+    eventually(|| {
+        let probe = json!({"metadata": {"annotations": {"probe": unique("probe")}}});
+        assert_eq!(family.ns1.try_patch("ConfigMap", "near", &probe).unwrap_err()["reason"], "Invalid");
+    });
+
+    family.change(json!({"children": {NEAR: {"data": {"k": "2"}}}}));
+    family.assert(json!({OWNER: {"status": {"failed": ["near"]}}, NEAR: {"data": {"k": "1"}}}));
+    assert_eq!(family.deletes().len(), 0);
+}
+
+#[test]
 fn objects_that_inherit_a_childs_marks_or_that_another_owner_controls_outlive_the_owner() {
     let family = Family::running("owns: [{kind: Service}, {kind: Endpoints}]");
     let (service, endpoints, heir) = ("Service ns2/web", "Endpoints ns2/web", "ConfigMap ns2/web");
