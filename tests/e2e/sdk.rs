@@ -10,7 +10,7 @@ fn tour() -> (Api, Host) {
         reconciler: {file: tour.wasm}
         grants:
           - {apiGroups: [example.com], resources: [widgets, widgets/status], verbs: [get, list, watch, patch]}
-          - {apiGroups: [""], resources: [configmaps, events], verbs: [get, list, watch, create, patch, delete]}
+          - {apiGroups: [""], resources: [configmaps, secrets, events], verbs: [get, list, watch, create, patch, delete]}
         "#,
     );
     spec["config"] = json!({"namespace": api.namespace});
@@ -39,6 +39,15 @@ fn a_child_loses_the_fields_that_are_no_longer_wanted_and_keeps_those_of_others(
 
     widget(&api, "w", json!({"a": "1"}));
     wait_for_data(&api, "w", json!({"a": "1", "theirs": "3"}));
+}
+
+#[test]
+fn a_body_that_is_added_for_500_namespaces_is_held_once() {
+    let (api, host) = tour();
+    let data = json!({"text": "x".repeat(500 << 10)});
+    api.create(json!({"kind": "Widget", "metadata": {"name": "w"}, "spec": {"data": data, "spread": 500}}));
+    // The host refuses all 500, so they cost no write, but it got them from a guest of 64 MiB.
+    host.wait_for_log(&["reconcile failed", "elsewhere-0/w (and 499 more)"]);
 }
 
 #[test]
@@ -73,6 +82,16 @@ fn a_panic_and_a_malformed_object_are_logged_and_hold_up_no_other_key() {
     wait_for_data(&api, "tally", json!({"widgets": "3"}));
     host.wait_for_log(&["rash asked for a panic", r#""level":"error""#]);
     host.wait_for_log(&["malformed has an unexpected shape"]);
+}
+
+#[test]
+fn a_malformed_object_gets_a_warning_with_the_fields_path_and_no_finalizer() {
+    let (api, _host) = tour();
+    widget(&api, "w", json!({"a": 7}));
+    let event = eventually(|| api.events("w").pop().expect("no Event yet"));
+    assert_eq!([&event["type"], &event["reason"]], ["Warning", "Malformed"]);
+    assert_contains(event["message"].clone(), &["at spec.data.a: invalid type: integer `7`, expected a string"]);
+    assert_eq!(api.get("Widget", "w")["metadata"]["finalizers"], Value::Null);
 }
 
 /// The fixture's own unit test runs the same cases on the in-memory cluster.

@@ -1,6 +1,7 @@
 //! One suite for every language: each case runs against the Rust, Go and Python guests, and against a
 //! frozen build. tests/fixtures/conformance/README.md says what a guest does.
 
+mod children;
 mod exports;
 mod imports;
 mod stage;
@@ -15,12 +16,15 @@ use stage::Stage;
 
 /// Makes a test of each case for each guest, and notes the functions that the case checks.
 macro_rules! suite {
-    ($($module:ident::$case:ident covers $functions:expr;)*) => {
-        const COVERED: &[&str] = &[$($functions),*];
-        suite!(@guest rust, Component::language("rust"), $($module::$case)*);
-        suite!(@guest go, Component::language("go"), $($module::$case)*);
-        suite!(@guest python, Component::language("python"), $($module::$case)*);
-        // This one cannot learn. Leave it out of the cases for later functions, and change no other to suit it.
+    (
+        first release: {$($module:ident::$case:ident covers $functions:expr;)*}
+        later: {$($new_module:ident::$new_case:ident covers $new_functions:expr;)*}
+    ) => {
+        const COVERED: &[&str] = &[$($functions,)* $($new_functions,)*];
+        suite!(@guest rust, Component::language("rust"), $($module::$case)* $($new_module::$new_case)*);
+        suite!(@guest go, Component::language("go"), $($module::$case)* $($new_module::$new_case)*);
+        suite!(@guest python, Component::language("python"), $($module::$case)* $($new_module::$new_case)*);
+        // This one cannot learn. Change no case to suit it.
         suite!(@guest frozen, Component::frozen("conformance-0.1.0"), $($module::$case)*);
     };
     (@guest $name:ident, $guest:expr, $($module:ident::$case:ident)*) => {
@@ -37,29 +41,38 @@ macro_rules! suite {
 }
 
 suite! {
-    imports::an_object_tells_all_its_parts covers "
-        object.kind object.name object.namespace object.uid object.generation object.resource-version
-        object.label object.labels object.annotation object.annotations object.owners object.finalizers
-        object.deleting object.field object.to-json";
-    imports::cached_and_live_reads_agree_and_only_the_live_ones_ask covers "
-        cache.get cache.list-objects api.get api.list-objects";
-    imports::discovery_tells_what_is_served covers "
-        cache.kinds cache.stale-groups served-kind.group served-kind.kind served-kind.plural served-kind.namespaced
-        served-kind.versions served-kind.verbs served-kind.crd-labels served-kind.stale served-kind.granted
-        served-kind.forbidden served-kind.synced";
-    imports::each_write_reaches_the_server covers "
-        api.create api.update api.apply api.patch api.delete api.record-event";
-    imports::an_error_tells_whose_it_is covers "error.code error.reason error.message error.retry-after-ms";
-    imports::the_surroundings_answer covers "
-        runtime.controller-name runtime.secret runtime.log runtime.now runtime.random-bytes runtime.enqueue
-        runtime.add-to-counter runtime.set-gauge http.send";
-    imports::a_call_may_read_more_than_fits_in_memory_and_an_instance_serves_many covers "";
-    imports::a_recorded_reconcile_replays_with_no_cluster covers "";
-    exports::a_bad_config_is_refused covers "configurable.config-schema configurable.check-config runtime.config";
-    exports::predicates_see_every_event_and_a_mapper_names_keys covers "
-        controller.describe predicate.accept mapper.map runtime.callback";
-    exports::it_can_stand_in_front_of_another_reconciler covers "predicate.accept";
-    exports::each_outcome_is_honoured covers "controller.reconcile";
+    first release: {
+        imports::an_object_tells_all_its_parts covers "
+            object.kind object.name object.namespace object.uid object.generation object.resource-version
+            object.label object.labels object.annotation object.annotations object.owners object.finalizers
+            object.deleting object.field object.to-json";
+        imports::cached_and_live_reads_agree_and_only_the_live_ones_ask covers "
+            cache.get cache.list-objects api.get api.list-objects";
+        imports::discovery_tells_what_is_served covers "
+            cache.kinds cache.stale-groups served-kind.group served-kind.kind served-kind.plural served-kind.namespaced
+            served-kind.versions served-kind.verbs served-kind.crd-labels served-kind.stale served-kind.granted
+            served-kind.forbidden served-kind.synced";
+        imports::each_write_reaches_the_server covers "
+            api.create api.update api.apply api.patch api.delete api.record-event";
+        imports::an_error_tells_whose_it_is covers "error.code error.reason error.message error.retry-after-ms";
+        imports::the_surroundings_answer covers "
+            runtime.controller-name runtime.secret runtime.log runtime.now runtime.random-bytes runtime.enqueue
+            runtime.add-to-counter runtime.set-gauge http.send";
+        imports::a_call_may_read_more_than_fits_in_memory_and_an_instance_serves_many covers "";
+        imports::a_recorded_reconcile_replays_with_no_cluster covers "";
+        exports::a_bad_config_is_refused covers "configurable.config-schema configurable.check-config runtime.config";
+        exports::predicates_see_every_event_and_a_mapper_names_keys covers "
+            controller.describe predicate.accept mapper.map runtime.callback";
+        exports::it_can_stand_in_front_of_another_reconciler covers "predicate.accept";
+        exports::each_outcome_is_honoured covers "controller.reconcile";
+    }
+    later: {
+        children::a_parent_gets_its_children_a_status_and_a_finalizer covers "
+            children.sync edits.set-status edits.set-conditions edits.add-finalizer";
+        children::children_go_with_their_owner_but_outlast_one_that_orphans_them_or_leaves covers "
+            children.clean-up edits.remove-finalizer";
+        children::ensure_writes_what_differs_and_a_delete_follows_a_confirm covers "edits.ensure cache.confirm";
+    }
 }
 
 /// `INTERFACE.FUNCTION`, or `RESOURCE.METHOD`.

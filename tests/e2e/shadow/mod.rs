@@ -6,6 +6,7 @@ mod native;
 mod record;
 mod replay;
 mod routes;
+mod sync;
 
 use std::fs;
 

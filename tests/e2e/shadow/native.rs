@@ -1,7 +1,7 @@
 //! The Rust SDK's replay, on recordings that the real host made.
 
 #[path = "../../fixtures/sdk-tour/src/lib.rs"]
-mod fixture;
+pub mod fixture;
 
 use std::time::Duration;
 
