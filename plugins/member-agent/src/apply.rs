@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleet_api::apply_strategy::{ApplyStrategy, TakeOver, is_report_only};
-use fleet_api::{namespace_kind, work};
+use fleet_api::{namespace_kind, orders, work};
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::Value;
 use pintle_sdk::{Propagation, Write};
@@ -18,11 +18,32 @@ pub struct Applier<'a> {
     cx: &'a Context,
     strategy: ApplyStrategy,
     inventory: &'a mut Inventory,
-    /// The manifests of the keepers met so far, by their names.
-    other_works: BTreeMap<String, BTreeMap<Key, Value>>,
+    /// The keepers met so far, by their names.
+    other_works: BTreeMap<String, OtherWork>,
     seen: BTreeSet<Key>,
     /// Set for an object that is this Work's to record: its UID, if the agent created it.
     placed: Option<Option<String>>,
+}
+
+/// It is empty if the Work is gone.
+#[derive(Default)]
+struct OtherWork {
+    /// What it applies.
+    manifests: BTreeMap<Key, Value>,
+    /// What it lists or orders.
+    named: BTreeSet<Key>,
+}
+
+impl OtherWork {
+    fn of(work: &Object) -> Result<Self> {
+        let mut manifests: BTreeMap<_, _> =
+            work::manifests(work)?.into_iter().map(|it| (work::key_of(&it), it)).collect();
+        let named = manifests.keys().cloned().chain(orders::of(work)).collect();
+        if is_report_only(work) {
+            manifests.clear();
+        }
+        Ok(Self { manifests, named })
+    }
 }
 
 impl<'a> Applier<'a> {
@@ -73,7 +94,10 @@ impl<'a> Applier<'a> {
             return differences(manifest, &object).map(State::Compared);
         }
 
-        let keeper = marks::keeper(&object, work, self.inventory.uid_of(&key));
+        let keeper = match marks::keeper(&object, work, self.inventory.uid_of(&key)) {
+            Some(keeper) if self.was_abandoned(&object, keeper)? => None,
+            keeper => keeper,
+        };
         if keeper.is_none()
             && let Some(refusal) = self.refuse_takeover(manifest, &object)?
         {
@@ -85,7 +109,7 @@ impl<'a> Applier<'a> {
             return Ok(State::Pending("The object is still being deleted".into()));
         }
         let keeper = keeper.unwrap_or(&work.name);
-        match self.manifest_in_other(keeper, &key)? {
+        match self.other_work(keeper)?.manifests.get(&key) {
             None => self.update(manifest, &object, taken_over),
             Some(_) if differences(manifest, &object)?.is_empty() => applied(&object),
             Some(theirs) if theirs == manifest => Ok(State::Pending(format!("The Work {keeper} has yet to apply it"))),
@@ -103,7 +127,7 @@ impl<'a> Applier<'a> {
             return Ok(State::Applied(Availability::NotTrackable));
         }
         let mut body = yielding::body(manifest, None)?;
-        marks::mark(&mut body, self.cx.key(), false);
+        marks::mark(&mut body, self.cx.key(), self.inventory.hub(), false);
         let created = write_to(manifest).ensure(&body);
         if created.is_err() && !key.namespace.is_empty() {
             // Its namespace may be missing or terminating. Reading it ends the back-off when that changes.
@@ -121,7 +145,7 @@ impl<'a> Applier<'a> {
             _ => {}
         }
         let mut body = yielding::body(manifest, Some(object))?;
-        marks::mark(&mut body, self.cx.key(), taken_over);
+        marks::mark(&mut body, self.cx.key(), self.inventory.hub().or(marks::hub(object)), taken_over);
         let ensured = write.ensure(&body).map_err(|error| match obstacle {
             Some(obstacle) if error.is("Invalid") => error.context(format!("Not replaced, since {obstacle}")),
             _ => error,
@@ -159,6 +183,7 @@ impl<'a> Applier<'a> {
             Ok(Some(blocked("AlreadyExists", format!("An object of this name was on the member first. {why}"))))
         };
         if let Some((namespace, name)) = marks::marked_keeper(object)
+            && namespace != self.cx.key().namespace
             && inventory::exists_for(namespace, name)?
         {
             return left_alone(&format!("It was placed for {namespace}: delete the AppliedWork {name} to release it"));
@@ -176,16 +201,28 @@ impl<'a> Applier<'a> {
         Ok((!differences.is_empty()).then_some(State::Differs(differences)))
     }
 
-    /// What the keeper wants the object to be, if that is another Work and it still does.
-    fn manifest_in_other(&mut self, keeper: &str, key: &Key) -> Result<Option<&Value>> {
-        let work = self.cx.key();
-        if keeper != work.name && !self.other_works.contains_key(keeper) {
-            let works = self.cx.objects(&work::kind()).in_namespace(&work.namespace);
-            let other = works.get(keeper)?.filter(|other| !other.deleting() && !is_report_only(other));
-            let manifests = other.as_ref().map(work::manifests).transpose()?.unwrap_or_default();
-            self.other_works.insert(keeper.into(), manifests.into_iter().map(|it| (work::key_of(&it), it)).collect());
+    /// Whether another placement has left the object to the member, whose own it then is.
+    fn was_abandoned(&mut self, object: &Object, keeper: &str) -> Result<bool> {
+        if self.inventory.shares(object, keeper) || self.other_work(keeper)?.named.contains(&object.key()) {
+            return Ok(false);
         }
-        Ok(self.other_works.get(keeper).and_then(|manifests| manifests.get(key)))
+        // The keeper may have passed it on before it went.
+        let objects = Cluster::local().objects(&object.kind()).in_namespace(object.namespace()).metadata_only();
+        match objects.live().get(object.name())? {
+            Some(live) if marks::marked_keeper(&live) == marks::marked_keeper(object) => Ok(true),
+            _ => Err(Error::new("Conflict", "The object has just changed hands")),
+        }
+    }
+
+    /// For the Work at hand it is empty.
+    fn other_work(&mut self, name: &str) -> Result<&OtherWork> {
+        let work = self.cx.key();
+        if !self.other_works.contains_key(name) {
+            let works = self.cx.objects(&work::kind()).in_namespace(&work.namespace);
+            let other = if name == work.name { None } else { works.get(name)?.filter(|other| !other.deleting()) };
+            self.other_works.insert(name.into(), other.as_ref().map(OtherWork::of).transpose()?.unwrap_or_default());
+        }
+        Ok(&self.other_works[name])
     }
 }
 

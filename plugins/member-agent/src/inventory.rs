@@ -10,10 +10,13 @@ use pintle_sdk::serde_json::{Value, json};
 
 use crate::config::HUB;
 use crate::job::Run;
-use crate::marks;
+use crate::{hub, marks};
 
 /// Starts the annotation for one Job, whose value is its [`Run`]. The status has no field for that.
 const RUN_PREFIX: &str = "run.pintle.dev/";
+
+/// `WORK_UID/HUB`, which spares asking the hub again about the same Work.
+const SOURCE: &str = "pintle.dev/work-source";
 
 pub fn kind() -> Kind {
     Kind::new(PLACEMENT_GROUP, VERSION, "AppliedWork")
@@ -42,6 +45,8 @@ pub fn to_work(event: &Event, namespace: &str) -> Result<Vec<Key>> {
 pub struct Inventory {
     work: Key,
     stored: Option<Object>,
+    /// The Work's UID and its [`hub`], once they are known.
+    source: Option<(String, String)>,
     /// Identifiers, each with its `uid` if the agent created the object.
     entries: BTreeMap<Key, Value>,
     /// What `save` is to write; `None` removes. Edits, since `entries` may come from a cache that lags.
@@ -59,17 +64,41 @@ impl Inventory {
             }
             entries = entries_in(&stored.field("/status")?.unwrap_or_default());
         }
-        Ok(Self { work: work.clone(), stored, entries, edits: BTreeMap::new() })
+        Ok(Self { work: work.clone(), stored, source: None, entries, edits: BTreeMap::new() })
+    }
+
+    pub fn identify_hub(&mut self, cx: &Context, work: &Object) -> Result<()> {
+        let hub = match self.stored.as_ref().and_then(|stored| stored.annotation(SOURCE)?.split_once('/')) {
+            Some((uid, hub)) if uid == work.uid() => Some(hub.into()),
+            _ => hub::identify(cx, work)?,
+        };
+        self.source = hub.map(|hub| (work.uid().into(), hub));
+        Ok(())
+    }
+
+    pub fn hub(&self) -> Option<&str> {
+        self.source.as_ref().map(|(_, hub)| hub.as_str())
+    }
+
+    pub fn is_from_another_hub(&self, object: &Object) -> bool {
+        marks::hub(object).is_some_and(|hub| Some(hub) != self.hub())
+    }
+
+    /// Whether an object that `keeper` keeps was placed for this Work too, or for another of its placement.
+    pub fn shares(&self, object: &Object, keeper: &str) -> bool {
+        work::family(keeper) == work::family(&self.work.name) || self.uid_of(&object.key()) == Some(object.uid())
     }
 
     pub fn uid_of(&self, key: &Key) -> Option<&str> {
         self.entries.get(key)?["uid"].as_str()
     }
 
-    /// Whether the agent created this very object for this Work.
+    /// Whether the agent created this very object for this Work, and this hub.
     pub fn has_created(&self, object: &Object) -> bool {
         let uid = self.uid_of(&object.key());
-        uid == Some(object.uid()) && marks::keeper(object, &self.work, uid) == Some(&self.work.name)
+        uid == Some(object.uid())
+            && marks::keeper(object, &self.work, uid) == Some(&self.work.name)
+            && !self.is_from_another_hub(object)
     }
 
     pub fn add(&mut self, identifier: &Value, uid: Option<&str>) {
@@ -127,6 +156,9 @@ impl Inventory {
 
     /// The AppliedWork of a Work that is gone goes with its last entry.
     pub fn save(&mut self, work_exists: bool) -> Result<()> {
+        if let Some((uid, hub)) = &self.source {
+            self.annotate(SOURCE, Some(&format!("{uid}/{hub}")))?;
+        }
         let member = Cluster::local();
         let stored = match &self.stored {
             None if !work_exists => return Ok(()),

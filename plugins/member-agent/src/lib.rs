@@ -7,6 +7,7 @@ mod apply;
 mod availability;
 mod config;
 mod contents;
+mod hub;
 mod inventory;
 mod job;
 mod marks;
@@ -82,6 +83,7 @@ fn reconcile(cx: &Context, key: &Key) -> Result<Action> {
         }
     };
 
+    inventory.identify_hub(cx, &work)?;
     let outcomes = Applier::new(cx, strategy, &mut inventory).apply(&manifests);
     let mut unpruned = Vec::new();
     if !strategy.report_only {

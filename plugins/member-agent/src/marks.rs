@@ -9,6 +9,9 @@ use pintle_sdk::serde_json::{Value, json};
 /// The keeper, as `NAMESPACE/NAME` on the hub.
 const KEEPER: &str = "pintle.dev/work";
 
+/// The [hub](crate::hub) that the object was last applied for. No other can order it deleted.
+const HUB: &str = "pintle.dev/hub";
+
 /// The object was on the member first, so the agent never deletes it. A user may remove this to allow that.
 pub const TAKEN_OVER: &str = "pintle.dev/taken-over";
 
@@ -31,8 +34,16 @@ pub fn is_taken_over(object: &Object) -> bool {
     object.annotation(TAKEN_OVER).is_some()
 }
 
-pub fn mark(body: &mut Value, work: &Key, taken_over: bool) {
+/// The first release did not write this.
+pub fn hub(object: &Object) -> Option<&str> {
+    object.annotation(HUB)
+}
+
+pub fn mark(body: &mut Value, work: &Key, hub: Option<&str>, taken_over: bool) {
     annotate(body, KEEPER, format!("{}/{}", work.namespace, work.name));
+    if let Some(hub) = hub {
+        annotate(body, HUB, hub.into());
+    }
     if taken_over {
         annotate(body, TAKEN_OVER, "true".into());
     }
@@ -47,9 +58,14 @@ pub fn annotate(body: &mut Value, name: &str, value: String) {
     annotations[name] = value.into();
 }
 
+/// The merge patch that makes another Work the keeper.
+pub fn pass_to(namespace: &str, heir: &str) -> Value {
+    json!({"metadata": {"annotations": {KEEPER: format!("{namespace}/{heir}")}}})
+}
+
 /// The merge patch that gives an object back to the member.
 pub fn release() -> Value {
-    json!({"metadata": {"annotations": {KEEPER: null, TAKEN_OVER: null}}})
+    json!({"metadata": {"annotations": {KEEPER: null, HUB: null, TAKEN_OVER: null}}})
 }
 
 /// Leaves a body with what its author wrote.

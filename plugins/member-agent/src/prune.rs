@@ -1,8 +1,8 @@
 //! Carrying out a Work's orders to delete.
 //!
-//! An object is deleted only if this agent created it, and one live list of all Works shows that the
-//! order still stands and that no Work needs the object. So neither a cache that lags nor a hub that
-//! is out of reach can cost an object.
+//! An object is deleted only if this agent created it, it was last applied for this hub and placement,
+//! and one live list of all Works shows that the order still stands and that no Work needs the object.
+//! So neither a cache that lags nor a hub that is out of reach can cost an object.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -47,10 +47,6 @@ fn delete(cx: &Context, key: &Key, needs: &Needs, inventory: &mut Inventory) -> 
     if !needs.ordered.contains(key) {
         return Ok(Some(State::Pending("The hub has changed the order".into())));
     }
-    // The Work that holds it will have an order of its own one day.
-    if needs.applied.contains(key) {
-        return Ok(None);
-    }
     let member = Cluster::local();
     let object = match member.objects(&key.kind()).in_namespace(&key.namespace).live().get(&key.name) {
         Err(error) if error.is("UnknownKind") && is_uninstalled(&member, &key.kind())? => None,
@@ -58,11 +54,20 @@ fn delete(cx: &Context, key: &Key, needs: &Needs, inventory: &mut Inventory) -> 
     };
     if let Some(object) = object.filter(|object| !object.deleting())
         && let Some(keeper) = marks::keeper(&object, cx.key(), inventory.uid_of(key))
-        && !needs.compared.get(keeper).is_some_and(|objects| objects.contains(key))
+        && inventory.shares(&object, keeper)
+        && !needs.listed.get(keeper).is_some_and(|objects| objects.contains(key))
     {
         // On this version alone: another Work may be taking it over.
         let write = member.write(&object).if_version(object.resource_version());
-        if marks::is_taken_over(&object) {
+        if let Some(heir) = needs.applied.get(key) {
+            // It will have an order of its own one day. This Work may be gone before it next looks.
+            write.merge_patch(&marks::pass_to(&cx.key().namespace, heir))?;
+        } else if inventory.is_from_another_hub(&object) {
+            // Subscribes, to hear when it goes.
+            let _ = member.objects(&key.kind()).in_namespace(&key.namespace).managed_fields().get(&key.name);
+            let message = "It was placed for another hub, or before this one was rebuilt: delete it on the member";
+            return Ok(Some(State::Blocked(Error::new("OtherHub", message))));
+        } else if marks::is_taken_over(&object) {
             write.merge_patch(&marks::release())?;
         } else if let Some(obstacle) = obstacle(cx, &object, needs, inventory)? {
             return Ok(Some(obstacle));
@@ -73,7 +78,11 @@ fn delete(cx: &Context, key: &Key, needs: &Needs, inventory: &mut Inventory) -> 
             }
         }
     }
-    inventory.remove(key).map(|()| None)
+    // If another Work holds a Job, the record of its run is still needed.
+    if !needs.applied.contains_key(key) {
+        inventory.remove(key)?;
+    }
+    Ok(None)
 }
 
 /// Why a Namespace or a CRD cannot go yet.
@@ -87,10 +96,10 @@ fn obstacle(cx: &Context, object: &Object, needs: &Needs, inventory: &Inventory)
         Some(kind) => *kind == key.kind(),
         None => namespace_kind().matches(&object.kind()) && key.namespace == object.name(),
     };
-    if needs.applied.iter().any(|key| is_inside(&key)) {
+    if needs.applied.keys().any(|key| is_inside(&key)) {
         // Subscribes, to hear when the other Works let go.
         let _ = cx.objects(&work::kind()).in_namespace(&cx.key().namespace).list();
-        return in_use(some_of(needs.applied.iter().filter(is_inside)));
+        return in_use(some_of(needs.applied.keys().filter(is_inside)));
     }
     let spared = contents::to_spare(object, inventory)?;
     if let Some(first) = spared.first() {
@@ -111,24 +120,25 @@ fn obstacle(cx: &Context, object: &Object, needs: &Needs, inventory: &Inventory)
 struct Needs {
     /// The orders of the Work at hand.
     ordered: BTreeSet<Key>,
-    applied: BTreeSet<Key>,
-    /// The objects of each Work that only reports. It protects those that it placed before.
-    compared: BTreeMap<String, BTreeSet<Key>>,
+    /// Each object that some Work applies, with the name of one that does.
+    applied: BTreeMap<Key, String>,
+    /// The objects of each Work. Even one that only reports protects those that it placed before.
+    listed: BTreeMap<String, BTreeSet<Key>>,
 }
 
 impl Needs {
     fn of(hub: &Cluster, at_hand: &Object) -> Result<Self> {
         let mut needs = Self::default();
         for work in hub.objects(&work::kind()).in_namespace(at_hand.namespace()).live().list()? {
-            let objects = work::manifests(&work)?.iter().map(work::key_of).collect();
+            let objects: BTreeSet<_> = work::manifests(&work)?.iter().map(work::key_of).collect();
+            needs.listed.insert(work.name().into(), objects.clone());
             if is_report_only(&work) {
-                needs.compared.insert(work.name().into(), objects);
                 continue;
             }
             if work.uid() == at_hand.uid() {
                 needs.ordered = orders::of(&work);
             }
-            needs.applied.extend(objects);
+            needs.applied.extend(objects.into_iter().map(|key| (key, work.name().into())));
         }
         Ok(needs)
     }

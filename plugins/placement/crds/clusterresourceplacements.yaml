@@ -55,6 +55,7 @@ spec:
                       labelSelector: &labels
                         description: Only those with these labels.
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-map-type: atomic
                         properties:
                           matchLabels:
@@ -64,6 +65,7 @@ spec:
                             type: array
                             items:
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                               required: [key, operator]
                               properties:
                                 key: {type: string}
@@ -91,6 +93,7 @@ spec:
                       type: array
                       items:
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                         properties:
                           key: {type: string, description: "With Exists, empty matches every key."}
                           operator: {type: string, enum: [Equal, Exists], description: The default is Equal.}
@@ -98,12 +101,15 @@ spec:
                           effect: {type: string, description: Empty matches every effect.}
                     affinity:
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                       properties:
                         clusterAffinity:
                           type: object
+                          x-kubernetes-preserve-unknown-fields: true
                           properties:
                             requiredDuringSchedulingIgnoredDuringExecution:
                               type: object
+                              x-kubernetes-preserve-unknown-fields: true
                               properties:
                                 clusterSelectorTerms:
                                   description: A member is picked only if it matches one of these.
@@ -123,6 +129,7 @@ spec:
                               type: array
                               items:
                                 type: object
+                                x-kubernetes-preserve-unknown-fields: true
                                 required: [weight, preference]
                                 properties:
                                   weight: {type: integer, format: int32, minimum: -100, maximum: 100}
@@ -132,6 +139,7 @@ spec:
                       type: array
                       items:
                         type: object
+                        x-kubernetes-preserve-unknown-fields: true
                         required: [topologyKey]
                         properties:
                           topologyKey: {type: string, description: The label.}

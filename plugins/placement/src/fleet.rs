@@ -34,6 +34,16 @@ impl Fleet {
         Ok(works)
     }
 
+    pub fn names(&self) -> Vec<String> {
+        self.members.keys().cloned().collect()
+    }
+
+    /// The members that fit the policy, and that it cannot pick until they are eligible again.
+    pub fn awaited_by(&self, policy: &Policy) -> impl Iterator<Item = String> {
+        let is_awaited = |member: &Member| !member.is_eligible() && policy.admits(member);
+        self.members.iter().filter(move |(_, it)| it.as_ref().is_some_and(is_awaited)).map(|(name, _)| name.clone())
+    }
+
     pub fn has(&self, member: &str) -> bool {
         self.members.contains_key(member)
     }

@@ -26,8 +26,9 @@ pub struct Handover<'a> {
 struct Other {
     name: String,
     selectors: Vec<ResourceSelector>,
-    policy: Policy,
-    /// The objects in its Works, for each member that it picks.
+    /// `None` if it is refused. Once mended, it may pick any member.
+    policy: Option<Policy>,
+    /// The objects in its Works, for each member that it picks or may yet pick.
     placed: Option<BTreeMap<String, BTreeSet<Key>>>,
 }
 
@@ -61,21 +62,29 @@ impl Other {
         if placement.deleting() || spec["strategy"]["applyStrategy"]["type"] == "ReportDiff" {
             return None;
         }
-        let selectors = ResourceSelector::parse_all(&spec["resourceSelectors"]).ok()?;
-        let policy = Policy::parse(&spec["policy"]).ok()?;
+        let selectors = ResourceSelector::meant_by(&spec["resourceSelectors"]);
+        let policy = Policy::parse(&spec["policy"]).ok();
         Some(Self { name: placement.name().into(), selectors, policy, placed: None })
     }
 
     fn lacks(&mut self, hub: &View, fleet: &Fleet, key: &Key, member: &str) -> Result<bool> {
         if self.placed.is_none() {
             let works = fleet.works_of(hub, &self.name)?;
+            let members = match &self.policy {
+                Some(policy) => {
+                    fleet.decide(policy, &works).members.into_iter().chain(fleet.awaited_by(policy)).collect()
+                }
+                None => fleet.names(),
+            };
             let mut placed = BTreeMap::new();
-            for member in fleet.decide(&self.policy, &works).members {
+            for member in members {
                 let applied = works.get(&member).filter(|works| !works.are_report_only());
                 placed.insert(member, applied.map(Works::objects).transpose()?.unwrap_or_default());
             }
             self.placed = Some(placed);
         }
-        Ok(self.placed.as_ref().and_then(|placed| placed.get(member)).is_some_and(|objects| !objects.contains(key)))
+        // Without its MemberCluster, as during a restore, nobody can tell whether a member will be picked.
+        let objects = self.placed.as_ref().and_then(|placed| placed.get(member));
+        Ok(objects.map_or(!fleet.has(member), |objects| !objects.contains(key)))
     }
 }

@@ -6,6 +6,7 @@
 mod config;
 mod fleet;
 mod handover;
+mod labels;
 mod members;
 mod placement;
 mod removal;

@@ -1,5 +1,6 @@
 //! One ClusterResourcePlacement: select, schedule, plan each member's Works, roll out, report.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fleet_api::fields::UNSUPPORTED;
@@ -55,7 +56,14 @@ fn place(cx: &Context, placement: &Object, config: &Config) -> Result<Action> {
     let mut selection = Selection::gather(cx, config, &spec.selectors)?;
     unsupported::refuse_overrides_and_envelopes(cx, placement.name(), &selection)?;
     let manifests = std::mem::take(&mut selection.manifests);
-    let goal = Goal::Place { placement, manifests: &manifests, policy: &spec.policy.digest, apply: spec.apply };
+    let crd_uids = selection.crd_uids();
+    let goal = Goal::Place {
+        placement,
+        manifests: &manifests,
+        crd_uids: &crd_uids,
+        policy: &spec.policy.digest,
+        apply: spec.apply,
+    };
 
     let hub = View::cached(cx);
     let fleet = Fleet::read(&hub)?;
@@ -73,7 +81,11 @@ fn place(cx: &Context, placement: &Object, config: &Config) -> Result<Action> {
         let plan = match removal {
             Some(removal) => removal::plan(&works, removal, &member, &fleet, &mut handover),
             None => check_writable(&works, &spec, fleet.takes_orders(&member)).and_then(|()| {
-                let fate_of = |key: &Key, manifest: &Value| handover.review(selection.fate_of(manifest), key, &member);
+                let definitions = LazyCell::new(|| works.definitions());
+                let fate_of = |key: &Key, manifest: &Value| {
+                    let fate = selection.fate_of(manifest, definitions.as_ref().map_err(Error::clone)?);
+                    handover.review(fate, key, &member)
+                };
                 works.plan(goal, fleet.takes_orders(&member), fate_of)
             }),
         };
@@ -84,8 +96,9 @@ fn place(cx: &Context, placement: &Object, config: &Config) -> Result<Action> {
     let due = targets.iter_mut().filter(|(member, _)| !held.contains(*member));
     confirm_deletes(cx, placement, &spec, due)?;
 
+    // No event tells when the server answers again, so this is retried as an error.
+    let mut outcome = selection.unanswered.map_or(Ok(()), Err);
     let mut status = Status::new(&spec, versions(&manifests), selection.problems, decision.shortfall);
-    let mut outcome = Ok(());
     for (member, Target { mut works, removal, plan }) in targets {
         let (goal, is_held) = (removal.map_or(goal, Goal::Retire), held.contains(&member));
         let written = plan.and_then(|plan| {

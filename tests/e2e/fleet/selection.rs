@@ -96,6 +96,33 @@ fn a_kind_installed_later_is_placed_at_once_and_its_informer_stops_when_it_goes(
 }
 
 #[test]
+fn a_cluster_scoped_kinds_objects_stay_on_the_member_when_its_crd_is_deleted_on_the_hub() {
+    let fleet = Fleet::start();
+    let (member, name) = (fleet.join(0), unique("gadget"));
+    let group = format!("{name}.example.com");
+    let (crd, gadget) = (Api::crd(&group, "Gadget", Scope::Cluster), format!("Gadget.{group}"));
+    fleet.apply(crd.clone());
+    member.apply(crd);
+    // Its finalizer keeps the kind served while the other object is already gone.
+    fleet.apply(json!({"kind": gadget, "metadata": {"name": "slow", "finalizers": ["example.com/hold"]}}));
+    fleet.apply(json!({"kind": gadget, "metadata": {"name": "quick"}}));
+    fleet.place_as(&name, json!([{"group": group, "version": "v1", "kind": "Gadget"}]), json!({}));
+    fleet.wait_for(&name, "Applied", "True");
+
+    fleet.delete(CRD, &format!("gadgets.{group}"));
+    eventually(|| {
+        let work = fleet.works_of(&member.name).get("Work", &format!("{name}-work"));
+        assert_eq!(work["spec"]["workload"]["manifests"], json!([]));
+        assert_eq!(condition(&work["status"], "Applied")["observedGeneration"], work["metadata"]["generation"]);
+    });
+    fleet.patch(&gadget, "slow", json!({"metadata": {"finalizers": null}}));
+    fleet.wait_for(&name, "Scheduled", "False");
+    assert_eq!(member.names(&gadget), ["quick", "slow"]);
+    assert_eq!(member.deleted(), [""; 0]);
+    member.delete(CRD, &format!("gadgets.{group}"));
+}
+
+#[test]
 fn five_mebibytes_are_split_and_an_object_that_changes_works_is_never_deleted() {
     let fleet = Fleet::start();
     let (member, shop) = (fleet.join(0), fleet.new_namespace());
@@ -137,11 +164,13 @@ fn a_mistake_in_the_spec_is_reported_and_leaves_the_works_as_they_are() {
     let mut by_property = requiring("a", "b");
     by_property["affinity"]["clusterAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["clusterSelectorTerms"]
         [0]["propertySelector"] = json!({"matchExpressions": []});
+    let misspelt = json!({"affinity": {"clusterAffinity": {"requiredDuringScheduling": {}}}});
     for (selector, policy, reason, cause) in [
         (by_name("kube-system"), json!({}), "InvalidResourceSelectors", "reserved"),
         (json!({"version": "v1", "kind": "Secret"}), json!({}), "InvalidResourceSelectors", "namespaced"),
         (json!({"version": "v1", "kind": "Nonesuch"}), json!({}), "InvalidResourceSelectors", "Nonesuch"),
         (by_name(name), by_property, "InvalidPolicy", "propertySelector"),
+        (by_name(name), misspelt, "InvalidPolicy", "`requiredDuringScheduling`"),
     ] {
         fleet.place_as(name, json!([selector]), policy);
         let scheduled = condition(&fleet.wait_for(name, "Scheduled", "False"), &format!("{CRP}Scheduled"));
@@ -181,4 +210,25 @@ fn a_kind_that_is_newly_skipped_is_no_longer_updated_and_stays() {
     }
     wait_for_map(&member.side_of(&shop), "settings", "blue");
     assert_eq!(member.deleted(), [""; 0]);
+}
+
+#[test]
+fn a_claim_that_outlives_its_stateful_set_stays_on_the_hub() {
+    let fleet = Fleet::start();
+    let (member, shop) = (fleet.join(0), fleet.new_namespace());
+    let _controllers = fleet.hub.run_controllers(&["statefulset"]);
+    shop.apply("{kind: ServiceAccount, metadata: {name: default}}");
+    let mut set = yaml(DEPLOYMENT);
+    set["kind"] = json!("StatefulSet");
+    set["spec"]["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": yaml(CLAIM)["spec"]}]);
+    shop.apply(set);
+    eventually(|| assert!(shop.exists("PersistentVolumeClaim", "data-web-0")));
+    shop.delete("StatefulSet", "web");
+
+    // A user's claim may end in a number too.
+    shop.apply(CLAIM.replace("ledger", "ledger-0"));
+    fleet.place(&shop, json!({}));
+    fleet.wait_for(&shop.namespace, "Applied", "True");
+    fleet.wait_for(&shop.namespace, "WorkSynchronized", "True");
+    assert_eq!(member.side_of(&shop).names("PersistentVolumeClaim"), ["ledger-0"]);
 }

@@ -55,6 +55,59 @@ fn the_unavailable_period_passes_between_members_whose_objects_cannot_be_tracked
 }
 
 #[test]
+fn a_move_reaches_no_more_new_members_than_max_surge_allows() {
+    let fleet = Fleet::start();
+    let (members, shop) = (["a", "b", "c", "d"].map(|name| fleet.pretend_member(name)), fleet.new_namespace());
+    let name = &shop.namespace;
+    let place_on = |members: &[String], surge: u32| {
+        let spec = json!({
+            "resourceSelectors": [by_name(name)],
+            "policy": {"placementType": "PickFixed", "clusterNames": members},
+            "strategy": {"rollingUpdate": {"maxUnavailable": 0, "maxSurge": surge}},
+        });
+        fleet.apply(json!({"kind": CRP, "metadata": {"name": name}, "spec": spec}));
+    };
+    let placed = || members.each_ref().map(|member| fleet.works_of(member).exists("Work", &format!("{name}-work")));
+    place_on(&members[..2], 1);
+    fleet.wait_for(name, "WorkSynchronized", "True");
+
+    for (surge, expected) in [(1, [true, true, true, false]), (2, [true; 4])] {
+        place_on(&members[2..], surge);
+        fleet.wait_for(name, "RolloutStarted", "False");
+        assert_eq!(placed(), expected, "with maxSurge {surge}");
+    }
+}
+
+#[test]
+fn namespace_only_brings_no_contents_and_an_owned_object_is_taken_over_only_with_allow_co_ownership() {
+    let fleet = Fleet::start();
+    let (member, shop) = (fleet.join(0), fleet.new_namespace());
+    let (name, there) = (&shop.namespace, member.side_of(&shop));
+    let place = |scope: &str, allow: bool| {
+        let mut selector = by_name(name);
+        selector["selectionScope"] = json!(scope);
+        let strategy = json!({"applyStrategy": {"whenToTakeOver": "Always", "allowCoOwnership": allow}});
+        let spec = json!({"resourceSelectors": [selector], "strategy": strategy});
+        fleet.apply(json!({"kind": CRP, "metadata": {"name": name}, "spec": spec}));
+    };
+    set_map(&shop, "settings", "blue");
+    place("NamespaceOnly", false);
+    fleet.wait_for(name, "Available", "True");
+    assert!(member.exists("Namespace", name) && !there.exists("ConfigMap", "settings"));
+
+    let uid = member.get("Namespace", name)["metadata"]["uid"].take();
+    let owners = json!([{"apiVersion": "v1", "kind": "Namespace", "name": name, "uid": uid}]);
+    there.apply(json!({"kind": "ConfigMap", "metadata": {"name": "settings", "ownerReferences": owners}}));
+    place("NamespaceWithResources", false);
+    let status = fleet.wait_for(name, "Applied", "False");
+    assert_contains(status["placementStatuses"][0]["failedPlacements"].to_string(), &["allowCoOwnership"]);
+    assert_eq!(there.get("ConfigMap", "settings")["data"], Value::Null);
+
+    place("NamespaceWithResources", true);
+    wait_for_map(&there, "settings", "blue");
+}
+
+#[test]
 fn report_diff_writes_nothing_external_holds_a_change_and_abandon_deletes_nothing() {
     let fleet = Fleet::start();
     let (member, shop) = (fleet.join(0), fleet.new_namespace());

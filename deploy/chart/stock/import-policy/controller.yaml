@@ -13,7 +13,8 @@ spec:
 
     - apiGroups: [policy.clusterpedia.io]
       resources: [clusterimportpolicies]
-      verbs: [get, list, watch]
+      # The patch removes a finalizer that Clusterpedia's own controller left.
+      verbs: [get, list, watch, patch]
     - apiGroups: [policy.clusterpedia.io]
       resources: [pediaclusterlifecycles]
       verbs: [get, list, watch, create, patch, delete]
@@ -22,7 +23,7 @@ spec:
       verbs: [patch]
     - apiGroups: [cluster.clusterpedia.io]
       resources: [pediaclusters]
-      verbs: [get, list, watch, create, patch, delete]
+      verbs: [get, list, watch, create, patch]
     - apiGroups: [""]
       resources: [events]
       verbs: [create, patch]

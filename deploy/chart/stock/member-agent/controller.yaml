@@ -13,7 +13,7 @@ spec:
     hub:
       secret: {namespace: fleet-system, name: hub-kubeconfig, key: kubeconfig}
   # One reconcile applies up to 500 objects.
-  limits: {memory: 256Mi, timeout: 5m}
+  limits: {memory: 256Mi, timeout: 5m, writesPerMinute: 3000}
   grants:
     # On the member: whatever the hub may place here.
     - apiGroups: ["*"]

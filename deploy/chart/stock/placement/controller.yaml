@@ -6,7 +6,7 @@ spec:
   reconciler:
     file: placement.wasm
   # One reconcile holds a whole selection, and writes it to every member.
-  limits: {memory: 512Mi, timeout: 5m}
+  limits: {memory: 512Mi, timeout: 5m, writesPerMinute: 3000}
   grants:
     # What may be placed. Members keep what they have of a kind that is taken out of this.
     - apiGroups: ["*"]
@@ -14,20 +14,35 @@ spec:
       verbs: [get, list, watch]
 
     - apiGroups: [placement.kubernetes-fleet.io]
-      resources: [clusterresourceplacements, works]
-      verbs: [get, list, watch]
+      resources: [clusterresourceplacements]
+      verbs: [get, list, watch, patch]
     - apiGroups: [placement.kubernetes-fleet.io]
       resources: [clusterresourceplacements/status]
       verbs: [patch]
     - apiGroups: [placement.kubernetes-fleet.io]
       resources: [works]
-      verbs: [create, update, delete]
+      verbs: [get, list, watch, create, update, delete]
+    - apiGroups: [apiextensions.k8s.io]
+      resources: [customresourcedefinitions]
+      verbs: [get, list, watch]
     - apiGroups: [cluster.kubernetes-fleet.io]
       resources: [memberclusters]
       verbs: [get, list, watch, patch]
     - apiGroups: [""]
       resources: [events]
       verbs: [create, patch]
+
+    # What is not supported is read only to refuse it.
+    - apiGroups: [placement.kubernetes-fleet.io]
+      resources: [clusterresourceoverrides, resourceoverrides, resourceenvelopes]
+      verbs: [get, list, watch]
+    - apiGroups: [placement.kubernetes-fleet.io]
+      resources:
+        - resourceplacements/status
+        - clusterresourceplacementevictions/status
+        - clusterstagedupdateruns/status
+        - stagedupdateruns/status
+      verbs: [patch]
 
     # Each member's namespace and access.
     - apiGroups: [""]

@@ -14,10 +14,14 @@ spec:
     - apiGroups: ["*"]
       resources: ["*/status"]
       verbs: [patch]
+
+    # A ConfigConnectorContext may put its manager in any namespace.
     - apiGroups: [apps]
       resources: [statefulsets]
       verbs: [list, watch]
-      namespaces: [cnrm-system]
+    - apiGroups: [core.cnrm.cloud.google.com]
+      resources: [configconnectors, configconnectorcontexts]
+      verbs: [get, list, watch]
     - apiGroups: [""]
       resources: [events]
       verbs: [create, patch]

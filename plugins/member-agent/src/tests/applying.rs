@@ -135,3 +135,56 @@ fn a_member_name_must_fit_in_a_namespaces() {
         assert!(loaded.err().expect("a refusal").message().contains("memberName"), "{name}");
     }
 }
+
+#[test]
+fn what_another_placement_abandoned_is_the_members_own() {
+    for (when, value) in [("Never", "edited"), ("IfNoDiff", "edited"), ("Always", "2")] {
+        for is_gone in [true, false] {
+            let member = Member::new();
+            let old = member.apply("old-work", &[map("1")]);
+            member.apply("old-work", &[]);
+            if is_gone {
+                member.delete(&old);
+            }
+            member.patch(&work::key_of(&map("")), json!({"data": {"k": "edited"}}));
+            let new = member.apply_with("new-work", &[map("2")], json!({ "whenToTakeOver": when }));
+            assert_eq!(member.outcome(&new).reason, if when == "Always" { "Applied" } else { "AlreadyExists" });
+            member.order("new-work", &[map("")]);
+            assert_eq!(member.live(&map(""))["data"]["k"], value, "{when}");
+        }
+    }
+}
+
+#[test]
+fn an_object_that_moves_within_a_placement_or_passes_to_another_is_no_takeover() {
+    for (heir, ordered, is_answered) in
+        [("old-work-1", vec![], true), ("new-work", vec![map("")], true), ("new-work", vec![map("")], false)]
+    {
+        let member = Member::new();
+        let old = member.apply("old-work", &[map("1")]);
+        let new = member.write(heir, &[map("2")], &[], json!({"whenToTakeOver": "Never"}));
+        member.write("old-work", &[], &ordered, json!({}));
+        if is_answered {
+            member.agent.reconcile(&old).unwrap();
+            member.delete(&old);
+        }
+        member.agent.reconcile(&new).unwrap();
+        assert_eq!(member.live(&map(""))["data"]["k"], "2", "{heir}");
+        member.order(heir, &[map("")]);
+        assert_eq!(member.live(&map("")), Value::Null, "{heir}");
+    }
+}
+
+#[test]
+fn a_cache_that_has_yet_to_see_an_object_pass_to_a_work_causes_no_takeover() {
+    let member = Member::new();
+    let old = member.apply("old-work", &[map("1")]);
+    let new = member.write("new-work", &[map("1")], &[], json!({}));
+    member.delete(&old);
+    member.freeze_cache();
+    member.patch(&work::key_of(&map("")), crate::marks::pass_to(&new.namespace, &new.name));
+    member.agent.reconcile(&new).unwrap();
+    member.thaw_cache();
+    member.order("new-work", &[map("")]);
+    assert_eq!(member.live(&map("")), Value::Null);
+}

@@ -6,7 +6,7 @@ mod yielding;
 
 use std::ops::Deref;
 
-use fleet_api::{apply_strategy, namespace_kind, orders, work};
+use fleet_api::{apply_strategy, member, namespace_kind, orders, work};
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::{Value, json};
 use pintle_sdk::testing::{TestCluster, TestController};
@@ -24,7 +24,15 @@ impl Member {
         for kind in ["ConfigMap", "Event", "PersistentVolumeClaim", "Pod", "ServiceAccount"] {
             cluster.serve(&Kind::new("", "v1", kind), kind, true);
         }
+        cluster.put_in(HUB, Dynamic::new(&member::kind(), "", "east"));
         Self { agent: cluster.load(crate::member_agent, json!({"memberName": "east"})).unwrap(), cluster }
+    }
+
+    /// From now on the agent sees another hub, which has a member of the same name and none of these Works.
+    fn change_hub(&self, works: &[&Key]) {
+        works.iter().for_each(|work| self.delete(work));
+        self.delete(&membership());
+        self.put_in(HUB, Dynamic::new(&member::kind(), "", "east"));
     }
 
     /// Writes a Work, and does not run the agent.
@@ -78,6 +86,10 @@ impl Deref for Member {
     fn deref(&self) -> &TestCluster {
         &self.cluster
     }
+}
+
+fn membership() -> Key {
+    Key::new(&member::kind(), "", "east").in_cluster(HUB)
 }
 
 fn in_shop(api_version: &str, kind: &str, name: &str, field: &str, value: Value) -> Value {

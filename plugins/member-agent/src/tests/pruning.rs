@@ -24,7 +24,7 @@ fn a_work_that_is_emptied_deleted_or_restored_with_old_orders_deletes_nothing() 
     member.order("work", &[shop(), map("")]);
     member.delete(&work);
     member.agent.reconcile(&work).unwrap();
-    assert_eq!(member.keys(&Kind::any()), []);
+    assert_eq!(member.keys(&Kind::any()), [membership()]);
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn nothing_is_left_behind_wherever_the_agent_is_killed() {
         member.order("work", &[map("")]);
         member.delete(&work);
         member.agent.reconcile(&work).unwrap();
-        assert_eq!(member.keys(&Kind::any()), [], "killed after {requests} requests");
+        assert_eq!(member.keys(&Kind::any()), [membership()], "killed after {requests} requests");
         if finished {
             break;
         }
@@ -156,5 +156,54 @@ fn an_order_stays_open_while_its_work_is_refused() {
         member.patch(&work, json!({"metadata": {"annotations": {apply_strategy::ANNOTATION: "{}"}}}));
         member.agent.reconcile(&work).unwrap();
         assert_eq!(member.live(&map("")), Value::Null);
+    }
+}
+
+#[test]
+fn an_order_counts_only_for_what_was_applied_for_its_hub() {
+    for name in ["work", "other"] {
+        let member = Member::new();
+        let first = member.apply("work", &[shop(), map("1")]);
+        member.change_hub(&[&first]);
+        member.apply(name, &[shop()]);
+        let work = member.order(name, &[shop(), map("")]);
+        assert_eq!(member.take_writes().iter().find(|write| write.starts_with("delete")), None, "{name}");
+        if name == "work" {
+            assert_eq!(member.outcome(&work).reason, "OtherHub");
+            member.apply(name, &[shop(), map("1")]);
+            member.order(name, &[shop(), map("")]);
+            assert_eq!([member.live(&shop()), member.live(&map(""))], [Value::Null, Value::Null]);
+        }
+    }
+}
+
+#[test]
+fn a_work_of_the_last_hub_that_is_still_in_the_cache_applies_nothing_for_the_next() {
+    let member = Member::new();
+    let work = member.write("work", &[map("1")], &[], json!({}));
+    member.freeze_cache();
+    member.change_hub(&[&work]);
+    assert!(member.agent.reconcile(&work).unwrap_err().is("Conflict"));
+    assert_eq!(member.live(&map("")), Value::Null);
+}
+
+#[test]
+fn an_order_from_a_work_that_came_and_was_emptied_while_the_agent_was_down_is_carried_out() {
+    for name in ["shop-work", "shop-work-1"] {
+        let member = Member::new();
+        member.delete(&member.apply("shop-work", &[map("1")]));
+        member.order(name, &[map("")]);
+        assert_eq!(member.live(&map("")), Value::Null, "{name}");
+    }
+}
+
+#[test]
+fn what_the_first_release_placed_is_deleted_by_the_order_of_its_own_placement_alone() {
+    for (name, stays) in [("shop-work", false), ("blog-work", true)] {
+        let (member, mut placed) = (Member::new(), map("1"));
+        placed["metadata"]["annotations"] = json!({"pintle.dev/work": "fleet-member-east/shop-work"});
+        member.put(&placed);
+        member.order(name, &[map("")]);
+        assert_eq!(!member.live(&placed).is_null(), stays, "{name}");
     }
 }

@@ -109,7 +109,7 @@ fn a_job_runs_again_only_if_it_was_replaced_on_the_hub() {
         for is_cleaned_up in [false, true] {
             let (member, ttl) = (Member::new(), json!({"ttlSecondsAfterFinished": 1}));
             let first = job("hub/2/a", "v1", ttl.clone());
-            let work = member.apply("work", from_ref(&first));
+            let work = member.apply("shop-work", from_ref(&first));
             let uid = member.live(&first)["metadata"]["uid"].take();
             if is_cleaned_up {
                 member.delete(&work::key_of(&first));
@@ -117,7 +117,7 @@ fn a_job_runs_again_only_if_it_was_replaced_on_the_hub() {
             member.delete(&work);
             member.agent.reconcile(&work).unwrap();
 
-            let work = member.apply("another-work", &[job(source, image, ttl)]);
+            let work = member.apply("shop-work-1", &[job(source, image, ttl)]);
             let now = member.live(&first)["metadata"]["uid"].take();
             assert_eq!(!now.is_null() && now != uid, runs_again, "{claim}, cleaned up: {is_cleaned_up}");
             assert_eq!(member.outcome(&work).reason, "Applied");

@@ -24,6 +24,14 @@ pub fn kind() -> Kind {
     Kind::new(PLACEMENT_GROUP, VERSION, "Work")
 }
 
+/// What the names of one placement's Works have in common: `shop-work`, also for `shop-work-2`.
+pub fn family(name: &str) -> &str {
+    match name.rsplit_once('-') {
+        Some((first, number)) if first.ends_with("-work") && number.parse::<u16>().is_ok() => first,
+        _ => name,
+    }
+}
+
 pub fn manifests(work: &Object) -> Result<Vec<Value>> {
     Ok(work.field("/spec/workload/manifests")?.unwrap_or_default())
 }

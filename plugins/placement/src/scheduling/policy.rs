@@ -2,17 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use pintle_sdk::LabelSelector;
 use pintle_sdk::prelude::*;
-use pintle_sdk::serde_json::{self, Value, json};
+use pintle_sdk::serde_json::Value;
 use serde::Deserialize;
 
 use super::{Member, Taint};
+use crate::labels::Labels;
 
 pub const INVALID: &str = "InvalidPolicy";
 
-const AFFINITY: &str = "/affinity/clusterAffinity";
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution/clusterSelectorTerms";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
 pub struct Policy {
@@ -38,13 +36,33 @@ pub(super) enum Pick {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Written {
-    #[serde(rename = "affinity")]
-    _affinity: Value,
+    affinity: Affinity,
     placement_type: PlacementType,
     cluster_names: BTreeSet<String>,
     number_of_clusters: Option<usize>,
     tolerations: Vec<Toleration>,
     topology_spread_constraints: Vec<Spread>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Affinity {
+    cluster_affinity: ClusterAffinity,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ClusterAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Required,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: Vec<Preference>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Required {
+    cluster_selector_terms: Vec<Term>,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,19 +79,20 @@ enum PlacementType {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Term {
-    label_selector: LabelSelector,
+    label_selector: Labels,
     property_selector: Option<Value>,
     property_sorter: Option<Value>,
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Preference {
     weight: i32,
     preference: Term,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 struct Toleration {
     key: String,
     operator: Operator,
@@ -89,7 +108,7 @@ enum Operator {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Spread {
     pub topology_key: String,
     pub max_skew: Option<usize>,
@@ -113,10 +132,9 @@ impl Policy {
 
     fn read(mut policy: Value) -> Result<Self> {
         let refuse = |problem: &str| Err(Error::new(INVALID, problem));
-        let affinity = |part| policy.pointer(&format!("{AFFINITY}/{part}")).cloned().unwrap_or(json!([]));
-        let required: Vec<Term> = serde_json::from_value(affinity(REQUIRED))?;
-        let preferred: Vec<Preference> = serde_json::from_value(affinity(PREFERRED))?;
         let written = Written::deserialize(&policy)?;
+        let ClusterAffinity { required, preferred } = written.affinity.cluster_affinity;
+        let required = required.cluster_selector_terms;
 
         let pick = match (written.placement_type, written.cluster_names, written.number_of_clusters) {
             (PlacementType::All, names, None) if names.is_empty() => Pick::All,
@@ -144,7 +162,7 @@ impl Policy {
             (PREFERRED, !ranked && !preferred.is_empty()),
             ("topologySpreadConstraints", !ranked && !written.topology_spread_constraints.is_empty()),
         ];
-        let labels = |term: &Term| Selector::from_label_selector(&term.label_selector);
+        let labels = |term: &Term| term.label_selector.selector();
         policy["numberOfClusters"] = Value::Null;
         Ok(Self {
             digest: fleet_api::digest(&policy),
@@ -158,7 +176,7 @@ impl Policy {
     }
 
     /// Whether the member's name, labels and taints allow it to be picked.
-    pub(super) fn admits(&self, member: &Member) -> bool {
+    pub fn admits(&self, member: &Member) -> bool {
         if let Pick::Fixed(names) = &self.pick {
             return names.contains(&member.name);
         }

@@ -160,6 +160,7 @@ fn a_member_is_eligible_while_it_is_joined_healthy_and_heard() {
 
 #[test]
 fn a_policy_that_cannot_be_followed_is_refused_with_its_cause() {
+    let affinity = |affinity: Value| json!({"affinity": {"clusterAffinity": affinity}});
     let preferring = |term: Value| {
         let preferred = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": term}]});
         json!({"placementType": "PickN", "numberOfClusters": 1, "affinity": {"clusterAffinity": preferred}})
@@ -173,6 +174,13 @@ fn a_policy_that_cannot_be_followed_is_refused_with_its_cause() {
         (requiring(&[json!({"labelSelector": {"matchExpressions": [{"key": "a", "operator": "Near"}]}})]), "Near"),
         (json!({"tolerations": [{"operator": "Maybe"}]}), "Maybe"),
         (json!({"pickBy": "price"}), "pickBy"),
+        (json!({"affinity": {"nodeAffinity": {}}}), "nodeAffinity"),
+        (affinity(json!({"requiredDuringScheduling": {}})), "`requiredDuringScheduling`"),
+        (affinity(json!({"requiredDuringSchedulingIgnoredDuringExecution": {"terms": []}})), "`terms`"),
+        (affinity(json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"wait": 1}]})), "`wait`"),
+        (requiring(&[json!({"labelSelector": {"matchLabel": {"env": "prod"}}})]), "`matchLabel`"),
+        (json!({"tolerations": [{"name": "gpu", "operator": "Exists"}]}), "`name`"),
+        (json!({"topologySpreadConstraints": [{"topologyKey": "z", "minDomains": 2}]}), "`minDomains`"),
         (preferring(json!({"propertySorter": {}})), "propertySorter"),
         (preferring(json!({"propertySelector": {}})), "propertySelector"),
     ] {

@@ -3,6 +3,7 @@
 //! Not finding an object is not the same as finding that it is gone. So a selection also knows where
 //! it could not look, and [`Selection::fate_of`] keeps on the members whatever may be there.
 
+mod crds;
 mod generated;
 mod manifest;
 mod selector;
@@ -11,13 +12,15 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleet_api::{crd_kind, is_uninstalled, namespace_kind, work};
+pub use crds::{CrdUids, Definitions, kind_defined_by};
+use fleet_api::{namespace_kind, work};
 pub use manifest::manifest_changed;
 use pintle_sdk::ServedKind;
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::Value;
 pub use selector::{INVALID, ResourceSelector, any_selects};
 
+use self::crds::Installation;
 use self::selector::invalid;
 use crate::config::Config;
 
@@ -50,11 +53,12 @@ pub struct Selection<'a> {
     unread_objects: BTreeSet<Key>,
     /// The objects that were found, and are never copied.
     withheld: BTreeSet<Key>,
-    /// The name of each custom kind's CRD.
-    definitions: BTreeMap<Kind, String>,
-    /// Whether a kind's CRD is being deleted, for those that were asked about.
-    uninstalling: BTreeMap<Kind, bool>,
-    places_crds: bool,
+    /// The kinds of the manifests.
+    kinds: BTreeSet<Kind>,
+    /// What the server said of each kind that it was asked about.
+    installations: BTreeMap<Kind, Result<Installation>>,
+    /// Why one of those questions got no answer.
+    pub unanswered: Option<Error>,
 }
 
 impl<'a> Selection<'a> {
@@ -70,9 +74,9 @@ impl<'a> Selection<'a> {
             unread_kinds: BTreeSet::new(),
             unread_objects: BTreeSet::new(),
             withheld: BTreeSet::new(),
-            definitions: BTreeMap::new(),
-            uninstalling: BTreeMap::new(),
-            places_crds: selectors.iter().any(|selector| crd_kind().matches(&selector.kind)),
+            kinds: BTreeSet::new(),
+            installations: BTreeMap::new(),
+            unanswered: None,
         };
         for (index, selector) in selectors.iter().enumerate() {
             match selection.add_matches(selector) {
@@ -92,7 +96,7 @@ impl<'a> Selection<'a> {
     }
 
     /// What is to become of an object that was placed earlier, and is not among the manifests.
-    pub fn fate_of(&mut self, placed: &Value) -> Fate {
+    pub fn fate_of(&mut self, placed: &Value, definitions: &Definitions) -> Fate {
         let key = work::key_of(placed);
         let kind = key.kind();
         let namespace = if namespace_kind().matches(&kind) { &key.name } else { &key.namespace };
@@ -102,39 +106,23 @@ impl<'a> Selection<'a> {
             return Fate::Release;
         }
         let keep_if = |unread: bool| if unread { Fate::Keep } else { Fate::Delete };
-        if self.unread_objects.contains(&key) {
+        if self.unread_objects.contains(&key) || self.unread_kinds.contains(&kind) || self.awaits_its_objects(placed) {
             return Fate::Keep;
         }
         if key.namespace.is_empty() {
-            return keep_if(self.unread_kinds.contains(&kind));
+            return self.fate_of_absent(&kind, definitions);
         }
         if !self.namespaces.contains(&key.namespace) {
             return keep_if(self.unread_kinds.iter().any(|unread| unread.matches(&namespace_kind())));
         }
-        let reason = match self.served.get(&kind) {
-            Some(None) => return Fate::Release,
-            Some(Some(_)) if self.listed.contains(&Key::new(&kind, &key.namespace, "")) => {
-                return if self.is_being_uninstalled(&kind) { self.fate_of_uninstalled() } else { Fate::Delete };
+        match self.served.get(&kind) {
+            Some(None) => Fate::Release,
+            Some(Some(_)) if !self.listed.contains(&Key::new(&kind, &key.namespace, "")) => {
+                self.note(&kind, "NotGranted");
+                Fate::Keep
             }
-            Some(Some(_)) => "NotGranted",
-            None if is_uninstalled(self.hub, &kind).unwrap_or(false) => return self.fate_of_uninstalled(),
-            None => "NotServed",
-        };
-        self.note(&kind, reason);
-        Fate::Keep
-    }
-
-    fn is_being_uninstalled(&mut self, kind: &Kind) -> bool {
-        let Some(name) = self.definitions.get(kind) else { return false };
-        // Live, since the cache may see the objects go before it sees their CRD do so.
-        let ask = || self.hub.objects(&crd_kind()).metadata_only().live().get(name);
-        let is_going = || ask().is_ok_and(|crd| crd.is_none_or(|crd| crd.deleting()));
-        *self.uninstalling.entry(kind.clone()).or_insert_with(is_going)
-    }
-
-    /// Removing a CRD from the hub says nothing of the members, unless they got their CRDs from there.
-    fn fate_of_uninstalled(&self) -> Fate {
-        if self.places_crds { Fate::Delete } else { Fate::Release }
+            _ => self.fate_of_absent(&kind, definitions),
+        }
     }
 
     fn add_matches(&mut self, selector: &ResourceSelector) -> Result<()> {
@@ -195,9 +183,6 @@ impl<'a> Selection<'a> {
             let mut versions = served.versions.iter().map(|version| in_version(version));
             let placed = versions.find(|kind| served.watchable() && self.config.admits(kind));
             self.served.insert(in_version(""), placed.clone());
-            if served.crd_labels.is_some() {
-                self.definitions.insert(in_version(""), format!("{}.{}", served.plural, served.kind.group));
-            }
             match placed {
                 Some(kind) if served.stale => self.note(&kind, "Stale"),
                 Some(kind) if served.granted => namespaces.iter().for_each(|namespace| self.add_all(&kind, namespace)),
@@ -219,7 +204,10 @@ impl<'a> Selection<'a> {
 
     fn add(&mut self, object: &Object) {
         match manifest::of(self.hub, object) {
-            Ok(Some(manifest)) => drop(self.manifests.insert(object.key(), manifest)),
+            Ok(Some(manifest)) => {
+                self.kinds.insert(object.key().kind());
+                self.manifests.insert(object.key(), manifest);
+            }
             Ok(None) => self.withheld.extend((!object.deleting()).then(|| object.key())),
             Err(error) => {
                 self.note(&object.key(), error.reason());

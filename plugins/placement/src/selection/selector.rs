@@ -5,6 +5,7 @@ use fleet_api::fields::{Fields, UNSUPPORTED};
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::{self, Value};
 
+use crate::labels::Labels;
 use crate::view::View;
 
 /// The reason of an error that only an edit of the placement, or a new kind, can cure.
@@ -23,6 +24,18 @@ impl ResourceSelector {
     pub fn parse_all(selectors: &Value) -> Result<Vec<Self>> {
         let parse = |(index, selector): (usize, &Value)| Self::parse(&format!("resourceSelectors[{index}]"), selector);
         fleet_api::items(selectors).iter().enumerate().map(parse).collect()
+    }
+
+    /// What the selectors would select without the fields that are refused.
+    pub fn meant_by(selectors: &Value) -> Vec<Self> {
+        let parse = |selector: &Value| {
+            let only =
+                |fields: &[&str]| Self::parse("", &fields.iter().map(|&it| (it, selector[it].clone())).collect());
+            Self::parse("", selector)
+                .or_else(|_| only(&["group", "version", "kind", "name", "labelSelector"]))
+                .or_else(|_| only(&["group", "version", "kind", "name"]))
+        };
+        fleet_api::items(selectors).iter().flat_map(parse).collect()
     }
 
     fn parse(path: &str, selector: &Value) -> Result<Self> {
@@ -56,7 +69,7 @@ pub fn any_selects(selectors: &[ResourceSelector], hub: &View, key: &Key) -> Res
 }
 
 fn labels_in(selector: Value) -> Result<Selector> {
-    Selector::from_label_selector(&serde_json::from_value::<Option<_>>(selector)?.unwrap_or_default())
+    serde_json::from_value::<Option<Labels>>(selector)?.unwrap_or_default().selector()
 }
 
 pub(super) fn invalid(problem: impl ToString) -> Error {

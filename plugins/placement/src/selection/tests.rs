@@ -1,3 +1,4 @@
+use fleet_api::crd_kind;
 use pintle_sdk::serde_json::{from_value, json};
 use pintle_sdk::testing::{TestCluster, object};
 
@@ -49,6 +50,10 @@ fn names(selection: &Selection) -> String {
     keys.iter().map(|key| key.name.as_str()).collect::<Vec<_>>().join(" ")
 }
 
+fn fate_in(selection: &mut Selection, placed: &str) -> Fate {
+    selection.fate_of(&manifest_of(placed, json!({})), &Definitions::default())
+}
+
 fn namespace(name: &str) -> Value {
     json!({"group": "", "version": "v1", "kind": "Namespace", "name": name})
 }
@@ -86,6 +91,7 @@ fn a_selector_that_cannot_be_followed_is_refused_with_its_cause() {
         (json!({"version": "v2", "kind": "Namespace"}), "serves no Namespace in v2"),
         (json!({"version": "v1", "kind": "Node"}), "never placed"),
         (json!({"version": "v1", "kind": "Namespace", "labelSelector": bad_labels}), "Near"),
+        (json!({"version": "v1", "kind": "Namespace", "labelSelector": {"matchLabel": {"a": "b"}}}), "matchLabel`"),
     ] {
         let error = select(&json!([namespace("shop"), selector]), |_| ()).unwrap_err();
         let named = error.message().starts_with("resourceSelectors[1]") && error.message().contains(cause);
@@ -118,7 +124,7 @@ fn an_object_counts_as_gone_only_where_the_hub_could_look() {
         hub.intercept(
             move |_, read| if read.key.kind == unreadable { Err(Error::new("Forbidden", "no")) } else { Ok(()) },
         );
-        let found = select(&json!([namespace("shop")]), |mut it| it.fate_of(&manifest_of(placed, json!({}))));
+        let found = select(&json!([namespace("shop")]), |mut it| fate_in(&mut it, placed));
         assert_eq!(
             found.unwrap(),
             if may_be_there { Fate::Keep } else { Fate::Delete },
@@ -138,7 +144,7 @@ fn what_is_skipped_generated_or_uninstalled_on_the_hub_is_released() {
     let held = json!({"metadata": {"finalizers": ["customresourcecleanup.apiextensions.k8s.io"]}});
     hub.delete(&hub.put(manifest_of("apiextensions.k8s.io/v1 CustomResourceDefinition gadgets.going.io", held)));
 
-    let fate = |selectors: Value, placed| select(&selectors, |mut it| it.fate_of(&manifest_of(placed, json!({}))));
+    let fate = |selectors: Value, placed| select(&selectors, |mut it| fate_in(&mut it, placed));
     let uninstalled = ["gone.io/v1 Gone shop/old", "going.io/v1 Gadget shop/old"];
     let others =
         ["v1 Pod shop/pod", "v1 Namespace private", "v1 Secret private/s", "v1 ConfigMap shop/kube-root-ca.crt"];
@@ -147,7 +153,7 @@ fn what_is_skipped_generated_or_uninstalled_on_the_hub_is_released() {
     }
     let crds = json!({"group": "apiextensions.k8s.io", "version": "v1", "kind": "CustomResourceDefinition"});
     for placed in uninstalled {
-        assert_eq!(fate(json!([namespace("shop"), crds]), placed).unwrap(), Fate::Delete, "{placed}");
+        assert_eq!(fate(json!([namespace("shop"), crds]), placed).unwrap(), Fate::Release, "{placed}");
     }
 }
 
@@ -181,7 +187,6 @@ fn what_each_cluster_makes_for_itself_is_never_copied() {
         ("v1 Secret shop/unsealed", asked_for, true),
         ("v1 Namespace tenant", controlled(), true),
         ("v1 PersistentVolumeClaim shop/data-db-0", labelled(), false),
-        ("v1 PersistentVolumeClaim shop/data-other-0", labelled(), true),
         ("v1 PersistentVolume v", metadata("annotations", json!({"pv.kubernetes.io/provisioned-by": "p"})), false),
         ("v1 Endpoints blog/web", json!({}), true),
         ("discovery.k8s.io/v1 EndpointSlice shop/s", managed, false),
@@ -192,6 +197,24 @@ fn what_each_cluster_makes_for_itself_is_never_copied() {
     ] {
         let found = manifest::of(&Cluster::local(), &object(manifest_of(name, fields))).unwrap();
         assert_eq!(found.is_some(), copied, "{name}");
+    }
+}
+
+#[test]
+fn a_stateful_sets_claim_is_not_copied_once_the_set_is_gone() {
+    let hub = TestCluster::new();
+    let manages = |manager: &str, field: &str| json!({"manager": manager, "fieldsV1": {"f:spec": {field: {}}}});
+    for (name, managers, copied) in [
+        ("data-db-0", json!([manages("kube-controller-manager", "f:accessModes")]), false),
+        (
+            "ours-0",
+            json!([manages("kubectl", "f:accessModes"), manages("kube-controller-manager", "f:volumeName")]),
+            true,
+        ),
+    ] {
+        let metadata = json!({"metadata": {"labels": {"app": "db"}, "managedFields": managers}});
+        let key = hub.put(manifest_of(&format!("v1 PersistentVolumeClaim shop/{name}"), metadata));
+        assert_eq!(manifest::of(&Cluster::local(), &object(hub.get(&key))).unwrap().is_some(), copied, "{name}");
     }
 }
 

@@ -1,5 +1,6 @@
 //! The whole plugin on a hub in memory, whose agents the tests play.
 
+mod crds;
 mod faults;
 mod orders;
 mod strategy;

@@ -106,6 +106,57 @@ fn an_object_that_passes_to_another_placement_is_kept_until_that_has_it() {
 }
 
 #[test]
+fn a_renamed_placement_keeps_its_objects_on_a_silent_member_that_the_new_one_fits() {
+    for (policy, expected) in [(Value::Null, "shop settings"), (on(&["west"]), "-settings -shop")] {
+        let hub = Hub::placed_on(&["east"], json!({}));
+        hub.advance(member::HEARTBEAT_TIMEOUT);
+        hub.place("next", json!({ "policy": policy }));
+        hub.delete(&placement_key("shop"));
+        hub.settle();
+        assert_eq!(hub.work("east"), expected, "{policy}");
+
+        hub.heartbeat("east", true);
+        hub.settle();
+        hub.settle();
+        let next = Key { name: "next-work".into(), ..work_key("east") };
+        assert_eq!((&*hub.work("east"), hub.get(&next).is_object()), ("-settings -shop", policy.is_null()));
+    }
+}
+
+#[test]
+fn objects_are_kept_for_a_successor_that_is_refused() {
+    let scoped = json!({"version": "v1", "kind": "Namespace", "name": "shop", "selectionScope": "Everything"});
+    let misspelt = json!({"version": "v1", "kind": "Namespace", "labelSelector": {"matchLabel": {}}});
+    for spec in [
+        json!({"policy": {"pickBy": "price"}}),
+        json!({"resourceSelectors": [scoped]}),
+        json!({"resourceSelectors": [misspelt]}),
+    ] {
+        let hub = Hub::placed_on(&["east"], json!({}));
+        hub.place("next", spec.clone());
+        hub.delete(&placement_key("shop"));
+        hub.settle();
+        assert_eq!(hub.work("east"), "shop settings", "{spec}");
+
+        hub.delete(&placement_key("next"));
+        hub.settle();
+        assert_eq!(hub.work("east"), "-settings -shop", "{spec}");
+    }
+}
+
+#[test]
+fn a_work_that_is_restored_in_mid_handover_orders_nothing() {
+    let hub = Hub::placed_on(&["east"], json!({}));
+    hub.place("next", json!({"strategy": {"type": "External"}}));
+    hub.delete(&placement_key("shop"));
+    hub.settle();
+    let [work, _] = [work_key("east"), placement_key("next")].map(|key| hub.lose(&key));
+    hub.put(work);
+    hub.settle();
+    assert_eq!(hub.work("east"), "none");
+}
+
+#[test]
 fn more_orders_than_an_annotation_holds_go_in_turns() {
     let hub = Hub::placed_on(&["east"], json!({}));
     let names: Vec<_> = (0..480).map(|number| format!("{number:0>253}")).collect();

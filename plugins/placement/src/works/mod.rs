@@ -11,10 +11,12 @@ use fleet_api::work::{self, APPLIED, AVAILABLE, NOT_TRACKABLE};
 use fleet_api::{items, member, placement_kind};
 use pintle_sdk::k8s_openapi::jiff::Timestamp;
 use pintle_sdk::prelude::*;
+use pintle_sdk::serde_json;
 pub use plan::{Goal, Plan};
 
 use crate::rollout::Health;
 use crate::scheduling::PickedBy;
+use crate::selection::{self, CrdUids, Definitions};
 use crate::view::View;
 
 const PARENT: &str = "kubernetes-fleet.io/parent-CRP";
@@ -28,10 +30,20 @@ const ORIGIN: &str = "pintle.dev/placement-uid";
 /// The [`Removal`] of a placement that has left the member. Its Works go when the agent is done.
 const RETIRED: &str = "pintle.dev/retired";
 
+/// The UID of the CRD of each custom kind in the Works. A CRD that was installed again has another.
+const CRD_UIDS: &str = "pintle.dev/crd-uids";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Removal {
     Delete,
     Abandon,
+}
+
+impl Removal {
+    /// Like an order, it holds for the Work with this UID alone, and not for a copy from a backup.
+    fn mark(self, work_uid: &str) -> String {
+        format!("{self:?}/{work_uid}")
+    }
 }
 
 pub struct Works {
@@ -93,8 +105,23 @@ impl Works {
     }
 
     pub fn retired(&self) -> Option<Removal> {
-        let removal = self.iter().find_map(|work| work.annotation(RETIRED))?;
-        Some(if removal == "Delete" { Removal::Delete } else { Removal::Abandon })
+        let deletes =
+            self.iter().filter_map(|work| Some(work.annotation(RETIRED)? == Removal::Delete.mark(work.uid())));
+        Some(if deletes.reduce(|all, this| all && this)? { Removal::Delete } else { Removal::Abandon })
+    }
+
+    pub fn definitions(&self) -> Result<Definitions> {
+        let mut placed = BTreeSet::new();
+        for work in self.iter() {
+            placed.extend(work::manifests(work)?.iter().filter_map(selection::kind_defined_by));
+        }
+        Ok(Definitions { placed, uids: self.crd_uids() })
+    }
+
+    /// The lowest Work is written last, so after a write that failed it has the older word.
+    fn crd_uids(&self) -> CrdUids {
+        let marks = self.by_number.values().rev().filter_map(|work| work.annotation(CRD_UIDS));
+        marks.filter_map(|mark| serde_json::from_str::<CrdUids>(mark).ok()).flatten().collect()
     }
 
     pub fn are_report_only(&self) -> bool {

@@ -9,15 +9,21 @@ use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::{Value, json};
 
 use super::packing::{self, Layout};
-use super::{ORIGIN, PARENT, POLICY, RETIRED, Removal, Works, name};
-use crate::selection::{Fate, Manifests};
+use super::{CRD_UIDS, ORIGIN, PARENT, POLICY, RETIRED, Removal, Works, name};
+use crate::selection::{CrdUids, Fate, Manifests};
 
 /// Annotations to set, or with `None` to remove.
 type Marks = BTreeMap<&'static str, Option<String>>;
 
 #[derive(Clone, Copy)]
 pub enum Goal<'a> {
-    Place { placement: &'a Object, manifests: &'a Manifests, policy: &'a str, apply: ApplyStrategy },
+    Place {
+        placement: &'a Object,
+        manifests: &'a Manifests,
+        crd_uids: &'a CrdUids,
+        policy: &'a str,
+        apply: ApplyStrategy,
+    },
     Retire(Removal),
 }
 
@@ -104,7 +110,10 @@ impl Works {
             after.retain(|_, objects| !objects.is_empty());
         }
 
-        let marks = marks_for(goal, inherited && !plan.kept.is_empty());
+        let mut marks = marks_for(goal, inherited && !plan.kept.is_empty());
+        if let Goal::Place { crd_uids, .. } = goal {
+            marks.insert(CRD_UIDS, self.crd_uids_mark(crd_uids, &plan));
+        }
         for number in before.keys().chain(after.keys()).copied().collect::<BTreeSet<_>>() {
             let (old, had) = (self.by_number.get(&number), stored.get(&number).map_or(&[][..], Vec::as_slice));
             let mut orders = ordered.remove(&number).unwrap_or_default();
@@ -113,6 +122,9 @@ impl Works {
             let gets = objects.as_deref().unwrap_or_default();
             let mut marks = marks.clone();
             marks.insert(orders::ANNOTATION, old.and_then(|old| orders::annotation(old.uid(), &orders)));
+            if let Goal::Retire(removal) = goal {
+                marks.insert(RETIRED, Some(removal.mark(old.map_or("", Object::uid))));
+            }
 
             let is_same = had.iter().map(|(_, manifest)| manifest).eq(gets.iter().map(|key| wanted[key]));
             plan.changes_member |= !is_same || old.is_some_and(|old| is_report_only(old) != report_only);
@@ -159,6 +171,19 @@ impl Works {
             }
         }
         Ok(())
+    }
+
+    /// A kind with kept objects goes on naming the CRD that those came from.
+    fn crd_uids_mark(&self, present: &CrdUids, plan: &Plan) -> Option<String> {
+        let kept: BTreeSet<_> = plan.kept.keys().map(|key| key.kind().to_string()).collect();
+        let mut uids = present.clone();
+        for (kind, uid) in self.crd_uids() {
+            if kept.contains(&kind) || present.get(&kind).is_some_and(String::is_empty) {
+                uids.insert(kind, uid);
+            }
+        }
+        uids.retain(|_, uid| !uid.is_empty());
+        (!uids.is_empty()).then(|| json!(uids).to_string())
     }
 
     fn key(&self, number: u32) -> Key {
@@ -210,7 +235,7 @@ fn marks_for(goal: Goal, inherited: bool) -> Marks {
             (apply_strategy::ANNOTATION, Some(apply.annotation())),
             (RETIRED, None),
         ]),
-        Goal::Retire(removal) => Marks::from([(RETIRED, Some(format!("{removal:?}")))]),
+        Goal::Retire(_) => Marks::new(),
     }
 }
 

@@ -48,6 +48,30 @@ spec:
                   description: That certificate's private key, as PEM in base64.
                   type: string
                   format: byte
+                authenticationFrom:
+                  description: Credentials that Clusterpedia reads from Secrets, in place of the fields that hold them.
+                  type: object
+                  properties:
+                    kubeconfig:
+                      type: object
+                      required: [name, key]
+                      properties: {name: {type: string}, key: {type: string}}
+                    ca:
+                      type: object
+                      required: [name, key]
+                      properties: {name: {type: string}, key: {type: string}}
+                    token:
+                      type: object
+                      required: [name, key]
+                      properties: {name: {type: string}, key: {type: string}}
+                    cert:
+                      type: object
+                      required: [name, key]
+                      properties: {name: {type: string}, key: {type: string}}
+                    key:
+                      type: object
+                      required: [name, key]
+                      properties: {name: {type: string}, key: {type: string}}
                 syncResources:
                   description: What to sync from the cluster.
                   type: array
@@ -62,6 +86,9 @@ spec:
                       resources:
                         type: array
                         minItems: 1
+                        items: {type: string}
+                      eventsInvolvedResources:
+                        type: array
                         items: {type: string}
                 syncAllCustomResources:
                   description: Sync every custom resource as well.

@@ -10,29 +10,31 @@ spec:
     listKind: AppliedWorkList
     plural: appliedworks
     singular: appliedwork
-    categories: [fleet]
+    categories: [fleet, fleet-placement]
   versions:
     - name: v1beta1
       served: true
       storage: true
       subresources: {status: {}}
-      additionalPrinterColumns:
+      additionalPrinterColumns: &columns
         - {name: Work namespace, type: string, jsonPath: .spec.workNamespace}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-      schema:
+      schema: &schema
         openAPIV3Schema:
-          description: The agent's record of the objects that it placed for one Work, and must remove one day.
+          description: The agent's record of the objects that it placed for one Work.
           type: object
           required: [spec]
           properties:
             spec:
               type: object
+              x-kubernetes-preserve-unknown-fields: true
               required: [workName, workNamespace]
               properties:
                 workName: {type: string, description: The Work on the hub.}
                 workNamespace: {type: string, description: Its namespace there.}
             status:
               type: object
+              x-kubernetes-preserve-unknown-fields: true
               properties:
                 appliedResources:
                   type: array
@@ -46,4 +48,10 @@ spec:
                       kind: {type: string}
                       namespace: {type: string}
                       name: {type: string}
-                      uid: {type: string, description: Absent until the object has been created.}
+                      uid: {type: string, description: Absent unless the agent created the object.}
+    - name: v1
+      served: true
+      storage: false
+      subresources: {status: {}}
+      additionalPrinterColumns: *columns
+      schema: *schema

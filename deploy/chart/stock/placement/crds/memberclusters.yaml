@@ -11,20 +11,20 @@ spec:
     plural: memberclusters
     singular: membercluster
     shortNames: [cluster]
-    categories: [fleet]
+    categories: [fleet, fleet-cluster]
   versions:
     - name: v1beta1
       served: true
       storage: true
       subresources: {status: {}}
-      additionalPrinterColumns:
+      additionalPrinterColumns: &columns
         - {name: Joined, type: string, jsonPath: '.status.conditions[?(@.type=="Joined")].status'}
         - {name: Healthy, type: string, jsonPath: '.status.conditions[?(@.type=="Healthy")].status'}
         - {name: Heartbeat, type: date, jsonPath: '.status.agentStatus[?(@.type=="MemberAgent")].lastReceivedHeartbeat'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-      schema:
+      schema: &schema
         openAPIV3Schema:
-          description: A cluster that objects can be placed on. Deleting this removes them from it.
+          description: A cluster that objects can be placed on. It keeps them when this is deleted.
           type: object
           required: [spec]
           properties:
@@ -35,6 +35,7 @@ spec:
                 name: {type: string, maxLength: 50, pattern: "^[a-z0-9-]+$"}
             spec:
               type: object
+              x-kubernetes-preserve-unknown-fields: true
               required: [identity]
               properties:
                 identity:
@@ -64,13 +65,18 @@ spec:
                       key: {type: string}
                       value: {type: string}
                       effect: {type: string, enum: [NoSchedule]}
+                deleteOptions:
+                  description: Has no effect, since no check holds up a member's leaving.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
             status:
               type: object
+              x-kubernetes-preserve-unknown-fields: true
               properties:
                 conditions:
                   description: Joined and Healthy, as the hub sees them.
                   type: array
-                  items:
+                  items: &condition
                     type: object
                     required: [type, status]
                     properties:
@@ -91,13 +97,10 @@ spec:
                       lastReceivedHeartbeat: {type: string, format: date-time}
                       conditions:
                         type: array
-                        items:
-                          type: object
-                          required: [type, status]
-                          properties:
-                            type: {type: string}
-                            status: {type: string, enum: ["True", "False", Unknown]}
-                            reason: {type: string}
-                            message: {type: string}
-                            lastTransitionTime: {type: string, format: date-time}
-                            observedGeneration: {type: integer, format: int64}
+                        items: *condition
+    - name: v1
+      served: true
+      storage: false
+      subresources: {status: {}}
+      additionalPrinterColumns: *columns
+      schema: *schema

@@ -10,24 +10,25 @@ spec:
     listKind: WorkList
     plural: works
     singular: work
-    categories: [fleet]
+    categories: [fleet, fleet-placement]
   versions:
     - name: v1beta1
       served: true
       storage: true
       subresources: {status: {}}
-      additionalPrinterColumns:
+      additionalPrinterColumns: &columns
         - {name: Applied, type: string, jsonPath: '.status.conditions[?(@.type=="Applied")].status'}
         - {name: Available, type: string, jsonPath: '.status.conditions[?(@.type=="Available")].status'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-      schema:
+      schema: &schema
         openAPIV3Schema:
-          description: Objects for the member whose namespace this is in. Deleting it removes them from the member.
+          description: Objects for the member whose namespace this is in. Deleting it leaves them on the member.
           type: object
           required: [spec]
           properties:
             spec:
               type: object
+              x-kubernetes-preserve-unknown-fields: true
               properties:
                 workload:
                   type: object
@@ -38,13 +39,18 @@ spec:
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                applyStrategy:
+                  description: As in a placement. The hub uses the annotation pintle.dev/apply-strategy instead.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
             status:
               type: object
+              x-kubernetes-preserve-unknown-fields: true
               properties:
                 conditions:
-                  description: Applied and Available, for all manifests together.
+                  description: Applied and Available, or DiffReported, for all manifests together.
                   type: array
-                  items:
+                  items: &condition
                     type: object
                     required: [type, status]
                     properties:
@@ -55,10 +61,11 @@ spec:
                       lastTransitionTime: {type: string, format: date-time}
                       observedGeneration: {type: integer, format: int64}
                 manifestConditions:
-                  description: The same for each manifest.
+                  description: The same for each manifest, and Pruned for each object that is still to be deleted.
                   type: array
                   items:
                     type: object
+                    x-kubernetes-preserve-unknown-fields: true
                     properties:
                       identifier:
                         type: object
@@ -72,13 +79,10 @@ spec:
                           name: {type: string}
                       conditions:
                         type: array
-                        items:
-                          type: object
-                          required: [type, status]
-                          properties:
-                            type: {type: string}
-                            status: {type: string, enum: ["True", "False", Unknown]}
-                            reason: {type: string}
-                            message: {type: string}
-                            lastTransitionTime: {type: string, format: date-time}
-                            observedGeneration: {type: integer, format: int64}
+                        items: *condition
+    - name: v1
+      served: true
+      storage: false
+      subresources: {status: {}}
+      additionalPrinterColumns: *columns
+      schema: *schema
