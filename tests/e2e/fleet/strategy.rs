@@ -71,9 +71,9 @@ fn a_move_reaches_no_more_new_members_than_max_surge_allows() {
     place_on(&members[..2], 1);
     fleet.wait_for(name, "WorkSynchronized", "True");
 
-    for (surge, expected) in [(1, [true, true, true, false]), (2, [true; 4])] {
+    for (surge, is_started, expected) in [(1, "False", [true, true, true, false]), (2, "True", [true; 4])] {
         place_on(&members[2..], surge);
-        fleet.wait_for(name, "RolloutStarted", "False");
+        fleet.wait_for(name, "RolloutStarted", is_started);
         assert_eq!(placed(), expected, "with maxSurge {surge}");
     }
 }

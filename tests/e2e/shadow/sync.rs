@@ -64,7 +64,7 @@ fn each_write_of_a_sync_shows_in_a_diff_and_a_recording_and_no_secret_value_does
 #[test]
 fn an_ensure_a_confirmed_delete_and_a_clean_up_replay() {
     let (api, host, _) = muted_tour();
-    let metadata = json!({"name": "held", "finalizers": ["example.com/theirs"]});
+    let metadata = json!({"name": "held", "finalizers": ["example.com/theirs", "example.com/tour"]});
     api.apply(json!({"kind": "Widget", "metadata": metadata, "spec": {"data": {}, "scratch": true}}));
     // Until the cache has the Widget, it is no key.
     let record = || eventually(|| host.record(&["tour", &format!("Widget/{}/held", api.namespace)]));

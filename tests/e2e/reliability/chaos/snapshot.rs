@@ -30,9 +30,12 @@ impl Snapshot {
                 }
             }
         }
-        // It owns some of the others. The rest of it changes with each heartbeat.
-        let uid = hub.get("MemberCluster", "member-1")["metadata"]["uid"].take();
-        objects.insert(Id::hub("MemberCluster", "", "member-1"), json!({"metadata": {"uid": uid}}));
+        // Other objects name these by UID. The rest of a MemberCluster changes with each heartbeat.
+        for (kind, name) in [("MemberCluster", "member-1"), ("CustomResourceDefinition", "buckets.storage.example.com")]
+        {
+            let uid = hub.get(kind, name)["metadata"]["uid"].take();
+            objects.insert(Id::hub(kind, "", name), json!({"metadata": {"uid": uid}}));
+        }
         Self(objects)
     }
 
