@@ -4,7 +4,8 @@ HOST_CARGO  := scripts/host-cargo
 GUEST_CARGO := scripts/guest-cargo
 LANGUAGES   := scripts/with-languages scripts/check-languages
 WITH_ALL    := scripts/with-tools scripts/with-languages
-GUESTS      := --locked --workspace --exclude pintle --exclude kube-peer --profile guest-dev
+HOST_CRATES := pintle $(patsubst host/crates/%,pintle-%,$(wildcard host/crates/*)) pintle-e2e kube-peer
+GUESTS      := --locked --workspace $(addprefix --exclude ,$(HOST_CRATES)) --profile guest-dev
 
 # End-to-end tests mostly wait, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 4
@@ -35,7 +36,7 @@ test-host: languages ## Run the host's unit, doc and end-to-end tests
 e2e: languages ## Run the end-to-end tests, or with ONLY=TEXT those with TEXT in their name
 	$(WITH_ALL) $(HOST_CARGO) test --locked --test e2e -- $(ONLY)
 
-soak: components ## Run the tests that take minutes: 50 seeds of chaos, 500 swaps, and so on
+soak: host components ## Run the tests that take minutes: 50 seeds of chaos, 500 swaps, and so on
 	scripts/with-tools $(HOST_CARGO) test --locked --test e2e -- --ignored --nocapture --test-threads=1 $(ONLY)
 
 bench: ## Measure Pintle beside its peers, or with ONLY=REGEX in some scenarios. See docs/performance.md
@@ -55,15 +56,14 @@ fmt: ## Format all code
 	$(LANGUAGES) fmt
 
 dist: components ## Build a release into dist/
-	$(HOST_CARGO) build --locked --release
+	$(HOST_CARGO) build --locked --release --package pintle
 	scripts/dist
 
 deploy: host ## Update what is generated in deploy/: the chart's CRDs and stock plugins, and the plain manifests
 	scripts/with-tools scripts/deploy
 
-# Without --all-targets the dependencies would get other features than in the tests, and be built twice.
 host: ## Build target/debug/pintle
-	$(HOST_CARGO) build --locked --all-targets
+	$(HOST_CARGO) build --locked --bin pintle
 
 components: ## Build the plugins, examples and fixtures into target/components
 	scripts/components

@@ -1,3 +1,8 @@
+//! Pintle: a Kubernetes controller host whose predicates and reconcilers are WebAssembly components.
+
+mod cli;
+mod workbench;
+
 fn main() -> std::process::ExitCode {
-    pintle::cli::main()
+    cli::main()
 }

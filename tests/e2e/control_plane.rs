@@ -7,7 +7,7 @@ use std::{
     process::Command,
 };
 
-use ::pintle::devcluster::tether::Tethered;
+use pintle_testenv::tether::Tethered;
 use reqwest::Method;
 
 use crate::rig::*;

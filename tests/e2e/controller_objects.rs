@@ -86,7 +86,7 @@ fn the_schema_takes_every_field_of_a_manifest_and_refuses_what_is_malformed() {
     };
     assert_eq!(try_apply("suspend", json!(true)).unwrap()["spec"], whole);
     try_apply("limits", json!({"memory": 100_000_000})).unwrap();
-    for name in pintle::model::builtin::NAMES {
+    for name in pintle_core::builtin::NAMES {
         try_apply("predicates", json!([{"builtin": name, "kinds": [{"group": "*", "kind": "*"}]}])).unwrap();
     }
 

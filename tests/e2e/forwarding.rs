@@ -47,7 +47,7 @@ impl Installation {
 
 /// The rules of the Role that the manual gives.
 fn documented_rules() -> Vec<Value> {
-    let docs = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/operating.md")).unwrap();
+    let docs = fs::read_to_string(checkout().join("docs/operating.md")).unwrap();
     let role = docs.split("```yaml").find(|block| block.contains("pods/portforward")).unwrap();
     yaml(role.split("```").next().unwrap())["rules"].as_array().unwrap().clone()
 }

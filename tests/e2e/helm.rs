@@ -1,10 +1,6 @@
 //! What is in deploy/, installed with real Helm and kubectl, and `pintle rbac`.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{fs, path::PathBuf, process::Command};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
@@ -13,12 +9,8 @@ use crate::rig::*;
 /// The pod shares this machine's network, so its listeners move to free ports on loopback.
 const ON_LOOPBACK: &str = "extraArgs={--metrics-bind-address=127.0.0.1:0,--health-probe-bind-address=127.0.0.1:0,--admin-bind-address=127.0.0.1:0}";
 
-fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
-}
-
 fn chart() -> PathBuf {
-    repository().join("deploy/chart")
+    checkout().join("deploy/chart")
 }
 
 /// Runs helm or kubectl with none of the developer's settings, and with no cluster but this one.
@@ -62,7 +54,7 @@ fn restricted_namespace(cluster: &Cluster) -> Api {
 }
 
 fn stock_plugins() -> Vec<String> {
-    let folders = fs::read_dir(repository().join("plugins")).unwrap().map(Result::unwrap);
+    let folders = fs::read_dir(checkout().join("plugins")).unwrap().map(Result::unwrap);
     let runnable = folders.filter(|folder| folder.path().join("controller.yaml").exists());
     runnable.map(|folder| folder.file_name().into_string().unwrap()).collect()
 }
@@ -149,7 +141,7 @@ fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
 fn the_plain_manifests_and_a_second_release_with_every_stock_plugin_install_side_by_side() {
     let cluster = Cluster::private();
     let mut kubectl = Command::new("kubectl");
-    kubectl.args(["apply", "--warnings-as-errors", "-f"]).arg(repository().join("deploy/manifests"));
+    kubectl.args(["apply", "--warnings-as-errors", "-f"]).arg(checkout().join("deploy/manifests"));
     tool(kubectl, Some(&cluster)).success();
     assert!(cluster.within("pintle-system").exists("Deployment", "pintle"));
 
@@ -176,11 +168,11 @@ fn the_plain_manifests_and_a_second_release_with_every_stock_plugin_install_side
 
 #[test]
 fn the_charts_copies_and_the_plain_manifests_are_current() {
-    let (dir, committed) = (temp_dir(), repository().join("deploy"));
+    let (dir, committed) = (temp_dir(), checkout().join("deploy"));
     let fresh = dir.path().join("deploy");
     run(Command::new("cp").arg("-R").args([&committed, &fresh])).success();
-    let mut render = Command::new(repository().join("scripts/deploy"));
-    render.arg(env!("CARGO_BIN_EXE_pintle")).arg(&fresh);
+    let mut render = Command::new(checkout().join("scripts/deploy"));
+    render.arg(binary()).arg(&fresh);
     tool(render, None).success();
     let diff = run(Command::new("diff").arg("-ru").args([&committed, &fresh]));
     assert!(diff.status.success(), "deploy/ is out of date: run `make deploy`\n{}", diff.stdout);

@@ -1,7 +1,7 @@
 //! End-to-end tests: the real binary and real components, on real API servers.
 //!
-//! They are one executable, because each would link the whole host and start its own control
-//! plane. docs/development.md says how to run and write them.
+//! They are one executable, because each would start its own control planes.
+//! docs/development.md says how to run and write them.
 
 mod rig;
 

@@ -185,7 +185,7 @@ fn a_half_written_component_waits_and_the_last_of_a_quick_series_wins() {
     bench.host.wait_until_running(SCRIPTED, &scripted(2));
     assert_eq!(blobs(&bench.host).len(), 1, "only the last good version is kept");
 
-    fs::File::create(&path).unwrap().set_len(pintle::sandbox::MAX_COMPONENT_BYTES as u64 + 1).unwrap();
+    fs::File::create(&path).unwrap().set_len((128 << 20) + 1).unwrap();
     bench.host.wait_for_problem(SCRIPTED, &["scripted.wasm: larger than the limit"]);
 }
 

@@ -192,7 +192,7 @@ fn plugins_share_a_metrics_name_and_their_series_go_with_them() {
 
 #[test]
 fn the_docs_name_every_metric_flag_and_timer() {
-    let docs = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/operating.md")).unwrap();
+    let docs = fs::read_to_string(checkout().join("docs/operating.md")).unwrap();
     let bench = Bench::running("predicates: [{builtin: labels-changed, kinds: [{group: example.com, kind: Widget}]}]");
     bench.results_of("[{liveGet: {}}]");
     let Metrics(page) = bench.host.metrics();

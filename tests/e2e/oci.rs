@@ -136,7 +136,7 @@ fn content_that_does_not_match_its_digest_never_runs() {
     bench.host.wait_for_problem(SCRIPTED, &["did not arrive intact", &other.digest]);
     let half = &blob[..blob.len() / 2];
     fs::write(registry.stored(&wanted.digest), half).unwrap();
-    bench.host.wait_for_problem(SCRIPTED, &["did not arrive intact", &pintle::model::Digest::of(half).to_string()]);
+    bench.host.wait_for_problem(SCRIPTED, &["did not arrive intact", &pintle_core::Digest::of(half).to_string()]);
     assert_eq!(bench.reports(json!({})), Vec::<Value>::new());
 
     fs::write(registry.stored(&wanted.digest), blob).unwrap();

@@ -6,10 +6,10 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use pintle_testenv::{DevCluster, Options};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::{progress, signals::StopSignals};
-use crate::devcluster::{DevCluster, Options};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -1,6 +1,6 @@
 //! `pintle crd`: the CustomResourceDefinition of `Controller`.
 
-use crate::source;
+use pintle_manager::source;
 
 pub fn run() -> anyhow::Result<()> {
     super::print(source::CRD)

@@ -11,16 +11,16 @@ use std::{
 };
 
 use anyhow::Context;
+use pintle_core::Timers;
+use pintle_kube::{Client, kubeconfig};
+use pintle_manager::source::{
+    Registries, {self},
+};
+use pintle_testenv::{DevCluster, port::Port};
 use tracing::{error, info, warn};
 
 use super::{feed, run, signals::StopSignals};
-use crate::{
-    cluster::{Client, kubeconfig},
-    devcluster::{self, DevCluster, port::Port},
-    model::Timers,
-    source::{self, Registries},
-    workbench::{Changes, Project, Session, crds},
-};
+use crate::workbench::{Changes, Project, Session, crds};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -104,7 +104,7 @@ impl Place {
     }
 }
 
-async fn failure_of(cluster: Option<&mut DevCluster>) -> devcluster::Error {
+async fn failure_of(cluster: Option<&mut DevCluster>) -> pintle_testenv::Error {
     match cluster {
         Some(cluster) => cluster.failure().await,
         None => pending().await,

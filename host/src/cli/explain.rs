@@ -3,16 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use pintle_core::Key;
+use pintle_manager::{
+    admin,
+    debug::explain::report::{Account, Excerpt, Explanation, LastEvent, LastReconcile},
+};
 use reqwest::Method;
 
 use super::{print, printable, remote::AdminArgs, status::Output};
-use crate::{
-    admin,
-    model::{
-        Key,
-        explanation::{Account, Excerpt, Explanation, LastEvent, LastReconcile},
-    },
-};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// Where the values of an account's details start.

@@ -6,14 +6,16 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use pintle_manager::controller::activity::TARGET as ACTIVITY;
 use serde_json::Value;
 use tracing::{Level, Metadata};
 
 use super::{
-    logs::{self, Fields},
+    logs::{
+        Fields, {self},
+    },
     printable,
 };
-use crate::controller::activity::TARGET as ACTIVITY;
 
 const GUEST: &str = "pintle::guest";
 /// Lines up with the text after the time.

@@ -2,7 +2,9 @@
 
 use std::{
     fmt,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
 };
 
 use clap::ValueEnum;
@@ -72,7 +74,7 @@ pub(super) fn install(
 /// Libraries stay out of the log. The host reports their failures itself, once and with the cause,
 /// and their debug lines may quote a Secret.
 fn is_ours(source: &Metadata<'_>) -> bool {
-    source.module_path().is_some_and(|path| path.split("::").next() == Some(env!("CARGO_CRATE_NAME")))
+    source.module_path().is_some_and(|path| path.split([':', '_']).next() == Some("pintle"))
 }
 
 struct Lines<F>(F);

@@ -25,15 +25,17 @@ mod signals;
 mod status;
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::PathBuf,
     process::ExitCode,
 };
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
-
-use crate::{cluster::kubeconfig, sandbox::compiler};
+use pintle_kube::kubeconfig;
+use pintle_wasm::compiler;
 
 /// A Kubernetes controller host whose predicates and reconcilers are WebAssembly components.
 #[derive(Parser)]

@@ -2,7 +2,9 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::workbench::{self, Kind, LANGUAGES, Language};
+use crate::workbench::{
+    Kind, LANGUAGES, Language, {self},
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -3,7 +3,9 @@
 use std::{
     convert::Infallible,
     env,
-    io::{self, IsTerminal, Write},
+    io::{
+        IsTerminal, Write, {self},
+    },
     time::{Duration, Instant},
 };
 

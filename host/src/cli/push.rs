@@ -4,13 +4,12 @@ use std::{fs, io, path::PathBuf};
 
 use anyhow::{Context, ensure};
 use oci_client::Reference;
+use pintle_core::Digest;
+use pintle_manager::source::{
+    Login, Registries, {self},
+};
 
 use super::progress;
-use crate::{
-    model::Digest,
-    sandbox,
-    source::{self, Login, Registries},
-};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -37,7 +36,7 @@ pub struct Args {
 
 pub async fn run(Args { file, reference, username, registries, .. }: Args) -> anyhow::Result<()> {
     ensure!(reference.digest().is_none(), "give a tag to push to; the digest follows from the content");
-    let read = || anyhow::Ok(sandbox::componentize(&fs::read(&file)?)?.into_owned());
+    let read = || anyhow::Ok(pintle_wasm::componentize(&fs::read(&file)?)?.into_owned());
     let component = read().with_context(|| format!("cannot push {}", file.display()))?;
     let login = match username {
         Some(username) => {

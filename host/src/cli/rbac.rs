@@ -3,18 +3,16 @@
 use std::{collections::BTreeMap, path::PathBuf, str::FromStr};
 
 use anyhow::{Context, ensure};
+use pintle_core::{
+    Grant,
+    manifest::{Artifact, ClusterSource, Manifest, Source, Spec},
+};
+use pintle_manager::source;
 use serde::Serialize;
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
 use super::{print, printable};
-use crate::{
-    model::{
-        Grant,
-        manifest::{Artifact, ClusterSource, Manifest, Source, Spec},
-    },
-    source,
-};
 
 /// The chart's role takes in the rules of every ClusterRole with this label.
 const AGGREGATE_LABEL: &str = "pintle.dev/aggregate-to-host";

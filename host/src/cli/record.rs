@@ -6,15 +6,17 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use pintle_manager::{
+    admin::actions::{RECORD_PATH, RecordOrder},
+    recording::{
+        Recording, {self},
+    },
+};
 use reqwest::Method;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::{print, printable, remote::AdminArgs};
-use crate::{
-    admin::actions::{RECORD_PATH, RecordOrder},
-    recording::{self, Recording},
-};
 
 const AFTER_HELP: &str = "\
 The reconcile is a real one, and its writes are sent.

@@ -7,16 +7,14 @@ use std::{collections::HashSet, sync::Arc};
 
 use anyhow::{bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
+use pintle_core::{
+    ApiError, Object, Projection, Query, ServedKind, Timers,
+    request::{Verb, Write},
+};
+use pintle_kube::{Catalog, Client, Cluster};
 use serde_json::json;
 
 use super::{KubeconfigArgs, print, printable, progress};
-use crate::{
-    cluster::{Catalog, Client, Cluster},
-    model::{
-        ApiError, Object, Projection, Query, ServedKind, Timers,
-        request::{Verb, Write},
-    },
-};
 
 const FIELD_MANAGER: &str = "pintle-release";
 const LISTS_AT_ONCE: usize = 8;

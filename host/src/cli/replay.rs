@@ -3,16 +3,19 @@
 use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, ensure};
+use pintle_core::Timers;
+use pintle_manager::{
+    recording::{
+        Departure, Recording, Replay, {self},
+    },
+    source,
+};
+use pintle_runtime::delta;
+use pintle_testenv::tools::user_cache_dir;
+use pintle_wasm::{MAX_COMPONENT_BYTES, Sandbox, Wasm};
 use serde_json::Value;
 
 use super::{print, printable};
-use crate::{
-    model::{Timers, delta},
-    recording::{self, Departure, Recording, Replay},
-    sandbox::{MAX_COMPONENT_BYTES, Sandbox, Wasm},
-    source,
-    tools::user_cache_dir,
-};
 
 /// Leaves room for the largest recording to have been laid out anew.
 const MAX_FILE_BYTES: usize = 256 << 20;

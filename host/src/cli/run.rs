@@ -10,21 +10,26 @@ use std::{
 
 use anyhow::{Context, bail};
 use clap::{ArgAction, FromArgMatches};
+use pintle_core::{LabelSelector, Timers, units::parse_duration};
+use pintle_kube::{
+    Cluster, WriteGate,
+    lease::{
+        Election, {self},
+    },
+};
+use pintle_manager::{
+    admin::{
+        BindAddress, Phase, {self},
+    },
+    controller::Host,
+    source,
+};
+use pintle_testenv::tools;
+use pintle_wasm::Sandbox;
 use tokio::sync::oneshot;
 use tracing::info;
 
 use super::{KubeconfigArgs, logs::LogArgs, signals::StopSignals};
-use crate::{
-    admin::{self, BindAddress, Phase},
-    cluster::{
-        Cluster, WriteGate,
-        lease::{self, Election},
-    },
-    controller::Host,
-    model::{LabelSelector, Timers, units::parse_duration},
-    sandbox::Sandbox,
-    source, supervisor, tools,
-};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -148,7 +153,7 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
     };
 
     let options = args.sources.into_options(cache_dir, timers);
-    let outcome = supervisor::run(run_controllers(&host, options, &admin, signals)).await;
+    let outcome = pintle_supervisor::run(run_controllers(&host, options, &admin, signals)).await;
     gate.close();
     if let Some(election) = election {
         election.leave().await;

@@ -4,13 +4,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::ValueEnum;
+use pintle_core::status::{CanaryPhase, ControllerStatus, HostStatus, InformerStatus, Tally};
+use pintle_manager::admin;
 use reqwest::Method;
 
 use super::{print, printable, remote::AdminArgs};
-use crate::{
-    admin,
-    model::status::{CanaryPhase, ControllerStatus, HostStatus, InformerStatus, Tally},
-};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MARGIN: &str = "    ";

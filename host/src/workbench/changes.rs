@@ -6,7 +6,8 @@ use std::{
     time::SystemTime,
 };
 
-use crate::{model::Timers, source::Watcher};
+use pintle_core::Timers;
+use pintle_manager::source::Watcher;
 
 /// Marks a folder of build products. Cargo puts one in `target`, for example.
 const CACHE_TAG: &str = "CACHEDIR.TAG";

@@ -7,17 +7,15 @@ use std::{
 
 use anyhow::{Context, anyhow, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use pintle_core::{
+    KindRef, Object, Projection, pointer,
+    request::{Verb, Write},
+};
+use pintle_kube::{Client, resource_of};
+use pintle_manager::source;
 use serde_json::Value;
 
 use super::Changes;
-use crate::{
-    cluster::Client,
-    model::{
-        KindRef, Object, Projection, Resource, pointer,
-        request::{Verb, Write},
-    },
-    source,
-};
 
 const FOLDER: &str = "crds";
 const FIELD_MANAGER: &str = "pintle-dev";
@@ -71,7 +69,7 @@ impl Crd {
     /// Returns once its kind is served. It takes no field from another manager, since the cluster
     /// may be a real one.
     pub async fn install(&self, client: &Client) -> anyhow::Result<()> {
-        let resource = Resource::of::<CustomResourceDefinition>();
+        let resource = resource_of::<CustomResourceDefinition>();
         let write = Write::new(Verb::Apply, &resource, "", self.name(), &self.document);
         let install = async {
             let mut stored = client.write(&resource, &write, FIELD_MANAGER).await?;

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, ensure};
 use async_trait::async_trait;
 use include_dir::{Dir, include_dir};
+use pintle_testenv::tools;
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
 };
@@ -20,7 +21,6 @@ use super::{
     language::{Compiled, Toolchain},
     scaffold::Scaffold,
 };
-use crate::tools;
 
 static SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/embedded/go");
 

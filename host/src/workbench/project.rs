@@ -10,7 +10,6 @@ use std::{
 use anyhow::Context;
 
 use super::{Changes, LANGUAGES, Language, language::Toolchain};
-use crate::sandbox;
 
 pub struct Project {
     dir: PathBuf,
@@ -37,7 +36,7 @@ impl Project {
     /// Writes the component `NAME.wasm`, and gives that name. A failure leaves the file as it was.
     pub async fn build(&self) -> anyhow::Result<String> {
         let compiled = self.toolchain.compile().await?;
-        let component = sandbox::componentize(&compiled.wasm).context("what was built is not a plugin")?;
+        let component = pintle_wasm::componentize(&compiled.wasm).context("what was built is not a plugin")?;
         let file = format!("{}.wasm", compiled.name);
         self.replace(&file, &component).with_context(|| format!("could not write {file}"))?;
         Ok(file)

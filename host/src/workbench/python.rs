@@ -9,13 +9,13 @@ use std::{
 use anyhow::Context;
 use async_trait::async_trait;
 use include_dir::{Dir, include_dir};
+use pintle_testenv::tools;
 
 use super::{
     Kind, Language, WIT, child,
     language::{Compiled, Toolchain},
     scaffold::Scaffold,
 };
-use crate::tools;
 
 static SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/embedded/python");
 

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, anyhow, ensure};
 use async_trait::async_trait;
 use include_dir::{Dir, include_dir};
+use pintle_testenv::tools;
 use serde::Deserialize;
 
 use super::{
@@ -16,7 +17,6 @@ use super::{
     language::{Compiled, Toolchain},
     scaffold::Scaffold,
 };
-use crate::tools;
 
 static SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/embedded/rust/sdk-src");
 static MACROS: Dir = include_dir!("$CARGO_MANIFEST_DIR/embedded/rust/macros-src");

@@ -7,9 +7,9 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use include_dir::Dir;
+use pintle_core::manifest::validate_name;
 
 use super::{Language, stand_in};
-use crate::model::manifest::validate_name;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Kind {

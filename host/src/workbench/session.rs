@@ -1,15 +1,16 @@
 //! The files through which another terminal reaches a running `pintle dev`.
 
 use std::{
-    fs::{self, DirBuilder, File, TryLockError},
+    fs::{
+        DirBuilder, File, TryLockError, {self},
+    },
     net::SocketAddr,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, bail};
-
-use crate::tools;
+use pintle_testenv::tools;
 
 const FOLDER: &str = ".pintle";
 const FILES: [&str; 3] = [".gitignore", "kubeconfig", "env"];

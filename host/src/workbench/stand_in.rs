@@ -9,7 +9,6 @@ use wasm_encoder::{
 };
 
 use super::contract;
-use crate::sandbox;
 
 /// No project's name has an underscore, so this is never its `NAME.wasm`.
 pub const FILE: &str = "stand_in.wasm";
@@ -26,7 +25,7 @@ const PAGES: u64 = 16;
 pub fn component() -> anyhow::Result<Vec<u8>> {
     let mut module = core_module();
     contract::embed(&mut module, "stand-in")?;
-    Ok(sandbox::componentize(&module)?.into_owned())
+    Ok(pintle_wasm::componentize(&module)?.into_owned())
 }
 
 fn core_module() -> Vec<u8> {

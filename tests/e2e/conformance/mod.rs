@@ -9,10 +9,10 @@ mod swap;
 
 use std::collections::BTreeSet;
 
+use stage::Stage;
 use wit_parser::{Function, Resolve};
 
 use crate::rig::*;
-use stage::Stage;
 
 /// Makes a test of each case for each guest, and notes the functions that the case checks.
 macro_rules! suite {
@@ -89,7 +89,7 @@ fn functions_in(resolve: &Resolve) -> BTreeSet<String> {
 
 fn contract() -> BTreeSet<String> {
     let mut resolve = Resolve::new();
-    resolve.push_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/wit")).unwrap();
+    resolve.push_dir(checkout().join("wit")).unwrap();
     functions_in(&resolve)
 }
 
@@ -104,7 +104,10 @@ fn the_suite_covers_every_function_of_the_contract() {
 fn the_compiled_guests_use_every_function_of_the_contract() {
     for language in ["rust", "go"] {
         let guest = Component::language(language);
-        let component = ::pintle::sandbox::componentize(guest.as_ref()).unwrap();
+        let component = match wasmparser::Parser::is_component(guest.as_ref()) {
+            true => guest.as_ref().to_vec(),
+            false => wit_component::ComponentEncoder::default().module(guest.as_ref()).unwrap().encode().unwrap(),
+        };
         let used = functions_in(wit_component::decode(&component).unwrap().resolve());
         assert_eq!(Vec::from_iter(contract().difference(&used)), [""; 0], "{language}");
     }

@@ -12,8 +12,9 @@ fn rust_sources(path: &Path) -> String {
 
 #[test]
 fn every_test_that_the_reliability_page_cites_exists() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let sources = ["host/src", "tests", "sdk", "plugins"].map(|folder| rust_sources(&root.join(folder))).concat();
+    let root = crate::rig::checkout();
+    let sources =
+        ["host/src", "host/crates", "tests", "sdk", "plugins"].map(|folder| rust_sources(&root.join(folder))).concat();
     let after_marks = sources.split("#[test]").chain(sources.split("#[tokio::test"));
     let tests: Vec<_> = after_marks.filter_map(|rest| Some(rest.split_once("fn ")?.1.split_once('(')?.0)).collect();
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ::pintle::model::{FieldSelector, LabelSelector};
 use fastrand::Rng;
+use pintle_core::{FieldSelector, LabelSelector};
 use pintle_sdk::Selector;
 use reqwest::Method;
 

@@ -10,7 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use pintle::devcluster::{Controllers, DevCluster, Options};
+use pintle_testenv::{Controllers, DevCluster, Options};
 use reqwest::Method;
 
 use super::{

@@ -2,7 +2,7 @@
 
 use std::process::{Command, ExitStatus};
 
-use super::run_dir;
+use super::{binary, run_dir};
 
 #[derive(Debug)]
 pub struct Output {
@@ -33,7 +33,7 @@ pub fn pintle(args: &[&str]) -> Output {
 
 /// The binary under test, kept from the developer's own kubeconfig, caches and settings.
 pub fn pintle_command() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_pintle"));
+    let mut command = Command::new(binary());
     command.env_clear().env("HOME", run_dir());
     command.env("TMPDIR", run_dir());
     command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));

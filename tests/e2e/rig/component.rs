@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use super::{pintle_command, run, scratch_dir, temp_dir};
+use super::{checkout, pintle_command, run, scratch_dir, temp_dir};
 
 /// Each fixture keeps this in its data, and reports the digits as its version.
 const VERSION_MARK: &str = "fixture-version:0000";
@@ -20,13 +20,13 @@ pub struct Component(Vec<u8>);
 
 /// A stock plugin's or an example's folder, as `make dist` ships it.
 pub fn plugin_dir(name: &str) -> PathBuf {
-    let is_example = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples").join(name).join("Cargo.toml").exists();
+    let is_example = checkout().join("examples").join(name).join("Cargo.toml").exists();
     built(&format!("{}/{name}", if is_example { "examples" } else { "plugins" }))
 }
 
 /// A file or folder in tests/fixtures/released: what the first release built or wrote.
 pub fn released(relative: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/released").join(relative)
+    checkout().join("tests/fixtures/released").join(relative)
 }
 
 fn built(relative: &str) -> PathBuf {
@@ -62,8 +62,8 @@ impl Component {
 
     /// One that was built once, and is kept in tests/fixtures/conformance/frozen.
     pub fn frozen(name: &str) -> Self {
-        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/conformance/frozen");
-        Self::at(&Path::new(folder).join(format!("{name}.wasm")))
+        let folder = checkout().join("tests/fixtures/conformance/frozen");
+        Self::at(&folder.join(format!("{name}.wasm")))
     }
 
     /// Puts it in the compile cache that hosts share, and so spares them a wait that no test allows

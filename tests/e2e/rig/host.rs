@@ -9,8 +9,8 @@ use std::{
     thread,
 };
 
-use ::pintle::devcluster::tether::Tethered;
 use parking_lot::Mutex;
+use pintle_testenv::tether::Tethered;
 use tempfile::TempDir;
 
 use super::{

@@ -28,7 +28,6 @@ use std::{
     },
 };
 
-pub use ::pintle::devcluster::User;
 pub use api::{Api, Scope};
 pub use audit::{Request, Requests};
 pub use bench::{Bench, GATED, SCRIPTED};
@@ -40,6 +39,7 @@ pub use kubelet::Kubelet;
 pub use metrics::Metrics;
 pub use object_bench::ObjectBench;
 pub use objects::yaml;
+pub use pintle_testenv::User;
 pub use pod::Pod;
 pub use progress::condition;
 pub use proxy::Proxy;
@@ -87,6 +87,20 @@ pub fn in_parallel<T>(count: usize, job: impl Fn(usize) -> T + Sync) {
 pub fn runtime() -> &'static tokio::runtime::Runtime {
     static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
     &RUNTIME
+}
+
+pub fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+}
+
+/// `target/debug/pintle`. This crate does not depend on the host, so an edit there rebuilds no test.
+pub fn binary() -> &'static Path {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
+        let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("pintle");
+        assert!(path.exists(), "{} is missing: run `make host`", path.display());
+        path
+    });
+    &PATH
 }
 
 /// `target/tmp`.

@@ -12,7 +12,7 @@ use std::{
 
 use reqwest::Method;
 
-use super::{Api, Cluster, Host, Value, eventually, json, plugin_dir};
+use super::{Api, Cluster, Host, Value, binary, eventually, json, plugin_dir};
 
 const ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -93,7 +93,7 @@ impl Pod {
         command.env("KUBERNETES_SERVICE_HOST", server.ip().to_string());
         command.env("KUBERNETES_SERVICE_PORT", server.port().to_string());
         command.env("ROOT", self.make_dir("/")).env("PRIVILEGED", privileged.to_string());
-        command.env("BINARY", env!("CARGO_BIN_EXE_pintle")).env("STOCK", plugin_dir(""));
+        command.env("BINARY", binary()).env("STOCK", plugin_dir(""));
         command.env("WRITABLE", writable.collect::<Vec<_>>().join(" "));
         command.env("RUN_AS", self.spec["securityContext"]["runAsUser"].to_string());
         command

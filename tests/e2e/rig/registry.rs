@@ -8,13 +8,13 @@ use std::{
     sync::LazyLock,
 };
 
-use ::pintle::devcluster::{port::Port, tether::Tethered};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use parking_lot::Mutex;
+use pintle_testenv::{port::Port, tether::Tethered};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
-use super::{Component, Value, api::fetch, eventually, json, pintle_command, run, temp_dir};
+use super::{Component, Value, api::fetch, checkout, eventually, json, pintle_command, run, temp_dir};
 
 /// The bcrypt hash of the password, at the lowest cost.
 const HTPASSWD: &str = "author:$2b$04$HQEfq.x7EW93wM9OWMdDH.C3DwbLKhDv.BxE1Q5HwXYVaLAdD5KIW\n";
@@ -76,9 +76,8 @@ impl Registry {
     }
 
     pub fn start(&self) {
-        static PROGRAM: LazyLock<String> = LazyLock::new(|| {
-            run(&mut Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/registry"))).success().trim().into()
-        });
+        static PROGRAM: LazyLock<String> =
+            LazyLock::new(|| run(&mut Command::new(checkout().join("scripts/registry"))).success().trim().into());
         let mut command = Command::new(&*PROGRAM);
         command.env_clear().arg("serve").arg(self.dir().join("registry.yaml"));
         *self.process.lock() = Some(Tethered::spawn(command, &self.dir().join("log")).unwrap());

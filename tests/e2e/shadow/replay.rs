@@ -1,13 +1,11 @@
 //! `pintle replay` of stored files. These tests need no cluster.
 
-use std::path::PathBuf;
-
 use super::*;
 
 /// The first host to record wrote this file, of the fixture `scripted`. Never change it: it stands
 /// for the recordings that users keep.
 pub fn frozen() -> Recorded {
-    Recorded(PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../tests/e2e/shadow/version-1.recording.json"))
+    Recorded(checkout().join("tests/e2e/shadow/version-1.recording.json"))
 }
 
 fn replay_of(content: impl AsRef<[u8]>, plugin: &str) -> Output {

@@ -10,13 +10,10 @@ use std::{
     time::Duration,
 };
 
-use ::pintle::{devcluster::tether::Tethered, tools};
+use pintle_testenv::{tether::Tethered, tools};
 use tempfile::TempDir;
 
 use crate::rig::*;
-
-pub const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-pub const PINTLE: &str = env!("CARGO_BIN_EXE_pintle");
 
 /// A build may be cold, and may first wait for another test's.
 const BUILD_DEADLINE: Duration = Duration::from_secs(900);
@@ -62,7 +59,7 @@ impl Desk {
     }
 
     pub fn pintle(&self, dir: &str, args: &[&str]) -> Output {
-        run(self.command(PINTLE, dir).args(args))
+        run(self.command(binary(), dir).args(args))
     }
 
     pub fn new_project(&self, name: &str, kind: &str) {

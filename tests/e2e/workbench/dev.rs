@@ -21,7 +21,7 @@ fn a_new_controller_passes_its_tests_runs_and_follows_each_save() {
     desk.new_project("hello-world", "controller");
     assert_contains(run(desk.command("cargo", "hello-world").arg("test")).success(), &["1 passed"]);
 
-    let mut dev = dev(desk.command(PINTLE, ""), "hello-world", &cluster);
+    let mut dev = dev(desk.command(binary(), ""), "hello-world", &cluster);
     dev.shows(&["installed the CRD greetings.example.com", "export KUBECONFIG=", "[hello-world] started"]);
     assert_has_our_versions(&desk.read("hello-world/Cargo.lock"));
     let greet = |who: &str| api.apply(json!({"kind": "Greeting", "metadata": {"name": "world"}, "spec": {"who": who}}));
@@ -73,7 +73,7 @@ fn a_new_controller_passes_its_tests_runs_and_follows_each_save() {
 fn assert_has_our_versions(lock: &str) {
     let checksums = |lock: &str| lock.lines().filter(|line| line.starts_with("checksum")).map(String::from).collect();
     let (theirs, ours): (BTreeSet<_>, BTreeSet<_>) =
-        (checksums(lock), checksums(&fs::read_to_string(format!("{CHECKOUT}/Cargo.lock")).unwrap()));
+        (checksums(lock), checksums(&fs::read_to_string(checkout().join("Cargo.lock")).unwrap()));
     assert!(!theirs.is_empty() && theirs.is_subset(&ours), "{lock}");
     assert!(!lock.contains("wasmtime"), "{lock}");
 }
@@ -103,7 +103,7 @@ fn a_session_survives_a_bad_crd_keeps_its_folder_and_leaves_controller_objects_a
     assert_contains(run(pintle().args(["dev", "trial"])).failure(), &["another `pintle dev` runs in"]);
 
     let mut shell = desk.command("sh", "trial");
-    let status = run(shell.args(["-c", r#". .pintle/env && "$0" status -o json"#, PINTLE])).success();
+    let status = run(shell.args(["-c", r#". .pintle/env && "$0" status -o json"#]).arg(binary())).success();
     let status: Value = serde_json::from_str(&status).unwrap();
     let each = |list: &str, field: &str| -> Value {
         status[list].as_array().unwrap().iter().map(|it| it[field].clone()).collect()

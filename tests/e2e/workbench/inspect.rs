@@ -78,7 +78,7 @@ fn a_predicate_gets_its_entry_in_a_manifest() {
 fn a_reference_is_pulled_with_dockers_login() {
     let (desk, registry) = (Desk::new(), Registry::plain());
     let pinned = registry.push(&Component::fixture("greeter"), "team/greeter:v1").pinned;
-    let mut command = desk.command(PINTLE, "");
+    let mut command = desk.command(binary(), "");
     command.args(["inspect", &pinned, &registry.flag(), "-o", "yaml"]).env("DOCKER_CONFIG", registry.dir());
     let manifest = yaml(&run(&mut command).success());
     assert_eq!(manifest["metadata"]["name"], "greeter");

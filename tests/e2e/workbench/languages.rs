@@ -57,7 +57,7 @@ impl Language {
     fn controller_greets(&self) {
         // It reconciles the Greetings of every namespace, so it cannot share a cluster with another like it.
         let (desk, cluster) = (self.project("controller"), Cluster::private());
-        let mut pintle = desk.command(PINTLE, "trial");
+        let mut pintle = desk.command(binary(), "trial");
         pintle.args(["dev", "--kubeconfig"]).arg(cluster.admin_kubeconfig());
         let mut dev = Running::start(pintle);
         dev.shows(&["built"]);

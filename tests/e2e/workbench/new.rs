@@ -52,7 +52,7 @@ fn as_cargo_reads(dir: &Path, package: &str) -> Value {
 fn the_sdk_in_a_new_project_is_the_real_one() {
     let desk = Desk::new();
     desk.new_project("copy", "predicate");
-    let (real, written) = (Path::new(CHECKOUT).join("sdk/rust"), desk.path("copy/sdk"));
+    let (real, written) = (checkout().join("sdk/rust"), desk.path("copy/sdk"));
     for dir in ["src", "macros/src", "wit"] {
         run(Command::new("diff").arg("-r").arg(real.join(dir)).arg(written.join(dir))).success();
     }
@@ -64,11 +64,11 @@ fn the_sdk_in_a_new_project_is_the_real_one() {
 #[test]
 fn the_packaged_host_has_all_that_it_embeds() {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["package", "--list", "--allow-dirty", "--offline", "--package", "pintle"]).current_dir(CHECKOUT);
+    cargo.args(["package", "--list", "--allow-dirty", "--offline", "--package", "pintle"]).current_dir(checkout());
     let packaged = run(&mut cargo).success();
     let mut find = Command::new("find");
     find.args(["-L", "embedded", "wit", "src/workbench/templates", "-type", "f", "-not", "-name", "*.pyc"])
-        .current_dir(env!("CARGO_MANIFEST_DIR"));
+        .current_dir(checkout().join("host"));
     let embedded = run(&mut find).success();
     assert_contains(embedded.as_str(), &["embedded/rust/sdk-src/lib.rs"]);
     let missing: Vec<_> = embedded.lines().filter(|file| !packaged.lines().any(|line| line == *file)).collect();

@@ -23,11 +23,11 @@ use crate::rig::*;
 fn the_tutorial_leads_to_a_predicate_that_changes_what_the_stock_reconciler_does() {
     let desk = Desk::new();
     fs::create_dir_all(desk.path("pintle/bin")).unwrap();
-    symlink(PINTLE, desk.path("pintle/bin/pintle")).unwrap();
+    symlink(binary(), desk.path("pintle/bin/pintle")).unwrap();
     symlink(plugin_dir(""), desk.path("pintle/plugins")).unwrap();
 
     let mut reader = Reader { terminal: Terminal::open(&desk), dev: None, desk: &desk };
-    let page = fs::read_to_string(format!("{CHECKOUT}/docs/tutorial.md")).unwrap();
+    let page = fs::read_to_string(checkout().join("docs/tutorial.md")).unwrap();
     for block in page.split("```").skip(1).step_by(2) {
         let (info, body) = block.split_once('\n').unwrap();
         reader.follow(info, body);

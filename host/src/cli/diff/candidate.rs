@@ -5,12 +5,11 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use bytes::Bytes;
 use oci_client::Reference;
-
-use crate::{
-    model::manifest::{Source, Spec},
-    sandbox::MAX_COMPONENT_BYTES,
-    source::{self, Registries},
+use pintle_core::manifest::{Source, Spec};
+use pintle_manager::source::{
+    Registries, {self},
 };
+use pintle_wasm::MAX_COMPONENT_BYTES;
 
 pub(super) struct Candidate {
     pub spec: Option<Spec>,

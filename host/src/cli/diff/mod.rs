@@ -6,14 +6,14 @@ mod text;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use pintle_manager::{
+    admin::actions::{CANDIDATE_TYPE, DIFF_PATH, DiffOrder},
+    debug::diff::report::Report,
+    source::Registries,
+};
 use reqwest::{Method, header::CONTENT_TYPE};
 
 use super::{print, printable, remote::AdminArgs, status::Output};
-use crate::{
-    admin::actions::{CANDIDATE_TYPE, DIFF_PATH, DiffOrder},
-    model::diff::Report,
-    source::Registries,
-};
 
 const AFTER_HELP: &str = "\
 Exits with 0 if nothing would change, 1 if something would or might, and 2 on any error.

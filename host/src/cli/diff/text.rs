@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    cli::printable,
-    model::diff::{Change, Gap, Report, Verdict, gap},
-};
+use pintle_manager::debug::diff::report::{Change, Gap, Report, Verdict, gap};
+
+use crate::cli::printable;
 
 /// Of each sort. JSON has them all.
 const GAPS_SHOWN: usize = 10;

@@ -3,18 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
+use pintle_core::{
+    Grant, KindPattern,
+    manifest::{
+        ClusterSource, Flaw, GROUP, KIND, KeyRef, PredicateSpec, Source, VERSION, {self},
+    },
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 use serde_saphyr::FlowMap;
 
-use crate::{
-    cli::printable,
-    model::{
-        Grant, KindPattern,
-        manifest::{self, ClusterSource, Flaw, GROUP, KIND, KeyRef, PredicateSpec, Source, VERSION},
-    },
-    workbench::inspect::Inspection,
-};
+use crate::{cli::printable, workbench::inspect::Inspection};
 
 /// The fields are in the order in which people expect them.
 #[derive(Serialize)]

@@ -11,21 +11,21 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 use oci_client::Reference;
+use pintle_core::{
+    Timers,
+    manifest::{Artifact, Source, validate_name},
+};
+use pintle_manager::source::{
+    Registries, {self},
+};
+use pintle_testenv::tools;
+use pintle_wasm::{Sandbox, Wasm};
 use serde_json::{Value, json};
 
 use super::{print, printable, progress};
-use crate::{
-    model::{
-        Timers,
-        manifest::{Artifact, Source, validate_name},
-    },
-    sandbox::{Sandbox, Wasm},
-    source::{self, Registries},
-    tools,
-    workbench::{
-        crds,
-        inspect::{Setting, inspect},
-    },
+use crate::workbench::{
+    crds,
+    inspect::{Setting, inspect},
 };
 
 #[derive(clap::Args)]

@@ -1,16 +1,13 @@
 //! `pintle inspect`, for people.
 
+use pintle_core::{
+    KindPattern, KindRef,
+    description::{EveryKind, Kinds, Predicate, Route, Watch},
+};
 use serde_json::Value;
 use serde_saphyr::FlowMap;
 
-use crate::{
-    cli::printable,
-    model::{
-        KindPattern, KindRef,
-        description::{EveryKind, Kinds, Predicate, Route, Watch},
-    },
-    workbench::inspect::Inspection,
-};
+use crate::{cli::printable, workbench::inspect::Inspection};
 
 pub fn of(inspection: &Inspection) -> anyhow::Result<String> {
     let Inspection { digest, bytes, contract, described, .. } = inspection;

@@ -2,12 +2,9 @@
 
 use anyhow::{Context, bail};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
-
-use crate::{
-    admin,
-    cluster::{Client, lease},
-    model::{Projection, Resource},
-};
+use pintle_core::Projection;
+use pintle_kube::{Client, lease, resource_of};
+use pintle_manager::admin;
 
 const FLAG: &str = "--admin-bind-address";
 
@@ -21,7 +18,7 @@ pub(super) struct Leader {
 pub(super) async fn find(client: &Client, namespaces: &[String], name: &str) -> anyhow::Result<Leader> {
     let mut misses = Vec::new();
     for namespace in namespaces {
-        match client.look_up(&Resource::of::<Lease>(), namespace, name, Projection::default()).await {
+        match client.look_up(&resource_of::<Lease>(), namespace, name, Projection::default()).await {
             Ok(Some(lease)) => return holder_of(client, namespace, name, lease.decode()?).await,
             Ok(None) => misses.push(format!("there is no Lease {namespace}/{name}")),
             Err(error) if error.is_forbidden() => misses.push(error.message),
@@ -34,7 +31,7 @@ pub(super) async fn find(client: &Client, namespaces: &[String], name: &str) -> 
 async fn holder_of(client: &Client, namespace: &str, name: &str, lease: Lease) -> anyhow::Result<Leader> {
     let record = lease.spec.unwrap_or_default();
     let pod = lease::hostname(&record).with_context(|| format!("nobody holds the Lease {namespace}/{name}"))?;
-    let found = client.look_up(&Resource::of::<Pod>(), namespace, pod, Projection::default()).await?;
+    let found = client.look_up(&resource_of::<Pod>(), namespace, pod, Projection::default()).await?;
     let found: Pod = found
         .with_context(|| format!("{pod} holds the Lease {namespace}/{name}, but is not a Pod in that namespace"))?
         .decode()?;

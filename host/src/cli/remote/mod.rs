@@ -6,12 +6,14 @@ mod tunnel;
 use std::time::Duration;
 
 use anyhow::Context;
+use pintle_core::Timers;
+use pintle_kube::Client;
+use pintle_manager::admin;
 use reqwest::{Method, RequestBuilder};
 use tokio::net::TcpStream;
+use tunnel::Tunnel;
 
 use super::KubeconfigArgs;
-use crate::{admin, cluster::Client, model::Timers};
-use tunnel::Tunnel;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

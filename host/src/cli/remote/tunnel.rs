@@ -7,6 +7,7 @@ use std::{fs::Permissions, os::unix::fs::PermissionsExt, path::PathBuf, sync::Ar
 use anyhow::Context;
 use futures::FutureExt;
 use parking_lot::Mutex;
+use pintle_kube::Client;
 use tempfile::TempDir;
 use tokio::{
     io::copy,
@@ -15,7 +16,6 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::leader::Leader;
-use crate::cluster::Client;
 
 const SOCKET: &str = "admin";
 

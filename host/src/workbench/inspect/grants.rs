@@ -3,15 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kube::core::{ApiResource, GroupVersionKind};
+use pintle_core::{
+    Access, Grant, KindRef,
+    description::{Description, Kinds, Route, Watch},
+};
 use smol_str::SmolStr;
 
-use crate::{
-    model::{
-        Access, Grant, KindRef,
-        description::{Description, Kinds, Route, Watch},
-    },
-    workbench::crds::Crd,
-};
+use crate::workbench::crds::Crd;
 
 /// The order in which people write them. Any others follow.
 const USUAL_VERBS: [&str; 7] = ["get", "list", "watch", "create", "update", "patch", "delete"];

@@ -5,16 +5,14 @@ mod grants;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
+use pintle_core::{Digest, Grant, description::Description, manifest::Limits};
+use pintle_manager::controller::check_against;
+use pintle_runtime::api::Offline;
+use pintle_wasm::{FaultKind, Guest, Sandbox, Settings, Usage, Wasm};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::crds::Crd;
-use crate::{
-    controller::check_against,
-    model::{Digest, Grant, description::Description, manifest::Limits},
-    sandbox::{FaultKind, Guest, Sandbox, Settings, Usage, Wasm},
-    world::Offline,
-};
 
 const PACKAGE: &str = "pintle:plugin";
 

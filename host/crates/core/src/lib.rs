@@ -1,0 +1,46 @@
+//! Keys, objects as bytes, selectors, grants and the manifest. Nothing here does I/O.
+
+mod allowed_hosts;
+pub mod builtin;
+mod cursor;
+pub mod description;
+mod digest;
+pub mod encoding;
+mod error;
+mod event;
+mod field_selector;
+mod grant;
+mod key;
+mod label_selector;
+pub mod manifest;
+pub mod marks;
+mod object;
+mod outline;
+mod packing;
+#[cfg(test)]
+mod properties;
+mod query;
+pub mod request;
+mod resource;
+pub mod samples;
+mod skim;
+pub mod status;
+mod timers;
+pub mod units;
+
+pub use allowed_hosts::{AllowedHosts, HostPattern};
+pub use cursor::Cursor;
+pub use digest::Digest;
+pub use error::{ApiError, reason};
+pub use event::Event;
+pub use field_selector::FieldSelector;
+pub use grant::{Access, Grant, Grants};
+pub use key::{Key, KindPattern, KindRef};
+pub use label_selector::{LabelSelector, SelectorError};
+pub use object::{Details, Object, OwnerReference};
+pub use outline::Outline;
+pub use packing::Packer;
+pub use query::{Anchor, Facet, Projection, Query};
+pub use resource::{Resource, ServedKind};
+pub use skim::{SkimError, pointer};
+pub use timers::Timers;

@@ -1,0 +1,25 @@
+//! The labels and annotations that the host puts on children. `wit/README.md` says what each holds.
+
+use crate::Digest;
+
+pub const CONTROLLER: &str = "pintle.dev/controller";
+pub const OWNER: &str = "pintle.dev/owner";
+pub const CHILD: &str = "pintle.dev/child";
+pub const LABELS: [&str; 3] = [CONTROLLER, OWNER, CHILD];
+
+pub const OWNER_KEY: &str = "pintle.dev/owner-key";
+pub const OWNER_UID: &str = "pintle.dev/owner-uid";
+pub const CHILD_KIND: &str = "pintle.dev/child-kind";
+pub const APPLIED_FIELDS: &str = "pintle.dev/applied-fields";
+pub const REWRITTEN: &str = "pintle.dev/rewritten";
+pub const ORPHANED: &str = "pintle.dev/orphaned";
+pub const ANNOTATIONS: [&str; 6] = [OWNER_KEY, OWNER_UID, CHILD_KIND, APPLIED_FIELDS, REWRITTEN, ORPHANED];
+
+pub fn is_mark(key: &str) -> bool {
+    LABELS.contains(&key) || ANNOTATIONS.contains(&key)
+}
+
+/// The first 32 hex digits of the SHA-256.
+pub fn digest(text: &str) -> String {
+    Digest::of(text.as_bytes()).hex()[..32].into()
+}

@@ -1,0 +1,166 @@
+//! What a guest can ask of the API server, and what it can answer a reconcile with.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use smol_str::SmolStr;
+
+use crate::{ApiError, FieldSelector, Key, KindRef, LabelSelector, Projection, Query, reason};
+
+/// A read's selectors outlast the call, in its subscription.
+const MAX_OPTIONS_BYTES: usize = 8 << 10;
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub kind: KindRef,
+    pub namespace: SmolStr,
+    pub name: SmolStr,
+    pub subresource: SmolStr,
+}
+
+impl Target {
+    /// A whole object in the host's own cluster.
+    pub fn of(resource: &super::Resource, namespace: &str, name: &str) -> Self {
+        Self::named(KindRef::of("", resource), namespace, name)
+    }
+
+    pub fn named(kind: KindRef, namespace: &str, name: &str) -> Self {
+        Self { kind, namespace: namespace.into(), name: name.into(), subresource: SmolStr::default() }
+    }
+
+    /// The object, whatever the version or the subresource.
+    pub fn key(&self) -> Key {
+        let KindRef { cluster, group, kind, .. } = self.kind.clone();
+        Key { cluster, group, kind, namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ReadOptions {
+    pub label_selector: LabelSelector,
+    pub field_selector: FieldSelector,
+    pub metadata_only: bool,
+    pub managed_fields: bool,
+    pub unsubscribed: bool,
+    /// For the host's own reads, on which only writes with preconditions rest. They need no confirming.
+    #[serde(skip)]
+    pub guarded: bool,
+}
+
+impl ReadOptions {
+    pub fn into_parts(self, namespace: &str) -> (Query, Projection) {
+        (
+            Query { namespace: namespace.into(), labels: self.label_selector, fields: self.field_selector },
+            Projection { metadata_only: self.metadata_only, managed_fields: self.managed_fields },
+        )
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct WriteOptions {
+    #[serde(deserialize_with = "unless_empty")]
+    pub uid: Option<String>,
+    #[serde(deserialize_with = "unless_empty")]
+    pub resource_version: Option<String>,
+    pub force: bool,
+    pub propagation: Option<Propagation>,
+    pub grace_period_seconds: Option<u32>,
+    pub dry_run: bool,
+    /// Why it deletes, for the log.
+    #[serde(deserialize_with = "unless_empty")]
+    pub reason: Option<String>,
+    /// For the host's own writes: the answer keeps `managedFields`.
+    #[serde(skip)]
+    pub managed_fields: bool,
+}
+
+fn unless_empty<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(deserializer)?.filter(|text| !text.is_empty()))
+}
+
+/// Reads an option bag, for which the empty string means the defaults.
+pub fn options<T: DeserializeOwned + Default>(json: &str) -> Result<T, ApiError> {
+    if json.is_empty() {
+        return Ok(T::default());
+    }
+    if json.len() > MAX_OPTIONS_BYTES {
+        return Err(ApiError::new(reason::LIMIT_EXCEEDED, format_args!("options may have {MAX_OPTIONS_BYTES} bytes")));
+    }
+    serde_json::from_str(json).map_err(|error| ApiError::invalid(format_args!("options: {error}")))
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Propagation {
+    Background,
+    Foreground,
+    Orphan,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Create,
+    Update,
+    Apply,
+    MergePatch,
+    JsonPatch,
+    StrategicPatch,
+    Delete,
+}
+
+impl Verb {
+    /// As RBAC calls it.
+    pub fn rbac(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Apply | Self::MergePatch | Self::JsonPatch | Self::StrategicPatch => "patch",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+/// Has no `Debug`: the body may be a Secret's.
+#[derive(Clone)]
+pub struct Write {
+    pub verb: Verb,
+    pub target: Target,
+    /// JSON; empty for a delete.
+    pub body: String,
+    pub options: WriteOptions,
+}
+
+impl Write {
+    /// A write to the host's own cluster, with default options.
+    pub fn new(verb: Verb, resource: &super::Resource, namespace: &str, name: &str, body: &serde_json::Value) -> Self {
+        let target = Target::of(resource, namespace, name);
+        Self { verb, target, body: body.to_string(), options: WriteOptions::default() }
+    }
+}
+
+/// A Kubernetes Event to be recorded.
+#[derive(Clone, Debug)]
+pub struct Notice {
+    pub regarding: Target,
+    pub uid: String,
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+/// How a reconcile ended.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Done,
+    RequeueAfter(Duration),
+    Error { failure: Failure, max_retries: Option<u32>, min_delay: Duration },
+    Terminal(Failure),
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{reason}: {message}")]
+pub struct Failure {
+    pub reason: String,
+    pub message: String,
+}

@@ -1,0 +1,191 @@
+//! What a running host says of itself: the JSON of `pintle status -o json`.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Digest;
+
+/// The reasons that more than one place gives or looks for. docs/operating.md says what each means.
+pub mod reason {
+    pub const CANARY: &str = "Canary";
+    pub const COMPILE_FAILED: &str = "CompileFailed";
+    pub const DUPLICATE_NAME: &str = "DuplicateName";
+    pub const FETCH_FAILED: &str = "FetchFailed";
+    pub const HOST_FORBIDDEN: &str = "HostForbidden";
+    pub const INVALID_MANIFEST: &str = "InvalidManifest";
+    pub const LOADING: &str = "Loading";
+    pub const PATH_NOT_ALLOWED: &str = "PathNotAllowed";
+    pub const ROLLED_BACK: &str = "RolledBack";
+    pub const SYNCING: &str = "Syncing";
+
+    /// Whether it will pass without anything being mended.
+    pub fn is_progress(reason: &str) -> bool {
+        [LOADING, SYNCING, CANARY].contains(&reason)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HostStatus {
+    pub version: String,
+    /// Whether this host may reconcile. Without leader election it always may.
+    pub leader: bool,
+    pub controllers: Vec<ControllerStatus>,
+    pub informers: Vec<InformerStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ControllerStatus {
+    pub name: String,
+    /// The wanted version runs, with its caches synced.
+    pub ready: bool,
+    /// Of the running reconciler's file.
+    pub digest: Option<Digest>,
+    /// One word for the state, such as `Running`, `NotGranted` or `HostForbidden`.
+    pub reason: String,
+    /// Why it is not ready, followed by any warnings.
+    pub message: String,
+    /// Troubles that leave it ready, such as one forbidden member of a wildcard.
+    pub warnings: Vec<String>,
+    /// The manifest's predicates, as they run.
+    pub predicates: Vec<PredicateStatus>,
+    pub suspended: bool,
+    /// How many times one version has replaced another.
+    pub swaps: u64,
+    /// Keys that are due and wait for a worker.
+    pub queued: usize,
+    pub active: usize,
+    /// Keys whose last reconcile failed.
+    pub failing: usize,
+    /// The latest failure among those keys.
+    pub last_error: Option<String>,
+    /// Events that wait for the predicates.
+    pub mailbox: usize,
+    pub subscriptions: usize,
+    /// How the wanted version's canary stands, or how it ended.
+    pub canary: Option<CanaryStatus>,
+    /// Writes that wait for `limits.writesPerMinute`.
+    pub braked: usize,
+    pub fights: Vec<Fight>,
+    /// Children whose owner is in no watch.
+    pub uncovered_children: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CanaryStatus {
+    pub phase: CanaryPhase,
+    /// Of the new reconciler.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
+    /// Of the keys, that it has or last had.
+    pub percent: u8,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<Tally>,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CanaryPhase {
+    Waiting,
+    Running,
+    Promoted,
+    RolledBack,
+    /// One of a later release.
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+impl CanaryPhase {
+    pub fn is_verdict(self) -> bool {
+        matches!(self, Self::Promoted | Self::RolledBack)
+    }
+}
+
+/// The keys that a canary has run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    pub passed: usize,
+    /// On the new version, and not on the old.
+    pub failed: usize,
+    /// They failed on both.
+    pub excused: usize,
+}
+
+/// An object that the controller keeps putting back as it was.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Fight {
+    pub object: String,
+    /// None if it is over whether the object exists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    /// The other party's field manager, if that can be known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rival: Option<String>,
+}
+
+impl fmt::Display for Fight {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (rival, field) = (self.rival.as_deref(), self.field.as_deref());
+        write!(
+            f,
+            "fights with {} over {} of {}",
+            rival.unwrap_or("another writer"),
+            field.unwrap_or("the existence"),
+            self.object
+        )
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PredicateStatus {
+    pub name: String,
+    /// None for a built-in.
+    pub digest: Option<Digest>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InformerStatus {
+    /// Empty for the host's own cluster; otherwise where the kubeconfig is.
+    pub cluster: String,
+    pub group: String,
+    pub version: String,
+    pub resource: String,
+    pub namespace: String,
+    pub label_selector: String,
+    pub field_selector: String,
+    pub metadata_only: bool,
+    pub managed_fields: bool,
+    pub synced: bool,
+    /// Why its last list or watch failed, until one works.
+    pub error: Option<String>,
+    /// Zero while it lingers.
+    pub users: usize,
+    pub objects: usize,
+    pub bytes: usize,
+    /// How many lists it has completed.
+    pub lists: u64,
+    pub seconds_since_contact: f64,
+}
+
+/// Why a controller's wanted version does not run.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Problem {
+    /// One word in CamelCase, fit for a condition.
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(reason: &'static str, message: impl fmt::Display) -> Self {
+        Self { reason, message: message.to_string() }
+    }
+}

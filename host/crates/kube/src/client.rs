@@ -1,0 +1,180 @@
+//! Reads and writes objects. It never retries, and every request has a deadline.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+use bytes::Bytes;
+use http::{Request, Response};
+use kube::{api::Portforwarder, client::Body};
+use pintle_core::{
+    ApiError, Object, Outline, Packer, Projection, Query, Resource, Timers, pointer,
+    request::{Target, Verb, Write},
+};
+use tokio::{sync::watch, time::timeout};
+
+use crate::{
+    paging::Pager,
+    requests,
+    transport::{Route, Transport, garbled},
+};
+
+/// Clones share their connections, and all follow a change of credentials.
+#[derive(Clone)]
+pub struct Client {
+    route: watch::Sender<Route>,
+    request_timeout: Duration,
+}
+
+impl Client {
+    pub fn new(config: kube::Config, timers: Timers) -> anyhow::Result<Self> {
+        let transport = Transport::new(config).context("cannot use the kubeconfig's credentials")?;
+        Ok(Self::with_route(Ok(transport), timers))
+    }
+
+    pub(crate) fn with_route(route: Route, timers: Timers) -> Self {
+        Self { route: watch::Sender::new(route), request_timeout: timers.request_timeout }
+    }
+
+    pub(crate) fn set_route(&self, route: Route) {
+        drop(self.route.send_replace(route));
+    }
+
+    pub(crate) fn route_changes(&self) -> watch::Receiver<Route> {
+        self.route.subscribe()
+    }
+
+    pub(crate) fn config(&self) -> Result<kube::Config, ApiError> {
+        Ok(self.transport()?.config.clone())
+    }
+
+    fn transport(&self) -> Route {
+        self.route.borrow().clone()
+    }
+
+    /// Why no request can be sent at all, such as a kubeconfig that cannot be read.
+    pub fn problem(&self) -> Option<ApiError> {
+        self.transport().err()
+    }
+
+    pub async fn get(
+        &self,
+        resource: &Arc<Resource>,
+        target: &Target,
+        projection: Projection,
+    ) -> Result<Option<Object>, ApiError> {
+        match self.fetch(requests::get(resource, target, projection)?).await {
+            Ok(response) => parse(resource, text(response.body())?, projection).map(Some),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn list(
+        &self,
+        resource: &Arc<Resource>,
+        query: &Query,
+        projection: Projection,
+    ) -> Result<Vec<Arc<Object>>, ApiError> {
+        let (mut objects, mut packer) = (Vec::new(), Packer::default());
+        let keep = |item: Outline<'_>| {
+            let plain = Object::from_outline(resource, &item, projection);
+            objects.push(plain.map(|plain| plain.packed(&mut packer).unwrap_or(plain)));
+        };
+        self.scan(resource, query, projection, keep).await?;
+        objects.into_iter().map(|object| object.map(Arc::new).map_err(garbled)).collect()
+    }
+
+    /// A consistent list, since one at version 0 may go back in time. Hands over each item as it
+    /// arrives, and gives the list's resource version.
+    pub(crate) async fn scan(
+        &self,
+        resource: &Resource,
+        query: &Query,
+        projection: Projection,
+        each: impl FnMut(Outline<'_>),
+    ) -> Result<String, ApiError> {
+        let request = |limit, next: &str| requests::list(resource, query, projection, limit, next);
+        Pager { route: self.route_changes(), timeout: self.request_timeout, request }.read(each).await
+    }
+
+    /// One object, by `get`, or by `list` if that is all that RBAC allows.
+    pub async fn look_up(
+        &self,
+        resource: &Arc<Resource>,
+        namespace: &str,
+        name: &str,
+        projection: Projection,
+    ) -> Result<Option<Arc<Object>>, ApiError> {
+        let target = Target::of(resource, namespace, name);
+        match self.get(resource, &target, projection).await {
+            Err(refusal) if refusal.is_forbidden() => {
+                let listed = self.list(resource, &Query::one(namespace, name), projection).await;
+                listed.map(|mut objects| objects.pop()).map_err(|_| refusal)
+            }
+            answer => answer.map(|object| object.map(Arc::new)),
+        }
+    }
+
+    /// Opens a tunnel to a port of a Pod. The deadline covers only the opening.
+    pub async fn forward(&self, namespace: &str, pod: &str, port: u16) -> Result<Portforwarder, ApiError> {
+        let transport = self.transport()?;
+        let tunnel = timeout(self.request_timeout, transport.forward(namespace, pod, port)).await;
+        tunnel.map_err(|_| transport.timed_out(self.request_timeout))?
+    }
+
+    /// Gives the object as stored. Only a delete may give none.
+    pub async fn write(
+        &self,
+        resource: &Arc<Resource>,
+        write: &Write,
+        field_manager: &str,
+    ) -> Result<Option<Object>, ApiError> {
+        let response = self.fetch(requests::write(resource, write, field_manager)?).await;
+        let response = response.map_err(|error| without_secret_data(resource, error))?;
+        let json = text(response.body())?;
+        if write.verb == Verb::Delete && pointer(json, "/kind") == Some("\"Status\"") {
+            return Ok(None);
+        }
+        let projection = Projection { managed_fields: write.options.managed_fields, ..Projection::default() };
+        parse(resource, json, projection).map(Some)
+    }
+
+    /// Sends a request and reads all of the answer.
+    pub(crate) async fn fetch(&self, request: Request<Bytes>) -> Result<Response<Bytes>, ApiError> {
+        let transport = self.transport()?;
+        let exchange = async {
+            let (head, body) = transport.send(request).await?.into_parts();
+            Ok(Response::from_parts(head, transport.read(body).await?))
+        };
+        timeout(self.request_timeout, exchange).await.map_err(|_| transport.timed_out(self.request_timeout))?
+    }
+
+    /// Sends a request whose answer is a stream. The deadline covers only the headers.
+    pub(crate) async fn open(&self, request: Request<Bytes>) -> Result<Body, ApiError> {
+        let transport = self.transport()?;
+        let response = timeout(self.request_timeout, transport.send(request)).await;
+        Ok(response.map_err(|_| transport.timed_out(self.request_timeout))??.into_body())
+    }
+}
+
+/// When the server cannot decode a patched object, it quotes all of it. Errors end up in logs.
+fn without_secret_data(resource: &Resource, mut error: ApiError) -> ApiError {
+    if resource.group.is_empty()
+        && resource.plural == "secrets"
+        && let Some(start) = ["Invalid value: \"{", "Invalid value: \"map[", "Invalid value: {", "&{", ", got "]
+            .iter()
+            .filter_map(|opening| error.message.find(opening))
+            .min()
+    {
+        error.message.replace_range(start.., "[withheld, since it is a Secret's content]");
+    }
+    error
+}
+
+fn text(body: &[u8]) -> Result<&str, ApiError> {
+    str::from_utf8(body).map_err(garbled)
+}
+
+fn parse(resource: &Arc<Resource>, json: &str, projection: Projection) -> Result<Object, ApiError> {
+    Object::parse(resource, json, projection, &mut Packer::default()).map_err(garbled)
+}

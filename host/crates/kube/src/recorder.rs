@@ -1,0 +1,95 @@
+//! Records Kubernetes Events, and folds repeats into one.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use k8s_openapi::{api::core::v1::Event, apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use parking_lot::Mutex;
+use pintle_core::{
+    ApiError, Digest, Resource,
+    request::{Notice, Verb, Write},
+};
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::{Client, resource_of};
+
+/// A repeat within this time is only counted.
+const QUIET_PERIOD: Duration = Duration::from_secs(300);
+const REMEMBERED: usize = 4096;
+/// The limit of `events.k8s.io`.
+const MAX_MESSAGE_BYTES: usize = 1024;
+
+pub struct Recorder {
+    client: Client,
+    /// By the Event's identity, oldest first.
+    history: Mutex<IndexMap<Digest, History>>,
+}
+
+#[derive(Default)]
+struct History {
+    count: u32,
+    written: Option<Instant>,
+}
+
+impl Recorder {
+    pub(crate) fn new(client: Client) -> Self {
+        Self { client, history: Mutex::default() }
+    }
+
+    /// Where the Events about an object in `namespace` go.
+    pub fn namespace_for(namespace: &str) -> &str {
+        if namespace.is_empty() { "default" } else { namespace }
+    }
+
+    /// `source` is both the reporting component and the field manager.
+    pub async fn record(&self, source: &str, resource: &Resource, notice: &Notice) -> Result<(), ApiError> {
+        let Notice { regarding, uid, warning, reason, message } = notice;
+        let mut event = json!({
+            "involvedObject": {
+                "apiVersion": resource.api_version(),
+                "kind": resource.kind,
+                "namespace": regarding.namespace,
+                "name": regarding.name,
+                "uid": uid,
+            },
+            "type": if *warning { "Warning" } else { "Normal" },
+            "reason": reason,
+            "message": message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)],
+            "source": {"component": source},
+            "reportingComponent": source,
+        });
+        let identity = Digest::of(event.to_string().as_bytes());
+        let Some(count) = self.count(identity) else { return Ok(()) };
+
+        // The name follows from the content, so a restarted host finds its Event again.
+        let prefix: String =
+            regarding.name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(200).collect();
+        let name = format!("{}.{}", prefix.to_lowercase(), &identity.hex()[..16]);
+        let now = json!(Time(Timestamp::now()));
+        let again = json!({"lastTimestamp": now, "count": count.max(2)});
+        (event["firstTimestamp"], event["lastTimestamp"], event["count"]) = (now.clone(), now, count.into());
+
+        let (events, namespace) = (resource_of::<Event>(), Self::namespace_for(&regarding.namespace));
+        let write = async |verb, body| {
+            self.client.write(&events, &Write::new(verb, &events, namespace, &name, &body), source).await
+        };
+        match write(Verb::Create, event).await {
+            Err(error) if error.is_conflict() => write(Verb::MergePatch, again).await?,
+            other => other?,
+        };
+        self.history.lock().entry(identity).or_default().written = Some(Instant::now());
+        Ok(())
+    }
+
+    /// Counts one occurrence, and gives the total if it is time to write it.
+    fn count(&self, identity: Digest) -> Option<u32> {
+        let mut history = self.history.lock();
+        if history.len() >= REMEMBERED {
+            history.drain(..REMEMBERED / 4);
+        }
+        let History { count, written } = history.entry(identity).or_default();
+        *count = count.saturating_add(1);
+        written.is_none_or(|written| written.elapsed() >= QUIET_PERIOD).then_some(*count)
+    }
+}

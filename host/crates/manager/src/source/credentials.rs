@@ -1,0 +1,170 @@
+//! Registry logins, from Docker's config format. No error here quotes what it read.
+
+use std::{
+    collections::BTreeMap,
+    env, fs,
+    io::{
+        Write, {self},
+    },
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, anyhow, bail};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::ByteString;
+use oci_client::Reference;
+pub use oci_client::secrets::RegistryAuth as Login;
+use serde::{Deserialize, de::DeserializeOwned};
+
+const DOCKER_HUB: &str = "docker.io";
+/// The name under which `docker login` files Docker Hub.
+const DOCKER_HUB_KEY: &str = "https://index.docker.io/v1/";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct DockerConfig {
+    auths: BTreeMap<String, Entry>,
+    cred_helpers: BTreeMap<String, String>,
+    creds_store: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entry {
+    /// `USERNAME:PASSWORD` in base64.
+    auth: String,
+    #[serde(alias = "Username")]
+    username: String,
+    #[serde(alias = "Secret")]
+    password: String,
+    registrytoken: String,
+}
+
+/// The login in a pull secret, of either type that the kubelet takes.
+pub fn secret_login(data: &BTreeMap<String, ByteString>, reference: &Reference) -> anyhow::Result<Login> {
+    let auths = match (data.get(".dockerconfigjson"), data.get(".dockercfg")) {
+        (Some(config), _) => parse::<DockerConfig>(&config.0)?.auths,
+        (None, Some(auths)) => parse(&auths.0)?,
+        (None, None) => bail!("it has no key .dockerconfigjson; make it with `kubectl create secret docker-registry`"),
+    };
+    best_entry(&auths, reference).with_context(|| format!("it has no login for {}", reference.registry()))?.login()
+}
+
+/// The login that `docker push` would use, which may mean asking a credential helper.
+pub fn docker_login(reference: &Reference) -> anyhow::Result<Login> {
+    let in_home = || Some(env::home_dir()?.join(".docker"));
+    let Some(dir) = env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(in_home) else {
+        return Ok(Login::Anonymous);
+    };
+    let path = dir.join("config.json");
+    let config: DockerConfig = match fs::read(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Login::Anonymous),
+        read => (|| parse(&read?))().with_context(|| format!("cannot use {}", path.display()))?,
+    };
+    let server = if reference.registry() == DOCKER_HUB { DOCKER_HUB_KEY } else { reference.registry() };
+    let helper = config.cred_helpers.get(server).unwrap_or(&config.creds_store);
+    if !helper.is_empty()
+        && let Some(entry) = ask_helper(helper, server)?
+    {
+        return entry.login();
+    }
+    best_entry(&config.auths, reference).map_or(Ok(Login::Anonymous), Entry::login)
+}
+
+/// None if it has no login for `server`.
+fn ask_helper(helper: &str, server: &str) -> anyhow::Result<Option<Entry>> {
+    let program = format!("docker-credential-{helper}");
+    let run = || {
+        let mut child = Command::new(&program).arg("get").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        // A helper that does not read this says so by its exit status.
+        let _ = child.stdin.take().map(|mut input| input.write_all(server.as_bytes()));
+        child.wait_with_output()
+    };
+    let output = run().with_context(|| format!("cannot run {program}"))?;
+    if output.status.success() {
+        return parse(&output.stdout).map(Some).with_context(|| format!("cannot use the answer of {program}"));
+    }
+    match String::from_utf8_lossy(&output.stdout).contains("credentials not found") {
+        true => Ok(None),
+        false => bail!("{program} failed: {}", output.status),
+    }
+}
+
+/// A key is a host, in which `*` stands for one label, and perhaps the start of a repository. The
+/// one that says most wins.
+fn best_entry<'a>(auths: &'a BTreeMap<String, Entry>, reference: &Reference) -> Option<&'a Entry> {
+    let fit = |key: &str| {
+        let key = key.split_once("://").map_or(key, |(_, rest)| rest);
+        let (host, path) = key.split_once('/').unwrap_or((key, ""));
+        let host = if ["index.docker.io", "registry-1.docker.io"].contains(&host) { DOCKER_HUB } else { host };
+        let path = Some(path.trim_end_matches('/')).filter(|path| !["v1", "v2"].contains(path)).unwrap_or("");
+        let [given, wanted] = [host, reference.registry()].map(|host| host.split('.').collect::<Vec<_>>());
+        let is_host = given.len() == wanted.len() && given.iter().zip(wanted).all(|(&a, b)| a == "*" || a == b);
+        let is_path = path.is_empty() || format!("{}/", reference.repository()).starts_with(&format!("{path}/"));
+        (is_host && is_path).then_some((path.len(), !host.contains('*')))
+    };
+    let fitting = auths.iter().filter_map(|(key, entry)| Some((fit(key)?, entry)));
+    fitting.max_by_key(|(fit, _)| *fit).map(|(_, entry)| entry)
+}
+
+impl Entry {
+    fn login(&self) -> anyhow::Result<Login> {
+        if !self.registrytoken.is_empty() {
+            return Ok(Login::Bearer(self.registrytoken.clone()));
+        }
+        if !self.auth.is_empty() {
+            let pair = BASE64_STANDARD.decode(self.auth.trim()).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+            let pair = pair.as_deref().and_then(|pair| pair.split_once(':'));
+            let (username, password) = pair.context("`auth` is not USERNAME:PASSWORD in base64")?;
+            return Ok(Login::Basic(username.into(), password.into()));
+        }
+        Ok(match self.username.is_empty() {
+            true => Login::Anonymous,
+            false => Login::Basic(self.username.clone(), self.password.clone()),
+        })
+    }
+}
+
+fn parse<T: DeserializeOwned>(json: &[u8]) -> anyhow::Result<T> {
+    serde_json::from_slice(json)
+        .map_err(|error| anyhow!("it is not in Docker's format, at line {}, column {}", error.line(), error.column()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn login(config: serde_json::Value, reference: &str) -> anyhow::Result<Login> {
+        let data = [(".dockerconfigjson".into(), ByteString(config.to_string().into()))];
+        secret_login(&data.into(), &reference.parse().unwrap())
+    }
+
+    #[test]
+    fn the_key_that_says_most_about_a_reference_gives_its_login() {
+        let keys = [DOCKER_HUB_KEY, "*.example.com", "https://a.example.com/v2/", "a.example.com/team", "b.test:5000"];
+        let auths: BTreeMap<_, _> = keys.map(|key| (key, json!({"username": key, "password": "p"}))).into();
+        for (reference, key) in [
+            ("library/x", Some(keys[0])),
+            ("b.example.com/x", Some(keys[1])),
+            ("a.example.com/teammate/x", Some(keys[2])),
+            ("a.example.com/team/x", Some(keys[3])),
+            ("b.test:5000/x", Some(keys[4])),
+            ("b.test/x", None),
+            ("a.example.com.test/x", None),
+        ] {
+            let expected = key.map(|key| Login::Basic(key.into(), "p".into()));
+            assert_eq!(login(json!({"auths": auths}), reference).ok(), expected, "{reference}");
+        }
+    }
+
+    #[test]
+    fn an_error_does_not_quote_the_secret() {
+        for config in [json!({"auths": "hunter2"}), json!({"auths": {"a.test": {"auth": "hunter2"}}})] {
+            let error = format!("{:#}", login(config, "a.test/x").unwrap_err());
+            assert!(error.contains("is not") && !error.contains("hunter2"), "{error}");
+        }
+    }
+}

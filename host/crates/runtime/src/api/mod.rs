@@ -1,0 +1,119 @@
+//! All that a guest can ask of the outside.
+
+pub mod http;
+mod offline;
+mod stopwatch;
+mod task;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+pub use offline::Offline;
+use pintle_core::{
+    ApiError, Key, KindRef, Object, ServedKind,
+    request::{Notice, ReadOptions, Target, Write},
+};
+pub use stopwatch::Stopwatch;
+pub use task::{
+    ChildState, Departure, EnsureOptions, EnsureRequest, Ensured, Entry, Owner, Standing, SyncOptions, SyncRequest,
+    Task, TaskResult, Wanted,
+};
+
+use crate::api::http::{HttpRequest, HttpResponse};
+
+/// WASI's clocks, random bytes and output come through here too.
+///
+/// The sandbox has already refused what the export in progress may not call. Grants are the
+/// implementation's to check.
+#[async_trait]
+pub trait HostApi: Send + Sync {
+    fn log(&self, level: Level, message: &str, fields: &[(String, String)]);
+
+    /// Since the Unix epoch.
+    fn wall_clock(&self) -> Duration;
+
+    fn monotonic_clock(&self) -> Duration;
+
+    fn fill_random(&self, bytes: &mut [u8]);
+
+    async fn cached_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError>;
+
+    async fn cached_list(
+        &self,
+        kind: KindRef,
+        namespace: &str,
+        options: ReadOptions,
+    ) -> Result<Vec<Arc<Object>>, ApiError>;
+
+    fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<KindView>, ApiError>;
+
+    fn stale_groups(&self, cluster: &str) -> Result<Vec<String>, ApiError>;
+
+    /// Whether the server agrees with all that the call has read from caches. If not, the key runs again.
+    async fn confirm(&self) -> Result<bool, ApiError>;
+
+    fn departure(&self, owner: &Key) -> Result<Departure, ApiError>;
+
+    /// An owner's grace period runs for as long as it is noted as missing.
+    fn note_owner(&self, _owner: &Key, _standing: Standing) {}
+
+    /// Whether this host has a controller of the name. If so, the key runs again when that is removed.
+    fn is_running(&self, controller: &str) -> Result<bool, ApiError>;
+
+    /// The calls from here to [`Self::end_task`] are the host's, made on the guest's behalf.
+    fn begin_task(&self, _task: Task<'_>) {}
+
+    fn end_task(&self, _result: Result<TaskResult<'_>, &ApiError>) {}
+
+    async fn live_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError>;
+
+    async fn live_list(
+        &self,
+        kind: KindRef,
+        namespace: &str,
+        options: ReadOptions,
+    ) -> Result<Vec<Arc<Object>>, ApiError>;
+
+    /// Only a delete may give no object.
+    async fn write(&self, write: Write) -> Result<Option<Arc<Object>>, ApiError>;
+
+    async fn record_event(&self, notice: Notice) -> Result<(), ApiError>;
+
+    /// One of the manifest's named secrets.
+    async fn secret(&self, name: &str) -> Result<Bytes, ApiError>;
+
+    async fn http(&self, request: HttpRequest) -> Result<HttpResponse, ApiError>;
+
+    fn enqueue(&self, key: Key, delay: Duration) -> Result<(), ApiError>;
+
+    fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<(), ApiError>;
+
+    /// How long the host has made this call wait on purpose so far. That is not taken from its time limit.
+    fn time_held(&self) -> Duration {
+        Duration::ZERO
+    }
+}
+
+/// A served kind, as one controller sees it.
+pub struct KindView {
+    pub served: Arc<ServedKind>,
+    pub granted: bool,
+    pub forbidden: bool,
+    pub synced: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Sample {
+    AddToCounter(f64),
+    SetGauge(f64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Trace,
+    Debug,
+    Info,
+    Warn,
+    Error,
+}

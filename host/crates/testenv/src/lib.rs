@@ -1,0 +1,272 @@
+//! A real control plane on loopback, for trying things out and for tests.
+//!
+//! It is etcd and kube-apiserver, and if asked, kube-controller-manager for garbage collection.
+//! There are no nodes, so Pods never run. The programs come from `KUBEBUILDER_ASSETS`, `PATH`, or
+//! an environment that `make` installed.
+
+mod credentials;
+mod flags;
+pub mod port;
+mod server;
+pub mod tether;
+pub mod tools;
+
+use std::{
+    fs, io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    process::ExitStatus,
+    time::Duration,
+};
+
+use credentials::Credentials;
+pub use credentials::User;
+use port::Port;
+use server::{Program, Server};
+use tempfile::TempDir;
+
+/// Generous, since a busy CI machine may start several control planes at once.
+const START_TIMEOUT: Duration = Duration::from_secs(180);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "found no {program} in KUBEBUILDER_ASSETS or on PATH. Install the package {package} from conda-forge, \
+         or run `make demo` in Pintle's source folder, which installs one that this command finds"
+    )]
+    Missing { program: &'static str, package: &'static str },
+    #[error("{program} stopped ({status}); its log ends:\n{log_tail}")]
+    Exited { program: &'static str, status: ExitStatus, log_tail: String },
+    #[error("{program} was not ready within {START_TIMEOUT:?}; its log ends:\n{log_tail}")]
+    NotReady { program: &'static str, log_tail: String },
+    #[error("could not {action}")]
+    Io { action: String, source: io::Error },
+    #[error("could not make the cluster's certificates")]
+    Certificates(#[from] rcgen::Error),
+    #[error("could not make a client for the cluster")]
+    Client(#[from] reqwest::Error),
+}
+
+impl Error {
+    fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
+        let action = action.into();
+        |source| Self::Io { action, source }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Options {
+    /// Collect garbage, finish deleting namespaces, make default ServiceAccounts and aggregate
+    /// ClusterRoles. Off by default, as it costs a few more seconds of CPU.
+    pub controller_manager: bool,
+    /// Who may sign in, besides the administrator.
+    pub users: Vec<User>,
+    /// Record every request but those of the administrator and of the control plane itself.
+    pub audit: bool,
+    /// Where to make the cluster's folder. The default is the system's temporary directory.
+    pub parent_dir: Option<PathBuf>,
+}
+
+/// A running control plane. Dropping it ends the servers and removes their files. On Linux the
+/// servers also end if this process is killed.
+pub struct DevCluster {
+    // Fields drop in order: each server goes before the one that it depends on, and the folder last.
+    controller_manager: Option<Server>,
+    api_server: Option<Server>,
+    etcd: Server,
+    site: Site,
+    client: reqwest::Client,
+}
+
+/// They stop when this is dropped.
+pub struct Controllers {
+    _server: Server,
+    _dir: TempDir,
+}
+
+/// What outlasts a restart of a server: addresses, credentials and files.
+struct Site {
+    api_port: Port,
+    etcd_port: Port,
+    etcd_peer_port: Port,
+    credentials: Credentials,
+    audit: bool,
+    dir: TempDir,
+}
+
+impl DevCluster {
+    /// Starts the servers, and returns once they are ready for use.
+    pub async fn start(options: Options) -> Result<Self, Error> {
+        // A missing program should be reported at once, not after the others have started.
+        Program::ETCD.find()?;
+        Program::API_SERVER.find()?;
+        if options.controller_manager {
+            Program::CONTROLLER_MANAGER.find()?;
+        }
+
+        let site = Site::prepare(&options)?;
+        let mut cluster = Self {
+            controller_manager: None,
+            api_server: None,
+            client: https_client(&site.credentials.ca)?,
+            etcd: Server::start(Program::ETCD, flags::etcd(&site), site.dir.path())?,
+            site,
+        };
+        let health = format!("http://{}/health", cluster.etcd_address());
+        cluster.wait_for(Program::ETCD, &health).await?;
+        cluster.start_api_server().await?;
+        if options.controller_manager {
+            cluster.start_controller_manager().await?;
+        }
+        Ok(cluster)
+    }
+
+    /// Ends the API server without warning. etcd keeps the data.
+    pub fn stop_api_server(&mut self) {
+        self.api_server = None;
+    }
+
+    /// Starts the API server, or restarts it, on the same address.
+    pub async fn start_api_server(&mut self) -> Result<(), Error> {
+        self.stop_api_server();
+        let program = Program::API_SERVER;
+        let flags = flags::api_server(&self.site);
+        self.api_server = Some(Server::start(program, flags, self.dir())?);
+        for path in ["readyz", "api/v1/namespaces/default"] {
+            let url = format!("{}/{path}", self.url());
+            self.wait_for(program, &url).await?;
+        }
+        Ok(())
+    }
+
+    /// Starts kube-controller-manager, or restarts it. A restart does not wait for it to be ready.
+    pub async fn start_controller_manager(&mut self) -> Result<(), Error> {
+        self.controller_manager = None;
+        let program = Program::CONTROLLER_MANAGER;
+        let flags = flags::controller_manager(&self.site, &flags::BASIC_CONTROLLERS);
+        self.controller_manager = Some(Server::start(program, flags, self.dir())?);
+        // It serves no port, so its first piece of work is the sign that it runs.
+        let path = "api/v1/namespaces/default/serviceaccounts/default";
+        let url = format!("{}/{path}", self.url());
+        self.wait_for(program, &url).await
+    }
+
+    /// Runs more of kube-controller-manager's controllers, such as `job`. It does not wait for them.
+    pub fn run_controllers(&self, names: &[&str]) -> Result<Controllers, Error> {
+        let dir = private_dir_in(self.dir()).map_err(Error::io("make a folder for the controllers"))?;
+        let flags = flags::controller_manager(&self.site, names);
+        Ok(Controllers { _server: Server::start(Program::CONTROLLER_MANAGER, flags, dir.path())?, _dir: dir })
+    }
+
+    /// Returns only if a server stops by itself.
+    pub async fn failure(&mut self) -> Error {
+        loop {
+            if let Err(error) = self.check_running() {
+                return error;
+            }
+            tokio::time::sleep(POLL_INTERVAL * 5).await;
+        }
+    }
+
+    /// The API server's address.
+    pub fn address(&self) -> SocketAddr {
+        self.site.api_port.address()
+    }
+
+    pub fn url(&self) -> String {
+        self.site.url()
+    }
+
+    /// Where etcd serves its clients, in plain HTTP.
+    pub fn etcd_address(&self) -> SocketAddr {
+        self.site.etcd_port.address()
+    }
+
+    /// The certificate, in PEM, of the authority that signed the API server's.
+    pub fn ca(&self) -> &str {
+        &self.site.credentials.ca
+    }
+
+    /// A user who may do anything.
+    pub fn admin(&self) -> &User {
+        &self.site.credentials.admin
+    }
+
+    /// The text of a kubeconfig for this cluster. It refers to no file.
+    pub fn kubeconfig(&self, user: &User) -> String {
+        self.site.credentials.kubeconfig(&self.url(), user)
+    }
+
+    /// A client that trusts the API server. It sends no credentials by itself.
+    pub fn client(&self) -> &reqwest::Client {
+        &self.client
+    }
+
+    /// The audit log, one JSON event a line, if [`Options::audit`] asked for it.
+    pub fn audit_log(&self) -> Option<PathBuf> {
+        self.site.audit.then(|| self.dir().join(flags::AUDIT_LOG))
+    }
+
+    /// The folder with the servers' data and logs.
+    pub fn dir(&self) -> &Path {
+        self.site.dir.path()
+    }
+
+    fn check_running(&mut self) -> Result<(), Error> {
+        self.etcd.check_running()?;
+        let mut others = self.api_server.iter_mut().chain(&mut self.controller_manager);
+        others.try_for_each(Server::check_running)
+    }
+
+    async fn wait_for(&mut self, program: Program, url: &str) -> Result<(), Error> {
+        let deadline = tokio::time::Instant::now() + START_TIMEOUT;
+        while tokio::time::Instant::now() < deadline {
+            self.check_running()?;
+            let request = self.client.get(url).bearer_auth(&self.admin().token);
+            let answer = request.timeout(Duration::from_secs(5)).send().await;
+            if answer.is_ok_and(|response| response.status().is_success()) {
+                return Ok(());
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+        Err(Error::NotReady { program: program.name, log_tail: program.log_tail(self.dir()) })
+    }
+}
+
+impl Site {
+    fn prepare(options: &Options) -> Result<Self, Error> {
+        let port = || Port::reserve().map_err(Error::io("reserve a port on 127.0.0.1"));
+        let parent = options.parent_dir.clone().unwrap_or_else(std::env::temp_dir);
+        let site = Self {
+            api_port: port()?,
+            etcd_port: port()?,
+            etcd_peer_port: port()?,
+            credentials: Credentials::generate()?,
+            audit: options.audit,
+            dir: private_dir_in(&parent).map_err(Error::io(format!("make a folder in {}", parent.display())))?,
+        };
+        for (name, content) in flags::files(&site, &options.users) {
+            let path = site.dir.path().join(name);
+            fs::write(&path, content).map_err(Error::io(format!("write {}", path.display())))?;
+        }
+        Ok(site)
+    }
+
+    fn url(&self) -> String {
+        format!("https://{}", self.api_port.address())
+    }
+}
+
+/// The folder holds keys and tokens, so only its owner may enter.
+fn private_dir_in(parent: &Path) -> io::Result<TempDir> {
+    use std::os::unix::fs::PermissionsExt;
+    tempfile::Builder::new().prefix("pintle-cluster-").permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)
+}
+
+fn https_client(ca: &str) -> Result<reqwest::Client, reqwest::Error> {
+    // This fails only if the process has a provider already, which serves as well.
+    #[expect(deprecated, reason = "ring is the provider that this build has")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().tls_certs_only([reqwest::Certificate::from_pem(ca.as_bytes())?]).no_proxy().build()
+}

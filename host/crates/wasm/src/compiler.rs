@@ -1,0 +1,92 @@
+//! Compiles in a child process, which is this same program.
+//!
+//! Compiling takes every core, and for a large component hundreds of MiB. A child can have a lower
+//! priority than the reconciles, and its end gives all of that memory back.
+
+use std::{
+    io::{
+        Read, Write, {self},
+    },
+    os::unix::process::{CommandExt, ExitStatusExt},
+    path::PathBuf,
+    process::{Command, Output, Stdio},
+};
+
+use anyhow::Context;
+use rustix::process::Signal;
+use wasmtime::{Engine, component::Component};
+
+use crate::{CodeError, componentize, engine_config};
+
+/// The hidden subcommand that calls [`serve`]. It is no interface: both ends are one binary.
+pub const SUBCOMMAND: &str = "compile-for-host";
+
+/// A third of the share of a thread of the host. Any less, and a busy host could never swap.
+const NICENESS: i32 = 5;
+
+/// Native code, as this program's own wasmtime wrote it.
+pub(crate) struct Compiled(Vec<u8>);
+
+impl Compiled {
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub fn load(&self, engine: &Engine) -> Result<Component, CodeError> {
+        // SAFETY: only `compile` makes one, from the whole output of a child that ran this very
+        // program and succeeded.
+        unsafe { Component::deserialize(engine, &self.0) }.map_err(|error| CodeError::Compile(format!("{error:#}")))
+    }
+}
+
+/// Blocks until the child is done.
+pub(crate) fn compile(wasm: &[u8]) -> Result<Compiled, CodeError> {
+    let Output { status, stdout, stderr } =
+        run_child(wasm).map_err(|error| CodeError::Interrupted(format!("could not run the compiler: {error}")))?;
+    let complaint = String::from_utf8_lossy(&stderr);
+    match complaint.trim_end().strip_prefix("error: ") {
+        _ if status.success() => Ok(Compiled(stdout)),
+        Some(cause) => Err(CodeError::Refused(cause.into())),
+        None if status.signal() == Some(Signal::KILL.as_raw()) => {
+            Err(CodeError::Interrupted("the compiler was killed, probably for lack of memory".into()))
+        }
+        None => Err(CodeError::Interrupted(format!("the compiler failed ({status}): {}", complaint.trim()))),
+    }
+}
+
+fn run_child(wasm: &[u8]) -> io::Result<Output> {
+    let mut command = Command::new(this_program()?);
+    // Ctrl-C is for the host.
+    command.arg0("pintle").arg(SUBCOMMAND).process_group(0);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    // The child reads all before it writes. If it died first, its status says more than this error.
+    drop(child.stdin.take().map(|mut input| input.write_all(wasm)));
+    child.wait_with_output()
+}
+
+/// On Linux, even if an upgrade has since replaced its file.
+fn this_program() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
+/// The child: WebAssembly on standard input, native code on standard output.
+pub fn serve() -> anyhow::Result<()> {
+    give_way();
+    let mut wasm = Vec::new();
+    io::stdin().read_to_end(&mut wasm).context("could not read the component")?;
+    let code = Engine::new(&engine_config())?.precompile_component(&componentize(&wasm)?);
+    let code = code.map_err(|error| CodeError::Compile(format!("{error:#}")))?;
+    let mut output = io::stdout();
+    output.write_all(&code).and_then(|()| output.flush()).context("could not hand over the code")
+}
+
+/// Each step is a courtesy, which a sandboxed process may be refused. Threads made later inherit them.
+fn give_way() {
+    let _ = rustix::process::nice(NICENESS);
+    #[cfg(target_os = "linux")]
+    {
+        let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
+        // Short of memory, the kernel should end this process and not the host.
+        let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    }
+}

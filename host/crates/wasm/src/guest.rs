@@ -1,0 +1,225 @@
+//! A component with its config and limits: the thing that the host calls.
+
+use std::{
+    future::poll_fn,
+    panic::AssertUnwindSafe,
+    pin::pin,
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
+use pintle_core::{Event, Key, description::Description, request::Outcome};
+use pintle_runtime::api::HostApi;
+use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
+use rustix::time::{ClockId, clock_gettime};
+use smol_str::SmolStr;
+use tokio::time::{Instant, timeout_at};
+use wasmtime::{Store, format_err};
+
+use crate::{
+    Code, Fault, Sandbox,
+    call::{Call, Phase},
+    instance::{Exports, Instance, State},
+    limits::{Breach, Breaches, Limit, MAX_KEYS},
+};
+
+pub struct Settings {
+    pub controller_name: SmolStr,
+    /// JSON.
+    pub config: String,
+    pub memory_limit: u64,
+    pub timeout: Duration,
+    pub usage: Usage,
+}
+
+/// What a controller's guests cost. Clones count together.
+#[derive(Clone, Default)]
+pub struct Usage {
+    /// With the host calls that they make.
+    pub cpu_seconds: Counter<f64, AtomicU64>,
+    /// Linear memory, over all instances.
+    pub memory_bytes: Gauge,
+    pub breaches: Breaches,
+}
+
+/// Each call borrows a warm instance, or makes one. After a fault the instance is dropped.
+pub struct Guest {
+    sandbox: Sandbox,
+    code: Arc<Code>,
+    settings: Arc<Settings>,
+    /// With when each was last used. The warmest is on top, so the spare ones go cold.
+    idle: Mutex<Vec<(Instance, Instant)>>,
+}
+
+impl Guest {
+    pub fn new(sandbox: &Sandbox, code: Arc<Code>, settings: Settings) -> Self {
+        Self { sandbox: sandbox.clone(), code, settings: Arc::new(settings), idle: Mutex::default() }
+    }
+
+    /// The same, with no warm instance.
+    pub fn fresh(&self) -> Self {
+        let (sandbox, code, settings) = (self.sandbox.clone(), self.code.clone(), self.settings.clone());
+        Self { sandbox, code, settings, idle: Mutex::default() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn code(&self) -> &Code {
+        &self.code
+    }
+
+    /// Proves that the component starts, and gives the JSON Schema of its config if it has one.
+    pub async fn config_schema(&self, api: Arc<dyn HostApi>) -> Result<Option<String>, Fault> {
+        let call = Call::new(api, Phase::Describe, "");
+        if self.code.configurable.is_none() {
+            return self.invoke(call, |_| &Some(()), |(), _| Box::pin(async { Ok(None) })).await;
+        }
+        self.invoke(call, |exports| &exports.configurable, |guest, store| Box::pin(guest.call_config_schema(store)))
+            .await
+    }
+
+    pub async fn check_config(&self, api: Arc<dyn HostApi>) -> Result<(), Fault> {
+        if self.code.configurable.is_none() {
+            return Ok(());
+        }
+        let call = Call::new(api, Phase::Describe, "");
+        let checked =
+            self.invoke(call, |exports| &exports.configurable, |guest, store| Box::pin(guest.call_check_config(store)));
+        checked.await?.map_err(Fault::refused)
+    }
+
+    pub async fn describe(&self, api: Arc<dyn HostApi>) -> Result<String, Fault> {
+        let call = Call::new(api, Phase::Describe, "");
+        let described =
+            self.invoke(call, |exports| &exports.controller, |guest, store| Box::pin(guest.call_describe(store)));
+        described.await?.map_err(Fault::refused)
+    }
+
+    pub async fn accept(
+        &self,
+        api: Arc<dyn HostApi>,
+        callback: &str,
+        cluster: &SmolStr,
+        event: &Event,
+    ) -> Result<bool, Fault> {
+        let verdict = self.invoke(
+            Call::new(api, Phase::Filter, callback),
+            |exports| &exports.predicate,
+            |guest, store| {
+                let event = store.data_mut().lend_event(cluster, event);
+                Box::pin(async { guest.call_accept(store, event?).await })
+            },
+        );
+        verdict.await?.map_err(Fault::refused)
+    }
+
+    pub async fn map(
+        &self,
+        api: Arc<dyn HostApi>,
+        callback: &str,
+        cluster: &SmolStr,
+        event: &Event,
+    ) -> Result<Vec<Key>, Fault> {
+        let mapped = self.invoke(
+            Call::new(api, Phase::Filter, callback),
+            |exports| &exports.mapper,
+            |guest, store| {
+                let event = store.data_mut().lend_event(cluster, event);
+                Box::pin(async { guest.call_map(store, event?).await })
+            },
+        );
+        let keys = mapped.await?.map_err(Fault::refused)?;
+        if keys.len() > MAX_KEYS {
+            self.settings.usage.breaches.count(Limit::Keys);
+            return Err(Fault::refused(format!("it gave {} keys, and the limit is {MAX_KEYS}", keys.len())));
+        }
+        keys.into_iter().map(|key| Key::try_from(key).map_err(|error| Fault::refused(error.message))).collect()
+    }
+
+    pub async fn reconcile(
+        &self,
+        api: Arc<dyn HostApi>,
+        description: &Arc<Description>,
+        key: &Key,
+    ) -> Result<Outcome, Fault> {
+        let key = key.into();
+        let outcome = self.invoke(
+            Call::reconcile(api, description.clone()),
+            |exports| &exports.controller,
+            |guest, store| Box::pin(async move { guest.call_reconcile(store, &key).await }),
+        );
+        outcome.await.map(Outcome::from)
+    }
+
+    /// Drops the instances that have gone unused for a while.
+    pub fn trim(&self) {
+        let idle_limit = self.sandbox.0.timers.instance_idle;
+        self.idle.lock().retain(|(_, last_used)| last_used.elapsed() < idle_limit);
+    }
+
+    async fn invoke<I: Sync + 'static, T>(
+        &self,
+        call: Call,
+        interface: fn(&Exports) -> &Option<I>,
+        function: impl for<'a> FnOnce(&'a I, &'a mut Store<State>) -> BoxFuture<'a, wasmtime::Result<T>>,
+    ) -> Result<T, Fault> {
+        let ticker = &self.sandbox.0.ticker;
+        let _ticking = ticker.during_call();
+        let (warm, api, paused) = (self.idle.lock().pop(), call.api.clone(), call.paused.clone());
+        let time_held = || api.time_held() + paused.as_ref().map_or(Duration::ZERO, |paused| paused.read());
+        let mut instance = match warm {
+            Some((mut instance, _)) => {
+                instance.begin_call(call);
+                instance
+            }
+            None => Instance::new(&self.code, self.settings.clone(), ticker.demand(), call),
+        };
+        let run = async {
+            let (interface, store) = instance.started(&self.code, interface).await?;
+            function(interface, store).await
+        };
+        // A guest that finds a bug in an import must not stop the other controllers.
+        let run = AssertUnwindSafe(run).catch_unwind().map(|ended| {
+            ended
+                .unwrap_or_else(|_| Err(format_err!("the host panicked in one of its calls, which is a bug in Pintle")))
+        });
+        // A spinning guest yields at each tick, so this one clock covers it and a blocked one alike.
+        let result = {
+            let (mut run, deadline) = (pin!(self.charging_cpu(run)), Instant::now() + self.settings.timeout);
+            let mut held = Duration::ZERO;
+            loop {
+                match timeout_at(deadline + held, &mut run).await {
+                    Err(_) if time_held() > held => held = time_held(),
+                    result => break result,
+                }
+            }
+        };
+        let last_words = instance.end_call();
+        let value = result.map_err(|_| Fault::timeout(self.settings.timeout))?.map_err(|trap| {
+            if let Some(Breach(limit, _)) = trap.downcast_ref() {
+                self.settings.usage.breaches.count(*limit);
+            }
+            Fault::trap(&trap, last_words)
+        })?;
+        if instance.is_worth_keeping() {
+            self.idle.lock().push((instance, Instant::now()));
+        }
+        Ok(value)
+    }
+
+    async fn charging_cpu<T>(&self, work: impl Future<Output = T>) -> T {
+        let thread_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+        let mut work = pin!(work);
+        poll_fn(|context| {
+            let before = thread_time();
+            let poll = work.as_mut().poll(context);
+            self.settings.usage.cpu_seconds.inc_by(thread_time().saturating_sub(before).as_secs_f64());
+            poll
+        })
+        .await
+    }
+}

@@ -1,0 +1,106 @@
+//! `pintle:plugin/cache`
+
+use pintle_core::request::{
+    Target, {self},
+};
+use smol_str::SmolStr;
+use wasmtime::{Result, component::Resource};
+
+use super::{Answer, ObjectHandle};
+use crate::{
+    bindings::cache::{Host, HostServedKind, KindRef, ServedKind},
+    call::Phase,
+    instance::State,
+};
+
+impl Host for State {
+    async fn get(
+        &mut self,
+        kind: KindRef,
+        namespace: String,
+        name: String,
+        options: String,
+    ) -> Answer<Option<ObjectHandle>> {
+        let target = Target::named(kind.into(), &namespace, &name);
+        let cluster = target.kind.cluster.clone();
+        let found = async { self.api(Phase::Filter)?.cached_get(target, request::options(&options)?).await }.await;
+        self.answer_one(&cluster, found)
+    }
+
+    async fn list_objects(&mut self, kind: KindRef, namespace: String, options: String) -> Answer<Vec<ObjectHandle>> {
+        let cluster = SmolStr::new(&kind.cluster);
+        let listed =
+            async { self.api(Phase::Filter)?.cached_list(kind.into(), &namespace, request::options(&options)?).await }
+                .await;
+        self.answer_list(&cluster, listed)
+    }
+
+    async fn confirm(&mut self) -> Answer<bool> {
+        let confirmed = async {
+            let (api, _pause) = (self.api(Phase::Reconcile)?, self.call().pause_clock());
+            api.confirm().await
+        }
+        .await;
+        self.answer(confirmed, |_, confirmed| Ok(confirmed))
+    }
+
+    fn kinds(&mut self, cluster: String, group: Option<String>) -> Answer<Vec<Resource<ServedKind>>> {
+        let kinds = self.api(Phase::Filter).and_then(|api| api.kinds(&cluster, group.as_deref()));
+        self.answer(kinds, |handles, kinds| kinds.into_iter().map(|kind| handles.add_kind(kind)).collect())
+    }
+
+    fn stale_groups(&mut self, cluster: String) -> Answer<Vec<String>> {
+        let groups = self.api(Phase::Filter).and_then(|api| api.stale_groups(&cluster));
+        self.answer(groups, |_, groups| Ok(groups))
+    }
+}
+
+impl HostServedKind for State {
+    fn group(&mut self, handle: Resource<ServedKind>) -> Result<String> {
+        Ok(self.handles.kind(&handle)?.served.preferred().group.to_string())
+    }
+
+    fn kind(&mut self, handle: Resource<ServedKind>) -> Result<String> {
+        Ok(self.handles.kind(&handle)?.served.preferred().kind.to_string())
+    }
+
+    fn plural(&mut self, handle: Resource<ServedKind>) -> Result<String> {
+        Ok(self.handles.kind(&handle)?.served.preferred().plural.to_string())
+    }
+
+    fn namespaced(&mut self, handle: Resource<ServedKind>) -> Result<bool> {
+        Ok(self.handles.kind(&handle)?.served.preferred().namespaced)
+    }
+
+    fn versions(&mut self, handle: Resource<ServedKind>) -> Result<Vec<String>> {
+        Ok(self.handles.kind(&handle)?.served.versions.iter().map(|resource| resource.version.to_string()).collect())
+    }
+
+    fn verbs(&mut self, handle: Resource<ServedKind>) -> Result<Vec<String>> {
+        Ok(self.handles.kind(&handle)?.served.verbs.iter().map(SmolStr::to_string).collect())
+    }
+
+    fn crd_labels(&mut self, handle: Resource<ServedKind>) -> Result<Option<Vec<(String, String)>>> {
+        Ok(self.handles.kind(&handle)?.served.crd_labels.clone().map(Vec::from_iter))
+    }
+
+    fn stale(&mut self, handle: Resource<ServedKind>) -> Result<bool> {
+        Ok(self.handles.kind(&handle)?.served.stale)
+    }
+
+    fn granted(&mut self, handle: Resource<ServedKind>) -> Result<bool> {
+        Ok(self.handles.kind(&handle)?.granted)
+    }
+
+    fn forbidden(&mut self, handle: Resource<ServedKind>) -> Result<bool> {
+        Ok(self.handles.kind(&handle)?.forbidden)
+    }
+
+    fn synced(&mut self, handle: Resource<ServedKind>) -> Result<bool> {
+        Ok(self.handles.kind(&handle)?.synced)
+    }
+
+    fn drop(&mut self, handle: Resource<ServedKind>) -> Result<()> {
+        self.handles.release(handle)
+    }
+}

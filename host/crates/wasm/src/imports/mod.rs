@@ -1,0 +1,53 @@
+//! The host's side of the contract's imports, one module an interface.
+
+mod api;
+mod cache;
+mod children;
+mod edits;
+mod http;
+mod objects;
+mod runtime;
+
+use std::sync::Arc;
+
+use pintle_core::{ApiError, Object};
+use smol_str::SmolStr;
+use wasmtime::component::Resource;
+
+use super::{
+    bindings,
+    instance::State,
+    limits::{Limit, MAX_HANDLES},
+};
+
+/// The outer error traps. The inner one goes to the guest.
+type Answer<T> = wasmtime::Result<Result<T, Resource<bindings::objects::Error>>>;
+
+type ObjectHandle = Resource<bindings::objects::Object>;
+
+impl State {
+    fn answer_one(
+        &mut self,
+        cluster: &SmolStr,
+        found: Result<Option<Arc<Object>>, ApiError>,
+    ) -> Answer<Option<ObjectHandle>> {
+        self.answer(found, |handles, object| object.map(|object| handles.add_object(cluster, object)).transpose())
+    }
+
+    fn answer_list(
+        &mut self,
+        cluster: &SmolStr,
+        listed: Result<Vec<Arc<Object>>, ApiError>,
+    ) -> Answer<Vec<ObjectHandle>> {
+        let fitting = listed.and_then(|objects| match objects.len() {
+            count if count < self.handles.room() => Ok(objects),
+            count => Err(self.settings.usage.breaches.refuse(
+                Limit::Handles,
+                format_args!("{count} more objects would go over the limit of {MAX_HANDLES} handles in one call"),
+            )),
+        });
+        self.answer(fitting, |handles, objects| {
+            objects.into_iter().map(|object| handles.add_object(cluster, object)).collect()
+        })
+    }
+}
