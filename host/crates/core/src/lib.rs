@@ -1,6 +1,7 @@
 //! Keys, objects as bytes, selectors, grants and the manifest. Nothing here does I/O.
 
 mod allowed_hosts;
+mod backoff;
 pub mod builtin;
 mod cursor;
 pub mod description;
@@ -29,6 +30,7 @@ mod timers;
 pub mod units;
 
 pub use allowed_hosts::{AllowedHosts, HostPattern};
+pub use backoff::Backoff;
 pub use cursor::Cursor;
 pub use digest::Digest;
 pub use error::{ApiError, reason};

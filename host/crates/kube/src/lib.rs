@@ -20,7 +20,7 @@ mod store;
 mod token_file;
 mod transport;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 pub use built_in::resource_of;
 pub use catalog::Catalog;
@@ -29,7 +29,7 @@ pub use gate::WriteGate;
 pub use informer::{Informer, InformerId, InformerSpec, Listener, Sighting};
 use informers::Informers;
 pub use informers::{InformerHandle, Lane};
-use pintle_core::{ApiError, Timers, status::InformerStatus};
+use pintle_core::{ApiError, Backoff, Timers, status::InformerStatus};
 pub use recorder::Recorder;
 pub use remotes::Remotes;
 use smol_str::SmolStr;
@@ -136,8 +136,8 @@ impl Link {
 
     /// How long to wait after a failure that follows `earlier` others. Jitter keeps many informers
     /// from returning to a recovering server all at once.
-    fn retry_delay(&self, earlier: u32) -> std::time::Duration {
-        let doubled = std::time::Duration::from_millis(200).saturating_mul(2u32.saturating_pow(earlier));
-        doubled.min(self.timers.retry_cap).mul_f64(1.0 - fastrand::f64() / 4.0)
+    fn retry_delay(&self, earlier: u32) -> Duration {
+        let backoff = Backoff { base: Duration::from_millis(200), cap: self.timers.retry_cap };
+        backoff.delay(earlier).mul_f64(1.0 - fastrand::f64() / 4.0)
     }
 }

@@ -8,13 +8,12 @@ use std::{
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use pintle_core::{
-    ApiError, Digest, Projection, Query, Timers,
+    ApiError, Backoff, Digest, Projection, Query, Timers,
     manifest::{Artifact, KeyRef, ObjectRef, Source},
     request::Target,
     status::{Problem, reason},
 };
 use pintle_kube::{Cluster, InformerHandle, InformerSpec, resource_of};
-use pintle_runtime::queue::Backoff;
 use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
 
 use super::{

@@ -5,11 +5,10 @@ use std::{collections::HashMap, convert::Infallible, path::PathBuf, sync::Arc, t
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use parking_lot::Mutex;
 use pintle_core::{
-    ApiError, KindRef, Object, Timers,
+    ApiError, Backoff, KindRef, Object, Timers,
     request::{Notice, Target, Verb, Write},
     status::{ControllerStatus, reason},
 };
-use pintle_runtime::queue::Backoff;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Notify;

@@ -2,15 +2,14 @@
 //!
 //! [`Schedule`] holds the rules and is told the time. [`Queue`] adds the clock and the waiting.
 
-mod backoff;
 mod schedule;
 #[cfg(test)]
 mod tests;
 
 use std::{hash::Hash, time::Duration};
 
-pub use backoff::Backoff;
 use parking_lot::Mutex;
+pub use pintle_core::Backoff;
 use prometheus_client::metrics::{
     counter::Counter,
     histogram::{Histogram, exponential_buckets},

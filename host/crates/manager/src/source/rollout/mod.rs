@@ -7,9 +7,11 @@ mod canary;
 
 use std::{collections::VecDeque, convert::Infallible, future::pending, iter, sync::Arc, time::Duration};
 
-use pintle_core::status::{CanaryPhase, Problem, reason};
+use pintle_core::{
+    Backoff,
+    status::{CanaryPhase, Problem, reason},
+};
 use pintle_kube::{WriteGate, lease::Notes};
-use pintle_runtime::queue::Backoff;
 use pintle_wasm::Wasm;
 use tokio::sync::{Mutex, Notify, watch};
 
