@@ -13,9 +13,7 @@ use std::{
 use anyhow::Context;
 use pintle_core::Timers;
 use pintle_kube::{Client, kubeconfig};
-use pintle_manager::source::{
-    Registries, {self},
-};
+use pintle_manager::source::{self, Registries};
 use pintle_testenv::{DevCluster, port::Port};
 use tracing::{error, info, warn};
 

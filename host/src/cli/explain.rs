@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use pintle_core::Key;
-use pintle_manager::{
+use pintle_manager::debug::{
     admin,
-    debug::explain::report::{Account, Excerpt, Explanation, LastEvent, LastReconcile},
+    explain::report::{Account, Excerpt, Explanation, LastEvent, LastReconcile},
 };
 use reqwest::Method;
 

@@ -6,14 +6,12 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use pintle_manager::controller::activity::TARGET as ACTIVITY;
+use pintle_manager::activity::TARGET as ACTIVITY;
 use serde_json::Value;
 use tracing::{Level, Metadata};
 
 use super::{
-    logs::{
-        Fields, {self},
-    },
+    logs::{self, Fields},
     printable,
 };
 

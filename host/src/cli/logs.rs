@@ -2,9 +2,7 @@
 
 use std::{
     fmt,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
 };
 
 use clap::ValueEnum;

@@ -25,9 +25,7 @@ mod signals;
 mod status;
 
 use std::{
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     path::PathBuf,
     process::ExitCode,
 };

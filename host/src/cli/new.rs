@@ -2,9 +2,7 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::workbench::{
-    Kind, LANGUAGES, Language, {self},
-};
+use crate::workbench::{self, Kind, LANGUAGES, Language};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

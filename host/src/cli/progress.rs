@@ -3,9 +3,7 @@
 use std::{
     convert::Infallible,
     env,
-    io::{
-        IsTerminal, Write, {self},
-    },
+    io::{self, IsTerminal, Write},
     time::{Duration, Instant},
 };
 

@@ -5,9 +5,7 @@ use std::{fs, io, path::PathBuf};
 use anyhow::{Context, ensure};
 use oci_client::Reference;
 use pintle_core::Digest;
-use pintle_manager::source::{
-    Login, Registries, {self},
-};
+use pintle_manager::source::{self, Login, Registries};
 
 use super::progress;
 

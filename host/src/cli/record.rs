@@ -7,10 +7,8 @@ use std::{
 
 use anyhow::{Context, ensure};
 use pintle_manager::{
-    admin::actions::{RECORD_PATH, RecordOrder},
-    recording::{
-        Recording, {self},
-    },
+    debug::admin::actions::{RECORD_PATH, RecordOrder},
+    recording::{self, Recording},
 };
 use reqwest::Method;
 use serde_json::json;

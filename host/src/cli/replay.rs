@@ -5,9 +5,7 @@ use std::{path::PathBuf, process::ExitCode, sync::Arc};
 use anyhow::{Context, ensure};
 use pintle_core::Timers;
 use pintle_manager::{
-    recording::{
-        Departure, Recording, Replay, {self},
-    },
+    recording::{self, Divergence, Recording, Replay},
     source,
 };
 use pintle_runtime::delta;
@@ -80,7 +78,7 @@ fn log_line(entry: &Value) -> String {
 fn verdict(recording: &Recording, replay: &Replay, is_same_code: bool) -> Vec<String> {
     let calls = recording.call_count();
     let backtrace = replay.backtrace.iter().flat_map(|backtrace| backtrace.lines().map(String::from));
-    let Some(Departure { after, recorded, replayed }) = &replay.departure else {
+    let Some(Divergence { after, recorded, replayed }) = &replay.departure else {
         let outcome = recording::summary(&serde_json::json!({"outcome": recording.outcome}));
         return [format!("Identical: {calls} call(s), and {outcome}")].into_iter().chain(backtrace).collect();
     };

@@ -13,15 +13,11 @@ use clap::{ArgAction, FromArgMatches};
 use pintle_core::{LabelSelector, Timers, units::parse_duration};
 use pintle_kube::{
     Cluster, WriteGate,
-    lease::{
-        Election, {self},
-    },
+    lease::{self, Election},
 };
 use pintle_manager::{
-    admin::{
-        BindAddress, Phase, {self},
-    },
-    controller::Host,
+    Host,
+    debug::admin::{self, BindAddress, Phase},
     source,
 };
 use pintle_testenv::tools;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::ValueEnum;
 use pintle_core::status::{CanaryPhase, ControllerStatus, HostStatus, InformerStatus, Tally};
-use pintle_manager::admin;
+use pintle_manager::debug::admin;
 use reqwest::Method;
 
 use super::{print, printable, remote::AdminArgs};

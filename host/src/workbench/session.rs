@@ -1,9 +1,7 @@
 //! The files through which another terminal reaches a running `pintle dev`.
 
 use std::{
-    fs::{
-        DirBuilder, File, TryLockError, {self},
-    },
+    fs::{self, DirBuilder, File, TryLockError},
     net::SocketAddr,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},

@@ -16,6 +16,7 @@ mod label_selector;
 pub mod manifest;
 pub mod marks;
 mod object;
+mod object_version;
 mod outline;
 mod packing;
 #[cfg(test)]
@@ -40,6 +41,7 @@ pub use grant::{Access, Grant, Grants};
 pub use key::{Key, KindPattern, KindRef};
 pub use label_selector::{LabelSelector, SelectorError};
 pub use object::{Details, Object, OwnerReference};
+pub use object_version::ObjectVersion;
 pub use outline::Outline;
 pub use packing::Packer;
 pub use query::{Anchor, Facet, Projection, Query};

@@ -8,9 +8,7 @@ use smol_str::SmolStr;
 use crate::{
     Cursor, Outline, Packer, Projection, Resource, SkimError,
     packing::Packed,
-    skim::{
-        Members, Text, {self},
-    },
+    skim::{self, Members, Text},
 };
 
 pub struct Object {

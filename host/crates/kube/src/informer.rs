@@ -13,7 +13,9 @@ use std::{
 };
 
 use parking_lot::{Mutex, RwLock};
-use pintle_core::{ApiError, Event, Object, Projection, Query, Resource, reason, status::InformerStatus};
+use pintle_core::{
+    ApiError, Event, Object, ObjectVersion, Projection, Query, Resource, reason, status::InformerStatus,
+};
 use tokio::{sync::watch, time::Instant};
 
 use crate::store::Store;
@@ -38,29 +40,6 @@ impl InformerSpec {
             && self.projection.covers(wanted.projection)
             && self.query.covers(&wanted.query)
             && can_check_fields()
-    }
-}
-
-/// A state of one object that a cache can be expected to reach.
-#[derive(Clone)]
-pub struct Sighting {
-    sort_key: String,
-    pub uid: String,
-    /// Empty for a deletion.
-    pub resource_version: String,
-}
-
-impl Sighting {
-    pub fn of_version(object: &Object) -> Self {
-        Self {
-            sort_key: object.sort_key().into(),
-            uid: object.uid().into(),
-            resource_version: object.resource_version().into(),
-        }
-    }
-
-    pub fn of_deletion(namespace: &str, name: &str, uid: &str) -> Self {
-        Self { sort_key: Object::sort_key_of(namespace, name), uid: uid.into(), resource_version: String::new() }
     }
 }
 
@@ -192,9 +171,9 @@ impl Informer {
 
     /// Whether the cache is at or past this state. Versions can be compared only for equality, so
     /// this may say no once many later changes have gone by.
-    pub fn has_seen(&self, sighting: &Sighting) -> bool {
-        let (Sighting { sort_key, uid, resource_version }, state) = (sighting, self.state.read());
-        let went_by = |version: &str| state.recent.contains(&state.hasher.hash_one((uid.as_str(), version)));
+    pub fn has_seen(&self, version: &ObjectVersion) -> bool {
+        let (ObjectVersion { sort_key, uid, resource_version }, state) = (version, self.state.read());
+        let went_by = |past: &str| state.recent.contains(&state.hasher.hash_one((uid.as_str(), past)));
         match state.store.get(sort_key).filter(|stored| stored.uid() == uid) {
             Some(stored) if resource_version.is_empty() => stored.is_deleting(),
             Some(stored) => stored.resource_version() == resource_version || went_by(resource_version),
@@ -203,8 +182,8 @@ impl Informer {
     }
 
     /// Whether it has any version of the object.
-    pub fn holds(&self, sighting: &Sighting) -> bool {
-        self.stored(&sighting.sort_key).is_some_and(|stored| stored.uid() == sighting.uid)
+    pub fn holds(&self, version: &ObjectVersion) -> bool {
+        self.stored(&version.sort_key).is_some_and(|stored| stored.uid() == version.uid)
     }
 
     fn check(&self, state: &State) -> Result<(), ApiError> {

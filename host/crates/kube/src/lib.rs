@@ -26,7 +26,7 @@ pub use built_in::resource_of;
 pub use catalog::Catalog;
 pub use client::Client;
 pub use gate::WriteGate;
-pub use informer::{Informer, InformerId, InformerSpec, Listener, Sighting};
+pub use informer::{Informer, InformerId, InformerSpec, Listener};
 use informers::Informers;
 pub use informers::{InformerHandle, Lane};
 use pintle_core::{ApiError, Backoff, Timers, status::InformerStatus};

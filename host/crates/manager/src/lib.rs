@@ -1,7 +1,19 @@
-//! Joins clusters, the sandbox and the runtime's rules into controllers.
+//! Joins clusters, the sandbox and the runtime's rules into controllers. Imports point one way:
+//!
+//! ```text
+//! debug, source -> host -> controller -> recording, api -> queue -> plugin -> services
+//! ```
 
-pub mod admin;
+pub mod activity;
+mod api;
 pub mod controller;
 pub mod debug;
+mod host;
+pub mod plugin;
+mod queue;
 pub mod recording;
+mod services;
 pub mod source;
+
+pub use api::Offline;
+pub use host::Host;

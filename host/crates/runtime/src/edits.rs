@@ -14,9 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{EnsureOptions, EnsureRequest, Ensured, HostApi},
-    apply::{
-        Applied, Applier, Attempts, Stored, Takeover, body, {self},
-    },
+    apply::{self, Applied, Applier, Attempts, Stored, Takeover, body},
     delta::merge_patch,
 };
 

@@ -1,9 +1,13 @@
-//! The host's rules, with no I/O: neither kube nor Wasmtime is linked here.
+//! The host's rules. Nothing here does I/O or reads a clock: it is told the time, and it reaches
+//! the outside only through [`api::HostApi`]. Neither kube nor Wasmtime is linked.
 
 pub mod api;
 pub mod apply;
 pub mod children;
+pub mod conflicts;
 pub mod delta;
 pub mod edits;
-pub mod queue;
+pub mod events;
+pub mod keys;
+pub mod rate_limit;
 pub mod redaction;

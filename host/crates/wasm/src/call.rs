@@ -6,8 +6,10 @@ use std::{
 };
 
 use pintle_core::{Key, Object, description::Description};
-use pintle_runtime::api::{HostApi, Stopwatch};
+use pintle_runtime::api::HostApi;
 use smol_str::SmolStr;
+
+use crate::Stopwatch;
 
 /// Later tasks count against the time limit, or a guest could keep a worker for ever by looping over one.
 const MAX_PAUSES: usize = 1000;

@@ -4,9 +4,7 @@
 
 use std::{
     cmp::Reverse,
-    fs::{
-        DirBuilder, File, {self},
-    },
+    fs::{self, DirBuilder, File},
     hash::{DefaultHasher, Hash, Hasher},
     io::Write,
     os::unix::fs::{DirBuilderExt, MetadataExt},

@@ -4,9 +4,7 @@
 //! priority than the reconciles, and its end gives all of that memory back.
 
 use std::{
-    io::{
-        Read, Write, {self},
-    },
+    io::{self, Read, Write},
     os::unix::process::{CommandExt, ExitStatusExt},
     path::PathBuf,
     process::{Command, Output, Stdio},

@@ -11,7 +11,7 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use pintle_core::{Event, Key, description::Description, request::Outcome};
-use pintle_runtime::api::HostApi;
+use pintle_runtime::api::{Fault, HostApi};
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use rustix::time::{ClockId, clock_gettime};
 use smol_str::SmolStr;
@@ -19,8 +19,9 @@ use tokio::time::{Instant, timeout_at};
 use wasmtime::{Store, format_err};
 
 use crate::{
-    Code, Fault, Sandbox,
+    Code, Sandbox,
     call::{Call, Phase},
+    faults,
     instance::{Exports, Instance, State},
     limits::{Breach, Breaches, Limit, MAX_KEYS},
 };
@@ -89,14 +90,14 @@ impl Guest {
         let call = Call::new(api, Phase::Describe, "");
         let checked =
             self.invoke(call, |exports| &exports.configurable, |guest, store| Box::pin(guest.call_check_config(store)));
-        checked.await?.map_err(Fault::refused)
+        checked.await?.map_err(faults::refused)
     }
 
     pub async fn describe(&self, api: Arc<dyn HostApi>) -> Result<String, Fault> {
         let call = Call::new(api, Phase::Describe, "");
         let described =
             self.invoke(call, |exports| &exports.controller, |guest, store| Box::pin(guest.call_describe(store)));
-        described.await?.map_err(Fault::refused)
+        described.await?.map_err(faults::refused)
     }
 
     pub async fn accept(
@@ -114,7 +115,7 @@ impl Guest {
                 Box::pin(async { guest.call_accept(store, event?).await })
             },
         );
-        verdict.await?.map_err(Fault::refused)
+        verdict.await?.map_err(faults::refused)
     }
 
     pub async fn map(
@@ -132,12 +133,12 @@ impl Guest {
                 Box::pin(async { guest.call_map(store, event?).await })
             },
         );
-        let keys = mapped.await?.map_err(Fault::refused)?;
+        let keys = mapped.await?.map_err(faults::refused)?;
         if keys.len() > MAX_KEYS {
             self.settings.usage.breaches.count(Limit::Keys);
-            return Err(Fault::refused(format!("it gave {} keys, and the limit is {MAX_KEYS}", keys.len())));
+            return Err(faults::refused(format!("it gave {} keys, and the limit is {MAX_KEYS}", keys.len())));
         }
-        keys.into_iter().map(|key| Key::try_from(key).map_err(|error| Fault::refused(error.message))).collect()
+        keys.into_iter().map(|key| Key::try_from(key).map_err(|error| faults::refused(error.message))).collect()
     }
 
     pub async fn reconcile(
@@ -199,11 +200,11 @@ impl Guest {
             }
         };
         let last_words = instance.end_call();
-        let value = result.map_err(|_| Fault::timeout(self.settings.timeout))?.map_err(|trap| {
+        let value = result.map_err(|_| faults::timeout(self.settings.timeout))?.map_err(|trap| {
             if let Some(Breach(limit, _)) = trap.downcast_ref() {
                 self.settings.usage.breaches.count(*limit);
             }
-            Fault::trap(&trap, last_words)
+            faults::trap(&trap, last_words)
         })?;
         if instance.is_worth_keeping() {
             self.idle.lock().push((instance, Instant::now()));

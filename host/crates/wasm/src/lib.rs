@@ -7,12 +7,13 @@ mod call;
 mod code;
 mod compile_cache;
 pub mod compiler;
-mod fault;
+mod faults;
 mod guest;
 mod handles;
 mod imports;
 mod instance;
 mod limits;
+mod stopwatch;
 mod ticker;
 mod wasi;
 mod wasi_http;
@@ -25,12 +26,12 @@ use std::{
 
 pub use code::{Code, CodeError, MAX_COMPONENT_BYTES, Wasm, componentize};
 use compile_cache::CompileCache;
-pub use fault::{Fault, FaultKind};
 pub use guest::{Guest, Settings, Usage};
 use instance::State;
 pub use limits::{Breaches, Limit, clip};
 use parking_lot::Mutex;
 use pintle_core::{Digest, Timers};
+pub use stopwatch::Stopwatch;
 use ticker::Ticker;
 use wasmtime::{
     Config, Engine,

@@ -8,9 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicU32, Ordering},
     },
-    thread::{
-        Thread, {self},
-    },
+    thread::{self, Thread},
     time::Duration,
 };
 

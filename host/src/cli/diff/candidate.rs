@@ -6,9 +6,7 @@ use anyhow::{Context, bail};
 use bytes::Bytes;
 use oci_client::Reference;
 use pintle_core::manifest::{Source, Spec};
-use pintle_manager::source::{
-    Registries, {self},
-};
+use pintle_manager::source::{self, Registries};
 use pintle_wasm::MAX_COMPONENT_BYTES;
 
 pub(super) struct Candidate {

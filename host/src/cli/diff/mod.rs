@@ -7,8 +7,10 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use pintle_manager::{
-    admin::actions::{CANDIDATE_TYPE, DIFF_PATH, DiffOrder},
-    debug::diff::report::Report,
+    debug::{
+        admin::actions::{CANDIDATE_TYPE, DIFF_PATH, DiffOrder},
+        diff::report::Report,
+    },
     source::Registries,
 };
 use reqwest::{Method, header::CONTENT_TYPE};

@@ -5,9 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Context;
 use pintle_core::{
     Grant, KindPattern,
-    manifest::{
-        ClusterSource, Flaw, GROUP, KIND, KeyRef, PredicateSpec, Source, VERSION, {self},
-    },
+    manifest::{self, ClusterSource, Flaw, GROUP, KIND, KeyRef, PredicateSpec, Source, VERSION},
 };
 use serde::Serialize;
 use serde_json::{Value, json};

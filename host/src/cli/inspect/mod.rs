@@ -15,9 +15,7 @@ use pintle_core::{
     Timers,
     manifest::{Artifact, Source, validate_name},
 };
-use pintle_manager::source::{
-    Registries, {self},
-};
+use pintle_manager::source::{self, Registries};
 use pintle_testenv::tools;
 use pintle_wasm::{Sandbox, Wasm};
 use serde_json::{Value, json};

@@ -4,7 +4,7 @@ use anyhow::{Context, bail};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use pintle_core::Projection;
 use pintle_kube::{Client, lease, resource_of};
-use pintle_manager::admin;
+use pintle_manager::debug::admin;
 
 const FLAG: &str = "--admin-bind-address";
 

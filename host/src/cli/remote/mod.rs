@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use pintle_core::Timers;
 use pintle_kube::Client;
-use pintle_manager::admin;
+use pintle_manager::debug::admin;
 use reqwest::{Method, RequestBuilder};
 use tokio::net::TcpStream;
 use tunnel::Tunnel;

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
 use pintle_core::{Digest, Grant, description::Description, manifest::Limits};
-use pintle_manager::controller::check_against;
-use pintle_runtime::api::Offline;
+use pintle_manager::{Offline, plugin::check_against};
 use pintle_wasm::{FaultKind, Guest, Sandbox, Settings, Usage, Wasm};
 use serde::Serialize;
 use serde_json::Value;
@@ -69,12 +68,12 @@ pub async fn inspect(sandbox: &Sandbox, wasm: &Wasm, setting: Setting<'_>) -> an
         usage: Usage::default(),
     };
     let guest = Guest::new(sandbox, code, settings);
-    let schema = guest.config_schema(Arc::new(Offline)).await.context("it does not start")?;
+    let schema = guest.config_schema(Arc::new(Offline::default())).await.context("it does not start")?;
     let config_error = config_error(&guest, schema.as_deref(), setting.config).await?;
 
     let (mut description, mut described) = (None, Description::default());
     if is_controller && config_error.is_none() {
-        let json = guest.describe(Arc::new(Offline)).await.context("it could not describe itself")?;
+        let json = guest.describe(Arc::new(Offline::default())).await.context("it could not describe itself")?;
         described =
             Description::parse(&json, setting.name).map_err(|cause| anyhow!("its description is invalid: {cause}"))?;
         description = Some(serde_json::from_str(&json)?);
@@ -106,7 +105,7 @@ async fn config_error(guest: &Guest, schema: Option<&str>, config: &Value) -> an
     {
         return Ok(Some(cause));
     }
-    match guest.check_config(Arc::new(Offline)).await {
+    match guest.check_config(Arc::new(Offline::default())).await {
         Err(fault) if fault.kind == FaultKind::Refused => Ok(Some(fault.message)),
         checked => checked.map(|()| None).context("it could not check its config"),
     }

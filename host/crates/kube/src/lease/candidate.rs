@@ -21,9 +21,7 @@ use tracing::{info, warn};
 
 use super::{
     JITTER, Notes, Settings,
-    record::{
-        Observation, {self},
-    },
+    record::{self, Observation},
 };
 use crate::{Client, InformerHandle, WriteGate, resource_of};
 

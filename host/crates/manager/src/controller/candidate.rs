@@ -4,28 +4,32 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use pintle_core::status::Problem;
+use pintle_core::{
+    manifest::Canary,
+    status::{CanaryStatus, Problem},
+};
 
-use super::{Controller, Version};
+use super::{canary::CanaryRun, inbox::Inbox};
+use crate::plugin::Version;
 
 /// Dropping it abandons the swap, and gives the keys of its canary back to the running version.
 pub struct Candidate {
-    controller: Arc<Controller>,
+    inbox: Arc<Inbox>,
     version: Arc<Version>,
     /// Completes on the first change since [`Self::blocker`] last looked.
     next_change: Mutex<Option<BoxFuture<'static, ()>>>,
 }
 
 impl Candidate {
-    pub(super) fn new(controller: Arc<Controller>, version: Arc<Version>) -> Self {
-        Self { controller, version, next_change: Mutex::default() }
+    pub(super) fn new(inbox: Arc<Inbox>, version: Arc<Version>) -> Self {
+        Self { inbox, version, next_change: Mutex::default() }
     }
 
     /// Why it should not be flipped in yet. The reason `Syncing` is ordinary progress; any other
     /// lasts until something is mended.
     pub fn blocker(&self) -> Option<Problem> {
-        *self.next_change.lock() = Some(Box::pin(self.controller.next_stir(&self.version)));
-        self.version.watches.refresh(&self.controller, &self.version);
+        *self.next_change.lock() = Some(Box::pin(self.inbox.plugin.next_watch_change(&self.version)));
+        self.inbox.plugin.sync_watches(&self.version);
         self.version.watches.blocker()
     }
 
@@ -37,17 +41,23 @@ impl Candidate {
         }
     }
 
-    pub(super) fn controller(&self) -> &Controller {
-        &self.controller
+    /// Runs it as a canary. Tells each step, and ends with the phase `Promoted` or `RolledBack`. It
+    /// keeps its share of the keys until it is flipped in or dropped. Cancel safe.
+    pub async fn try_out(&self, settings: Canary, tell: impl Fn(CanaryStatus)) -> CanaryStatus {
+        self.as_canary().run(settings, tell).await
     }
 
     pub(super) fn version(&self) -> &Arc<Version> {
         &self.version
     }
+
+    fn as_canary(&self) -> CanaryRun<'_> {
+        CanaryRun { inbox: &self.inbox, version: &self.version }
+    }
 }
 
 impl Drop for Candidate {
     fn drop(&mut self) {
-        self.controller.end_trial(&self.version);
+        self.as_canary().stop();
     }
 }

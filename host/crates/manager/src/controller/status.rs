@@ -1,111 +1,87 @@
 //! A controller's account of itself.
 
-use pintle_core::status::{CanaryPhase, CanaryStatus, ControllerStatus, PredicateStatus, Problem, reason};
-use tokio::sync::watch;
+use std::time::Instant;
 
-use super::Controller;
+use pintle_core::{
+    Key,
+    status::{CanaryPhase, CanaryStatus, ControllerStatus, Fight, PredicateStatus, Problem, reason},
+};
+
+use super::inbox::Inbox;
 
 /// The status lists them all.
 const FIGHTS_IN_WARNINGS: usize = 3;
 
-/// What the controller's source has to say.
-#[derive(Default)]
-pub(super) struct Report {
-    problem: Option<Problem>,
-    notes: Vec<String>,
-    canary: Option<CanaryStatus>,
+/// What the controller's rollout has to say.
+#[derive(Clone, Default)]
+pub(super) struct RolloutStatus {
+    pub problem: Option<Problem>,
+    pub warnings: Vec<String>,
+    pub canary: Option<CanaryStatus>,
 }
 
-impl Controller {
-    /// Says why the wanted version is not the one that runs; none if it is.
-    pub fn set_problem(&self, problem: Option<Problem>) {
-        if std::mem::replace(&mut self.report.lock().problem, problem.clone()) != problem {
-            self.changed.send_replace(());
-        }
+pub(super) fn of(inbox: &Inbox, active: usize, rollout: RolloutStatus) -> ControllerStatus {
+    let (Inbox { plugin, queue, .. }, now) = (inbox, Instant::now());
+    let RolloutStatus { problem, mut warnings, mut canary } = rollout;
+    if let Some(canary) = canary.as_mut().filter(|canary| canary.phase == CanaryPhase::Running) {
+        canary.keys = queue.read().canary.as_ref().map(|canary| canary.tally());
     }
+    let (version, keys) = (plugin.running(), queue.read().summary(now));
+    let blocker = match &version {
+        Some(version) => version.watches.blocker(),
+        None => problem.is_none().then(|| Problem::new(reason::LOADING, "no version has been loaded yet")),
+    };
+    let uncovered = plugin.owners.lock().uncovered();
+    let fights = plugin.conflicts.lock().fights(now);
+    let braked = plugin.throttle.waiting.lock().len();
+    let limit = version.as_ref().and_then(|version| plugin.permissions.writes_per_minute(&version.spec));
+    warnings.extend(version.iter().flat_map(|it| it.watches.warnings().into_iter().chain(it.secret_warnings())));
+    warnings.extend(loop_warning(&keys.looping));
+    warnings.extend(uncovered.iter().map(|(count, first)| {
+        format!("{count} child(ren) have an owner that is in no watch, such as {first}; they go when it does")
+    }));
+    warnings.extend(throttle_warnings(&fights, braked, limit));
 
-    /// Adds the source's warnings to the status, in place of its earlier ones.
-    pub fn set_notes(&self, notes: Vec<String>) {
-        if std::mem::replace(&mut self.report.lock().notes, notes.clone()) != notes {
-            self.changed.send_replace(());
-        }
+    let suspended = version.as_ref().is_some_and(|version| plugin.permissions.is_suspended(&version.spec));
+    let problems: Vec<_> = problem.into_iter().chain(blocker).collect();
+    let mut sentences: Vec<_> = problems.iter().map(|problem| &problem.message).chain(&warnings).cloned().collect();
+    sentences.dedup();
+    let predicates = version.iter().flat_map(|version| version.spec.predicates.iter().zip(&version.predicate_digests));
+    ControllerStatus {
+        name: plugin.name.to_string(),
+        ready: problems.is_empty(),
+        digest: version.as_ref().map(|version| version.digest()),
+        reason: problems.first().map_or(if suspended { "Suspended" } else { "Running" }, |it| it.reason).into(),
+        message: sentences.join("; "),
+        warnings,
+        predicates: predicates
+            .map(|(spec, digest)| PredicateStatus { name: spec.name().into(), digest: *digest })
+            .collect(),
+        suspended,
+        swaps: plugin.metrics.swaps.get(),
+        queued: keys.depth,
+        active,
+        failing: keys.failing,
+        last_error: keys.last_failure,
+        mailbox: inbox.waiting(),
+        subscriptions: keys.subscriptions,
+        canary,
+        braked,
+        fights,
+        uncovered_children: uncovered.map_or(0, |(count, _)| count),
     }
+}
 
-    pub fn set_canary(&self, canary: Option<CanaryStatus>) {
-        self.report.lock().canary = canary;
-    }
+fn loop_warning(looping: &[Key]) -> Option<String> {
+    let (count, first) = (looping.len(), looping.first()?);
+    Some(format!("throttled: {count} key(s), such as {first}, keep waking themselves with their own writes"))
+}
 
-    /// Ticks when anything in the status but its counts and its failing keys may have changed.
-    pub fn status_changes(&self) -> watch::Receiver<()> {
-        self.changed.subscribe()
-    }
-
-    pub fn status(&self) -> ControllerStatus {
-        let (problem, mut warnings, mut canary) = {
-            let report = self.report.lock();
-            (report.problem.clone(), report.notes.clone(), report.canary.clone())
-        };
-        if let Some(canary) = canary.as_mut().filter(|canary| canary.phase == CanaryPhase::Running) {
-            canary.keys = self.trial().map(|trial| trial.tally());
-        }
-        let (version, troubles) = (self.running(), self.ledger.troubles());
-        let blocker = match &version {
-            Some(version) => version.watches.blocker(),
-            None => problem.is_none().then(|| Problem::new(reason::LOADING, "no version has been loaded yet")),
-        };
-        warnings.extend(version.iter().flat_map(|version| version.watches.warnings()));
-        warnings.extend(version.iter().flat_map(|version| version.secret_warnings()));
-        if let Some(first) = troubles.looping.first() {
-            let count = troubles.looping.len();
-            warnings.push(format!(
-                "throttled: {count} key(s), such as {first}, keep waking themselves with their own writes"
-            ));
-        }
-        let uncovered = self.owners.uncovered();
-        warnings.extend(uncovered.iter().map(|(count, first)| {
-            format!("{count} child(ren) have an owner that is in no watch, such as {first}; they go when it does")
-        }));
-        let (fights, braked) = (self.fights.current(), self.brake.waiting_count());
-        let limit = version.as_ref().and_then(|version| self.writes_per_minute(version));
-        warnings.extend(fights.iter().take(FIGHTS_IN_WARNINGS).map(|fight| match limit {
-            Some(_) => format!("throttled: {fight}"),
-            None => format!("{fight}, at full speed for want of limits.writesPerMinute"),
-        }));
-        warnings.extend(
-            limit.filter(|_| braked > 0).map(|limit| format!("throttled: {braked} write(s) wait, at {limit} a minute")),
-        );
-
-        let suspended = version.as_ref().is_some_and(|version| self.is_suspended(version));
-        let problems: Vec<_> = problem.into_iter().chain(blocker).collect();
-        let mut sentences: Vec<_> = problems.iter().map(|problem| &problem.message).chain(&warnings).cloned().collect();
-        sentences.dedup();
-        let predicates =
-            version.iter().flat_map(|version| version.spec.predicates.iter().zip(&version.predicate_digests));
-        ControllerStatus {
-            name: self.name.to_string(),
-            ready: problems.is_empty(),
-            digest: version.as_ref().map(|version| version.reconciler.code().digest()),
-            reason: problems
-                .first()
-                .map_or(if suspended { "Suspended" } else { "Running" }, |problem| problem.reason)
-                .into(),
-            message: sentences.join("; "),
-            warnings,
-            predicates: predicates
-                .map(|(spec, digest)| PredicateStatus { name: spec.name().into(), digest: *digest })
-                .collect(),
-            suspended,
-            swaps: self.metrics.swaps.get(),
-            queued: self.queue.load().depth,
-            active: self.slots.taken(),
-            failing: troubles.failing,
-            last_error: troubles.last_failure,
-            mailbox: self.mailbox.len(),
-            subscriptions: self.subscriptions.lock().len(),
-            canary,
-            braked,
-            fights,
-            uncovered_children: uncovered.map_or(0, |(count, _)| count),
-        }
-    }
+fn throttle_warnings(fights: &[Fight], waiting: usize, limit: Option<u32>) -> impl Iterator<Item = String> {
+    let of_fights = fights.iter().take(FIGHTS_IN_WARNINGS).map(move |fight| match limit {
+        Some(_) => format!("throttled: {fight}"),
+        None => format!("{fight}, at full speed for want of limits.writesPerMinute"),
+    });
+    let limit = limit.filter(|_| waiting > 0);
+    of_fights.chain(limit.map(|limit| format!("throttled: {waiting} write(s) wait, at {limit} a minute")))
 }

@@ -7,22 +7,29 @@ use std::sync::Arc;
 
 use pintle_core::{Access, Key, Projection, Query};
 use pintle_kube::InformerSpec;
-use pintle_runtime::{apply::Stored, queue::Priority};
+use pintle_runtime::{
+    apply::Stored,
+    keys::{Priority, WakeReason},
+};
 
-use super::{Controller, Feed, Version, history::Wake};
+use crate::{
+    plugin::{Plugin, Source, Version},
+    queue::Queue,
+};
 
 /// Lists the kind once without the watch's selectors, if the watch has any and the grants allow.
-pub(super) fn search(controller: &Controller, version: &Version, feed: &Arc<Feed>) {
-    let InformerSpec { resource, query, .. } = feed.informer.spec().clone();
-    let access = Access::to(&feed.cluster_name, "list", &resource, &query.namespace, "");
+pub(super) fn search(plugin: &Arc<Plugin>, queue: &Arc<Queue>, version: &Version, source: &Arc<Source>) {
+    let InformerSpec { resource, query, .. } = source.informer.spec().clone();
+    let access = Access::to(&source.cluster_name, "list", &resource, &query.namespace, "");
     let may_have_strays =
-        query.has_selectors() && !version.description.finalizers.is_empty() && version.routes_to_self(feed);
-    if !may_have_strays || !controller.allows(version, &access) {
+        query.has_selectors() && !version.description().finalizers.is_empty() && version.routes_to_self(source);
+    if !may_have_strays || !plugin.permissions.allows(&version.spec, &access) {
         return;
     }
-    let cluster = version.clusters[&feed.cluster_name].cluster.clone();
-    let (owned, description, feed) = (controller.shared(), version.description.clone(), feed.clone());
-    controller.spawn(async move {
+    let cluster = version.clusters[&source.cluster_name].cluster.clone();
+    let (owned, queue, description, source) =
+        (plugin.clone(), queue.clone(), version.description().clone(), source.clone());
+    plugin.spawn(async move {
         let all = Query { namespace: query.namespace, ..Query::default() };
         let projection = Projection { metadata_only: true, managed_fields: true };
         let mut failures = 0;
@@ -31,7 +38,7 @@ pub(super) fn search(controller: &Controller, version: &Version, feed: &Arc<Feed
                 Ok(objects) => break objects,
                 Err(error) if error.is_forbidden() || error.is_not_found() => {
                     return tracing::warn!(
-                        controller = owned.name(),
+                        controller = owned.name.as_str(),
                         "cannot search {resource} for stray finalizers: {error}"
                     );
                 }
@@ -40,14 +47,14 @@ pub(super) fn search(controller: &Controller, version: &Version, feed: &Arc<Feed
             failures = failures.saturating_add(1);
         };
         for object in objects {
-            let is_outside = matches!(feed.informer.get(object.namespace(), object.name()), Ok(None));
+            let is_outside = matches!(source.informer.get(object.namespace(), object.name()), Ok(None));
             let has_ours = |stored: Stored| {
                 let fields = stored.fields(&owned.field_manager);
                 let mut managers = description.finalizers.iter().flat_map(|name| fields.managers_of_finalizer(name));
                 managers.any(|manager| manager == owned.field_manager)
             };
             if is_outside && Stored::new(object.clone()).is_ok_and(has_ours) {
-                owned.wake_for(Key::of(&feed.cluster_name, &object), Priority::Low, Wake::Swap);
+                queue.add(&Key::of(&source.cluster_name, &object), Priority::Low, WakeReason::Swap);
             }
             tokio::task::consume_budget().await;
         }

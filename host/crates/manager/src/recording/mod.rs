@@ -15,7 +15,7 @@ mod replayer;
 use answers::{Blob, Refusal};
 use pintle_core::{Digest, Key};
 pub use recorder::{TooLarge, record};
-pub use replayer::{Departure, Replay, replay};
+pub use replayer::{Divergence, Replay, replay};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 

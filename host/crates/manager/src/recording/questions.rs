@@ -10,10 +10,9 @@ use pintle_core::{
     request::{Notice, Outcome, ReadOptions, Target, Verb, Write, WriteOptions},
 };
 use pintle_runtime::api::{
-    EnsureRequest, Level, Sample, SyncRequest, Task, Wanted,
+    EnsureRequest, Fault, FaultKind, Level, Sample, SyncRequest, Task, Wanted,
     http::{HttpOptions, HttpRequest},
 };
-use pintle_wasm::{Fault, FaultKind};
 use serde_json::{Value, json};
 
 use super::answers::Blob;

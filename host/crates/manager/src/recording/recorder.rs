@@ -12,20 +12,16 @@ use pintle_core::{
     request::{Notice, Outcome, ReadOptions, Target, Write},
 };
 use pintle_runtime::api::{
-    Departure, HostApi, KindView, Level, Sample, Standing, Task, TaskResult,
+    Departure, Fault, HostApi, KindView, Level, OwnerState, Sample, Task, TaskResult,
     http::{HttpRequest, HttpResponse},
 };
-use pintle_wasm::{Fault, Guest};
+use pintle_wasm::Guest;
 use serde_json::value::RawValue;
 
 use super::{
     Call, FORMAT, MAX_BYTES, MAX_CALLS, Recording, VERSION,
-    answers::{
-        Answer, Blob, Refusal, {self},
-    },
-    questions::{
-        Question, {self},
-    },
+    answers::{self, Answer, Blob, Refusal},
+    questions::{self, Question},
     raw,
 };
 
@@ -192,8 +188,8 @@ impl HostApi for Recorder {
         self.note_result(Question::departure(owner), self.api.departure(owner))
     }
 
-    fn note_owner(&self, owner: &Key, standing: Standing) {
-        self.api.note_owner(owner, standing);
+    fn note_owner(&self, owner: &Key, state: OwnerState) {
+        self.api.note_owner(owner, state);
     }
 
     fn is_running(&self, controller: &str) -> Result<bool, ApiError> {

@@ -17,9 +17,8 @@ use pintle_core::{
     request::{Notice, ReadOptions, Target, Write},
 };
 use pintle_runtime::api::{
-    HostApi, KindView, Level, Offline, Sample,
+    self, HostApi, KindView, Level, Sample,
     http::{HttpRequest, HttpResponse},
-    {self},
 };
 use pintle_wasm::{Code, Guest, Sandbox, Settings, Usage};
 use serde::Deserialize;
@@ -29,16 +28,15 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Call, MAX_CALLS, ReadError, Recording,
     answers::{Answer, Blob},
-    questions::{
-        Question, {self},
-    },
+    questions::{self, Question},
 };
+use crate::Offline;
 
 /// How far a clock moves when it is read more often than was recorded.
 const TICK: Duration = Duration::from_millis(1);
 
 pub struct Replay {
-    pub departure: Option<Departure>,
+    pub departure: Option<Divergence>,
     /// What the guest logged, as `{level, message, fields}`.
     pub log: Vec<Value>,
     /// If it trapped.
@@ -46,7 +44,7 @@ pub struct Replay {
 }
 
 /// Each side is a call, as `{call, question}`, or an end, as `{outcome}`.
-pub struct Departure {
+pub struct Divergence {
     /// How many of the recording's calls come before it.
     pub after: usize,
     pub recorded: Value,
@@ -76,7 +74,7 @@ pub async fn replay(recording: Arc<Recording>, sandbox: &Sandbox, code: Arc<Code
 
     let guest = Guest::new(sandbox, code, settings);
     // On an instance of its own, as in the host. A guest that fails at this fails its reconcile too.
-    let described = guest.fresh().describe(Arc::new(Offline)).await.unwrap_or_default();
+    let described = guest.fresh().describe(Arc::new(Offline::default())).await.unwrap_or_default();
     let description = Arc::new(Description::parse(&described, &replayer.recording.controller).unwrap_or_default());
     let reconcile = guest.reconcile(replayer.clone(), &description, &replayer.recording.key);
     let result = replayer.ended.run_until_cancelled(reconcile).await;
@@ -88,7 +86,7 @@ pub async fn replay(recording: Arc<Recording>, sandbox: &Sandbox, code: Arc<Code
         (None, Some(result)) => {
             let (after, recorded) = replayer.expected(progress.next);
             let replayed = json!({"outcome": questions::outcome(&result)});
-            let departure = (recorded != replayed).then_some(Departure { after, recorded, replayed });
+            let departure = (recorded != replayed).then_some(Divergence { after, recorded, replayed });
             (departure, result.err().and_then(|fault| fault.backtrace))
         }
     };
@@ -117,7 +115,7 @@ struct Progress {
 
 /// Why a replay stopped before its guest did.
 enum End {
-    Departed(Departure),
+    Departed(Divergence),
     Damaged(usize),
     /// It got as far as the recorded reconcile had when its time ran out.
     TimedOut,
@@ -148,7 +146,7 @@ impl Replayer {
                     None => End::Damaged(place),
                 }
             }
-            _ => End::Departed(Departure { after: place, recorded, replayed }),
+            _ => End::Departed(Divergence { after: place, recorded, replayed }),
         };
         Err(self.stop(&mut progress, end))
     }

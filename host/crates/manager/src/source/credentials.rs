@@ -3,9 +3,7 @@
 use std::{
     collections::BTreeMap,
     env, fs,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     path::PathBuf,
     process::{Command, Stdio},
 };

@@ -21,9 +21,7 @@ use tokio::{
 
 use super::{
     files::blocking,
-    reader::{
-        Document, ReadError, {self},
-    },
+    reader::{self, Document, ReadError},
     store::Record,
     wanted::Wanted,
     watcher::Watcher,

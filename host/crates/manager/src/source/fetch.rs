@@ -17,17 +17,13 @@ use pintle_kube::{Cluster, InformerHandle, InformerSpec, resource_of};
 use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
 
 use super::{
-    credentials::{
-        Login, {self},
-    },
-    files::{
-        blocking, {self},
-    },
+    credentials::{self, Login},
+    files::{self, blocking},
     oci::{Registries, Repository},
     store::Store,
     wanted::{Origin, Version},
 };
-use crate::controller::Release;
+use crate::plugin::Release;
 
 pub struct Fetcher {
     home: Arc<Cluster>,

@@ -37,7 +37,7 @@ use tokio::sync::{oneshot, watch};
 pub use watcher::Watcher;
 
 use self::{directories::Directories, fetch::Fetcher, roster::Roster, store::Store};
-use crate::controller::Host;
+use crate::Host;
 
 /// The CustomResourceDefinition of `Controller`, in YAML.
 pub const CRD: &str = include_str!("crd.yaml");

@@ -18,9 +18,7 @@ use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
 
 use super::{
     credentials::Login,
-    files::{
-        blocking, {self},
-    },
+    files::{self, blocking},
 };
 
 /// What wasm-to-oci and its kin pushed before there was a standard.

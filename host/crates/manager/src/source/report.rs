@@ -18,7 +18,7 @@ use super::{
     rollout::{Progress, Rollout},
     wanted::{Finding, Version},
 };
-use crate::controller::Host;
+use crate::Host;
 
 const FIELD_MANAGER: &str = "pintle";
 /// A guest may have written the message.

@@ -22,7 +22,7 @@ use super::{
     store::{Record, Store},
     wanted::Wanted,
 };
-use crate::controller::Host;
+use crate::Host;
 
 pub struct Roster {
     host: Arc<Host>,

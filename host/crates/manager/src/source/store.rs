@@ -9,12 +9,8 @@
 
 use std::{
     collections::HashSet,
-    fs::{
-        File, {self},
-    },
-    io::{
-        Write, {self},
-    },
+    fs::{self, File},
+    io::{self, Write},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -28,9 +24,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::{
-    files::{
-        blocking, {self},
-    },
+    files::{self, blocking},
     wanted::{Finding, Origin, Version},
 };
 

@@ -1,22 +1,20 @@
 //! All that a guest can ask of the outside.
 
+mod fault;
 pub mod http;
-mod offline;
-mod stopwatch;
 mod task;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-pub use offline::Offline;
+pub use fault::{Fault, FaultKind};
 use pintle_core::{
     ApiError, Key, KindRef, Object, ServedKind,
     request::{Notice, ReadOptions, Target, Write},
 };
-pub use stopwatch::Stopwatch;
 pub use task::{
-    ChildState, Departure, EnsureOptions, EnsureRequest, Ensured, Entry, Owner, Standing, SyncOptions, SyncRequest,
+    ChildState, Departure, EnsureOptions, EnsureRequest, Ensured, Entry, Owner, OwnerState, SyncOptions, SyncRequest,
     Task, TaskResult, Wanted,
 };
 
@@ -56,7 +54,7 @@ pub trait HostApi: Send + Sync {
     fn departure(&self, owner: &Key) -> Result<Departure, ApiError>;
 
     /// An owner's grace period runs for as long as it is noted as missing.
-    fn note_owner(&self, _owner: &Key, _standing: Standing) {}
+    fn note_owner(&self, _owner: &Key, _state: OwnerState) {}
 
     /// Whether this host has a controller of the name. If so, the key runs again when that is removed.
     fn is_running(&self, controller: &str) -> Result<bool, ApiError>;

@@ -139,7 +139,7 @@ impl Departure {
 
 /// Where an owner stands, as of the last look at its children.
 #[derive(Clone, Copy)]
-pub enum Standing {
+pub enum OwnerState {
     Watched,
     /// It exists outside the watches, and has this many children.
     Unwatched(usize),

@@ -17,11 +17,9 @@ use super::{
     kinship::was_made_for,
 };
 use crate::{
-    api::{ChildState, Departure, Entry, Owner, Standing},
+    api::{ChildState, Departure, Entry, Owner, OwnerState},
     apply::{MANAGER_PREFIX, Stored},
-    edits::{
-        Subject, {self},
-    },
+    edits::{self, Subject},
 };
 
 /// How soon to look again at an owner that the server has in a watch, and the cache has not. If it
@@ -63,7 +61,7 @@ pub async fn clean_up(caller: Caller<'_>, key: &Key, has_synced: bool) -> Result
     let may_hold = !caller.description.finalizers.is_empty() && own_watches.any(|watch| watch.kinds.include(key));
 
     if listed.is_empty() && entries.is_empty() && !has_synced {
-        caller.api.note_owner(key, Standing::Settled);
+        caller.api.note_owner(key, OwnerState::Settled);
     }
     if !listed.is_empty() || may_hold {
         let fate = fate(&family).await?;
@@ -204,13 +202,13 @@ pub(super) async fn dispose(
     let entries = family.remove_all(removals, &mut Outages::default()).await;
 
     let is_pending = |entry: &Entry| matches!(entry.state, ChildState::Failed(_) | ChildState::Deferred);
-    let standing = match fate {
-        Fate::Watched(_) | Fate::Pruning { .. } => Standing::Watched,
-        Fate::Unwatched(_) => Standing::Unwatched(kept),
-        Fate::Gone if kept == 0 && family.is_listed_in_full && !entries.iter().any(is_pending) => Standing::Settled,
-        Fate::Gone => Standing::Missing(kept),
+    let state = match fate {
+        Fate::Watched(_) | Fate::Pruning { .. } => OwnerState::Watched,
+        Fate::Unwatched(_) => OwnerState::Unwatched(kept),
+        Fate::Gone if kept == 0 && family.is_listed_in_full && !entries.iter().any(is_pending) => OwnerState::Settled,
+        Fate::Gone => OwnerState::Missing(kept),
     };
-    api.note_owner(owner, standing);
+    api.note_owner(owner, state);
     match fate {
         _ if kept == 0 => {}
         Fate::Gone => api.enqueue(owner.clone(), departure.grace_left())?,

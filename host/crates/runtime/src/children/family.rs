@@ -17,9 +17,7 @@ use super::{
 };
 use crate::{
     api::{ChildState, Entry, HostApi, Owner},
-    apply::{
-        Attempts, Stored, {self},
-    },
+    apply::{self, Attempts, Stored},
 };
 
 /// How soon to look again for an object that the server has and the cache lacks.

@@ -5,9 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::Owner,
-    apply::{
-        Stored, {self},
-    },
+    apply::{self, Stored},
 };
 
 /// One owner under one controller.

@@ -6,9 +6,11 @@
 mod clean_up;
 mod family;
 mod kinship;
+mod owners;
 mod sync;
 
 pub use clean_up::clean_up;
+pub use owners::Owners;
 use pintle_core::description::Description;
 pub use sync::sync;
 

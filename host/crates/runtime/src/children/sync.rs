@@ -11,17 +11,13 @@ use tokio::sync::OnceCell;
 
 use super::{
     Caller,
-    clean_up::{
-        Fate, {self},
-    },
+    clean_up::{self, Fate},
     family::{Family, Listed, Outages, Removal},
     kinship::{Relation, was_made_for},
 };
 use crate::{
-    api::{ChildState, Entry, Standing, SyncOptions, SyncRequest, Wanted},
-    apply::{
-        Applied, Applier, Attempts, Stored, Takeover, body, {self},
-    },
+    api::{ChildState, Entry, OwnerState, SyncOptions, SyncRequest, Wanted},
+    apply::{self, Applied, Applier, Attempts, Stored, Takeover, body},
 };
 
 pub async fn sync(caller: Caller<'_>, request: &SyncRequest) -> Result<Vec<Entry>, ApiError> {
@@ -47,7 +43,7 @@ pub async fn sync(caller: Caller<'_>, request: &SyncRequest) -> Result<Vec<Entry
         entries.extend(run.release_orphans(&mut listed).await?);
     }
     let is_settled = owner.uid.is_empty() && listed.is_empty() && entries.is_empty();
-    caller.api.note_owner(&owner.key, if is_settled { Standing::Settled } else { Standing::Watched });
+    caller.api.note_owner(&owner.key, if is_settled { OwnerState::Settled } else { OwnerState::Watched });
 
     let mut counts: BTreeMap<Key, usize> = BTreeMap::new();
     for target in wanted.iter().flat_map(targets) {

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use pintle_core::{
     ApiError, Object,
-    request::{
-        Notice, Verb, Write, {self},
-    },
+    request::{self, Notice, Verb, Write},
 };
 use smol_str::SmolStr;
 use wasmtime::format_err;

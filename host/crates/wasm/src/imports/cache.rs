@@ -1,8 +1,6 @@
 //! `pintle:plugin/cache`
 
-use pintle_core::request::{
-    Target, {self},
-};
+use pintle_core::request::{self, Target};
 use smol_str::SmolStr;
 use wasmtime::{Result, component::Resource};
 

@@ -2,12 +2,8 @@
 
 use pintle_core::{ApiError, Key, request};
 use pintle_runtime::{
-    api::{
-        ChildState, SyncRequest, Task, TaskResult, Wanted, {self},
-    },
-    children::{
-        Caller, {self},
-    },
+    api::{self, ChildState, SyncRequest, Task, TaskResult, Wanted},
+    children::{self, Caller},
 };
 
 use super::Answer;

@@ -4,13 +4,9 @@ use std::sync::Arc;
 
 use pintle_core::{ApiError, Object, request};
 use pintle_runtime::{
-    api::{
-        EnsureRequest, HostApi, Task, TaskResult, {self},
-    },
+    api::{self, EnsureRequest, HostApi, Task, TaskResult},
     apply::body::parse,
-    edits::{
-        Subject, {self},
-    },
+    edits::{self, Subject},
 };
 use smol_str::SmolStr;
 

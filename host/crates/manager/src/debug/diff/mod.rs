@@ -1,1 +1,156 @@
+//! Runs a candidate over a controller's live objects, and tells what it would do.
+//!
+//! ```text
+//! proposal -> release, cut down to the running version's rights -> loaded into a confined plugin
+//!    predicates: verdicts and keys -> each key behind the dry-run API -> drafts -> findings -> report
+//! ```
+//!
+//! The confined plugin shares the informers, and has its own metrics and no queue. So it leaves no
+//! trace on the controller.
+
+mod drafts;
+mod dry_run;
+mod findings;
+mod pace;
+mod predicates;
+mod proposal;
 pub mod report;
+mod traces;
+mod writes;
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use anyhow::{Context, anyhow, ensure};
+use pintle_core::{Digest, Key};
+pub use proposal::Proposal;
+
+use self::{
+    dry_run::DryRunApi,
+    findings::Findings,
+    pace::Pace,
+    report::{Change, Gap, Report, Verdict},
+};
+use crate::{
+    Host,
+    api::Offline,
+    controller::Controller,
+    plugin::{self, Plugin, Version},
+};
+
+/// Of verdicts, and of gaps.
+const MAX_ENTRIES: usize = 10_000;
+/// Of all the changes' diffs.
+const MAX_DIFF_BYTES: usize = 16 << 20;
+/// The live controller goes on writing, and may change an object under a key's dry runs.
+const MAX_ATTEMPTS: u32 = 3;
+
+/// Cancel safe: dropping the future ends all of it.
+pub async fn diff(host: &Host, controller: &Controller, proposal: Proposal) -> anyhow::Result<Report> {
+    let (name, live) = (controller.name(), &controller.plugin);
+    let running = live.running().with_context(|| format!("no version of {name} is running"))?;
+    ensure!(host.gate().is_open(), "this host is a standby, which knows no keys: ask the leader");
+
+    let show_secrets = proposal.show_secrets;
+    let mut release = proposal.into_release(live, &running).await?;
+    let withheld = proposal::confine(&mut release, live, &running)?;
+    let (plugin, silent) = (Arc::new(live.confined_to(&running)), Arc::new(Offline::default()));
+    let candidate = plugin::load(&plugin, release, silent.clone()).await.map_err(|problem| {
+        let notes: String = withheld.iter().map(|gap| format!("\n{}", gap.message)).collect();
+        anyhow!("the candidate cannot be loaded: {problem}{notes}")
+    })?;
+    let running = plugin::load(&plugin, proposal::release_of(&running), silent).await?;
+
+    let mut pace = Pace::new(host);
+    let compared = predicates::compare(controller, &plugin, [&running, &candidate], &mut pace).await;
+    let mut builder = ReportBuilder::new(name, [&running, &candidate], compared.keys.len());
+    withheld.into_iter().chain(compared.gaps).for_each(|gap| builder.add_gap(gap));
+    compared.verdicts.into_iter().for_each(|verdict| builder.add_verdict(verdict));
+
+    let runner = Runner { plugin, keys: Arc::new(compared.keys), show_secrets };
+    for key in runner.keys.iter() {
+        let mut findings = runner.run(&candidate, key).await?;
+        if findings.may_be_old_news() {
+            findings.discount(&runner.run(&running, key).await?);
+        }
+        findings.changes.into_iter().for_each(|change| builder.add_change(change));
+        findings.gaps.into_iter().for_each(|gap| builder.add_gap(gap));
+        pace.give_way().await;
+    }
+    Ok(builder.report)
+}
+
+struct Runner {
+    plugin: Arc<Plugin>,
+    keys: Arc<BTreeSet<Key>>,
+    show_secrets: bool,
+}
+
+impl Runner {
+    /// One key's run, which sees its own writes and no other key's.
+    async fn run(&self, version: &Arc<Version>, key: &Key) -> anyhow::Result<Findings> {
+        let mut attempts = 1;
+        let (mut traces, result) = loop {
+            let api = DryRunApi::new(&self.plugin, version, self.keys.clone());
+            let result = version.reconciler.reconcile(api.clone(), version.description(), key).await;
+            let traces = api.take_traces();
+            if !traces.raced || attempts == MAX_ATTEMPTS {
+                break (traces, result);
+            }
+            attempts += 1;
+        };
+        traces.end(&result);
+        if traces.is_blank() {
+            return Ok(Findings::default());
+        }
+        let (key, show_secrets) = (key.clone(), self.show_secrets);
+        Ok(tokio::task::spawn_blocking(move || Findings::new(traces, &key, show_secrets)).await?)
+    }
+}
+
+/// Keeps a report within its limits.
+struct ReportBuilder {
+    report: Report,
+    diff_bytes: usize,
+    /// Several keys may want the same of one object.
+    shown: HashSet<Digest>,
+}
+
+impl ReportBuilder {
+    fn new(controller: &str, versions: [&Arc<Version>; 2], keys: usize) -> Self {
+        let [running, candidate] = versions.map(|version| version.digest());
+        let (controller, (changes, verdicts, gaps)) = (controller.into(), Default::default());
+        let report =
+            Report { controller, running, candidate, differs: false, keys, changes, verdicts, gaps, omitted: 0 };
+        Self { report, diff_bytes: 0, shown: HashSet::new() }
+    }
+
+    fn add_change(&mut self, change: Change) {
+        let text = format!("{} {}\n{}", change.action, change.object, change.diff);
+        self.report.differs = true;
+        if self.diff_bytes > MAX_DIFF_BYTES {
+            self.report.omitted += 1;
+        } else if self.shown.insert(Digest::of(text.as_bytes())) {
+            self.diff_bytes += text.len();
+            self.report.changes.push(change);
+        }
+    }
+
+    fn add_verdict(&mut self, verdict: Verdict) {
+        self.report.differs = true;
+        match self.report.verdicts.len() {
+            MAX_ENTRIES => self.report.omitted += 1,
+            _ => self.report.verdicts.push(verdict),
+        }
+    }
+
+    fn add_gap(&mut self, gap: Gap) {
+        self.report.differs |= gap.differs;
+        match self.report.gaps.len() {
+            MAX_ENTRIES => self.report.omitted += 1,
+            _ => self.report.gaps.push(gap),
+        }
+    }
+}

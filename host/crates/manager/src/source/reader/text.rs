@@ -3,9 +3,7 @@
 use std::{path::Path, thread};
 
 use pintle_core::{
-    encoding::{
-        EncodingError, {self},
-    },
+    encoding::{self, EncodingError},
     manifest::MAX_DEPTH,
 };
 use serde::de::DeserializeOwned;

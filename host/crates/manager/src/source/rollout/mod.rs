@@ -21,7 +21,7 @@ use super::{
     store::{Record, Store},
     wanted::{Finding, Revision, Version, Wanted},
 };
-use crate::controller::{Candidate, Controller, Release};
+use crate::{controller::{Candidate, Controller}, plugin::Release};
 
 /// Slow, since each try may take the host's memory to its limit again.
 const COMPILE_BACKOFF: Backoff = Backoff { base: Duration::from_secs(2), cap: Duration::from_secs(600) };

@@ -1,0 +1,76 @@
+//! A running commentary for people: each event, verdict, write and result as one line that stands alone.
+//!
+//! The lines name objects and never quote them. While their level is off, nothing in them is evaluated.
+
+use std::{sync::Arc, time::Duration};
+
+use pintle_core::{
+    ApiError, Event, Key, Object,
+    request::{Outcome, Verb, Write},
+};
+use pintle_runtime::{
+    api::Fault,
+    keys::{EventKind, Next},
+};
+use smol_str::SmolStr;
+use tracing::debug;
+
+/// The target of these lines. Each is within a span that has the field `controller`.
+pub const TARGET: &str = "pintle::activity";
+
+pub(crate) fn heard(cluster: &SmolStr, event: &Event) {
+    debug!(target: TARGET, "heard {}", describe(cluster, event));
+}
+
+pub(crate) fn judged(predicate: &str, cluster: &SmolStr, event: &Event, verdict: &Result<bool, Fault>) {
+    let verdict = match verdict {
+        Ok(true) => "passed",
+        Ok(false) => "refused",
+        Err(_) => "failed, and so passed",
+    };
+    debug!(target: TARGET, "predicate {predicate} {verdict} {}", describe(cluster, event));
+}
+
+pub(crate) fn wrote(write: &Write, result: &Result<Option<Arc<Object>>, ApiError>) {
+    debug!(target: TARGET, "{}", describe_write(write, result));
+}
+
+pub(crate) fn reconciled(key: &Key, result: &Result<Outcome, Fault>, next: Next, took: Duration) {
+    debug!(target: TARGET, "reconciled {key} in {took:.1?}: {}", describe_end(result, next));
+}
+
+fn describe(cluster: &SmolStr, event: &Event) -> String {
+    format!("{} of {}", EventKind::of(event), Key::of(cluster, event.object()))
+}
+
+fn describe_write(write: &Write, result: &Result<Option<Arc<Object>>, ApiError>) -> String {
+    let mut object = write.target.key();
+    if let (true, Ok(Some(stored))) = (object.name.is_empty(), result) {
+        object.name = stored.name().into();
+    }
+    let verb = if write.verb == Verb::Apply { "apply" } else { write.verb.rbac() };
+    let part = match write.target.subresource.as_str() {
+        "" => String::new(),
+        subresource => format!("{subresource} of "),
+    };
+    let outcome = match result {
+        Ok(_) => "ok".into(),
+        // The server's message may quote the body.
+        Err(error) if error.code != 0 => format!("{} ({})", error.reason, error.code),
+        Err(error) => error.to_string(),
+    };
+    format!("{verb} {part}{object}{}: {outcome}", if write.options.dry_run { " as a dry run" } else { "" })
+}
+
+fn describe_end(result: &Result<Outcome, Fault>, next: Next) -> String {
+    let failure = match result {
+        Ok(Outcome::Done) => return "done".into(),
+        Ok(Outcome::RequeueAfter(delay)) => return format!("done, and again in {delay:?}"),
+        Ok(Outcome::Error { failure, .. } | Outcome::Terminal(failure)) => failure.to_string(),
+        Err(fault) => fault.to_string(),
+    };
+    match next {
+        Next::Retry(delay) => format!("failed, with a retry in {delay:?}: {failure}"),
+        _ => format!("failed, with no retry: {failure}"),
+    }
+}

@@ -1,0 +1,172 @@
+//! Reads from informers and discovery: they check the grants, find or start an informer, and subscribe.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use pintle_core::{
+    Access, ApiError, FieldSelector, KindRef, Object, Projection, Query, Resource,
+    request::{ReadOptions, Target},
+};
+use pintle_kube::{Catalog, Cluster, Informer, InformerSpec, Lane};
+use pintle_runtime::{api::KindView, keys::Topic};
+
+use super::{
+    call::{Call, Reconcile},
+    confirm::{ServerRead, versions_of},
+};
+use crate::plugin::Source;
+
+pub(super) async fn get(call: &Call, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
+    let Target { kind, namespace, name, .. } = target;
+    let (cluster, resource) = call.resolve(&kind)?;
+    resource.check_scope(&namespace)?;
+    call.authorize(&Access::to(&kind.cluster, "get", &resource, &namespace, &name))?;
+
+    let own_key = call.reconcile.as_ref().map(|reconcile| &reconcile.key);
+    let is_own = own_key
+        .is_some_and(|key| key.is_of(&kind.cluster, &resource) && key.namespace == namespace && key.name == name);
+    let (subscribes, is_guarded) = (!options.unsubscribed, options.guarded);
+    let (mut query, projection) = options.into_parts(&namespace);
+    query.fields = query.fields.and_named(&name);
+    let wanted = InformerSpec { resource, query, projection };
+    let source = source_for(call, &kind, cluster, &wanted, &name)?;
+
+    if subscribes {
+        let sort_key = Object::sort_key_of(&namespace, &name).into();
+        call.subscribe(match is_own && call.version.routes_to_self(&source) {
+            true => Topic::OwnObject { source: source.clone(), sort_key },
+            false => Topic::Object { source: source.clone(), sort_key },
+        })?;
+    }
+    source.informer.settle(call.plugin.services.timers.sync_wait).await;
+    let query = source.informer.left_to_check(&wanted.query);
+    let found = source.informer.get(&namespace, &name)?.filter(|object| query.matches(object));
+    if is_guarded {
+        return Ok(found);
+    }
+    Ok(noted(call, cluster, &source.informer, &wanted.query, Vec::from_iter(found)).await?.pop())
+}
+
+pub(super) async fn list(
+    call: &Call,
+    kind: &KindRef,
+    namespace: &str,
+    options: ReadOptions,
+) -> Result<Vec<Arc<Object>>, ApiError> {
+    let (cluster, resource) = call.resolve(kind)?;
+    resource.check_namespace(namespace)?;
+    let (subscribes, is_guarded) = (!options.unsubscribed, options.guarded);
+    let (query, projection) = options.into_parts(namespace);
+    let wanted = InformerSpec { resource, query, projection };
+    let source = source_for(call, kind, cluster, &wanted, wanted.query.fields.name().unwrap_or_default())?;
+
+    if subscribes {
+        let query = Arc::new(source.informer.left_to_check(&wanted.query));
+        call.subscribe(Topic::List { source: source.clone(), query })?;
+    }
+    source.informer.settle(call.plugin.services.timers.sync_wait).await;
+    let found = source.informer.list(&wanted.query)?;
+    if is_guarded { Ok(found) } else { noted(call, cluster, &source.informer, &wanted.query, found).await }
+}
+
+/// One of the manifest's named secrets.
+pub(super) async fn secret(call: &Call, name: &str) -> Result<Bytes, ApiError> {
+    let (secret, services) = (call.version.secret(name, &call.plugin.permissions)?, &call.plugin.services);
+    call.subscribe(Topic::Secret(secret.entry.clone()))?;
+    secret.informer.settle(services.timers.sync_wait).await;
+    let query = &secret.informer.spec().query;
+    let found = async { noted(call, &services.home, &secret.informer, query, Vec::from_iter(secret.cached()?)).await };
+    secret.value(call.note_failure(false, found.await)?.pop().as_deref())
+}
+
+/// Keeps a reconcile's read for confirming. After a run that read from a stale cache, the server answers instead.
+async fn noted(
+    call: &Call,
+    cluster: &Arc<Cluster>,
+    informer: &Informer,
+    query: &Query,
+    cached: Vec<Arc<Object>>,
+) -> Result<Vec<Arc<Object>>, ApiError> {
+    let Some(Reconcile { queue, key, reads, .. }) = call.reconcile.as_deref() else { return Ok(cached) };
+    let request = ServerRead::new(cluster, informer, query);
+    if reads.stale_runs == 0 {
+        reads.note(request, &cached, false);
+        return Ok(cached);
+    }
+    call.plugin.metrics.count_api_call("list");
+    let current = Box::pin(request.send(informer.spec().projection)).await;
+    if !current.as_ref().is_ok_and(|current| versions_of(current) == versions_of(&cached)) {
+        queue.update(|keys, _| keys.distrust_caches(key));
+    }
+    current.inspect(|current| reads.note(request, current, true))
+}
+
+/// List and watch are needed even where an informer already runs, so that what one plugin may read
+/// never depends on which others are loaded.
+fn source_for(
+    call: &Call,
+    kind: &KindRef,
+    cluster: &Arc<Cluster>,
+    wanted: &InformerSpec,
+    name: &str,
+) -> Result<Arc<Source>, ApiError> {
+    let (plugin, version, resource) = (&call.plugin, &call.version, &wanted.resource);
+    for verb in ["list", "watch"] {
+        call.authorize(&Access::to(&kind.cluster, verb, resource, &wanted.query.namespace, name))?;
+    }
+    let mut own = plugin.sources.of_kind(&kind.cluster, &resource.group, &resource.kind);
+    own.retain(|source| source.is_from(cluster) && source.informer.spec().covers(wanted) && !source.informer.is_gone());
+    if let Some(best) =
+        own.into_iter().max_by_key(|source| (source.informer.is_readable(), version.routes_to_self(source)))
+    {
+        return Ok(best);
+    }
+    let informer = cluster
+        .covering_informer(wanted)
+        .unwrap_or_else(|| cluster.informer_in(Lane::OnDemand, widest(call, &kind.cluster, wanted, name)));
+    Ok(plugin.sources.acquire(&kind.cluster, cluster, informer))
+}
+
+/// As wide as the grants allow, so that a thousand reads do not start a thousand informers.
+fn widest(call: &Call, cluster: &str, wanted: &InformerSpec, name: &str) -> InformerSpec {
+    let namespace = wanted.query.namespace.as_str();
+    let mut scopes = [("", ""), (namespace, ""), ("", name)].into_iter();
+    let (namespace, name) = scopes
+        .find(|(namespace, name)| may_watch(call, cluster, &wanted.resource, namespace, name))
+        .unwrap_or((namespace, name));
+    let fields = if name.is_empty() { FieldSelector::default() } else { FieldSelector::named(name) };
+    let metadata_only = wanted.projection.metadata_only && wanted.query.fields.reads_only_metadata();
+    InformerSpec {
+        resource: wanted.resource.clone(),
+        query: Query { namespace: namespace.into(), fields, ..Query::default() },
+        projection: Projection { metadata_only, ..wanted.projection },
+    }
+}
+
+fn may_watch(call: &Call, cluster: &str, resource: &Resource, namespace: &str, name: &str) -> bool {
+    ["list", "watch"].iter().all(|verb| call.allows(&Access::to(cluster, verb, resource, namespace, name)))
+}
+
+pub(super) fn catalog(call: &Call, cluster_name: &str, group: Option<&str>) -> Result<Arc<Catalog>, ApiError> {
+    let catalog = call.read_catalog(cluster_name, group)?;
+    catalog.require_loaded().map(|()| catalog)
+}
+
+pub(super) fn kinds(call: &Call, cluster: &str, group: Option<&str>) -> Result<Vec<KindView>, ApiError> {
+    let (catalog, grants) = (catalog(call, cluster, group)?, &call.version.spec.grants);
+    let in_group = catalog.kinds().filter(|kind| group.is_none_or(|group| kind.preferred().group == group));
+    let views = in_group.map(|served| {
+        let resource = served.preferred();
+        let mut namespaces =
+            grants.namespaces().map(|namespace| namespace.as_str()).filter(|_| resource.namespaced).chain([""]);
+        let mut sources = call.plugin.sources.of_kind(cluster, &resource.group, &resource.kind);
+        sources.retain(|source| !source.informer.is_gone());
+        KindView {
+            served: served.clone(),
+            granted: namespaces.any(|namespace| may_watch(call, cluster, resource, namespace, "")),
+            forbidden: sources.iter().any(|source| source.informer.trouble().is_some_and(|error| error.is_forbidden())),
+            synced: !sources.is_empty() && sources.iter().all(|source| source.informer.is_readable()),
+        }
+    });
+    Ok(views.collect())
+}

@@ -1,0 +1,95 @@
+//! The context of one call into a guest: its plugin, its version and, for a reconcile, its key.
+
+use std::sync::Arc;
+
+use pintle_core::{Access, ApiError, Key, KindRef, Resource, reason};
+use pintle_kube::{Catalog, Cluster};
+use pintle_runtime::keys::{MAX_SUBSCRIPTIONS, Topic};
+use pintle_wasm::{Limit, Stopwatch};
+
+use super::confirm::{Confirmation, ReadLog};
+use crate::{
+    plugin::{Plugin, Source, Version},
+    queue::Queue,
+};
+
+pub(super) struct Call {
+    pub plugin: Arc<Plugin>,
+    pub version: Arc<Version>,
+    pub reconcile: Option<Box<Reconcile>>,
+}
+
+pub(super) struct Reconcile {
+    pub queue: Arc<Queue>,
+    pub key: Arc<Key>,
+    pub reads: ReadLog,
+    /// How long its writes have waited for the write limit.
+    pub throttled: Stopwatch,
+}
+
+impl Reconcile {
+    pub fn new(queue: Arc<Queue>, key: Arc<Key>, stale_runs: u32) -> Self {
+        Self { queue, key, reads: ReadLog::new(stale_runs), throttled: Stopwatch::default() }
+    }
+}
+
+impl Call {
+    pub fn allows(&self, access: &Access<'_>) -> bool {
+        self.plugin.permissions.allows(&self.version.spec, access)
+    }
+
+    pub fn authorize(&self, access: &Access<'_>) -> Result<(), ApiError> {
+        self.plugin.permissions.authorize(&self.version.spec, access)
+    }
+
+    /// Call it before the read, so that no change can slip between the two.
+    pub fn subscribe(&self, topic: Topic<Arc<Source>>) -> Result<(), ApiError> {
+        let Some(Reconcile { queue, key, .. }) = self.reconcile.as_deref() else { return Ok(()) };
+        if topic.name_bytes() > Key::MAX_BYTES {
+            let message = format_args!("a name is longer than {} bytes", Key::MAX_BYTES);
+            return Err(ApiError::new(reason::LIMIT_EXCEEDED, message));
+        }
+        if queue.update(|keys, _| keys.subscribe(key, topic)) {
+            return Ok(());
+        }
+        let message =
+            format!("one reconcile may make {MAX_SUBSCRIPTIONS} different cached reads; a list counts as one");
+        Err(self.plugin.metrics.usage.breaches.refuse(Limit::Subscriptions, message))
+    }
+
+    /// Reads the served kinds of one group, or of all. The key will wake when they change.
+    pub fn read_catalog(&self, cluster_name: &str, group: Option<&str>) -> Result<Arc<Catalog>, ApiError> {
+        let cluster = self.version.cluster(cluster_name)?;
+        self.subscribe(Topic::Discovery { cluster: cluster_name.into(), group: group.map(Into::into) })?;
+        let catalog = cluster.current_catalog();
+        self.reconcile.iter().for_each(|it| it.reads.note_catalog(cluster_name, group, cluster, &catalog));
+        Ok(catalog)
+    }
+
+    /// If the kind is not served, the key will wake when its group changes.
+    pub fn resolve(&self, kind: &KindRef) -> Result<(&Arc<Cluster>, Arc<Resource>), ApiError> {
+        let cluster = self.version.cluster(&kind.cluster)?;
+        let resolved = cluster.current_catalog().resolve(kind);
+        Ok((cluster, resolved.or_else(|_| self.read_catalog(&kind.cluster, Some(&kind.group))?.resolve(kind))?))
+    }
+
+    /// A read that is guarded by a precondition of its own need not be confirmed.
+    pub fn note_failure<T>(&self, is_guarded: bool, result: Result<T, ApiError>) -> Result<T, ApiError> {
+        if let (Some(reconcile), Err(error), false) = (&self.reconcile, &result, is_guarded) {
+            reconcile.reads.note_failure(error);
+        }
+        result
+    }
+
+    /// Whether the server agrees with all that the call has read from caches. If not, the key runs again.
+    pub async fn confirm(&self) -> Result<bool, ApiError> {
+        let Some(Reconcile { queue, key, reads, .. }) = self.reconcile.as_deref() else { return Ok(true) };
+        let stale_runs = match reads.confirm(|| self.plugin.metrics.count_api_call("list")).await? {
+            Confirmation::Confirmed => return Ok(true),
+            Confirmation::Stale => Some(reads.stale_runs),
+            Confirmation::Incomplete => None,
+        };
+        queue.update(|keys, now| keys.retry_unconfirmed(key, stale_runs, now));
+        Ok(false)
+    }
+}

@@ -1,0 +1,163 @@
+//! What a guest can ask of the host, for real: caches, the API server and HTTP.
+
+mod cached;
+mod call;
+mod confirm;
+mod direct;
+mod http;
+mod offline;
+mod system;
+mod writes;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+pub use offline::Offline;
+use pintle_core::{
+    ApiError, Key, KindRef, Object, reason,
+    request::{Notice, ReadOptions, Target, Write},
+};
+use pintle_runtime::{
+    api::{
+        Departure, HostApi, KindView, Level, OwnerState, Sample,
+        http::{HttpRequest, HttpResponse},
+    },
+    keys::{Priority, WakeReason},
+};
+
+use self::call::{Call, Reconcile};
+use crate::{
+    plugin::{Plugin, Version},
+    queue::Queue,
+};
+
+/// Serves one call into a guest.
+pub(crate) struct ClusterApi(Call);
+
+impl ClusterApi {
+    /// For a call that has no key. Its reads subscribe to nothing.
+    pub fn for_event(plugin: &Arc<Plugin>, version: &Arc<Version>) -> Arc<Self> {
+        Arc::new(Self(Call { plugin: plugin.clone(), version: version.clone(), reconcile: None }))
+    }
+
+    pub fn for_reconcile(
+        plugin: &Arc<Plugin>,
+        version: &Arc<Version>,
+        queue: &Arc<Queue>,
+        key: &Arc<Key>,
+        stale_runs: u32,
+    ) -> Arc<Self> {
+        let reconcile = Some(Box::new(Reconcile::new(queue.clone(), key.clone(), stale_runs)));
+        Arc::new(Self(Call { plugin: plugin.clone(), version: version.clone(), reconcile }))
+    }
+}
+
+#[async_trait]
+impl HostApi for ClusterApi {
+    fn log(&self, level: Level, message: &str, fields: &[(String, String)]) {
+        system::log(&self.0.plugin, level, message, fields);
+    }
+
+    fn wall_clock(&self) -> Duration {
+        system::wall_clock()
+    }
+
+    fn monotonic_clock(&self) -> Duration {
+        system::monotonic_clock()
+    }
+
+    fn fill_random(&self, bytes: &mut [u8]) {
+        system::fill_random(bytes);
+    }
+
+    async fn cached_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
+        self.0.note_failure(options.guarded, cached::get(&self.0, target, options).await)
+    }
+
+    async fn cached_list(
+        &self,
+        kind: KindRef,
+        namespace: &str,
+        options: ReadOptions,
+    ) -> Result<Vec<Arc<Object>>, ApiError> {
+        self.0.note_failure(options.guarded, cached::list(&self.0, &kind, namespace, options).await)
+    }
+
+    fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<KindView>, ApiError> {
+        cached::kinds(&self.0, cluster, group)
+    }
+
+    fn stale_groups(&self, cluster: &str) -> Result<Vec<String>, ApiError> {
+        Ok(cached::catalog(&self.0, cluster, None)?.stale_groups().map(ToString::to_string).collect())
+    }
+
+    async fn confirm(&self) -> Result<bool, ApiError> {
+        self.0.confirm().await
+    }
+
+    fn departure(&self, owner: &Key) -> Result<Departure, ApiError> {
+        Ok(self.0.plugin.owners.lock().departure(owner, Instant::now()))
+    }
+
+    fn note_owner(&self, owner: &Key, state: OwnerState) {
+        if self.0.plugin.owners.lock().note(owner, state, Instant::now()) {
+            self.0.plugin.changed.send_replace(());
+        }
+    }
+
+    fn is_running(&self, controller: &str) -> Result<bool, ApiError> {
+        let Call { plugin, reconcile, .. } = &self.0;
+        let waiter = reconcile.as_ref().map(|reconcile| (plugin.name.clone(), reconcile.key.clone()));
+        Ok(plugin.services.names.is_taken(controller, waiter))
+    }
+
+    async fn live_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
+        direct::get(&self.0, &target, options).await
+    }
+
+    async fn live_list(
+        &self,
+        kind: KindRef,
+        namespace: &str,
+        options: ReadOptions,
+    ) -> Result<Vec<Arc<Object>>, ApiError> {
+        direct::list(&self.0, &kind, namespace, options).await
+    }
+
+    async fn write(&self, write: Write) -> Result<Option<Arc<Object>>, ApiError> {
+        writes::send(&self.0, &write).await
+    }
+
+    async fn record_event(&self, notice: Notice) -> Result<(), ApiError> {
+        direct::record_event(&self.0, &notice).await
+    }
+
+    async fn secret(&self, name: &str) -> Result<Bytes, ApiError> {
+        cached::secret(&self.0, name).await
+    }
+
+    async fn http(&self, request: HttpRequest) -> Result<HttpResponse, ApiError> {
+        http::send(&self.0, request).await
+    }
+
+    fn enqueue(&self, key: Key, delay: Duration) -> Result<(), ApiError> {
+        let Some(Reconcile { queue, key: own, .. }) = self.0.reconcile.as_deref() else {
+            return Err(ApiError::new(reason::NOT_ALLOWED, "only a reconcile may enqueue a key"));
+        };
+        queue.check_room_for(&key, &self.0.plugin.metrics.usage.breaches)?;
+        queue.update(|keys, now| keys.add(&key, Priority::High, delay, WakeReason::Enqueued(own.clone()), now));
+        Ok(())
+    }
+
+    fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<(), ApiError> {
+        self.0.plugin.metrics.guest.record(name, labels, sample)
+    }
+
+    fn time_held(&self) -> Duration {
+        self.0.reconcile.as_ref().map_or(Duration::ZERO, |reconcile| reconcile.throttled.read())
+    }
+}

@@ -1,0 +1,28 @@
+//! Checks a write against the grants.
+
+use pintle_core::{
+    Access, pointer,
+    request::{Verb, Write},
+};
+
+use super::writer::{Request, Stored, Writer};
+use crate::api::direct::access;
+
+pub(super) struct Authorized<W>(pub W);
+
+impl<W: Writer> Writer for Authorized<W> {
+    async fn write(&self, request: &Request<'_>) -> Stored {
+        let Request { call, write: Write { verb, target, options, body }, resource, .. } = request;
+        let (access, is_whole) = (access(verb.rbac(), resource, target), target.subresource.is_empty());
+        // As in RBAC, a create has no name to check: that is in its body.
+        call.authorize(&Access { name: if *verb == Verb::Create && is_whole { "" } else { access.name }, ..access })?;
+        // Both can create an object, unless they say which one they mean.
+        let has_uid = || {
+            options.uid.is_some() || pointer(body, "/metadata/uid").is_some_and(|uid| !["null", "\"\""].contains(&uid))
+        };
+        if matches!(verb, Verb::Apply | Verb::Update) && is_whole && !has_uid() {
+            call.authorize(&Access { verb: "create", ..access })?;
+        }
+        self.0.write(request).await
+    }
+}

@@ -1,0 +1,48 @@
+//! Tells the key table of a write, so that the key's next run waits for it and its event is known for an echo.
+
+use std::time::Instant;
+
+use pintle_core::{ObjectVersion, request::Verb};
+use pintle_runtime::keys::{Effect, Fingerprint, PendingWrite};
+
+use super::writer::{Request, Stored, Writer};
+use crate::api::call::Reconcile;
+
+pub(super) struct Expected<'a, W>(pub &'a Reconcile, pub W);
+
+impl<W: Writer> Writer for Expected<'_, W> {
+    async fn write(&self, request: &Request<'_>) -> Stored {
+        let (Self(Reconcile { queue, key, .. }, inner), Request { call, write, resource, .. }) = (self, request);
+        let (plugin, target) = (&call.plugin, &write.target);
+        let sources = || plugin.sources.of_kind(&target.kind.cluster, &resource.group, &resource.kind);
+        let cached =
+            || sources().iter().find_map(|source| source.informer.get(&target.namespace, &target.name).ok()?);
+        let before = cached();
+        let stored = inner.write(request).await?;
+
+        let version = match &stored {
+            // Finalizers or a grace period turn a delete into an update.
+            Some(object) if write.verb != Verb::Delete || object.is_deleting() => ObjectVersion::of_version(object),
+            _ => {
+                let uid = write.options.uid.clone().or_else(|| Some(stored.clone().or_else(cached)?.uid().into()));
+                ObjectVersion::of_deletion(&target.namespace, &target.name, &uid.unwrap_or_default())
+            }
+        };
+        // An answer such as a token or an eviction's Status is no version of anything.
+        if version.uid.is_empty() {
+            return Ok(stored);
+        }
+        let lagging = sources().into_iter().filter(|source| {
+            let informer = &source.informer;
+            let covers = stored.as_ref().is_some_and(|object| informer.spec().query.matches(object));
+            // An object that the write took out of the informer's selectors must be seen to leave.
+            (covers || informer.holds(&version)) && informer.is_readable() && !informer.has_seen(&version)
+        });
+        let deadline = Instant::now() + plugin.services.timers.own_writes_wait;
+        let pending = lagging.map(|source| PendingWrite { source, version: version.clone(), deadline }).collect();
+        let events = Fingerprint::of_write(&version, target.subresource != "status");
+        let effect = stored.as_ref().map_or(Effect::Changed, |after| Effect::of(write, before.as_deref(), after));
+        queue.update(|keys, _| keys.expect(key, events, effect, pending));
+        Ok(stored)
+    }
+}

@@ -1,0 +1,52 @@
+//! Sends a write, if this host leads.
+
+use std::sync::Arc;
+
+use pintle_core::{
+    ApiError,
+    request::{Verb, Write, WriteOptions},
+};
+
+use super::writer::{Request, Stored, Writer};
+
+const MAX_LOST_RACES: u32 = 3;
+
+pub(super) struct Server;
+
+impl Writer for Server {
+    async fn write(&self, request: &Request<'_>) -> Stored {
+        let Write { verb, target, options, .. } = request.write;
+        let is_merge = matches!(verb, Verb::Apply | Verb::MergePatch | Verb::StrategicPatch);
+        match (&options.uid, &options.resource_version) {
+            (Some(uid), None) if is_merge && !target.subresource.is_empty() => send_pinned(request, uid).await,
+            _ => send(request, request.write).await,
+        }
+    }
+}
+
+async fn send(Request { call, cluster, resource, .. }: &Request<'_>, write: &Write) -> Stored {
+    let plugin = &call.plugin;
+    plugin.metrics.count_api_call(write.verb.rbac());
+    let stored = plugin.services.gate.guard(cluster.client().write(resource, write, &plugin.field_manager)).await?;
+    Ok(stored.map(Arc::new))
+}
+
+/// A patch of a custom resource's status has its metadata thrown away, the UID with it, but not the
+/// resource version. So a dry run finds out whose version the write should be conditional on.
+async fn send_pinned(request: &Request<'_>, uid: &str) -> Stored {
+    let write = request.write;
+    let with = |options| Write { options, ..write.clone() };
+    let mut races_left = MAX_LOST_RACES;
+    loop {
+        let current = send(request, &with(WriteOptions { dry_run: true, ..write.options.clone() })).await?;
+        let Some(current) = current.filter(|current| current.uid() == uid) else {
+            let message = format!("{} {:?} no longer has the UID {uid}", request.resource, write.target.name);
+            return Err(ApiError::conflict(message));
+        };
+        let resource_version = Some(current.resource_version().into());
+        match send(request, &with(WriteOptions { resource_version, ..write.options.clone() })).await {
+            Err(error) if error.is_conflict() && races_left > 0 => races_left -= 1,
+            other => return other,
+        }
+    }
+}

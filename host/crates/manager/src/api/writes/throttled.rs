@@ -1,0 +1,52 @@
+//! Makes a write wait for `limits.writesPerMinute`.
+
+use std::sync::Arc;
+
+use pintle_core::{ApiError, reason, request::Verb};
+
+use super::writer::{Request, Stored, Writer};
+use crate::api::call::{Call, Reconcile};
+
+pub(super) struct Throttled<'a, W>(pub &'a Reconcile, pub W);
+
+impl<W: Writer> Writer for Throttled<'_, W> {
+    async fn write(&self, request: &Request<'_>) -> Stored {
+        let (Self(reconcile, inner), call) = (self, request.call);
+        let waited = reconcile.throttled.read();
+        wait_for_turn(call, reconcile).await?;
+        // A confirmation may have lapsed during the wait.
+        let rests_on_reads = request.write.verb == Verb::Delete && reconcile.reads.was_confirmed();
+        if rests_on_reads && reconcile.throttled.read() > waited && !call.confirm().await? {
+            return Err(ApiError::conflict("what this reconcile read changed while the delete waited for its turn"));
+        }
+        inner.write(request).await
+    }
+}
+
+/// The wait can be far longer than a call may last, so it is given up when the call should end.
+/// Whatever ends it also runs the key again.
+async fn wait_for_turn(Call { plugin, version, .. }: &Call, reconcile: &Reconcile) -> Result<(), ApiError> {
+    let Reconcile { queue, key, throttled, .. } = reconcile;
+    let Some(per_minute) = plugin.permissions.writes_per_minute(&version.spec) else { return Ok(()) };
+    let is_serving =
+        || plugin.active().is_some_and(|it| [it].into_iter().chain(queue.canary()).any(|it| Arc::ptr_eq(&it, version)));
+    // It is first polled only if the write cannot go at once.
+    let should_end = async {
+        plugin.metrics.braked_writes.inc();
+        plugin.throttle.waiting.lock().push(key.clone());
+        throttled.start();
+        scopeguard::defer! {
+            plugin.throttle.waiting.lock().retain(|waiting| waiting != key);
+            plugin.metrics.brake_seconds.inc_by(throttled.stop().as_secs_f64());
+        }
+        plugin.draining.run_until_cancelled(plugin.until(|| (!is_serving()).then_some(()))).await
+    };
+    tokio::select! {
+        biased;
+        () = plugin.throttle.admit(per_minute) => Ok(()),
+        _ = should_end => Err(ApiError::new(
+            reason::NOT_ALLOWED,
+            "this version stopped serving while the write waited for limits.writesPerMinute",
+        )),
+    }
+}

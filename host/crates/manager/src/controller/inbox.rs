@@ -1,0 +1,167 @@
+//! Where a controller's informers post their events. Posting never waits.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use pintle_core::{Event, Key, Object, description::Route, manifest::KeyRef};
+use pintle_runtime::{
+    children::Owners,
+    events::{EventBuffer, PendingEvent, Replay},
+    keys::{Changes, EventKind, Fingerprint, WakeReason},
+};
+use tokio::{sync::Notify, time::timeout_at};
+
+use crate::{
+    plugin::{Plugin, Source, Subscriber, Version},
+    queue::Queue,
+    services::Services,
+};
+
+pub(crate) struct Inbox {
+    pub plugin: Arc<Plugin>,
+    pub queue: Arc<Queue>,
+    state: Mutex<State>,
+    posted: Notify,
+    /// Whether any version has declared children. Other controllers note no owners.
+    has_children: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    /// None while the inbox is closed, and events are discarded.
+    buffer: Option<EventBuffer<Arc<Source>>>,
+    /// How often it has been opened.
+    epoch: u64,
+}
+
+impl Inbox {
+    /// It starts closed, with a new plugin whose subscriber it is.
+    pub(super) fn new(name: &str, services: Arc<Services>) -> Arc<Self> {
+        Arc::<Self>::new_cyclic(|inbox| Self {
+            queue: Arc::new(Queue::new(services.backoff)),
+            plugin: Arc::new(Plugin::new(name, services, inbox.clone())),
+            state: Mutex::default(),
+            posted: Notify::new(),
+            has_children: AtomicBool::new(false),
+        })
+    }
+
+    /// Call it before the version's informers start.
+    pub(super) fn prepare_for(&self, version: &Version) {
+        self.has_children.fetch_or(version.description().has_children(), Ordering::Relaxed);
+    }
+
+    /// Discards all that was posted before.
+    pub(super) fn open(&self) {
+        let mut state = self.state.lock();
+        *state = State { buffer: Some(EventBuffer::default()), epoch: state.epoch + 1 };
+    }
+
+    pub(super) fn close(&self) {
+        self.state.lock().buffer = None;
+    }
+
+    /// Tells one stretch of being open from another. None while it is closed.
+    pub(super) fn epoch(&self) -> Option<u64> {
+        let state = self.state.lock();
+        state.buffer.is_some().then_some(state.epoch)
+    }
+
+    /// Queues every known key, and has the watch sync replay the objects that are still to be shown.
+    pub(super) fn resync_all(&self) {
+        self.plugin.watches_dirty.send_replace(());
+        self.plugin.spawn(self.queue.requeue_known(WakeReason::Swap, |_, _| true));
+    }
+
+    pub(super) fn replay(&self, source: Arc<Source>, replay: Replay) {
+        if let Ok(objects) = source.informer.snapshot() {
+            self.post(|buffer| buffer.push_replay(source, objects, replay));
+        }
+    }
+
+    /// Tells whether there was room.
+    pub(super) fn retry(&self, event: PendingEvent<Arc<Source>>, delay: Duration) -> bool {
+        self.post(|buffer| buffer.push_retry(event, Instant::now() + delay)).unwrap_or(false)
+    }
+
+    /// For one reader. None once the buffer has overflowed. Cancel safe.
+    pub(super) async fn next(&self) -> Option<PendingEvent<Arc<Source>>> {
+        loop {
+            let next_retry = match &mut self.state.lock().buffer {
+                Some(buffer) if buffer.is_overflowing() => return None,
+                Some(buffer) => match buffer.pop(Instant::now()) {
+                    Some(event) => return Some(event),
+                    None => buffer.next_retry(),
+                },
+                None => None,
+            };
+            match next_retry {
+                Some(due) => drop(timeout_at(due.into(), self.posted.notified()).await),
+                None => self.posted.notified().await,
+            }
+        }
+    }
+
+    /// How many events wait for the predicates.
+    pub fn waiting(&self) -> usize {
+        self.state.lock().buffer.as_ref().map_or(0, EventBuffer::waiting)
+    }
+
+    pub fn has_change_of(&self, source: &Arc<Source>, object: &Object) -> bool {
+        self.state.lock().buffer.as_ref().is_some_and(|buffer| buffer.has_change_of(source, object))
+    }
+
+    fn post<T>(&self, push: impl FnOnce(&mut EventBuffer<Arc<Source>>) -> T) -> Option<T> {
+        let pushed = push(self.state.lock().buffer.as_mut()?);
+        self.posted.notify_one();
+        Some(pushed)
+    }
+}
+
+impl Subscriber for Inbox {
+    fn on_event(&self, source: Arc<Source>, event: &Event) {
+        if Owners::is_of_interest(event) && self.has_children.load(Ordering::Relaxed) {
+            let key = Key::of(&source.cluster_name, event.object());
+            let covers = |it: Arc<Version>| it.description().routed_to(&Route::Own {}).any(|watch| watch.covers(&key));
+            let is_watched = self.plugin.running().is_some_and(covers);
+            self.plugin.owners.lock().note_event(key, event, is_watched, Instant::now());
+        }
+        // The predicates will never see a version that is merged away, but a reconcile may have.
+        let Some((merged, since)) = self.post(|buffer| buffer.push(&source, event, Instant::now())).flatten() else {
+            return;
+        };
+        let (changes, object) = (Changes::of(Fingerprint::of_version(&merged)), Key::of(&source.cluster_name, &merged));
+        self.queue.update(|keys, now| {
+            for key in keys.readers_of_version(&source, &merged, since) {
+                let other = (object != *key).then(|| Arc::new(object.clone()));
+                keys.add_for_change(&key, &changes, WakeReason::Event(EventKind::Update, other), now);
+            }
+        });
+    }
+
+    fn on_state(&self, source: Arc<Source>, reads_changed: bool) {
+        self.plugin.watches_dirty.send_replace(());
+        if reads_changed {
+            self.queue.wake_readers(|subscriptions| subscriptions.readers_of_source(&source));
+        }
+    }
+
+    /// These skip the buffer, so neither a predicate nor the lack of a grant hides one.
+    fn on_secret(&self, entry: &KeyRef, event: Option<&Event>) {
+        self.plugin.changed.send_replace(());
+        let Some(changes) = event.map(Fingerprint::of_event).map(Changes::of) else {
+            return self.queue.wake_readers(|subscriptions| subscriptions.readers_of_secret(entry));
+        };
+        self.queue.update(|keys, now| {
+            for key in keys.subscriptions().readers_of_secret(entry) {
+                keys.add_for_change(&key, &changes, WakeReason::Read, now);
+            }
+        });
+    }
+}

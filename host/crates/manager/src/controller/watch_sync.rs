@@ -1,0 +1,88 @@
+//! The task that keeps the watches of the running version and of any canary in step with their clusters.
+//! It also starts resyncs, and frees what is no longer needed.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::future::select_all;
+use pintle_core::status::reason::SYNCING;
+use pintle_runtime::events::Replay;
+use tokio::time::sleep_until;
+
+use super::{inbox::Inbox, strays};
+use crate::plugin::Version;
+
+pub(super) async fn run(inbox: Arc<Inbox>) {
+    let plugin = &inbox.plugin;
+    let sweep_period = plugin.services.timers.instance_idle / 2;
+    let (mut last_resync, mut last_sweep) = (Instant::now(), Instant::now());
+    loop {
+        plugin.until(|| plugin.running()).await;
+        // Before the versions are read, so that no swap or canary can slip in between.
+        let mut dirty = plugin.watches_dirty.subscribe();
+        let versions: Vec<_> = plugin.running().into_iter().chain(inbox.queue.canary()).collect();
+        let catalog_change = select_all(versions.iter().map(|version| Box::pin(version.catalog_change())));
+        for (version, replay) in versions.iter().zip([Replay::InitialList, Replay::Canary]) {
+            sync_watches(&inbox, version, replay);
+            wake_readers_of_discovery(&inbox, version);
+        }
+
+        let resync_period = versions.iter().filter_map(|version| version.description().resync_seconds).min();
+        let resync_period = resync_period.map(|seconds| Duration::from_secs(seconds.get().into()));
+        if resync_period.is_none_or(|period| last_resync.elapsed() >= period) {
+            last_resync = Instant::now();
+            for version in versions.iter().filter(|version| version.description().resync_seconds.is_some()) {
+                version.watches.sources().into_iter().for_each(|source| inbox.replay(source, Replay::Resync));
+            }
+        }
+        if last_sweep.elapsed() >= sweep_period {
+            last_sweep = Instant::now();
+            versions.iter().flat_map(|version| version.guests()).for_each(|guest| guest.trim());
+            inbox.queue.update(|keys, now| keys.sweep(now));
+            plugin.sources.sweep();
+            plugin.owners.lock().sweep(last_sweep);
+            plugin.conflicts.lock().sweep(last_sweep);
+        }
+
+        let next =
+            resync_period.iter().map(|period| last_resync + *period).fold(last_sweep + sweep_period, Instant::min);
+        drop(versions);
+        tokio::select! {
+            _ = dirty.changed() => {}
+            _ = catalog_change => {}
+            () = sleep_until(next.into()) => {}
+        }
+    }
+}
+
+/// A source that the version has not been shown yet is replayed as `first_sight`.
+fn sync_watches(inbox: &Inbox, version: &Version, first_sight: Replay) {
+    let was_blocked = version.watches.blocker();
+    if inbox.plugin.sync_watches(version) {
+        inbox.plugin.changed.send_replace(());
+        match version.watches.blocker() {
+            same if same == was_blocked => {}
+            Some(blocker) if blocker.reason == SYNCING => {}
+            Some(blocker) => tracing::warn!(reason = blocker.reason, "parked: {blocker}"),
+            None => tracing::info!("resumed"),
+        }
+    }
+    for source in inbox.epoch().into_iter().flat_map(|epoch| version.watches.take_unreplayed(epoch)) {
+        strays::search(&inbox.plugin, &inbox.queue, version, &source);
+        inbox.replay(source, first_sight);
+    }
+}
+
+fn wake_readers_of_discovery(inbox: &Inbox, version: &Version) {
+    for (name, named) in &version.clusters {
+        let catalog = named.cluster.current_catalog();
+        let earlier = std::mem::replace(&mut *named.announced.lock(), catalog.clone());
+        if !Arc::ptr_eq(&catalog, &earlier) {
+            let groups = catalog.groups_changed_since(&earlier);
+            let changed = |group: Option<&_>| group.map_or(!groups.is_empty(), |group| groups.contains(group));
+            inbox.queue.wake_readers(|subscriptions| subscriptions.readers_of_discovery(name, changed));
+        }
+    }
+}

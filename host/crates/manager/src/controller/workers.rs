@@ -1,0 +1,176 @@
+//! The task that takes keys from the queue and reconciles them.
+
+use std::{collections::HashMap, sync::Arc, time::Instant};
+
+use parking_lot::Mutex;
+use pintle_core::{Key, request::Outcome};
+use pintle_runtime::{
+    api::{Fault, FaultKind},
+    keys::{Begun, Ended, Finished, Next, PendingWrite, Priority, Taken, WakeReason},
+};
+use tokio::sync::{oneshot, watch};
+use tracing::Instrument;
+
+use crate::{
+    activity,
+    api::ClusterApi,
+    plugin::{Plugin, Source, Version},
+    queue::Queue,
+    recording::{self, Recording, TooLarge},
+};
+
+type Recorded = Result<Recording, TooLarge>;
+
+pub(crate) struct Workers {
+    plugin: Arc<Plugin>,
+    queue: Arc<Queue>,
+    /// The reconciles in flight. The limit is read for each, since a swap may change it.
+    busy: watch::Sender<u32>,
+    /// Who waits for a recording of which key's next reconcile.
+    recordings: Mutex<HashMap<Key, oneshot::Sender<Recorded>>>,
+}
+
+/// The right to run one reconcile, on this version.
+struct Slot {
+    busy: watch::Sender<u32>,
+    version: Arc<Version>,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.busy.send_modify(|busy| *busy -= 1);
+    }
+}
+
+impl Workers {
+    pub(super) fn new(plugin: Arc<Plugin>, queue: Arc<Queue>) -> Arc<Self> {
+        Arc::new(Self { plugin, queue, busy: watch::Sender::new(0), recordings: Mutex::default() })
+    }
+
+    pub fn busy(&self) -> usize {
+        *self.busy.borrow() as usize
+    }
+
+    pub async fn idle(&self) {
+        drop(self.busy.subscribe().wait_for(|busy| *busy == 0).await);
+    }
+
+    /// Queues the key, and records its next reconcile. None if someone already waits for that.
+    pub fn record_next(&self, key: &Key) -> Option<oneshot::Receiver<Recorded>> {
+        let (sender, receiver) = oneshot::channel();
+        let mut recordings = self.recordings.lock();
+        recordings.retain(|_, sender| !sender.is_closed());
+        if recordings.contains_key(key) {
+            return None;
+        }
+        recordings.insert(key.clone(), sender);
+        self.queue.add(key, Priority::High, WakeReason::Recording);
+        Some(receiver)
+    }
+
+    pub(super) async fn run(self: Arc<Self>) {
+        loop {
+            // A key is taken only when it can start, so that a later change can still overtake it.
+            self.when_ready(|version| self.has_room(*self.busy.borrow(), &version).then_some(())).await;
+            let Taken { key, mut pending_writes, .. } = tokio::select! {
+                biased;
+                () = self.plugin.until(|| self.ready().is_none().then_some(())) => continue,
+                taken = self.queue.take() => taken,
+            };
+            pending_writes.retain(|write| !write.source.informer.has_seen(&write.version));
+            // The version is picked after the key is taken. So a swap comes before, or finds the key and queues it again.
+            let slot = self.ready().filter(|_| pending_writes.is_empty()).and_then(|version| self.try_slot(version));
+            self.plugin.spawn(self.clone().work_on(key, slot, pending_writes));
+        }
+    }
+
+    /// The active version, if its watches are synced and well.
+    fn ready(&self) -> Option<Arc<Version>> {
+        self.plugin.active().filter(|version| version.watches.blocker().is_none())
+    }
+
+    /// Waits until the controller can work and `check` gives something. Asks again as slots free up.
+    async fn when_ready<T>(&self, check: impl Fn(Arc<Version>) -> Option<T>) -> T {
+        let mut busy = self.busy.subscribe();
+        loop {
+            tokio::select! {
+                biased;
+                value = self.plugin.until(|| self.ready().and_then(&check)) => return value,
+                _ = busy.changed() => {}
+            }
+        }
+    }
+
+    fn has_room(&self, busy: u32, version: &Version) -> bool {
+        !self.plugin.draining.is_cancelled() && busy < version.spec.workers
+    }
+
+    fn try_slot(&self, version: Arc<Version>) -> Option<Slot> {
+        let mut is_granted = false;
+        // Nobody waits for a slot to be taken, so this need wake no one.
+        self.busy.send_if_modified(|busy| {
+            is_granted = self.has_room(*busy, &version);
+            *busy += u32::from(is_granted);
+            false
+        });
+        is_granted.then(|| Slot { busy: self.busy.clone(), version })
+    }
+
+    /// A key that waits for the cache holds no slot meanwhile.
+    async fn work_on(self: Arc<Self>, key: Arc<Key>, slot: Option<Slot>, pending: Vec<PendingWrite<Arc<Source>>>) {
+        for PendingWrite { source, version, deadline } in pending {
+            source.informer.wait_until(deadline.into(), |informer| informer.has_seen(&version)).await;
+        }
+        let slot = match slot {
+            Some(slot) => slot,
+            None => self.when_ready(|version| self.try_slot(version)).await,
+        };
+        let span = tracing::error_span!(
+            parent: None,
+            "reconcile",
+            controller = self.plugin.name.as_str(),
+            kind = key.kind.as_str(),
+            namespace = key.namespace.as_str(),
+            name = key.name.as_str(),
+            reconcileID = format_args!("{:032x}", fastrand::u128(..)),
+        );
+        self.reconcile(&slot.version, &key).instrument(span).await;
+    }
+
+    async fn reconcile(&self, running: &Arc<Version>, key: &Arc<Key>) {
+        let Self { plugin, queue, .. } = self;
+        let Begun { canary, stale_runs } = queue.update(|keys, now| keys.begin(key, now));
+        let version = canary.as_ref().unwrap_or(running);
+        let started = Instant::now();
+        let result = self.call(version, ClusterApi::for_reconcile(plugin, version, queue, key, stale_runs), key).await;
+        let took = started.elapsed();
+        plugin.metrics.count_reconcile(&result, took);
+
+        let (is_object_gone, is_kind_gone) = (version.is_object_gone(key, &plugin.sources), version.is_kind_gone(key));
+        let ended = Ended { result: &result, digest: version.digest(), is_object_gone, is_kind_gone };
+        let Finished { next, failure, .. } = queue.finish(key, ended);
+        activity::reconciled(key, &result, next, took);
+        if let Some(failure) = failure.filter(|_| plugin.log_limits.failures.admit()) {
+            log_failure(&failure, result.err(), next);
+        }
+    }
+
+    /// Calls the reconciler, through a recorder if someone waits for this key.
+    async fn call(&self, version: &Version, api: Arc<ClusterApi>, key: &Key) -> Result<Outcome, Fault> {
+        let (reconciler, description) = (&version.reconciler, version.description());
+        let waiter = self.recordings.lock().remove(key).filter(|waiter| !waiter.is_closed());
+        let Some(waiter) = waiter else { return reconciler.reconcile(api, description, key).await };
+        // Boxed, so that the future of every other reconcile is no larger for it.
+        let (result, recording) = Box::pin(recording::record(reconciler, api, description, key)).await;
+        drop(waiter.send(recording));
+        result
+    }
+}
+
+fn log_failure(failure: &str, fault: Option<Fault>, next: Next) {
+    let backtrace = fault.filter(|fault| fault.kind == FaultKind::Trap).and_then(|fault| fault.backtrace);
+    match next {
+        Next::Retry(delay) => tracing::error!(retryIn = ?delay, backtrace, "reconcile failed: {failure}"),
+        _ => tracing::error!(backtrace, "reconcile failed, and will not be retried: {failure}"),
+    }
+}

@@ -1,0 +1,102 @@
+//! The page that Prometheus scrapes.
+//!
+//! The layers below only count. Each scrape reads what exists at that moment, so the series of a
+//! removed controller or a stopped informer go with it.
+
+mod controllers;
+mod informers;
+mod process;
+
+use std::{fmt, sync::Arc, time::SystemTime};
+
+use pintle_kube::request_counts;
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, EncodeMetric},
+    metrics::{counter::ConstCounter, gauge::ConstGauge},
+    registry::Registry,
+};
+
+use crate::Host;
+
+pub fn registry(host: Arc<Host>, lease: Option<String>) -> Registry {
+    let mut registry = Registry::default();
+    registry.register_collector(Box::new(HostCollector { host, lease, started: SystemTime::now() }));
+    registry
+}
+
+struct HostCollector {
+    host: Arc<Host>,
+    lease: Option<String>,
+    started: SystemTime,
+}
+
+impl Collector for HostCollector {
+    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+        let mut page = Page(encoder);
+        let status = self.host.status();
+        page.family(
+            "pintle_build_info",
+            "Always 1, with the host's version as a label.",
+            [(labels([("version", &status.version)]), gauge(1))],
+        )?;
+        page.family(
+            "leader_election_master_status",
+            "1 while this host holds the Lease, and 0 while it stands by.",
+            self.lease.iter().map(|name| (labels([("name", name)]), flag(status.leader))),
+        )?;
+        page.family(
+            "rest_client_requests",
+            "Requests to API servers.",
+            request_counts().into_iter().map(|(it, count)| {
+                (labels([("code", &it.code), ("host", &it.host), ("method", &it.method)]), ConstCounter::new(count))
+            }),
+        )?;
+        controllers::write(&mut page, &self.host.controllers())?;
+        informers::write(&mut page, &status.informers)?;
+        process::write(&mut page, self.started)
+    }
+}
+
+impl fmt::Debug for HostCollector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HostCollector").finish_non_exhaustive()
+    }
+}
+
+type Labels = Vec<(String, String)>;
+
+struct Page<'a>(DescriptorEncoder<'a>);
+
+impl Page<'_> {
+    /// Writes one metric with all its series, or nothing if it has none. A counter's name gains `_total`.
+    fn family<M: EncodeMetric>(
+        &mut self,
+        name: &str,
+        help: &str,
+        series: impl IntoIterator<Item = (Labels, M)>,
+    ) -> fmt::Result {
+        let mut series = series.into_iter().peekable();
+        let Some((_, first)) = series.peek() else { return Ok(()) };
+        let mut family = self.0.encode_descriptor(name, help, None, first.metric_type())?;
+        series.try_for_each(|(labels, metric)| metric.encode(family.encode_family(&labels)?))
+    }
+
+    /// A metric with no labels, if its value is known.
+    fn single(&mut self, name: &str, help: &str, metric: Option<impl EncodeMetric>) -> fmt::Result {
+        let Some(metric) = metric else { return Ok(()) };
+        metric.encode(self.0.encode_descriptor(name, help, None, metric.metric_type())?)
+    }
+}
+
+fn labels<const N: usize>(pairs: [(&str, &str); N]) -> Labels {
+    pairs.map(|(name, value)| (name.into(), value.into())).into()
+}
+
+fn gauge(count: usize) -> ConstGauge<u64> {
+    ConstGauge::new(count as u64)
+}
+
+fn flag(holds: bool) -> ConstGauge<u64> {
+    gauge(holds.into())
+}

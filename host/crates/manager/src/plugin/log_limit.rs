@@ -1,0 +1,41 @@
+//! Keeps one plugin from flooding the log.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use pintle_runtime::rate_limit::{Rate, RateLimiter};
+use prometheus_client::metrics::counter::Counter;
+
+const RATE: Rate = Rate { interval: Duration::from_millis(10), burst: 1000 };
+
+/// Two limits, so that neither kind of line can crowd out the other.
+pub(crate) struct LogLimits {
+    /// For what guests log.
+    pub guest: LogLimit,
+    /// For the host's lines on their failures.
+    pub failures: LogLimit,
+}
+
+pub(crate) struct LogLimit {
+    limiter: Mutex<RateLimiter>,
+    dropped: Counter,
+}
+
+impl LogLimits {
+    pub fn new(dropped: &Counter) -> Self {
+        let limit = || LogLimit { limiter: Mutex::default(), dropped: dropped.clone() };
+        Self { guest: limit(), failures: limit() }
+    }
+}
+
+impl LogLimit {
+    pub fn admit(&self) -> bool {
+        let (mut limiter, now) = (self.limiter.lock(), Instant::now());
+        let is_admitted = limiter.delay(RATE, now).is_zero();
+        match is_admitted {
+            true => limiter.take(RATE, now),
+            false => _ = self.dropped.inc(),
+        }
+        is_admitted
+    }
+}

@@ -1,0 +1,152 @@
+//! A plugin: its components, config, permissions and caches. It has no queue, and runs nothing by itself.
+//!
+//! A [`Plugin`] owns all that outlasts a swap. A [`Version`] is what a swap replaces.
+
+mod guest_metrics;
+mod loader;
+mod log_limit;
+mod metrics;
+mod permissions;
+mod secrets;
+mod sources;
+mod throttle;
+mod version;
+mod watches;
+
+use std::sync::{Arc, Weak};
+
+pub use guest_metrics::{GuestMetrics, Series, SeriesKind};
+pub(crate) use loader::load;
+pub use loader::{Release, check_against};
+pub use metrics::{CanaryStep, Metrics, Verdicts};
+use parking_lot::{Mutex, RwLock};
+use pintle_runtime::{apply, children::Owners, conflicts::ConflictTracker};
+use smol_str::SmolStr;
+pub(crate) use sources::{Source, Subscriber};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+pub(crate) use version::Version;
+pub(crate) use watches::Binding;
+
+use self::{log_limit::LogLimits, permissions::Permissions, sources::Sources, throttle::Throttle};
+use crate::services::Services;
+
+pub(crate) struct Plugin {
+    pub name: SmolStr,
+    pub field_manager: String,
+    pub services: Arc<Services>,
+    running: RwLock<Option<Arc<Version>>>,
+    pub permissions: Arc<Permissions>,
+    pub sources: Sources,
+    pub owners: Mutex<Owners>,
+    pub throttle: Throttle,
+    pub conflicts: Mutex<ConflictTracker>,
+    pub metrics: Metrics,
+    pub log_limits: LogLimits,
+    /// Ticks when the watches need another look.
+    pub watches_dirty: watch::Sender<()>,
+    /// Ticks when the version, its status or whether it may work has changed.
+    pub changed: watch::Sender<()>,
+    /// No new calls start once this is cancelled.
+    pub draining: CancellationToken,
+    pub removed: CancellationToken,
+}
+
+impl Plugin {
+    /// `subscriber` hears of every change in the plugin's caches.
+    pub fn new(name: &str, services: Arc<Services>, subscriber: Weak<dyn Subscriber>) -> Self {
+        Self::with(name, services, Permissions::default(), Some(subscriber))
+    }
+
+    /// Another plugin of this name, which has no right that `running` lacks here, and shares only the informers.
+    pub fn confined_to(&self, running: &Version) -> Self {
+        let permissions = Permissions::within(self.permissions.clone(), running.spec.clone());
+        Self::with(&self.name, self.services.clone(), permissions, None)
+    }
+
+    fn with(
+        name: &str,
+        services: Arc<Services>,
+        permissions: Permissions,
+        subscriber: Option<Weak<dyn Subscriber>>,
+    ) -> Self {
+        let (field_manager, metrics) = (apply::field_manager(name), Metrics::default());
+        Self {
+            name: name.into(),
+            running: RwLock::default(),
+            permissions: Arc::new(permissions),
+            sources: Sources::new(subscriber),
+            owners: Owners::new(services.timers.orphan_grace).into(),
+            throttle: Throttle::default(),
+            conflicts: ConflictTracker::new(&field_manager, services.timers.fight_linger).into(),
+            log_limits: LogLimits::new(&metrics.dropped_log_lines),
+            watches_dirty: watch::Sender::new(()),
+            changed: watch::Sender::new(()),
+            draining: CancellationToken::new(),
+            removed: CancellationToken::new(),
+            field_manager,
+            metrics,
+            services,
+        }
+    }
+
+    pub fn running(&self) -> Option<Arc<Version>> {
+        self.running.read().clone()
+    }
+
+    /// Gives the version that ran until now.
+    pub fn set_running(&self, version: Arc<Version>) -> Option<Arc<Version>> {
+        self.metrics.set_verdicts(version.verdicts.clone());
+        self.running.write().replace(version)
+    }
+
+    /// The running version, unless it is suspended or this host is a standby.
+    pub fn active(&self) -> Option<Arc<Version>> {
+        self.running().filter(|version| !self.permissions.is_suspended(&version.spec) && self.services.gate.is_open())
+    }
+
+    /// What the version's watches come to now. It starts the informers that they need.
+    pub fn bind(&self, version: &Version) -> Binding {
+        Binding::new(&version.spec, version.description(), &version.clusters, &self.permissions, &self.sources)
+    }
+
+    /// Starts and releases informers as needed. Tells whether the blocker or the warnings changed.
+    pub fn sync_watches(&self, version: &Version) -> bool {
+        version.watches.replace(self.bind(version))
+    }
+
+    /// Completes on the first change after this call that may bear on `version`'s watches.
+    pub fn next_watch_change(&self, version: &Version) -> impl Future<Output = ()> + use<> {
+        let (mut dirty, catalog_change) = (self.watches_dirty.subscribe(), version.catalog_change());
+        async move {
+            tokio::select! {
+                _ = dirty.changed() => {}
+                () = catalog_change => {}
+            }
+        }
+    }
+
+    /// Waits until `check` gives something, asking again whenever the plugin or the leadership changes.
+    pub async fn until<T>(&self, mut check: impl FnMut() -> Option<T>) -> T {
+        let (mut changed, mut gate) = (self.changed.subscribe(), self.services.gate.changes());
+        loop {
+            if let Some(value) = check() {
+                return value;
+            }
+            tokio::select! {
+                _ = changed.changed() => {}
+                _ = gate.changed() => {}
+            }
+        }
+    }
+
+    /// Runs `task` until the plugin is removed.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        pintle_supervisor::spawn("runs a controller", self.removed.clone().run_until_cancelled_owned(task));
+    }
+
+    /// At the level of errors, so that no log level strips the name from the lines that it shows.
+    pub fn span(&self) -> tracing::Span {
+        tracing::error_span!(parent: None, "controller", controller = self.name.as_str())
+    }
+}

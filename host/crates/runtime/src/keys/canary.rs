@@ -1,0 +1,231 @@
+//! Which keys a canary has, and how it does on them.
+//!
+//! Rates of failure say little about a few keys, so each key is its own control: where the new
+//! version fails, the old one runs next. If that fails too, the fault is the object's or the
+//! cluster's. If it succeeds, the key counts against the new version.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::{Duration, Instant},
+};
+
+use pintle_core::{Key, manifest::Canary as Settings, status::Tally};
+use sha2::{Digest as _, Sha256};
+use smol_str::SmolStr;
+
+use super::RunResult;
+
+/// How long a key may fail with errors, such as conflicts, before that counts.
+pub(super) const ERROR_GRACE: Duration = Duration::from_secs(10);
+/// Of keys that passed, and of keys that were excused.
+const MAX_COUNTED: usize = 100_000;
+/// A guest wrote it, and it is stored with the verdict.
+const MAX_FAILURE_BYTES: usize = 500;
+
+/// Keys are kept as hashes, since a result still counts after its key is forgotten.
+pub struct Canary<V> {
+    pub version: V,
+    settings: Settings,
+    controller: SmolStr,
+    percent: u8,
+    period_end: Instant,
+    passed: HashSet<KeyHash>,
+    excused: HashSet<KeyHash>,
+    /// These stay with the old version.
+    failed: HashSet<KeyHash>,
+    first_failure: Option<String>,
+    /// The keys that run on the new version, or whose last run there failed.
+    undecided: HashMap<KeyHash, Undecided>,
+}
+
+/// What one run of a key means to the canary.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// On the new version.
+    Subject,
+    /// On the old one, after the new one failed.
+    Control,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Review {
+    /// Review it again when a result comes in, or at this time.
+    Undecided(Option<Instant>),
+    /// Too few keys have passed, so it has a larger share for another period.
+    Widened,
+    /// It has all keys and none has passed, so it gets another period.
+    Extended,
+    Promote,
+    /// With the first failure.
+    RollBack(String),
+}
+
+struct Undecided {
+    since: Instant,
+    failing_since: Option<Instant>,
+    /// The failure that the control run is to test.
+    failure: Option<String>,
+}
+
+/// The same on every host and in every release.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct KeyHash(u64);
+
+impl KeyHash {
+    fn of(controller: &str, Key { cluster, group, kind, namespace, name }: &Key) -> Self {
+        let mut hash = Sha256::new_with_prefix(controller);
+        for part in [cluster, group, kind, namespace, name] {
+            hash.update("/");
+            hash.update(part.as_bytes());
+        }
+        Self(hash.finalize()[..8].iter().fold(0, |number, byte| (number << 8) | u64::from(*byte)))
+    }
+
+    /// The least share that has the key.
+    fn percent(self) -> u8 {
+        (self.0 % 100) as u8 + 1
+    }
+}
+
+impl<V> Canary<V> {
+    pub fn new(controller: &str, version: V, settings: Settings, now: Instant) -> Self {
+        let (passed, excused, failed, first_failure, undecided) = Default::default();
+        let (controller, percent, period_end) = (controller.into(), settings.percent, now + settings.duration);
+        Self { version, settings, controller, percent, period_end, passed, excused, failed, first_failure, undecided }
+    }
+
+    pub fn percent(&self) -> u8 {
+        self.percent
+    }
+
+    pub fn tally(&self) -> Tally {
+        Tally { passed: self.passed.len(), failed: self.failed.len(), excused: self.excused.len() }
+    }
+
+    /// Whether the key is the new version's.
+    pub fn has(&self, key: &Key) -> bool {
+        let hash = self.hash(key);
+        hash.percent() <= self.percent && !self.failed.contains(&hash)
+    }
+
+    /// For a failure that the old version does not have.
+    pub fn mark_failed(&mut self, key: &Key, failure: &str) {
+        self.count_failure(self.hash(key), describe(key, failure));
+    }
+
+    /// None for a key that is not the canary's.
+    pub(super) fn begin(&mut self, key: &Key, now: Instant) -> Option<Role> {
+        if !self.has(key) {
+            return None;
+        }
+        let (hash, new) = (self.hash(key), Undecided { since: now, failing_since: None, failure: None });
+        Some(if self.undecided.entry(hash).or_insert(new).failure.is_some() { Role::Control } else { Role::Subject })
+    }
+
+    /// Tells how soon the key must run again, whatever its back-off says, for it to be decided.
+    pub(super) fn finish(
+        &mut self,
+        key: &Key,
+        role: Role,
+        result: RunResult,
+        failure: Option<&str>,
+        now: Instant,
+    ) -> Option<Duration> {
+        let hash = self.hash(key);
+        let mut undecided = self.undecided.remove(&hash)?;
+        match (role, failure) {
+            (Role::Subject, None) => transfer(hash, &mut self.excused, &mut self.passed),
+            (Role::Control, Some(_)) => transfer(hash, &mut self.passed, &mut self.excused),
+            (Role::Control, None) => self.count_failure(hash, undecided.failure.unwrap_or_default()),
+            (Role::Subject, Some(failure)) => {
+                let grace = match result {
+                    RunResult::Error => ERROR_GRACE.min(self.settings.duration / 2),
+                    _ => Duration::ZERO,
+                };
+                let left = grace.saturating_sub(now - *undecided.failing_since.get_or_insert(now));
+                undecided.failure = left.is_zero().then(|| describe(key, failure));
+                self.undecided.insert(hash, undecided);
+                return Some(left);
+            }
+        }
+        None
+    }
+
+    /// Too many failures end it at once. Otherwise it waits for the period's end, and then for the
+    /// keys that were still undecided.
+    pub(super) fn review<'a>(&mut self, known: impl Iterator<Item = &'a Key>, now: Instant) -> Review {
+        let Tally { passed, failed, excused } = self.tally();
+        if failed > self.settings.max_failed_keys as usize {
+            return Review::RollBack(self.first_failure.clone().unwrap_or_default());
+        }
+        if now < self.period_end {
+            return Review::Undecided(Some(self.period_end));
+        }
+        if self.undecided.values().any(|key| key.since < self.period_end) {
+            return Review::Undecided(None);
+        }
+        // Where both versions fail on every key, as in an outage, nothing has been shown.
+        if passed >= self.settings.min_keys as usize || (self.percent == 100 && (passed > 0 || excused == 0)) {
+            return Review::Promote;
+        }
+        self.period_end = now + self.settings.duration;
+        if self.percent == 100 {
+            return Review::Extended;
+        }
+        // At least twice the share, and enough to hold `minKeys` of the known keys.
+        let usable =
+            known.map(|key| self.hash(key)).filter(|it| !self.excused.contains(it) && !self.failed.contains(it));
+        let mut shares: Vec<_> = usable.map(KeyHash::percent).collect();
+        shares.sort_unstable();
+        let enough = shares.get(self.settings.min_keys as usize - 1).copied().unwrap_or(100);
+        self.percent = enough.max(self.percent * 2).min(100);
+        Review::Widened
+    }
+
+    fn count_failure(&mut self, hash: KeyHash, failure: String) {
+        self.undecided.remove(&hash);
+        self.passed.remove(&hash);
+        self.excused.remove(&hash);
+        self.failed.insert(hash);
+        self.first_failure.get_or_insert(failure);
+    }
+
+    fn hash(&self, key: &Key) -> KeyHash {
+        KeyHash::of(&self.controller, key)
+    }
+}
+
+fn transfer(hash: KeyHash, from: &mut HashSet<KeyHash>, to: &mut HashSet<KeyHash>) {
+    from.remove(&hash);
+    if to.len() < MAX_COUNTED {
+        to.insert(hash);
+    }
+}
+
+fn describe(key: &Key, failure: &str) -> String {
+    let mut text = format!("{key}: {failure}");
+    text.truncate(text.floor_char_boundary(MAX_FAILURE_BYTES));
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hash(name: &str) -> KeyHash {
+        KeyHash::of("demo", &format!("/example.com/Widget/shop/{name}").parse().unwrap())
+    }
+
+    #[test]
+    fn a_keys_hash_is_the_start_of_the_sha_256_of_its_controller_and_itself() {
+        let digest = pintle_core::Digest::of(b"demo//example.com/Widget/shop/a");
+        assert_eq!(format!("{:016x}", hash("a").0), digest.hex()[..16]);
+    }
+
+    #[test]
+    fn a_share_holds_about_as_many_keys_as_it_says() {
+        let share = |percent| (0..10_000).filter(|number| hash(&number.to_string()).percent() <= percent).count();
+        assert!((900..1100).contains(&share(10)), "{}", share(10));
+        assert_eq!([share(0), share(100)], [0, 10_000]);
+    }
+}

@@ -1,0 +1,368 @@
+//! The key table: all that a controller knows of each key, in one record.
+//!
+//! A key's life is [`add`](KeyTable::add), [`take`](KeyTable::take), [`begin`](KeyTable::begin) and
+//! [`finish`](KeyTable::finish). Each is one step, so a caller that keeps the table behind one lock
+//! has no order of calls to get wrong.
+
+mod canary;
+mod effect;
+mod expectations;
+mod history;
+mod queue;
+mod record;
+mod subscriptions;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::HashMap,
+    hash::Hash,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+pub use canary::{Canary, Review};
+pub use effect::Effect;
+pub use expectations::{Changes, Fingerprint, PendingWrite};
+pub use history::{EventKind, EventRecord, History, Moment, Past, RunRecord, RunResult, WakeReason};
+use pintle_core::{Backoff, Digest, Key, Object, reason, request::Outcome};
+pub use queue::Priority;
+pub use record::Next;
+pub use subscriptions::{MAX_SUBSCRIPTIONS, Readers, Subscriptions, Topic};
+
+use self::{
+    canary::Role,
+    queue::Queue,
+    record::{Record, Run},
+};
+use crate::api::Fault;
+
+/// With this many records, guests can add no more keys. Watched objects still get theirs.
+pub const MAX_KEYS_HELD: usize = 500_000;
+/// Longer delays are cut to this, so that no instant overflows.
+const LONGEST_DELAY: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+/// Between two runs of a key whose cached reads the server keeps contradicting.
+const LONGEST_STALE_DELAY: Duration = Duration::from_secs(10);
+
+/// `S` is a source of events, and `V` a version of the plugin.
+pub struct KeyTable<S, V> {
+    records: HashMap<Arc<Key>, Record<S>>,
+    /// The next two are indexes of the records.
+    queue: Queue,
+    subscriptions: Subscriptions<S>,
+    /// Only for `explain`. It is bounded, and also covers objects that are no keys.
+    pub history: History,
+    pub canary: Option<Canary<V>>,
+    backoff: Backoff,
+    adds: u64,
+}
+
+/// A key that has left the queue, and is the caller's alone until it is finished.
+pub struct Taken<S> {
+    pub key: Arc<Key>,
+    /// How long it had been due.
+    pub waited: Duration,
+    /// The run should not begin before the caches show these.
+    pub pending_writes: Vec<PendingWrite<S>>,
+}
+
+pub struct Begun<V> {
+    /// The canary's version, if this run is to use it.
+    pub canary: Option<V>,
+    /// How many runs in a row, before this one, read from a cache that proved stale.
+    pub stale_runs: u32,
+}
+
+pub struct Ended<'a> {
+    pub result: &'a Result<Outcome, Fault>,
+    /// Of the component that ran.
+    pub digest: Digest,
+    pub is_object_gone: bool,
+    /// The server no longer serves the key's kind.
+    pub is_kind_gone: bool,
+}
+
+pub struct Finished {
+    pub next: Next,
+    pub failure: Option<String>,
+    /// Since the key was taken.
+    pub worked: Duration,
+}
+
+/// One key, as `explain` sees it.
+pub struct KeyState<S> {
+    pub is_known: bool,
+    pub is_running: bool,
+    /// None unless it is queued.
+    pub due_in: Option<Duration>,
+    pub retries: u32,
+    pub failure: Option<String>,
+    pub is_slowed: bool,
+    pub topics: Vec<Topic<S>>,
+}
+
+/// All keys, as status and metrics see them.
+#[derive(Default)]
+pub struct Summary {
+    /// Keys that are due.
+    pub depth: usize,
+    /// How often a key that was not queued has been.
+    pub adds: u64,
+    /// The time so far of all runs in progress, and of the longest.
+    pub unfinished: Duration,
+    pub longest: Duration,
+    pub subscriptions: usize,
+    pub failing: usize,
+    pub last_failure: Option<String>,
+    /// The keys that keep waking themselves, sorted.
+    pub looping: Vec<Key>,
+}
+
+impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
+    pub fn new(backoff: Backoff, now: Instant) -> Self {
+        Self {
+            records: HashMap::new(),
+            queue: Queue::default(),
+            subscriptions: Subscriptions::default(),
+            history: History::new(now),
+            canary: None,
+            backoff,
+            adds: 0,
+        }
+    }
+
+    /// Queues a key. If it is queued already, the earlier time and the higher priority win.
+    pub fn add(&mut self, key: &Key, priority: Priority, delay: Duration, why: WakeReason, now: Instant) {
+        self.history.woke(key, why);
+        self.schedule(key, priority, delay, now);
+    }
+
+    /// Queues a key because an object changed, unless the key's own writes explain the change.
+    pub fn add_for_change(&mut self, key: &Key, changes: &Changes, why: WakeReason, now: Instant) {
+        match self.records.get_mut(key).map_or(Some(Duration::ZERO), |it| it.observe(changes, self.backoff, now)) {
+            Some(delay) => self.add(key, Priority::High, delay, why, now),
+            None => self.history.may_wake(key, why),
+        }
+    }
+
+    fn schedule(&mut self, key: &Key, priority: Priority, delay: Duration, now: Instant) {
+        let key = self.records.get_key_value(key).map_or_else(|| Arc::new(key.clone()), |(key, _)| key.clone());
+        let record = self.records.entry(key.clone()).or_default();
+        let earlier = record.place.take();
+        self.adds += u64::from(earlier.is_none());
+        let place = self.queue.next_place(earlier.as_deref(), priority, now + delay.min(LONGEST_DELAY), now);
+        if record.run.is_none() {
+            self.queue.insert(&place, key);
+        }
+        record.place = Some(Box::new(place));
+    }
+
+    /// When the next key is due, or was.
+    pub fn next_due(&self) -> Option<Instant> {
+        self.queue.next_due()
+    }
+
+    pub fn take(&mut self, now: Instant) -> Option<Taken<S>> {
+        let key = self.queue.pop(now)?;
+        let record = self.records.get_mut(&key).expect("a queued key has a record");
+        let place = record.place.take().expect("a queued key has a place");
+        record.run = Some(Box::new(Run::new(place.priority, now)));
+        let pending_writes = record.expectations.as_mut().map(|it| it.take_pending(now)).unwrap_or_default();
+        Some(Taken { key, waited: now - place.due(), pending_writes })
+    }
+
+    /// Starts the run of a key that was taken.
+    pub fn begin(&mut self, key: &Key, now: Instant) -> Begun<V> {
+        let role = self.canary.as_mut().and_then(|canary| canary.begin(key, now));
+        let woken_by = self.history.begin(key);
+        let stale_runs = self.running(key).begin(role, woken_by, now);
+        let canary = self.canary.as_ref().filter(|_| role == Some(Role::Subject));
+        Begun { canary: canary.map(|canary| canary.version.clone()), stale_runs }
+    }
+
+    /// Subscribes a running key, from this moment. False if it has [`MAX_SUBSCRIPTIONS`] others.
+    pub fn subscribe(&mut self, key: &Arc<Key>, topic: Topic<S>) -> bool {
+        let Some(run) = self.records.get_mut(key).and_then(|record| record.run.as_mut()) else { return true };
+        if run.topics.len() == MAX_SUBSCRIPTIONS || run.topics.contains(&topic) {
+            return run.topics.contains(&topic);
+        }
+        self.subscriptions.insert(key, &topic);
+        run.topics.insert(topic)
+    }
+
+    /// Notes a running key's write: the events that it may cause, and the caches that have yet to show it.
+    pub fn expect(&mut self, key: &Key, events: [Fingerprint; 2], effect: Effect, pending: Vec<PendingWrite<S>>) {
+        if let Some(expectations) = &mut self.running(key).expectations {
+            expectations.expect(events, effect, pending);
+        }
+    }
+
+    /// Slows a running key that has had this many rounds of a fight, as a key that wakes itself is slowed.
+    pub fn slow_down(&mut self, key: &Key, rounds: u32, now: Instant) {
+        let backoff = self.backoff;
+        if let Some(expectations) = &mut self.running(key).expectations {
+            expectations.slow_down(rounds, backoff, now);
+        }
+    }
+
+    /// Has a running key's next run read from the server, since a cache differs from it.
+    pub fn distrust_caches(&mut self, key: &Key) {
+        let record = self.running(key);
+        record.stale_runs = record.stale_runs.max(1);
+    }
+
+    /// Queues a running key whose reads could not be confirmed. With `stale_runs` they proved stale,
+    /// as those of that many runs before did. Without, a cache could not answer.
+    pub fn retry_unconfirmed(&mut self, key: &Key, stale_runs: Option<u32>, now: Instant) {
+        let mut delay = LONGEST_STALE_DELAY;
+        if let Some(earlier) = stale_runs {
+            delay = delay.min(self.backoff.delay(earlier));
+            let record = self.running(key);
+            record.stale_runs = record.stale_runs.max(earlier + 1);
+        }
+        self.add(key, Priority::High, delay, WakeReason::Read, now);
+    }
+
+    pub fn finish(&mut self, key: &Arc<Key>, ended: Ended<'_>, now: Instant) -> Finished {
+        let Ended { result, digest, is_object_gone, is_kind_gone } = ended;
+        let how = RunResult::of(result);
+        let result = match result {
+            // Its objects went with the kind, and would otherwise be retried for ever.
+            Ok(Outcome::Error { failure, .. }) if is_kind_gone && failure.reason == reason::UNKNOWN_KIND => {
+                &Ok(Outcome::Done)
+            }
+            other => other,
+        };
+        let failure = failure_in(result);
+
+        let record = self.records.get_mut(key).expect("only a key that was taken is finished");
+        let Run { priority, taken, began, role, woken_by, topics } = *record.run.take().expect("the key runs");
+        let next = record.count_attempt(result, self.backoff);
+        let is_last_run = matches!(next, Next::Nothing | Next::GiveUp) && (is_object_gone || is_kind_gone);
+        let unsubscribed = record.finish(topics, failure.as_deref(), is_last_run, now);
+        let changed_meanwhile = record.observe_end(self.backoff, now);
+        unsubscribed.into_iter().for_each(|topic| self.subscriptions.remove(key, topic));
+        if let Some(place) = &record.place {
+            self.queue.insert(place, key.clone());
+        }
+
+        let seconds = (now - began).as_secs_f32();
+        let run = RunRecord { ended: self.history.moment(now), seconds, result: how, digest, woken_by };
+        self.history.finish(key, run, changed_meanwhile.is_some());
+        let canary = self.canary.as_mut().zip(role);
+        let for_canary = canary.and_then(|(canary, role)| canary.finish(key, role, how, failure.as_deref(), now));
+        if for_canary == Some(Duration::ZERO) {
+            self.history.woke(key, WakeReason::Canary);
+        }
+        if let Some(delay) = changed_meanwhile.into_iter().chain(for_canary).min() {
+            self.schedule(key, Priority::High, delay, now);
+        }
+        if let Next::Requeue(delay) | Next::Retry(delay) = next {
+            self.schedule(key, priority, delay, now);
+        }
+        self.drop_if_empty(key);
+        Finished { next, failure, worked: now - taken }
+    }
+
+    /// For a key whose object is gone, and that will not run for it. If it runs now, the end of that run decides.
+    pub fn forget(&mut self, key: &Key) {
+        let Some((key, record)) = self.records.get_key_value(key).filter(|(_, it)| it.run.is_none()) else { return };
+        let (key, topics) = (key.clone(), record.topics.clone());
+        topics.into_iter().for_each(|topic| self.subscriptions.remove(&key, topic));
+        self.records.entry(key.clone()).and_modify(Record::forget);
+        self.drop_if_empty(&key);
+    }
+
+    /// For a key whose name now stands for another object, or for none.
+    pub fn reset_backoff(&mut self, key: &Key) {
+        if let Some(record) = self.records.get_mut(key) {
+            record.retries = 0;
+        }
+    }
+
+    /// Drops the expectations that are too old to be met, and gives memory back.
+    pub fn sweep(&mut self, now: Instant) {
+        self.records.retain(|_, record| {
+            record.expire(now);
+            !record.is_empty()
+        });
+        self.records.shrink_to_fit();
+    }
+
+    /// A guest can make up any number of keys, and each costs the host memory.
+    pub fn has_room_for(&self, key: &Key) -> bool {
+        self.records.len() < MAX_KEYS_HELD || self.records.contains_key(key)
+    }
+
+    pub fn subscriptions(&self) -> &Subscriptions<S> {
+        &self.subscriptions
+    }
+
+    /// The keys that may have read this very version of an object, which was in the cache from `since`.
+    pub fn readers_of_version(&self, source: &S, version: &Object, since: Instant) -> Readers {
+        let mut readers = self.subscriptions.readers_or_own_key(source, version);
+        readers.retain(|key| self.records.get(key).is_some_and(|record| record.has_run_since(since)));
+        readers
+    }
+
+    /// Those that a swap runs again: every key that runs, has failed or has subscriptions.
+    pub fn known_keys(&self) -> Vec<Arc<Key>> {
+        self.records.iter().filter(|(_, record)| record.is_known()).map(|(key, _)| key.clone()).collect()
+    }
+
+    /// None if there is no canary.
+    pub fn review_canary(&mut self, now: Instant) -> Option<Review> {
+        let known = self.records.iter().filter(|(_, record)| record.is_known()).map(|(key, _)| &**key);
+        Some(self.canary.as_mut()?.review(known, now))
+    }
+
+    pub fn state_of(&self, key: &Key, now: Instant) -> KeyState<S> {
+        let absent = Record::default();
+        let record = self.records.get(key).unwrap_or(&absent);
+        KeyState {
+            is_known: record.is_known(),
+            is_running: record.run.is_some(),
+            due_in: record.place.as_ref().map(|place| place.due().saturating_duration_since(now)),
+            retries: record.retries,
+            failure: record.failure.as_deref().cloned(),
+            is_slowed: record.expectations.as_ref().is_some_and(|it| !it.slowed_for(now).is_zero()),
+            topics: record.topics.to_vec(),
+        }
+    }
+
+    pub fn summary(&self, now: Instant) -> Summary {
+        let mut summary = Summary { depth: self.queue.due_count(now), adds: self.adds, ..Summary::default() };
+        let mut latest = None;
+        for (key, record) in &self.records {
+            let running_for = record.run.as_ref().map_or(Duration::ZERO, |run| now - run.taken);
+            summary.unfinished += running_for;
+            summary.longest = summary.longest.max(running_for);
+            summary.subscriptions += record.topics.len();
+            summary.failing += usize::from(record.failure.is_some());
+            latest = latest.max(record.failure.as_ref().map(|failure| (record.finished, key, failure)));
+            if record.expectations.as_ref().is_some_and(|expectations| expectations.is_looping()) {
+                summary.looping.push(Key::clone(key));
+            }
+        }
+        summary.looping.sort();
+        Summary { last_failure: latest.map(|(_, key, failure)| format!("{key}: {failure}")), ..summary }
+    }
+
+    fn running(&mut self, key: &Key) -> &mut Record<S> {
+        self.records.get_mut(key).expect("a running key has a record")
+    }
+
+    fn drop_if_empty(&mut self, key: &Key) {
+        if self.records.get(key).is_some_and(Record::is_empty) {
+            self.records.remove(key);
+        }
+    }
+}
+
+fn failure_in(result: &Result<Outcome, Fault>) -> Option<String> {
+    match result {
+        Ok(Outcome::Done | Outcome::RequeueAfter(_)) => None,
+        Ok(Outcome::Error { failure, .. } | Outcome::Terminal(failure)) => Some(failure.to_string()),
+        Err(fault) => Some(fault.to_string()),
+    }
+}

@@ -1,0 +1,104 @@
+use std::collections::HashSet;
+
+use pintle_core::samples;
+
+use super::*;
+
+fn random_topic(random: &mut fastrand::Rng) -> Topic<u8> {
+    let source = random.u8(..2);
+    let sort_key = Object::sort_key_of(samples::namespace(random), samples::name(random)).into();
+    match random.u8(..8) {
+        0 | 1 => Topic::Object { source, sort_key },
+        2 => Topic::OwnObject { source, sort_key },
+        3 => Topic::Discovery { cluster: "".into(), group: random.bool().then(|| "apps".into()) },
+        _ => Topic::List { source, query: Arc::new(samples::query(random)) },
+    }
+}
+
+/// One key's subscriptions, with no index.
+#[derive(Default)]
+struct Plain {
+    settled: HashSet<Topic<u8>>,
+    run: Option<HashSet<Topic<u8>>>,
+    finished: Option<Instant>,
+}
+
+fn scan(model: &HashMap<Arc<Key>, Plain>, wakes: impl Fn(&Plain, &Topic<u8>) -> bool) -> Readers {
+    let is_woken =
+        |plain: &Plain| plain.settled.iter().chain(plain.run.iter().flatten()).any(|topic| wakes(plain, topic));
+    model.iter().filter(|(_, plain)| is_woken(plain)).map(|(key, _)| key.clone()).collect()
+}
+
+fn concerns(topic: &Topic<u8>, from: u8, object: &Object, with_own_key: bool) -> bool {
+    match topic {
+        Topic::Object { source, sort_key } => *source == from && sort_key == object.sort_key(),
+        Topic::OwnObject { source, sort_key } => with_own_key && *source == from && sort_key == object.sort_key(),
+        Topic::List { source, query } => *source == from && query.matches(object),
+        Topic::Discovery { .. } | Topic::Secret(_) => false,
+    }
+}
+
+#[test]
+fn random_histories_wake_the_keys_that_a_scan_would() {
+    for seed in 0..50 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (mut sim, mut model) = (Sim::new(BACKOFF), HashMap::<Arc<Key>, Plain>::new());
+        for _ in 0..300 {
+            sim.now += Duration::from_secs(1);
+            let key = key(random.usize(..8));
+            let plain = model.entry(key.clone()).or_default();
+            match &mut plain.run {
+                None => {
+                    sim.start_key(&key);
+                    plain.run = Some(HashSet::new());
+                }
+                Some(read) if random.u8(..3) > 0 => {
+                    let topic = random_topic(&mut random);
+                    assert!(sim.table.subscribe(&key, topic.clone()));
+                    read.insert(topic);
+                }
+                Some(read) => {
+                    let (has_failed, is_gone) = (random.bool(), random.u8(..3) == 0);
+                    sim.finish_as(&key, if has_failed { terminal() } else { DONE }, is_gone);
+                    match (is_gone, has_failed) {
+                        (true, _) => plain.settled.clear(),
+                        (false, true) => plain.settled.extend(read.clone()),
+                        (false, false) => plain.settled = read.clone(),
+                    }
+                    (plain.run, plain.finished) = (None, Some(sim.now));
+                }
+            }
+
+            let (from, old, new) = (random.u8(..2), samples::object(&mut random), samples::object(&mut random));
+            let either =
+                scan(&model, |_, topic| concerns(topic, from, &old, false) || concerns(topic, from, &new, false));
+            assert_eq!(sim.table.subscriptions().readers(&from, [&old, &new]), either, "seed {seed}");
+
+            let since = sim.now - Duration::from_secs(random.u64(..5));
+            let ran_since = |plain: &Plain| plain.run.is_some() || plain.finished >= Some(since);
+            let recent = scan(&model, |plain, topic| ran_since(plain) && concerns(topic, from, &old, true));
+            assert_eq!(sim.table.readers_of_version(&from, &old, since), recent, "seed {seed}");
+
+            let of_all_groups = scan(&model, |_, topic| matches!(topic, Topic::Discovery { group: None, .. }));
+            let found = sim.table.subscriptions().readers_of_discovery("", |group| group.is_none());
+            assert_eq!(found, of_all_groups, "seed {seed}");
+        }
+
+        for (key, plain) in model {
+            match plain.run {
+                Some(_) => _ = sim.finish_as(&key, DONE, true),
+                None => sim.table.forget(&key),
+            }
+        }
+        assert!(sim.table.records.is_empty() && sim.table.subscriptions().is_empty(), "seed {seed}: something leaked");
+    }
+}
+
+#[test]
+fn one_run_has_only_so_many_subscriptions() {
+    let (mut sim, key) = (Sim::new(BACKOFF), key(1));
+    sim.start_key(&key);
+    let taken = (0..=MAX_SUBSCRIPTIONS).filter(|number| sim.table.subscribe(&key, topic(&number.to_string())));
+    assert_eq!(taken.count(), MAX_SUBSCRIPTIONS);
+    assert!(sim.table.subscribe(&key, topic("0")));
+}
