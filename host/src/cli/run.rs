@@ -18,7 +18,7 @@ use pintle_kube::{
 use pintle_manager::{
     Host,
     debug::admin::{self, BindAddress, Phase},
-    source,
+    rollout, source,
 };
 use pintle_testenv::tools;
 use pintle_wasm::Sandbox;
@@ -161,7 +161,7 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
 /// Runs until a signal comes or the sources fail, and then until the reconciles in flight have ended.
 async fn run_controllers(
     host: &Arc<Host>,
-    options: source::Options,
+    options: rollout::Options,
     admin: &admin::State,
     signals: &mut StopSignals,
 ) -> anyhow::Result<()> {
@@ -174,7 +174,7 @@ async fn run_controllers(
             std::future::pending().await
         };
         tokio::select! {
-            outcome = source::run(host.clone(), options, started) => outcome,
+            outcome = rollout::run(host.clone(), options, started) => outcome,
             never = report_start => never,
         }
     });
@@ -210,8 +210,8 @@ impl Args {
 }
 
 impl SourceArgs {
-    fn into_options(self, cache_dir: Option<PathBuf>, timers: Timers) -> source::Options {
-        source::Options {
+    fn into_options(self, cache_dir: Option<PathBuf>, timers: Timers) -> rollout::Options {
+        rollout::Options {
             plugin_dirs: self.plugins,
             controller_selector: self.controller_selector.unwrap_or_default(),
             registries: self.registries,

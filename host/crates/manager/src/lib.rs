@@ -12,6 +12,7 @@ mod host;
 pub mod plugin;
 mod queue;
 pub mod recording;
+pub mod rollout;
 mod services;
 pub mod source;
 

@@ -11,3 +11,4 @@ pub mod events;
 pub mod keys;
 pub mod rate_limit;
 pub mod redaction;
+pub mod rollout;

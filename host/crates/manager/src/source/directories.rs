@@ -14,6 +14,7 @@ use pintle_core::{
     LabelSelector, Timers,
     status::{Problem, reason},
 };
+use pintle_runtime::rollout::{DesiredState, LastGoodRecord};
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until},
@@ -21,14 +22,14 @@ use tokio::{
 
 use super::{
     files::blocking,
-    reader::{self, Document, ReadError},
-    store::Record,
-    wanted::Wanted,
+    reader::{
+        Document, ReadError, {self},
+    },
     watcher::Watcher,
 };
 
 /// By controller name. A broken file that has never given a name goes by its path.
-pub type Files = BTreeMap<String, Wanted>;
+pub type Files = BTreeMap<String, DesiredState>;
 
 pub struct Directories {
     dirs: Vec<PathBuf>,
@@ -40,15 +41,15 @@ pub struct Directories {
 struct Known {
     file: PathBuf,
     /// None for a name from before this host started.
-    wanted: Option<Wanted>,
+    desired: Option<DesiredState>,
     /// Set while no file gives the name.
     forget_at: Option<Instant>,
 }
 
 impl Directories {
-    pub fn new(dirs: Vec<PathBuf>, selector: LabelSelector, records: &[Record], timers: Timers) -> Self {
+    pub fn new(dirs: Vec<PathBuf>, selector: LabelSelector, records: &[LastGoodRecord], timers: Timers) -> Self {
         let known = records.iter().filter_map(|record| {
-            Some((record.name.clone(), Known { file: record.origin.file()?.into(), wanted: None, forget_at: None }))
+            Some((record.name.clone(), Known { file: record.origin.file()?.into(), desired: None, forget_at: None }))
         });
         Self { dirs, selector, known: known.collect(), timers }
     }
@@ -80,32 +81,37 @@ impl Directories {
         let mut earlier = mem::take(&mut self.known);
         for (name, documents) in mem::take(&mut scan.named) {
             let earlier_file = earlier.remove(&name).map(|known| known.file);
-            let (file, wanted) = choose(&name, documents, earlier_file);
-            self.known.insert(name, Known { file, wanted: Some(wanted), forget_at: None });
+            let (file, desired) = choose(&name, documents, earlier_file);
+            self.known.insert(name, Known { file, desired: Some(desired), forget_at: None });
         }
         let now = Instant::now();
         for (name, mut known) in earlier {
             if let Some(problem) = scan.excuse(&known.file) {
-                (known.wanted, known.forget_at) = (Some(Wanted::from_file(&known.file, Err(problem))), None);
+                (known.desired, known.forget_at) = (Some(DesiredState::from_file(&known.file, Err(problem))), None);
                 scan.shown.insert(known.file.clone());
-            } else if known.wanted.is_none() || *known.forget_at.get_or_insert(now + self.timers.manifest_linger) <= now
+            } else if known.desired.is_none()
+                || *known.forget_at.get_or_insert(now + self.timers.manifest_linger) <= now
             {
                 continue;
             }
             self.known.insert(name, known);
         }
 
-        let named = self.known.iter().filter_map(|(name, known)| Some((name.clone(), known.wanted.clone()?)));
+        let named = self.known.iter().filter_map(|(name, known)| Some((name.clone(), known.desired.clone()?)));
         let is_shown = |path: &Path| scan.shown.iter().any(|file| file == path || file.parent() == Some(path));
         let nameless = scan.nameless.iter().filter(|(path, _)| !is_shown(path));
-        let nameless =
-            nameless.map(|(path, error)| (path.display().to_string(), Wanted::from_file(path, Err(invalid(error)))));
+        let nameless = nameless
+            .map(|(path, error)| (path.display().to_string(), DesiredState::from_file(path, Err(invalid(error)))));
         named.chain(nameless).collect()
     }
 }
 
 /// Of two documents with one name neither is taken, since either may be the stale copy.
-fn choose(name: &str, mut documents: Vec<(PathBuf, Document)>, earlier_file: Option<PathBuf>) -> (PathBuf, Wanted) {
+fn choose(
+    name: &str,
+    mut documents: Vec<(PathBuf, Document)>,
+    earlier_file: Option<PathBuf>,
+) -> (PathBuf, DesiredState) {
     let places: Vec<_> = documents.iter().map(|(_, document)| document.place.to_string()).collect();
     let incumbent = documents.iter().position(|(file, _)| Some(file) == earlier_file.as_ref());
     let (file, document) = documents.swap_remove(incumbent.unwrap_or(0));
@@ -116,8 +122,8 @@ fn choose(name: &str, mut documents: Vec<(PathBuf, Document)>, earlier_file: Opt
             Err(Problem::new(reason::DUPLICATE_NAME, message))
         }
     };
-    let wanted = Wanted::from_file(&file, spec);
-    (file, wanted)
+    let desired = DesiredState::from_file(&file, spec);
+    (file, desired)
 }
 
 fn invalid(error: &ReadError) -> Problem {

@@ -14,14 +14,18 @@ use pintle_core::{
     status::{Problem, reason},
 };
 use pintle_kube::{Cluster, InformerHandle, InformerSpec, resource_of};
+use pintle_runtime::rollout::{Origin, ResolvedVersion};
 use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
 
 use super::{
-    credentials::{self, Login},
-    files::{self, blocking},
+    credentials::{
+        Login, {self},
+    },
+    files::{
+        blocking, {self},
+    },
+    last_good::LastGoodStore,
     oci::{Registries, Repository},
-    store::Store,
-    wanted::{Origin, Version},
 };
 use crate::plugin::Release;
 
@@ -29,19 +33,21 @@ pub struct Fetcher {
     home: Arc<Cluster>,
     plugin_dirs: Vec<PathBuf>,
     registries: Registries,
-    store: Store,
+    store: LastGoodStore,
     timers: Timers,
 }
 
 impl Fetcher {
+    /// Fails if the registries' certificate authorities cannot be read, so that this shows at the start.
     pub fn new(
         home: Arc<Cluster>,
         plugin_dirs: Vec<PathBuf>,
         registries: Registries,
-        store: Store,
+        store: LastGoodStore,
         timers: Timers,
-    ) -> Self {
-        Self { home, plugin_dirs, registries, store, timers }
+    ) -> anyhow::Result<Self> {
+        registries.authorities()?;
+        Ok(Self { home, plugin_dirs, registries, store, timers })
     }
 
     /// For trying a failed fetch again.
@@ -60,7 +66,7 @@ impl Fetcher {
     }
 
     /// Exactly this version's bytes: from the store, or else from its sources if they still have them.
-    pub async fn release(&self, origin: &Origin, version: &Version) -> Result<Release, Problem> {
+    pub async fn release(&self, origin: &Origin, version: &ResolvedVersion) -> Result<Release, Problem> {
         let mut components = Vec::new();
         for (source, digest) in version.components() {
             components.push(self.component(origin, source, digest).await.map_err(|problem| about(source, problem))?);

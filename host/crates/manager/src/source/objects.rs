@@ -8,24 +8,27 @@ use pintle_core::{
     status::{Problem, reason},
 };
 use pintle_kube::{Cluster, InformerHandle, InformerSpec};
+use pintle_runtime::rollout::{CanaryRecord, DesiredState, Digests, ManifestRevision, Origin, ResolvedVersion};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::watch;
-
-use super::wanted::{Digests, Finding, Origin, Revision, Version, Wanted};
 
 /// By name.
 pub type Objects = BTreeMap<String, Arc<ControllerObject>>;
 
 pub struct ControllerObject {
     pub object: Arc<Object>,
-    pub wanted: Wanted,
+    pub desired: DesiredState,
     /// As stored. Null if there is none.
     pub status: Value,
 }
 
 /// Publishes the objects whenever they are known. While they cannot be listed, the last list stands.
-pub async fn follow(home: &Cluster, labels: LabelSelector, publish: watch::Sender<Option<Objects>>) -> Infallible {
+pub async fn follow_objects(
+    home: &Cluster,
+    labels: LabelSelector,
+    publish: watch::Sender<Option<Objects>>,
+) -> Infallible {
     let kind = KindRef::new(GROUP, VERSION, KIND);
     let mut catalog = home.catalog();
     loop {
@@ -86,7 +89,7 @@ fn read(object: Arc<Object>) -> ControllerObject {
         .and_then(|spec| Flaw::unless_shaped::<Arc<Spec>>(&spec))
         .map_err(|flaw| flaw.within("spec"));
     drop(json);
-    let binding = shaped.clone().ok();
+    let restriction = shaped.clone().ok();
     let spec = shaped
         .and_then(|spec| validate_name(object.name()).and(spec.validate()).map(|()| spec))
         .map_err(|flaw| Problem::new(reason::INVALID_MANIFEST, flaw))
@@ -95,12 +98,17 @@ fn read(object: Arc<Object>) -> ControllerObject {
     let generation = object.generation();
     let agreed = Digests::deserialize(&status["wanted"]).ok().filter(|_| status["wanted"]["generation"] == generation);
     // The status is held to the same rules as the spec, or it would be a way around them.
-    let last_good = Version::deserialize(&status["lastGood"]).ok().filter(|version| {
-        version.generation <= generation && version.is_sound() && refuse_kubeconfig_paths(&version.spec).is_ok()
+    let last_good = ResolvedVersion::deserialize(&status["lastGood"]).ok().filter(|version| {
+        version.generation <= generation && version.is_valid() && refuse_kubeconfig_paths(&version.spec).is_ok()
     });
-    let canary = Finding::deserialize(&status["canary"]).ok();
-    let revision = Revision { origin: Origin::Object { uid: object.uid().into() }, generation, spec, binding };
-    ControllerObject { wanted: Wanted { revision, agreed, last_good, canary, notes: Vec::new() }, status, object }
+    let canary = CanaryRecord::deserialize(&status["canary"]).ok();
+    let revision =
+        ManifestRevision { origin: Origin::Object { uid: object.uid().into() }, generation, spec, restriction };
+    ControllerObject {
+        desired: DesiredState { revision, agreed, last_good, canary, warnings: Vec::new() },
+        status,
+        object,
+    }
 }
 
 fn depth(value: &Value) -> usize {

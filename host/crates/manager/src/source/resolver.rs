@@ -4,57 +4,58 @@
 
 use std::{collections::HashMap, future::pending, sync::Arc};
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{
+    Stream, StreamExt,
+    stream::{self, FuturesUnordered},
+};
 use pintle_core::{
     Digest,
     manifest::{Source, Spec},
     status::Problem,
 };
 use pintle_kube::InformerHandle;
+use pintle_runtime::rollout::{DesiredState, Digests, ManifestRevision, ResolvedVersion};
 use tokio::sync::watch;
 
-use super::{
-    fetch::Fetcher,
-    wanted::{Digests, Revision, Version, Wanted},
-};
+use super::fetch::Fetcher;
 
-pub struct Resolver<'a> {
-    fetcher: &'a Fetcher,
-    revision: &'a Revision,
-    spec: &'a Arc<Spec>,
-    wanted: watch::Receiver<Wanted>,
+pub struct Resolver {
+    fetcher: Arc<Fetcher>,
+    revision: ManifestRevision,
+    spec: Arc<Spec>,
+    desired: watch::Receiver<DesiredState>,
     /// The digest of the component that each OCI reference names.
     artifacts: HashMap<String, Digest>,
     /// Each ticks when a source may have changed.
-    prompts: Vec<watch::Receiver<()>>,
+    triggers: Vec<watch::Receiver<()>>,
     _informers: Vec<InformerHandle>,
-    last: Option<Result<Version, Problem>>,
+    last: Option<Result<ResolvedVersion, Problem>>,
     failures: u32,
 }
 
-impl<'a> Resolver<'a> {
-    /// `earlier` are versions that have run, the least trusted first.
+impl Resolver {
+    /// `known` are versions that have run, the least trusted first.
     pub fn new(
-        fetcher: &'a Fetcher,
-        revision: &'a Revision,
-        spec: &'a Arc<Spec>,
-        wanted: watch::Receiver<Wanted>,
+        fetcher: Arc<Fetcher>,
+        revision: ManifestRevision,
+        spec: Arc<Spec>,
+        desired: watch::Receiver<DesiredState>,
         scans: &watch::Receiver<()>,
-        earlier: &[Version],
+        known: &[ResolvedVersion],
     ) -> Self {
-        let (mut prompts, mut informers) = (Vec::new(), Vec::new());
+        let (mut triggers, mut informers) = (Vec::new(), Vec::new());
         for source in spec.sources() {
             match source {
-                Source::File(_) => prompts.push(scans.clone()),
+                Source::File(_) => triggers.push(scans.clone()),
                 Source::ConfigMap(entry) => informers.push(fetcher.watch_config_map(entry)),
                 Source::Oci(_) => {}
             }
         }
-        prompts.extend(informers.iter().map(|informer| informer.changes()));
+        triggers.extend(informers.iter().map(|informer| informer.changes()));
 
         let mut artifacts = HashMap::new();
-        for version in earlier {
-            let is_this_revision = version.generation == revision.generation && version.spec == *spec;
+        for version in known {
+            let is_this_revision = version.generation == revision.generation && version.spec == spec;
             for (source, digest) in version.components() {
                 if let Source::Oci(artifact) = source
                     && (is_this_revision || artifact.is_pinned())
@@ -63,16 +64,20 @@ impl<'a> Resolver<'a> {
                 }
             }
         }
-        Self { fetcher, revision, spec, wanted, artifacts, prompts, _informers: informers, last: None, failures: 0 }
+        Self { fetcher, revision, spec, desired, artifacts, triggers, _informers: informers, last: None, failures: 0 }
     }
 
     /// The first answer, and from then on the next that differs.
-    pub async fn next(&mut self) -> Result<Version, Problem> {
+    pub fn into_stream(self) -> impl Stream<Item = Result<ResolvedVersion, Problem>> {
+        stream::unfold(self, |mut resolver| async move { Some((resolver.next().await, resolver)) })
+    }
+
+    async fn next(&mut self) -> Result<ResolvedVersion, Problem> {
         loop {
             if self.last.is_some() {
-                self.prompted().await;
+                self.wait_for_trigger().await;
             }
-            self.prompts.iter_mut().for_each(watch::Receiver::mark_unchanged);
+            self.triggers.iter_mut().for_each(watch::Receiver::mark_unchanged);
             let answer = self.resolve().await;
             self.failures = if answer.is_ok() { 0 } else { self.failures.saturating_add(1) };
             if self.last.replace(answer.clone()).as_ref() != Some(&answer) {
@@ -81,7 +86,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    async fn prompted(&mut self) {
+    async fn wait_for_trigger(&mut self) {
         let retry = self.failures.checked_sub(1).map(|earlier| self.fetcher.backoff().delay(earlier));
         let retry = async {
             match retry {
@@ -89,15 +94,15 @@ impl<'a> Resolver<'a> {
                 None => pending().await,
             }
         };
-        let mut prompts: FuturesUnordered<_> = self.prompts.iter_mut().map(watch::Receiver::changed).collect();
+        let mut triggers: FuturesUnordered<_> = self.triggers.iter_mut().map(watch::Receiver::changed).collect();
         tokio::select! {
-            Some(Ok(())) = prompts.next() => {}
-            Ok(()) = self.wanted.changed() => {}
+            Some(Ok(())) = triggers.next() => {}
+            Ok(()) = self.desired.changed() => {}
             () = retry => {}
         }
     }
 
-    async fn resolve(&mut self) -> Result<Version, Problem> {
+    async fn resolve(&mut self) -> Result<ResolvedVersion, Problem> {
         self.adopt_agreed_digests();
         let mut digests = Vec::new();
         for source in self.spec.sources() {
@@ -110,13 +115,13 @@ impl<'a> Resolver<'a> {
             digests.push(digest);
         }
         let digests = Digests { digest: digests.remove(0), predicate_digests: digests };
-        Ok(Version { generation: self.revision.generation, digests, spec: self.spec.clone() })
+        Ok(ResolvedVersion { generation: self.revision.generation, digests, spec: self.spec.clone() })
     }
 
-    /// What the object's status says of a tag beats what this host found, so that replicas agree.
+    /// What the object's status says of a tag overrides what this host resolved, so that replicas agree.
     fn adopt_agreed_digests(&mut self) {
-        let wanted = self.wanted.borrow_and_update();
-        let Some(agreed) = wanted.agreed.as_ref().filter(|_| wanted.revision == *self.revision) else { return };
+        let desired = self.desired.borrow_and_update();
+        let Some(agreed) = desired.agreed.as_ref().filter(|_| desired.revision == self.revision) else { return };
         for (source, digest) in self.spec.sources().zip(agreed.iter()) {
             if let Source::Oci(artifact) = source
                 && !artifact.is_pinned()

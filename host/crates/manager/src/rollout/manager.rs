@@ -7,73 +7,66 @@ use std::{
 };
 
 use pintle_core::manifest::Source;
+use pintle_runtime::rollout::{DesiredState, LastGoodRecord};
 use tokio::{
-    sync::{Notify, oneshot, watch},
+    sync::{oneshot, watch},
     task::JoinSet,
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    directories::Files,
-    fetch::Fetcher,
-    objects::Objects,
-    report::{Board, Fate},
-    rollout::{Rollout, Services},
-    store::{Record, Store},
-    wanted::Wanted,
+    driver::{Driver, DriverContext},
+    handle::RolloutHandle,
+    object_status::NameOwner,
+    status_writer::StatusWriter,
 };
-use crate::Host;
+use crate::{
+    controller::Host,
+    source::{Fetcher, Files, LastGoodStore, Objects},
+};
 
-pub struct Roster {
-    host: Arc<Host>,
-    services: Arc<Services>,
+pub struct RolloutManager {
+    context: DriverContext,
     entries: BTreeMap<String, Entry>,
     /// Each ends with its name, once its controller is gone.
     tasks: JoinSet<String>,
     /// Records from an earlier run that no manifest has claimed yet.
-    unclaimed: Vec<Record>,
+    unclaimed: Vec<LastGoodRecord>,
     scans: watch::Sender<()>,
     component_dirs: watch::Sender<BTreeSet<PathBuf>>,
-    board: Arc<Board>,
+    status_writer: Arc<StatusWriter>,
 }
 
 struct Entry {
-    rollout: Arc<Rollout>,
-    wanted: watch::Sender<Wanted>,
+    handle: Arc<RolloutHandle>,
+    desired: watch::Sender<DesiredState>,
     /// Its name stays taken until its calls in flight have ended.
     removed: CancellationToken,
 }
 
-impl Roster {
-    pub fn new(host: Arc<Host>, fetcher: Fetcher, store: Store, records: Vec<Record>) -> Self {
-        let (scans, news) = (watch::Sender::new(()), Arc::new(Notify::new()));
-        let (gate, lease_notes) = (host.gate().clone(), host.notes().clone());
+impl RolloutManager {
+    pub fn new(
+        host: Arc<Host>,
+        fetcher: Fetcher,
+        store: LastGoodStore,
+        records: Vec<LastGoodRecord>,
+        status_writer: Arc<StatusWriter>,
+    ) -> Self {
+        let scans = watch::Sender::new(());
         Self {
-            host,
-            services: Arc::new(Services {
-                fetcher,
-                store,
-                scans: scans.subscribe(),
-                news: news.clone(),
-                gate,
-                lease_notes,
-            }),
+            context: DriverContext { host, fetcher: Arc::new(fetcher), store, scans: scans.subscribe() },
             entries: BTreeMap::new(),
             tasks: JoinSet::new(),
             unclaimed: records,
             scans,
             component_dirs: watch::Sender::default(),
-            board: Arc::new(Board::new(news)),
+            status_writer,
         }
     }
 
     /// The directories that hold the component files of all manifests.
     pub fn component_dirs(&self) -> watch::Receiver<BTreeSet<PathBuf>> {
         self.component_dirs.subscribe()
-    }
-
-    pub fn board(&self) -> Arc<Board> {
-        self.board.clone()
     }
 
     /// Either side is `None` until it is known. Returns only if a rollout panics.
@@ -111,73 +104,74 @@ impl Roster {
     }
 
     fn assign(&mut self, files: &Files, objects: &Objects) {
-        let mut all: BTreeMap<_, _> = objects.iter().map(|(name, object)| (name, object.wanted.clone())).collect();
-        for (name, wanted) in files {
-            let mut wanted = wanted.clone();
+        let mut all: BTreeMap<_, _> = objects.iter().map(|(name, object)| (name, object.desired.clone())).collect();
+        for (name, desired) in files {
+            let mut desired = desired.clone();
             if objects.contains_key(name) {
-                wanted.notes.push("a Controller object has this name too, and is ignored: the file wins".into());
+                desired.warnings.push("a Controller object has this name too, and is ignored: the file wins".into());
             }
-            all.insert(name, wanted);
+            all.insert(name, desired);
         }
-        self.note_component_dirs(all.values());
+        self.update_component_dirs(all.values());
 
         for (name, entry) in self.entries.iter().filter(|(_, entry)| !entry.removed.is_cancelled()) {
-            let earlier = entry.wanted.borrow().clone();
-            match all.get(name).filter(|wanted| wanted.revision.origin.continues(&earlier.revision.origin)) {
-                Some(wanted) if *wanted == earlier => {}
-                Some(wanted) => drop(entry.wanted.send_replace(wanted.clone())),
+            let earlier = entry.desired.borrow().clone();
+            match all.get(name).filter(|desired| desired.revision.origin.continues(&earlier.revision.origin)) {
+                Some(desired) if *desired == earlier => {}
+                Some(desired) => drop(entry.desired.send_replace(desired.clone())),
                 None => entry.removed.cancel(),
             }
         }
-        for (name, wanted) in all {
+        for (name, desired) in all {
             if !self.entries.contains_key(name) {
-                self.start(name.clone(), wanted);
+                self.start(name.clone(), desired);
             }
         }
 
-        self.board.post(objects.iter().filter_map(|(name, object)| {
-            let fate = match files.get(name).and_then(|wanted| wanted.revision.origin.file()) {
-                Some(file) => Fate::Shadowed(file.into()),
-                None => Fate::Runs(self.entries.get(name).filter(|it| !it.removed.is_cancelled())?.rollout.clone()),
+        self.status_writer.set_objects(objects.iter().filter_map(|(name, object)| {
+            let owner = match files.get(name).and_then(|desired| desired.revision.origin.file()) {
+                Some(file) => NameOwner::File(file.into()),
+                None => {
+                    NameOwner::Rollout(self.entries.get(name).filter(|it| !it.removed.is_cancelled())?.handle.clone())
+                }
             };
-            Some((object.clone(), fate))
+            Some((object.clone(), owner))
         }));
     }
 
-    fn start(&mut self, name: String, wanted: Wanted) {
-        let origin = &wanted.revision.origin;
-        let is_own = |record: &Record| {
+    fn start(&mut self, name: String, desired: DesiredState) {
+        let origin = &desired.revision.origin;
+        let is_own = |record: &LastGoodRecord| {
             record.name == name && (record.origin == *origin || record.origin.file().and(origin.file()).is_some())
         };
         let record = self.unclaimed.iter().position(is_own).map(|index| self.unclaimed.swap_remove(index));
-        let wanted = watch::Sender::new(wanted);
-        let rollout = Rollout::new(self.host.controller(&name), self.services.clone(), wanted.subscribe(), record);
-        let entry = Entry { rollout: Arc::new(rollout), wanted, removed: CancellationToken::new() };
+        let desired = watch::Sender::new(desired);
+        let (host, removed) = (self.context.host.clone(), CancellationToken::new());
+        let handle = Arc::new(RolloutHandle::new(host.controller(&name), self.status_writer.waker()));
+        let driver = Driver::start(self.context.clone(), handle.clone(), desired.subscribe(), record);
 
-        let (host, rollout, removed) = (self.host.clone(), entry.rollout.clone(), entry.removed.clone());
-        self.entries.insert(name.clone(), entry);
+        self.entries.insert(name.clone(), Entry { handle, desired, removed: removed.clone() });
         self.tasks.spawn(async move {
-            removed.run_until_cancelled(rollout.run()).await;
-            rollout.forget().await;
+            driver.run(removed).await;
             host.remove(&name).await;
             name
         });
     }
 
-    /// Their manifests were removed while no host ran.
+    /// Deletes the records whose manifests were removed while no host ran.
     async fn drop_unclaimed(&mut self, are_objects_known: bool) {
-        let is_settled = |record: &mut Record| are_objects_known || record.origin.file().is_some();
+        let is_settled = |record: &mut LastGoodRecord| are_objects_known || record.origin.file().is_some();
         for record in self.unclaimed.extract_if(.., is_settled).collect::<Vec<_>>() {
-            self.services.store.remove(Some(record)).await;
+            self.context.store.replace(Some(record), None, Vec::new()).await;
         }
     }
 
-    fn note_component_dirs<'a>(&self, all: impl Iterator<Item = &'a Wanted>) {
+    fn update_component_dirs<'a>(&self, all: impl Iterator<Item = &'a DesiredState>) {
         let mut dirs = BTreeSet::new();
-        for Wanted { revision, .. } in all {
+        for DesiredState { revision, .. } in all {
             for source in revision.spec.iter().flat_map(|spec| spec.sources()) {
                 if let Source::File(path) = source {
-                    dirs.extend(self.services.fetcher.dirs_of(&revision.origin, path));
+                    dirs.extend(self.context.fetcher.dirs_of(&revision.origin, path));
                 }
             }
         }

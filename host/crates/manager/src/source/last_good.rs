@@ -1,7 +1,7 @@
 //! The last good version of each controller, on disk.
 //!
 //! ```text
-//! CACHE_DIR/last-good/v1/NAME.SCOPE.json   a Record
+//! CACHE_DIR/last-good/v1/NAME.SCOPE.json   a LastGoodRecord
 //! CACHE_DIR/last-good/v1/blobs/HEX         a component that some record names, by its SHA-256
 //! ```
 //!
@@ -15,43 +15,25 @@ use std::{
     sync::Arc,
 };
 
-use pintle_core::{
-    Digest, LabelSelector,
-    manifest::{Spec, validate_name},
-};
+use pintle_core::{Digest, LabelSelector, manifest::validate_name};
+use pintle_runtime::rollout::{LastGoodRecord, Origin};
 use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
-use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::{
-    files::{self, blocking},
-    wanted::{Finding, Origin, Version},
-};
+use super::files::{self, blocking};
 
 /// A release that changes the layout or the meaning of a record takes the next number.
 const FORMAT: &str = "v1";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
-    pub name: String,
-    pub origin: Origin,
-    pub version: Version,
-    /// The newest spec, whose rights and `suspend` bind `version` too.
-    pub binding: Arc<Spec>,
-    /// The verdict on the wanted version's canary.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub canary: Option<Finding>,
-}
-
 /// Clones are the same store.
 #[derive(Clone)]
-pub struct Store {
+pub struct LastGoodStore {
     disk: Option<Arc<Disk>>,
-    /// Keeps changes in the order in which they were asked for, even those that nobody awaits any more.
+    /// Lets one write at a time take a thread, since each may have to wait for another host's lock.
     turn: Arc<Mutex<()>>,
 }
 
-impl Store {
+impl LastGoodStore {
     pub fn new(cache_dir: Option<PathBuf>, selector: &LabelSelector) -> Self {
         let selector = selector.to_string();
         let disk = cache_dir.map(|dir| Arc::new(Disk { dir: dir.join("last-good").join(FORMAT), selector }));
@@ -59,9 +41,9 @@ impl Store {
     }
 
     /// The records of objects, of files in these directories, and of files in ones that are gone.
-    pub async fn records(&self, plugin_dirs: Vec<PathBuf>) -> Vec<Record> {
+    pub async fn records(&self, plugin_dirs: Vec<PathBuf>) -> Vec<LastGoodRecord> {
         let Some(disk) = self.disk.clone() else { return Vec::new() };
-        let may_be_ours = move |record: &Record| {
+        let may_be_ours = move |record: &LastGoodRecord| {
             let dir = record.origin.file().and_then(Path::parent);
             dir.is_none_or(|dir| plugin_dirs.iter().any(|ours| ours == dir) || !dir.exists())
         };
@@ -74,36 +56,19 @@ impl Store {
         blocking(move || disk.component(digest)).await
     }
 
-    /// Puts `new` in the place of `record`. `components` are those of `new` that the old one may lack.
-    ///
-    /// Cancel safe: this changes `record` and starts the write in one step. The future that it gives
-    /// only waits for the write's end.
-    pub async fn replace(
-        &self,
-        record: &mut Option<Record>,
-        new: Option<Record>,
-        components: Vec<Wasm>,
-    ) -> impl Future<Output = ()> + use<> {
-        let turn = self.turn.clone().lock_owned().await;
-        let (old, disk) = (std::mem::replace(record, new.clone()), self.disk.clone());
-        let write = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            let (Some(disk), Some(Record { name, .. })) = (disk, new.as_ref().or(old.as_ref())) else { return };
+    /// Puts `new` in the place of `old`. `components` are those of `new` that the store may lack.
+    /// A failure is only logged, since a controller can run without its copy.
+    pub async fn replace(&self, old: Option<LastGoodRecord>, new: Option<LastGoodRecord>, components: Vec<Wasm>) {
+        let Some(disk) = self.disk.clone() else { return };
+        let _turn = self.turn.lock().await;
+        blocking(move || {
+            let Some(LastGoodRecord { name, .. }) = new.as_ref().or(old.as_ref()) else { return };
             if let Err(error) = disk.replace(old.as_ref(), new.as_ref(), &components) {
-                tracing::warn!(
-                    controller = name,
-                    "cannot keep the last good version in {}: {error}",
-                    disk.dir.display()
-                );
+                let dir = disk.dir.display();
+                tracing::warn!(controller = name, "cannot keep the last good version in {dir}: {error}");
             }
-        });
-        async { drop(write.await) }
-    }
-
-    pub async fn remove(&self, mut record: Option<Record>) {
-        if record.is_some() {
-            self.replace(&mut record, None, Vec::new()).await.await;
-        }
+        })
+        .await;
     }
 }
 
@@ -113,11 +78,11 @@ struct Disk {
 }
 
 impl Disk {
-    fn records(&self) -> impl Iterator<Item = Record> {
-        let read = |path: PathBuf| serde_json::from_slice::<Record>(&fs::read(path).ok()?).ok();
+    fn records(&self) -> impl Iterator<Item = LastGoodRecord> {
+        let read = |path: PathBuf| serde_json::from_slice::<LastGoodRecord>(&fs::read(path).ok()?).ok();
         entries(&self.dir)
             .filter_map(read)
-            .filter(|record| validate_name(&record.name).is_ok() && record.version.is_sound())
+            .filter(|record| validate_name(&record.name).is_ok() && record.version.is_valid())
     }
 
     fn component(&self, digest: Digest) -> Option<Wasm> {
@@ -125,7 +90,12 @@ impl Disk {
         Some(Wasm::new(bytes.into())).filter(|wasm| wasm.digest == digest)
     }
 
-    fn replace(&self, old: Option<&Record>, new: Option<&Record>, components: &[Wasm]) -> io::Result<()> {
+    fn replace(
+        &self,
+        old: Option<&LastGoodRecord>,
+        new: Option<&LastGoodRecord>,
+        components: &[Wasm],
+    ) -> io::Result<()> {
         fs::create_dir_all(self.blobs())?;
         // Or another host could sweep away a blob before the record that names it is there.
         let lock = File::create(self.dir.join("lock"))?;
@@ -163,7 +133,7 @@ impl Disk {
     }
 
     /// Hosts with other plugin directories or selectors may use the same name for something else.
-    fn path(&self, record: &Record) -> PathBuf {
+    fn path(&self, record: &LastGoodRecord) -> PathBuf {
         let place = match &record.origin {
             Origin::File(path) => path.parent().unwrap_or(path).as_os_str().as_encoded_bytes(),
             Origin::Object { uid } => uid.as_bytes(),

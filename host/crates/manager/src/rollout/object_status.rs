@@ -1,0 +1,196 @@
+//! Works out the status that a Controller object should have, in the terms of kstatus.
+
+use std::{path::PathBuf, sync::Arc};
+
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use pintle_core::status::{ControllerStatus, reason};
+use pintle_runtime::rollout::{CanaryRecord, ResolvedVersion, RolloutStatus};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::handle::{NO_FALLBACK, RolloutHandle};
+use crate::source::ControllerObject;
+
+/// A guest may have written the message.
+const MAX_MESSAGE_BYTES: usize = 4096;
+const MAX_FIGHTS: usize = 10;
+
+/// What has an object's name on this host.
+#[derive(Clone)]
+pub enum NameOwner {
+    /// The object's own rollout.
+    Rollout(Arc<RolloutHandle>),
+    /// This manifest file, so the object is ignored.
+    File(PathBuf),
+}
+
+/// Exactly one is true at a time. The variants' names are written to the status.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ConditionType {
+    Ready,
+    Reconciling,
+    Stalled,
+}
+
+/// The true condition, with the reason and message that all three share.
+pub struct Summary {
+    pub condition: ConditionType,
+    pub reason: String,
+    pub message: String,
+}
+
+/// The status that the object should have. None while its rollout has not seen this generation.
+pub fn desired_status(entry: &ControllerObject, owner: &NameOwner) -> Option<(Value, Summary)> {
+    let generation = entry.object.generation();
+    let mut status = if entry.status.is_object() { entry.status.clone() } else { json!({}) };
+    let summary = match owner {
+        NameOwner::File(file) => {
+            status.as_object_mut()?.remove("running");
+            let message = format!("this object is ignored: the file {} has its name, and wins", file.display());
+            Summary { condition: ConditionType::Stalled, reason: reason::DUPLICATE_NAME.into(), message }
+        }
+        NameOwner::Rollout(rollout) => {
+            let progress = rollout.status().filter(|progress| progress.generation == generation)?;
+            let own = rollout.controller.status();
+            match &own.fights[..] {
+                [] => drop(status.as_object_mut()?.remove("fights")),
+                fights => status["fights"] = json!(fights[..fights.len().min(MAX_FIGHTS)]),
+            }
+            let summary = summarize(own, &progress);
+            set_wanted(&mut status, &progress)?;
+            set_canary(&mut status, &progress)?;
+            // A host that starts, or takes over, loads the version again. That must not undo the conditions.
+            if summary.condition == ConditionType::Reconciling
+                && summary.reason != reason::CANARY
+                && status["observedGeneration"] == generation
+            {
+                return Some((status, summary));
+            }
+            set_running(&mut status, &progress)?;
+            summary
+        }
+    };
+    let conditions = [ConditionType::Ready, ConditionType::Reconciling, ConditionType::Stalled];
+    status["conditions"] = conditions.map(|kind| condition(kind, &summary, generation, &entry.status)).into();
+    status["observedGeneration"] = generation.into();
+    Some((status, summary))
+}
+
+fn brief(version: &ResolvedVersion) -> Value {
+    let mut brief = json!(version.digests);
+    brief["generation"] = version.generation.into();
+    brief
+}
+
+fn set_wanted(status: &mut Value, progress: &RolloutStatus) -> Option<()> {
+    match &progress.wanted {
+        Some(wanted) => status["wanted"] = brief(wanted),
+        None if status.pointer("/wanted/generation") == Some(&progress.generation.into()) => {}
+        None => drop(status.as_object_mut()?.remove("wanted")),
+    }
+    Some(())
+}
+
+fn set_canary(status: &mut Value, progress: &RolloutStatus) -> Option<()> {
+    let may_hold = |stored: CanaryRecord| {
+        stored.is_verdict() && progress.wanted.as_ref().is_none_or(|wanted| wanted.id() == stored.id)
+    };
+    match &progress.canary {
+        Some(canary) => status["canary"] = json!(canary),
+        // A host that takes over while it still loads the wanted version has not read the verdict yet.
+        None if CanaryRecord::deserialize(&status["canary"]).is_ok_and(may_hold) => {}
+        None => drop(status.as_object_mut()?.remove("canary")),
+    }
+    Some(())
+}
+
+fn set_running(status: &mut Value, progress: &RolloutStatus) -> Option<()> {
+    match &progress.running {
+        Some(running) => {
+            status["running"] = brief(running);
+            let best_known = status.pointer("/lastGood/generation").and_then(Value::as_i64);
+            if best_known.is_none_or(|best| best <= running.generation || best > progress.generation) {
+                status["lastGood"] = json!(running);
+            }
+        }
+        // The last good version is on its way up.
+        None if progress.fallback_problem.is_none() => {}
+        None => drop(status.as_object_mut()?.remove("running")),
+    }
+    Some(())
+}
+
+fn summarize(status: ControllerStatus, progress: &RolloutStatus) -> Summary {
+    let (reason, message) = match (&progress.problem, &progress.fallback_problem, &progress.running) {
+        (Some(problem), Some(other), _) => (problem.reason.into(), format!("{problem}; {NO_FALLBACK}: {other}")),
+        (Some(problem), None, _) => (problem.reason.into(), problem.message.clone()),
+        (None, _, Some(running)) if status.ready => {
+            let doing = if status.suspended { "is suspended" } else { "runs" };
+            (status.reason, format!("generation {} {doing}, with {}", running.generation, running.digests.digest))
+        }
+        (None, ..) => (status.reason, status.message),
+    };
+    let condition = match progress.problem.is_none() && status.ready {
+        true => ConditionType::Ready,
+        false if reason::is_progress(&reason) => ConditionType::Reconciling,
+        false => ConditionType::Stalled,
+    };
+    Summary { condition, reason, message: message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].into() }
+}
+
+fn condition(kind: ConditionType, summary: &Summary, generation: i64, earlier_status: &Value) -> Value {
+    let (name, holds) = (format!("{kind:?}"), kind == summary.condition);
+    let status = if holds { "True" } else { "False" };
+    let since = match find_condition(earlier_status, &name) {
+        earlier if earlier["status"] == status => earlier["lastTransitionTime"].clone(),
+        _ => json!(Time(Timestamp::now())),
+    };
+    json!({
+        "type": name,
+        "status": status,
+        "reason": summary.reason,
+        "message": if holds || kind == ConditionType::Ready { summary.message.as_str() } else { "" },
+        "observedGeneration": generation,
+        "lastTransitionTime": since,
+    })
+}
+
+pub fn ready_condition(status: &Value) -> &Value {
+    find_condition(status, "Ready")
+}
+
+fn find_condition<'a>(status: &'a Value, kind: &str) -> &'a Value {
+    let mut conditions = status["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+}
+
+#[cfg(test)]
+mod tests {
+    use pintle_core::Digest;
+
+    use super::*;
+
+    fn version(bytes: &[u8]) -> ResolvedVersion {
+        let spec = json!({"reconciler": {"file": "a.wasm"}});
+        serde_json::from_value(json!({"generation": 2, "digest": Digest::of(bytes), "spec": spec})).unwrap()
+    }
+
+    #[test]
+    fn a_verdict_that_this_host_has_not_read_stays_until_another_version_is_wanted() {
+        let stays = |wanted: Option<ResolvedVersion>| {
+            let mut status = json!({"canary": {"id": version(b"bad").id(), "phase": "RolledBack"}});
+            let progress = RolloutStatus {
+                generation: 2,
+                wanted,
+                problem: None,
+                running: None,
+                fallback_problem: None,
+                canary: None,
+                warnings: Vec::new(),
+            };
+            set_canary(&mut status, &progress).unwrap();
+            status.get("canary").is_some()
+        };
+        assert_eq!([None, Some(version(b"bad")), Some(version(b"next"))].map(stays), [true, true, false]);
+    }
+}
