@@ -84,7 +84,7 @@ impl Load {
                 effects.push(Effect::AwaitSync(self.attempt.id));
                 (Stage::Syncing, None)
             }
-            // The compiler may only have run out of memory. The bytes are not held meanwhile, so they are fetched again.
+            // The compiler may have been killed for lack of memory. The retry fetches the bytes again.
             (Stage::Preparing, AttemptUpdate::PrepareFailed(problem)) if problem.reason == reason::COMPILE_FAILED => {
                 (retry(COMPILE_BACKOFF, &mut self.compile_failures), Some(problem))
             }

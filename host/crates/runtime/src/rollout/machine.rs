@@ -1,9 +1,10 @@
 //! The step function. It applies an input, and then takes every transition that has become possible.
 
-use std::{mem, time::Instant};
+use std::{mem, sync::Arc, time::Instant};
 
 use pintle_core::{
     Backoff,
+    manifest::Spec,
     status::{CanaryPhase, CanaryStatus, Problem, reason},
 };
 
@@ -24,6 +25,8 @@ pub struct Rollout {
     name: String,
     fetch_backoff: Backoff,
     desired: DesiredState,
+    /// The newest restriction. An invalid file has none of its own, so this one stays in force.
+    restriction: Option<Arc<Spec>>,
     lease_note: LeaseNote,
     /// The version that an earlier run of the host left in the store.
     inherited: Option<ResolvedVersion>,
@@ -54,6 +57,7 @@ impl Rollout {
             name: name.into(),
             fetch_backoff,
             desired,
+            restriction: record.as_ref().map(|record| record.restriction.clone()),
             lease_note: LeaseNote::default(),
             inherited: record.as_ref().map(|record| record.version.clone()),
             phase: Phase::StoringRestriction,
@@ -63,7 +67,6 @@ impl Rollout {
             problem: None,
             fallback_problem: None,
             attempts_made: 0,
-            // An invalid file has no restriction of its own, so the stored one must hold.
             effects: record.iter().map(|record| Effect::Restrict(record.restriction.clone())).collect(),
             storage: Storage::new(record),
         };
@@ -133,7 +136,10 @@ impl Rollout {
     // Inputs.
 
     fn on_new_revision(&mut self) {
-        self.effects.extend(self.desired.revision.restriction.clone().map(Effect::Restrict));
+        if let Some(restriction) = &self.desired.revision.restriction {
+            self.effects.push(Effect::Restrict(restriction.clone()));
+            self.restriction = Some(restriction.clone());
+        }
         self.stop();
         self.problem = Some(loading());
         self.phase = Phase::StoringRestriction;
@@ -443,10 +449,8 @@ impl Rollout {
     }
 
     fn record_for(&self, version: ResolvedVersion) -> LastGoodRecord {
-        let revision = &self.desired.revision;
-        let stored = self.storage.record().map(|record| &record.restriction);
-        let restriction = revision.restriction.as_ref().or(stored).unwrap_or(&version.spec).clone();
-        let (name, origin) = (self.name.clone(), revision.origin.clone());
+        let restriction = self.restriction.as_ref().unwrap_or(&version.spec).clone();
+        let (name, origin) = (self.name.clone(), self.desired.revision.origin.clone());
         LastGoodRecord { name, origin, version, restriction, canary: self.verdict().cloned() }
     }
 

@@ -127,8 +127,9 @@ impl Simulation {
             Effect::Fetch { attempt, version, .. } => {
                 let stored = self.disk.as_ref().map(|record| &record.restriction);
                 let newest = self.desired.revision.restriction.as_ref();
-                assert!(newest.is_none_or(|newest| process.restriction.as_ref() == Some(newest)));
-                assert!(stored.is_none_or(|stored| Some(stored) == process.restriction.as_ref()));
+                let applied = process.restriction.as_ref();
+                assert!(newest.is_none() || newest == applied, "the newest restriction is applied before a fetch");
+                assert!(stored.is_none() || stored == applied, "the newest restriction is stored before a fetch");
                 let loaded = Loaded { version, work: Some(Work::Fetch), is_synced: false, is_stored: false };
                 assert!(process.attempts.insert(attempt, loaded).is_none_or(|earlier| earlier.work.is_none()));
             }
@@ -302,10 +303,7 @@ impl Simulation {
                 if !has_bytes(&loaded.version, TRAPS) || self.process.running.is_none() {
                     return AttemptUpdate::Canary(canary_status(CanaryPhase::Promoted));
                 }
-                let id = loaded.version.id();
-                // One that has run under another generation stays good: the verdict is only on the newer attempt.
-                let has_run = self.desired.last_good.iter().any(|good| good.id() == id);
-                self.process.rolled_back = (!has_run).then_some(id);
+                self.process.rolled_back = Some(loaded.version.id());
                 self.count("rollback");
                 AttemptUpdate::Canary(canary_status(CanaryPhase::RolledBack))
             }

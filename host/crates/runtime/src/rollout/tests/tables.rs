@@ -232,6 +232,19 @@ fn a_version_that_is_being_stored_is_flipped_in_whatever_overtakes_it() {
 }
 
 #[test]
+fn a_restriction_is_stored_even_if_its_file_breaks_before_its_turn_to_be_written() {
+    let mut table = Table::running(file(&plain()));
+    let state = "StoringRestriction: Loading";
+    table.check([
+        (desired(file(&spec(json!({"workers": 9})))), "restrict, stop resolving, store a", state),
+        (desired(file(&spec(json!({"suspend": true})))), "suspend", state),
+        (desired(invalid_file()), "", state),
+    ]);
+    let effects = table.rollout.step(Stored, table.now);
+    assert!(matches!(&effects[..], [Effect::Store { new: Some(new), .. }] if new.restriction.suspend), "{effects:?}");
+}
+
+#[test]
 fn a_restart_with_an_invalid_file_falls_back_under_the_stored_restriction() {
     let mut stored = record(&plain(), None);
     stored.as_mut().unwrap().restriction = spec(json!({"suspend": true}));
