@@ -207,6 +207,27 @@ fn the_chart_gives_each_stock_plugin_the_rules_that_pintle_rbac_prints() {
 }
 
 #[test]
+fn the_charts_rules_follow_every_field_that_values_replace() {
+    let entry = |name| json!({"namespace": "ci", "name": name, "key": "k"});
+    let mut spec = yaml(WIDE_SPEC);
+    spec["predicates"] = json!([{"configMap": entry("code"), "kinds": [{"group": "*", "kind": "*"}]}]);
+    spec["secrets"]["again"] = entry("api");
+    spec["enabled"] = json!(true);
+    let dir = temp_dir();
+    let values = dir.path().join("values.json");
+    fs::write(&values, json!({"plugins": {"namespace": spec}}).to_string()).unwrap();
+    let mut render = Command::new("helm");
+    render.args(["template", "pintle", "--namespace", "here", "--kube-version", "1.34.0", "--values"]);
+    render.arg(values).arg(chart());
+    let rendered = documents(&tool(render, None).success());
+
+    let manifest = find(&rendered, "ConfigMap", "pintle-plugins")["data"]["namespace.yaml"].as_str().unwrap();
+    let rules = &find(&rendered, "ClusterRole", "here:pintle:plugin:namespace")["rules"];
+    assert_eq!(*rules, documents(&rbac(manifest, &[]).success())[0]["rules"]);
+    assert_contains(rules.to_string(), &["nodes", "pull", "code", "hub", "api"]);
+}
+
+#[test]
 fn the_hosts_own_roles_have_no_wildcard_and_no_secrets() {
     let rendered = documents(&template(&[]).success());
     let rules: Vec<_> = rendered.iter().filter_map(|document| document["rules"].as_array()).flatten().collect();

@@ -28,7 +28,10 @@
 {{- toYaml $manifests }}
 {{- end }}
 
-{{/* The rules that `pintle rbac` prints for a spec. */}}
+{{/*
+The rules that `pintle rbac` prints for a spec. They cannot be generated in advance, since values may
+replace any field that they depend on. Tests compare the two.
+*/}}
 {{- define "pintle.pluginRules" -}}
 {{- $rules := list }}
 {{- range .grants }}

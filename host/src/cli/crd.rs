@@ -1,7 +1,8 @@
 //! `pintle crd`: the CustomResourceDefinition of `Controller`.
 
-use pintle_manager::source;
+use anyhow::Context;
+use pintle_core::manifest;
 
 pub fn run() -> anyhow::Result<()> {
-    super::print(source::CRD)
+    super::print(&serde_saphyr::to_string(&manifest::crd()).context("could not write YAML")?)
 }

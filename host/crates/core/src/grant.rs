@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -10,19 +11,25 @@ use crate::Resource;
 /// Whoever writes Controller objects can use all of the host's RBAC, so this group must be named.
 const OWN_GROUP: &str = "pintle.dev";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Grant {
+    /// "" is the core group. "*" is every group but pintle.dev.
+    #[schemars(length(min = 1))]
     pub api_groups: Vec<SmolStr>,
+    /// Plural names such as deployments or deployments/status, or "*".
+    #[schemars(length(min = 1), inner(length(min = 1)))]
     pub resources: Vec<SmolStr>,
+    /// Such as get, list, watch, create, update, patch and delete, or "*".
+    #[schemars(length(min = 1))]
     pub verbs: Vec<SmolStr>,
-    /// Empty: every name.
+    /// Only objects of these names. Every name if left out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resource_names: Vec<SmolStr>,
-    /// Empty: every namespace, and cluster-scoped objects.
+    /// Only in these namespaces. Everywhere if left out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<SmolStr>,
-    /// Empty: the host's own cluster.
+    /// One of spec.clusters. The host's own cluster if left out.
     #[serde(default, skip_serializing_if = "SmolStr::is_empty")]
     pub cluster: SmolStr,
 }
@@ -73,7 +80,7 @@ impl Grant {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Grants(pub Vec<Grant>);
 

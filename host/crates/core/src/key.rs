@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -104,12 +105,16 @@ impl fmt::Display for KindRef {
 }
 
 /// A set of kinds. `*` is any group or any kind, and an empty version is any version.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KindPattern {
+    /// An API group, "" for the core one, or "*".
     pub group: SmolStr,
+    /// Any version if left out.
     #[serde(default, skip_serializing_if = "SmolStr::is_empty")]
     pub version: SmolStr,
+    /// A kind, or "*".
+    #[schemars(length(min = 1))]
     pub kind: SmolStr,
 }
 

@@ -6,7 +6,6 @@ pub mod builtin;
 mod cursor;
 pub mod description;
 mod digest;
-pub mod encoding;
 mod error;
 mod event;
 mod field_selector;
@@ -23,6 +22,8 @@ mod packing;
 mod properties;
 mod query;
 pub mod request;
+// A link to the Rust SDK's file, so that the host and plugins read a selector alike.
+mod requirement;
 mod resource;
 pub mod samples;
 mod skim;

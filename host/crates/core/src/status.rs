@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Digest;
@@ -73,17 +74,22 @@ pub struct ControllerStatus {
     pub uncovered_children: usize,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CanaryStatus {
+    /// Waiting, Running, Promoted or RolledBack.
+    #[schemars(with = "String")]
     pub phase: CanaryPhase,
-    /// Of the new reconciler.
+    /// The SHA-256 of its reconciler.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "String")]
     pub digest: Option<Digest>,
-    /// Of the keys, that it has or last had.
+    /// Its share of the keys.
     pub percent: u8,
+    /// The keys that it ran, once it has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keys: Option<Tally>,
+    /// The same for people.
     pub message: String,
 }
 
@@ -106,22 +112,24 @@ impl CanaryPhase {
 }
 
 /// The keys that a canary has run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Tally {
+    /// They succeeded.
     pub passed: usize,
-    /// On the new version, and not on the old.
+    /// They failed, and then succeeded on the old version.
     pub failed: usize,
-    /// They failed on both.
+    /// They failed on both versions.
     pub excused: usize,
 }
 
 /// An object that the controller keeps putting back as it was.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Fight {
+    /// Its kind, namespace and name.
     pub object: String,
-    /// None if it is over whether the object exists.
+    /// Left out if the fight is over whether the object exists.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field: Option<String>,
     /// The other party's field manager, if that can be known.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::{Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serializer, de::Error as _};
 use serde_json::Value;
 
@@ -40,7 +41,7 @@ pub fn format_quantity(amount: u64) -> String {
     }
 }
 
-/// Reads `30s`, `1.5h` or `1m30s`.
+/// Reads `30s`, `1.5h` or `1m30s`, as Go does. jiff refuses some of Go's spellings, such as `.5s` and `1.5h30m`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let read = || {
         let mut rest = text.strip_prefix('+').unwrap_or(text);
@@ -62,6 +63,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     read().ok_or_else(|| format!("{text:?} is not a duration such as 30s, 500ms or 1m30s"))
 }
 
+/// The spelling must not change: it is stored, and hashed into a version's id.
 pub fn format_duration(duration: Duration) -> String {
     let nanoseconds = duration.as_nanos();
     match NANOSECONDS.iter().find(|(_, size)| nanoseconds.is_multiple_of(*size)) {
@@ -81,6 +83,15 @@ pub mod quantity {
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
         parse_quantity(&spelling(deserializer)?).map_err(D::Error::custom)
     }
+
+    pub fn schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "x-kubernetes-int-or-string": true,
+            "anyOf": [{"type": "integer"}, {"type": "string"}],
+            "minimum": 0,
+            "pattern": r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$",
+        })
+    }
 }
 
 /// For `#[serde(with)]`.
@@ -93,6 +104,10 @@ pub mod duration {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
         parse_duration(&spelling(deserializer)?).map_err(D::Error::custom)
+    }
+
+    pub fn schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "pattern": r"^\+?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+$"})
     }
 }
 
@@ -175,6 +190,15 @@ mod tests {
         }
         for text in ["", "30", "s", "1d", "-1s", "1s2", "30 s", "9999999999h"] {
             assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_duration_is_written_in_the_largest_unit_that_divides_it() {
+        for (text, written) in
+            [("1m30s", "90s"), ("1.5h30m", "2h"), ("30s1m", "90s"), ("1.s", "1s"), ("7μs", "7us"), ("0", "0s")]
+        {
+            assert_eq!(format_duration(parse_duration(text).unwrap()), written);
         }
     }
 }

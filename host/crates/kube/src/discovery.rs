@@ -194,6 +194,9 @@ fn read_kinds<'a>(groups: impl Iterator<Item = &'a ApiGroup>) -> BTreeMap<(SmolS
     kinds
 }
 
+// kube has these types too, but they refuse `"verbs": null`, which the server sends for a resource
+// that has only subresources. One such API, as of custom metrics, would hide every kind.
+
 #[derive(Deserialize)]
 struct ApiGroupList {
     items: Vec<ApiGroup>,
@@ -249,4 +252,23 @@ struct ApiResource {
 #[serde(default)]
 struct ResponseKind {
     kind: SmolStr,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_resource_that_has_only_subresources_hides_no_other_kind() {
+        let resources = json!([
+            {"resource": "pods", "responseKind": {"kind": ""}, "verbs": null, "subresources": [{"subresource": "qps"}]},
+            {"resource": "gauges", "responseKind": {"kind": "Gauge"}, "verbs": ["get"]},
+        ]);
+        let group = json!({"metadata": {"name": "a.test"}, "versions": [{"version": "v1", "resources": resources}]});
+        let list = ApiGroupList::deserialize(json!({"items": [group]})).unwrap();
+        let kinds: Vec<_> = read_kinds(list.items.iter()).into_keys().collect();
+        assert_eq!(kinds, [("a.test".into(), "Gauge".into())]);
+    }
 }

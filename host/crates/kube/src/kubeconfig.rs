@@ -1,4 +1,7 @@
 //! Finds and reads kubeconfigs.
+//!
+//! kube has the types, merges them and resolves the context. Its readers are not used: their errors
+//! quote the file, `read_from` panics on truncated UTF-16, and `from_env` fails on a missing file.
 
 use std::path::Path;
 
@@ -7,7 +10,6 @@ use kube::{
     Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use pintle_core::encoding;
 use serde_json::Value;
 
 /// The parser recurses, with large frames. A kubeconfig needs about six.
@@ -80,9 +82,11 @@ fn read(path: &Path) -> anyhow::Result<Kubeconfig> {
 
 /// The errors are our own, because a parser's would quote the credentials.
 fn parse(bytes: &[u8]) -> anyhow::Result<Kubeconfig> {
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!is_malformed, "invalid {}; save it as UTF-8", encoding.name());
     let options =
         serde_saphyr::options! { budget: serde_saphyr::budget! { max_depth: MAX_DEPTH }, with_snippet: false };
-    let documents = serde_saphyr::from_str_multiple_with_options::<Value, Vec<_>>(&encoding::decode(bytes)?, options);
+    let documents = serde_saphyr::from_str_multiple_with_options::<Value, Vec<_>>(&text, options);
     let documents = documents.map_err(|error| match error.location() {
         _ if matches!(error, serde_saphyr::Error::Budget { .. }) => {
             anyhow!("it is too large, or nested more than {MAX_DEPTH} deep")

@@ -30,7 +30,7 @@ pub use informer::{Informer, InformerId, InformerSpec, Listener};
 use informers::Informers;
 pub use informers::{InformerHandle, Lane};
 use pintle_core::{ApiError, Backoff, Timers, status::InformerStatus};
-pub use recorder::Recorder;
+pub use recorder::EventRecorder;
 pub use remotes::Remotes;
 use smol_str::SmolStr;
 use tokio::sync::{Notify, watch};
@@ -41,7 +41,7 @@ pub use transport::{RequestLabels, request_counts};
 pub struct Cluster {
     link: Link,
     informers: Arc<Informers>,
-    recorder: Recorder,
+    recorder: EventRecorder,
     _stop_on_drop: DropGuard,
 }
 
@@ -69,7 +69,7 @@ impl Cluster {
         let link = Link { label: label.into(), client, catalog, rediscover: Arc::default(), timers, stop };
         let informers = Informers::new(link.clone());
         link.spawn(discovery::run(link.clone(), informers.clone(), publish));
-        let recorder = Recorder::new(link.client.clone());
+        let recorder = EventRecorder::new(link.client.clone());
         Arc::new(Self { _stop_on_drop: link.stop.clone().drop_guard(), link, informers, recorder })
     }
 
@@ -123,7 +123,7 @@ impl Cluster {
         self.informers.statuses()
     }
 
-    pub fn recorder(&self) -> &Recorder {
+    pub fn recorder(&self) -> &EventRecorder {
         &self.recorder
     }
 }

@@ -20,7 +20,7 @@ const REMEMBERED: usize = 4096;
 /// The limit of `events.k8s.io`.
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-pub struct Recorder {
+pub struct EventRecorder {
     client: Client,
     /// By the Event's identity, oldest first.
     history: Mutex<IndexMap<Digest, History>>,
@@ -32,7 +32,7 @@ struct History {
     written: Option<Instant>,
 }
 
-impl Recorder {
+impl EventRecorder {
     pub(crate) fn new(client: Client) -> Self {
         Self { client, history: Mutex::default() }
     }

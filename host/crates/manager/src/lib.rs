@@ -1,7 +1,7 @@
 //! Joins clusters, the sandbox and the runtime's rules into controllers. Imports point one way:
 //!
 //! ```text
-//! debug, source -> host -> controller -> recording, api -> queue -> plugin -> services
+//! debug, rollout -> source, host -> controller -> recording, api -> queue -> plugin -> services
 //! ```
 
 pub mod activity;

@@ -1,62 +1,18 @@
 //! Which members a placement goes to. Nothing here reads or writes a cluster.
 
+mod member;
 mod policy;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fleet_api::member::{HEALTHY, HEARTBEAT_TIMEOUT, JOINED, Report};
 use fleet_api::some_of;
-use pintle_sdk::StringMap;
-use pintle_sdk::k8s_openapi::jiff::Timestamp;
+pub use member::Member;
 use pintle_sdk::prelude::*;
 pub use policy::{INVALID, Policy};
-use serde::Deserialize;
 
 use self::policy::{Pick, Spread, WhenUnsatisfiable};
-
-/// All that scheduling knows of a MemberCluster.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Member {
-    name: String,
-    labels: StringMap,
-    taints: Vec<Taint>,
-    /// Whether it may be picked anew.
-    eligible: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct Taint {
-    key: String,
-    value: String,
-    effect: String,
-}
-
-impl Member {
-    /// `None` for one that is leaving.
-    pub fn of(object: &Object, now: Timestamp) -> Option<Self> {
-        let taints = object.field("/spec/taints");
-        let holds = |type_| object.condition(type_).is_some_and(|it| it.is_true());
-        let is_heard = Report::of(object).time_left(HEARTBEAT_TIMEOUT, now).is_some();
-        (!object.deleting()).then(|| Self {
-            name: object.name().into(),
-            labels: object.labels().clone(),
-            eligible: taints.is_ok() && holds(JOINED) && holds(HEALTHY) && is_heard,
-            taints: taints.ok().flatten().unwrap_or_default(),
-        })
-    }
-
-    /// One whose MemberCluster is missing. It can only stay picked.
-    pub fn unknown(name: &str) -> Self {
-        Self { name: name.into(), labels: StringMap::new(), taints: Vec::new(), eligible: false }
-    }
-
-    pub fn is_eligible(&self) -> bool {
-        self.eligible
-    }
-}
 
 /// Why a member has the placement already.
 #[derive(Clone, Copy, PartialEq)]

@@ -6,7 +6,7 @@ use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::Value;
 use serde::Deserialize;
 
-use super::{Member, Taint};
+use super::member::{Member, Taint};
 use crate::labels::Labels;
 
 pub const INVALID: &str = "InvalidPolicy";

@@ -1,8 +1,11 @@
 use std::time::Duration;
 
+use pintle_sdk::StringMap;
+use pintle_sdk::k8s_openapi::jiff::Timestamp;
 use pintle_sdk::serde_json::{Value, json};
 use pintle_sdk::testing::object;
 
+use super::member::Taint;
 use super::*;
 
 /// From words: a name, then `KEY=VALUE` labels, `!KEY=VALUE` taints, and `down` if it is not eligible.

@@ -9,8 +9,6 @@ use pintle_sdk::ServedKind;
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::Value;
 
-use super::{Fate, Selection};
-
 /// The UID of each custom kind's CRD. It is empty if it could not be read.
 pub type CrdUids = BTreeMap<String, String>;
 
@@ -41,47 +39,16 @@ pub fn kind_defined_by(manifest: &Value) -> Option<Kind> {
     Some(Kind::new(spec["group"].as_str()?, "", spec["names"]["kind"].as_str()?))
 }
 
-impl Selection<'_> {
-    pub fn crd_uids(&self) -> CrdUids {
-        let uid = |kind: &Kind| -> Result<Option<String>> {
-            let Some(name) = served(self.hub, kind)?.as_ref().and_then(crd_name) else { return Ok(None) };
-            let crd = self.hub.objects(&crd_kind()).metadata_only().get(&name)?;
-            Ok(Some(crd.map(|crd| crd.uid().into()).unwrap_or_default()))
-        };
-        self.kinds
-            .iter()
-            .filter_map(|kind| Some((kind.to_string(), uid(kind).unwrap_or(Some(String::new()))?)))
-            .collect()
-    }
-
-    /// For an object that the hub does not have, or that is no longer selected.
-    pub(super) fn fate_of_absent(&mut self, kind: &Kind, definitions: &Definitions) -> Fate {
-        let had = definitions.uids.get(&kind.to_string());
-        let reason = match self.installation(kind) {
-            Ok(Installation::BuiltIn) if had.is_none() => return Fate::Delete,
-            Ok(Installation::Crd { uid }) if had.is_none_or(|had| *had == uid) => return Fate::Delete,
-            Ok(Installation::BuiltIn | Installation::Crd { .. } | Installation::Removed) => {
-                return if definitions.placed.contains(kind) { Fate::Delete } else { Fate::Release };
-            }
-            Ok(Installation::NotServed) => "NotServed".to_owned(),
-            Err(error) => self.unanswered.insert(error).reason().to_owned(),
-        };
-        self.note(kind, &reason);
-        Fate::Keep
-    }
-
-    /// A CRD that is being deleted leaves the Works with its last object, whose fate depends on finding it there.
-    pub(super) fn awaits_its_objects(&mut self, placed: &Value) -> bool {
-        let Some(kind) = kind_defined_by(placed).filter(|kind| self.kinds.contains(kind)) else { return false };
-        matches!(self.installation(&kind), Ok(Installation::Removed))
-    }
-
-    fn installation(&mut self, kind: &Kind) -> Result<Installation> {
-        self.installations.entry(kind.clone()).or_insert_with(|| ask(self.hub, kind)).clone()
-    }
+pub(super) fn uids(hub: &Cluster, kinds: &BTreeSet<Kind>) -> CrdUids {
+    let uid = |kind: &Kind| -> Result<Option<String>> {
+        let Some(name) = served(hub, kind)?.as_ref().and_then(crd_name) else { return Ok(None) };
+        let crd = hub.objects(&crd_kind()).metadata_only().get(&name)?;
+        Ok(Some(crd.map(|crd| crd.uid().into()).unwrap_or_default()))
+    };
+    kinds.iter().filter_map(|kind| Some((kind.to_string(), uid(kind).unwrap_or(Some(String::new()))?))).collect()
 }
 
-fn ask(hub: &Cluster, kind: &Kind) -> Result<Installation> {
+pub(super) fn installation(hub: &Cluster, kind: &Kind) -> Result<Installation> {
     let Some(served) = served(hub, kind)? else {
         let is_removed = is_uninstalled(hub, kind).unwrap_or(false);
         return Ok(if is_removed { Installation::Removed } else { Installation::NotServed });

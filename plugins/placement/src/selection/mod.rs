@@ -125,6 +125,36 @@ impl<'a> Selection<'a> {
         }
     }
 
+    pub fn crd_uids(&self) -> CrdUids {
+        crds::uids(self.hub, &self.kinds)
+    }
+
+    /// For an object that the hub does not have, or that is no longer selected.
+    fn fate_of_absent(&mut self, kind: &Kind, definitions: &Definitions) -> Fate {
+        let had = definitions.uids.get(&kind.to_string());
+        let reason = match self.installation(kind) {
+            Ok(Installation::BuiltIn) if had.is_none() => return Fate::Delete,
+            Ok(Installation::Crd { uid }) if had.is_none_or(|had| *had == uid) => return Fate::Delete,
+            Ok(Installation::BuiltIn | Installation::Crd { .. } | Installation::Removed) => {
+                return if definitions.placed.contains(kind) { Fate::Delete } else { Fate::Release };
+            }
+            Ok(Installation::NotServed) => "NotServed".to_owned(),
+            Err(error) => self.unanswered.insert(error).reason().to_owned(),
+        };
+        self.note(kind, &reason);
+        Fate::Keep
+    }
+
+    /// A CRD that is being deleted leaves the Works with its last object, whose fate depends on finding it there.
+    fn awaits_its_objects(&mut self, placed: &Value) -> bool {
+        let Some(kind) = kind_defined_by(placed).filter(|kind| self.kinds.contains(kind)) else { return false };
+        matches!(self.installation(&kind), Ok(Installation::Removed))
+    }
+
+    fn installation(&mut self, kind: &Kind) -> Result<Installation> {
+        self.installations.entry(kind.clone()).or_insert_with(|| crds::installation(self.hub, kind)).clone()
+    }
+
     fn add_matches(&mut self, selector: &ResourceSelector) -> Result<()> {
         let kind = self.resolve(selector)?;
         let of_namespaces = namespace_kind().matches(&kind);

@@ -8,8 +8,8 @@ use fleet_api::{member, orders, work};
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::{Value, json};
 
+use super::current::{CRD_UIDS, ORIGIN, PARENT, POLICY, RETIRED, Removal, Works, name};
 use super::packing::{self, Layout};
-use super::{CRD_UIDS, ORIGIN, PARENT, POLICY, RETIRED, Removal, Works, name};
 use crate::selection::{CrdUids, Fate, Manifests};
 
 /// Annotations to set, or with `None` to remove.

@@ -7,6 +7,7 @@ pub(crate) mod http;
 pub(crate) mod json;
 mod kind;
 mod object;
+mod requirement;
 mod resource;
 mod selector;
 

@@ -1,17 +1,24 @@
 //! The `Controller` document, which is the same as a file and as an object.
 //!
 //! These types say what has the right shape. [`Spec::validate`] says what also makes sense.
+//! The doc comments of their fields are the descriptions in the [`crd()`], so users read them.
 
+mod crd;
 mod validate;
 
 use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
+pub use crd::crd;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smol_str::SmolStr;
 pub use validate::{Flaw, validate_name};
 
-use super::{AllowedHosts, Grants, KindPattern, units};
+use self::validate::{
+    CANARY_PERCENT, MAX_ALLOWED_HOSTS, MAX_CANARY_KEYS, MAX_PREDICATES, MAX_SECRETS, WORKERS, WRITES_PER_MINUTE,
+};
+use super::{AllowedHosts, Grants, KindPattern, builtin, units};
 
 pub const GROUP: &str = "pintle.dev";
 pub const VERSION: &str = "v1alpha1";
@@ -27,29 +34,43 @@ pub struct Manifest {
     pub spec: Spec,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a map")]
 pub struct Spec {
+    /// Where the reconciler's component is.
     pub reconciler: Source,
-    /// Null when the manifest has none.
+    /// The reconciler's own settings, which it checks itself.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub config: Value,
+    /// Filters on the events that wake the reconciler, beside its own. The first "no" ends an event.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_PREDICATES))]
     pub predicates: Vec<PredicateSpec>,
+    /// All that the components may read and write, as RBAC rules. Narrowing takes effect at once.
     #[serde(default)]
     pub grants: Grants,
+    /// Entries of Secrets that the components may read with no grant, by the names that they use.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = MAX_SECRETS))]
     pub secrets: BTreeMap<SmolStr, KeyRef>,
+    /// Where the reconciler may send HTTP, each as [SCHEME://][*.]HOST[:PORT]. Narrowing takes effect at once.
     #[serde(default, rename = "allowedHosts", skip_serializing_if = "AllowedHosts::is_empty")]
+    #[schemars(with = "Vec<String>", length(max = MAX_ALLOWED_HOSTS), inner(length(min = 1)))]
     pub allowed_hosts: AllowedHosts,
+    /// Other clusters, by the names that the reconciler and the grants use.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub clusters: BTreeMap<SmolStr, ClusterSource>,
+    /// How many keys may be reconciled at once. 4 if left out.
     #[serde(default = "default_workers")]
+    #[schemars(range(min = *WORKERS.start(), max = *WORKERS.end()))]
     pub workers: u32,
+    /// What the components may use.
     #[serde(default)]
     pub limits: Limits,
+    /// Tries each new version on a share of the keys, and then promotes it or rolls it back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canary: Option<Canary>,
+    /// Stops reconciles at once. Events are still queued, and are dealt with on resuming.
     #[serde(default)]
     pub suspend: bool,
 }
@@ -67,7 +88,7 @@ impl Spec {
 }
 
 /// Where a component is.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "SourceFields", try_from = "SourceFields")]
 pub enum Source {
     /// As written, so perhaps relative.
@@ -100,7 +121,7 @@ impl fmt::Display for Source {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "PredicateFields", try_from = "PredicateFields")]
 pub struct PredicateSpec {
     /// There is either this or a `source`.
@@ -127,37 +148,59 @@ impl PredicateSpec {
 }
 
 /// Where another cluster's kubeconfig is.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "ClusterFields", try_from = "ClusterFields")]
 pub enum ClusterSource {
     Kubeconfig(PathBuf),
     Secret(KeyRef),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a map with a namespace and a name")]
 pub struct ObjectRef {
+    /// The Secret's namespace.
+    #[schemars(length(min = 1))]
     pub namespace: String,
+    /// The Secret's name.
+    #[schemars(length(min = 1))]
     pub name: String,
 }
 
-/// One entry of a Secret or a ConfigMap.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// One entry of a Secret or a ConfigMap. The CRD describes its fields with the right one of those words.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a map with a namespace, a name and a key")]
 pub struct KeyRef {
+    /// The Secret's namespace.
+    #[schemars(length(min = 1))]
     pub namespace: String,
+    /// The Secret's name.
+    #[schemars(length(min = 1))]
     pub name: String,
+    /// The entry's key.
+    #[schemars(length(min = 1))]
     pub key: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+fn describe_as_config_map(key_ref: &mut Schema) {
+    for field in ["namespace", "name"] {
+        key_ref.ensure_object()["properties"][field]["description"] = format!("The ConfigMap's {field}.").into();
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
 pub struct Limits {
+    /// The memory of one instance, from 1Mi to 4Gi. 64Mi if left out.
     #[serde(with = "units::quantity")]
+    #[schemars(schema_with = "units::quantity::schema")]
     pub memory: u64,
+    /// The time of one call, from 1ms to 1h. 30s if left out.
     #[serde(with = "units::duration")]
+    #[schemars(schema_with = "units::duration::schema")]
     pub timeout: Duration,
+    /// How many writes the controller may send. More wait their turn. No limit if left out.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = *WRITES_PER_MINUTE.start(), max = *WRITES_PER_MINUTE.end()))]
     pub writes_per_minute: Option<u32>,
 }
 
@@ -178,15 +221,21 @@ impl Limits {
 }
 
 /// How a new version is tried on some of the keys before it gets them all.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
 pub struct Canary {
+    /// The share of the keys. 10 if left out.
+    #[schemars(range(min = *CANARY_PERCENT.start(), max = *CANARY_PERCENT.end()))]
     pub percent: u8,
+    /// How long it has them before it is promoted, from 1s to 168h. 5m if left out.
     #[serde(with = "units::duration")]
+    #[schemars(schema_with = "units::duration::schema")]
     pub duration: Duration,
-    /// With fewer keys passed than this, the share is widened rather than the version promoted.
+    /// How many keys must have passed by then, or the share is widened. 3 if left out.
+    #[schemars(range(min = 1, max = MAX_CANARY_KEYS))]
     pub min_keys: u32,
-    /// One more rolls it back.
+    /// On how many keys it may fail where the old version does not. 0 if left out.
+    #[schemars(range(max = MAX_CANARY_KEYS))]
     pub max_failed_keys: u32,
 }
 
@@ -199,16 +248,31 @@ impl Default for Canary {
 // Kubernetes spells a choice as optional fields side by side. Serde's `flatten` could read that,
 // but would let unknown fields pass.
 
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+const ONE_SOURCE: &str = "give exactly one of file, oci and configMap";
+const ONE_PREDICATE_SOURCE: &str = "give exactly one of builtin, file, oci and configMap";
+const PULL_SECRET_NEEDS_OCI: &str = "pullSecret goes only with oci";
+
+#[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a map with file, oci or configMap")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "[has(self.file), has(self.oci), has(self.configMap)].exists_one(given, given)", "message": ONE_SOURCE},
+    {"rule": "has(self.oci) || !has(self.pullSecret)", "message": PULL_SECRET_NEEDS_OCI},
+]))]
 struct SourceFields {
+    /// A file within the host's plugin directories. A change to it swaps the component.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
     file: Option<PathBuf>,
+    /// An OCI reference. A tag is resolved once for each generation.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
     oci: Option<String>,
+    /// A Secret of type kubernetes.io/dockerconfigjson, for oci.
     #[serde(skip_serializing_if = "Option::is_none")]
     pull_secret: Option<ObjectRef>,
+    /// An entry of a ConfigMap's binaryData. A change to it swaps the component.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = describe_as_config_map)]
     config_map: Option<KeyRef>,
 }
 
@@ -218,10 +282,10 @@ impl TryFrom<SourceFields> for Source {
     fn try_from(SourceFields { file, oci, pull_secret, config_map }: SourceFields) -> Result<Self, Self::Error> {
         match (file, oci, config_map) {
             (None, Some(reference), None) => Ok(Self::Oci(Artifact { reference, pull_secret })),
-            (_, None, _) if pull_secret.is_some() => Err("pullSecret goes only with oci"),
+            (_, None, _) if pull_secret.is_some() => Err(PULL_SECRET_NEEDS_OCI),
             (Some(path), None, None) => Ok(Self::File(path)),
             (None, None, Some(entry)) => Ok(Self::ConfigMap(entry)),
-            _ => Err("give exactly one of file, oci and configMap"),
+            _ => Err(ONE_SOURCE),
         }
     }
 }
@@ -237,20 +301,39 @@ impl From<Source> for SourceFields {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "[has(self.builtin), has(self.file), has(self.oci), has(self.configMap)].exists_one(given, given)",
+        "message": ONE_PREDICATE_SOURCE,
+    },
+    {"rule": "has(self.oci) || !has(self.pullSecret)", "message": PULL_SECRET_NEEDS_OCI},
+]))]
 struct PredicateFields {
+    /// A predicate that the host has itself.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("enum" = builtin::NAMES))]
     builtin: Option<SmolStr>,
+    /// A file within the host's plugin directories. A change to it swaps the component.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
     file: Option<PathBuf>,
+    /// An OCI reference. A tag is resolved once for each generation.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
     oci: Option<String>,
+    /// A Secret of type kubernetes.io/dockerconfigjson, for oci.
     #[serde(skip_serializing_if = "Option::is_none")]
     pull_secret: Option<ObjectRef>,
+    /// An entry of a ConfigMap's binaryData. A change to it swaps the component.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = describe_as_config_map)]
     config_map: Option<KeyRef>,
+    /// The kinds whose events it judges.
+    #[schemars(length(min = 1))]
     kinds: Vec<KindPattern>,
+    /// The predicate's own settings.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     config: Value,
 }
@@ -264,7 +347,7 @@ impl TryFrom<PredicateFields> for PredicateSpec {
         let source = match (builtin.is_some(), source != SourceFields::default()) {
             (true, false) => None,
             (false, true) => Some(source.try_into()?),
-            _ => return Err("give exactly one of builtin, file, oci and configMap"),
+            _ => return Err(ONE_PREDICATE_SOURCE),
         };
         Ok(Self { builtin, source, kinds, config })
     }
@@ -277,11 +360,14 @@ impl From<PredicateSpec> for PredicateFields {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a map with kubeconfig or secret")]
+#[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
 struct ClusterFields {
+    /// The path of a kubeconfig. For manifest files only; the host refuses it in an object.
     #[serde(skip_serializing_if = "Option::is_none")]
     kubeconfig: Option<PathBuf>,
+    /// A Secret's entry that holds a kubeconfig with inline credentials, and no exec.
     #[serde(skip_serializing_if = "Option::is_none")]
     secret: Option<KeyRef>,
 }

@@ -8,17 +8,19 @@ use serde_json::Value;
 use super::{Canary, ClusterSource, KeyRef, PredicateSpec, Source, Spec};
 use crate::{Grant, HostPattern, builtin::Builtin, units};
 
-const WORKERS: RangeInclusive<u32> = 1..=256;
+pub const MAX_NAME_BYTES: usize = 63;
+pub const WORKERS: RangeInclusive<u32> = 1..=256;
 /// A 32-bit guest cannot address more.
 const MEMORY: RangeInclusive<u64> = 1 << 20..=4 << 30;
 const TIMEOUT: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(3600);
-const WRITES_PER_MINUTE: RangeInclusive<u32> = 1..=1_000_000;
+pub const WRITES_PER_MINUTE: RangeInclusive<u32> = 1..=1_000_000;
+pub const CANARY_PERCENT: RangeInclusive<u8> = 1..=100;
 const CANARY_DURATION: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(7 * 24 * 3600);
-const MAX_CANARY_KEYS: u32 = 10_000;
-const MAX_PREDICATES: usize = 64;
+pub const MAX_CANARY_KEYS: u32 = 10_000;
+pub const MAX_PREDICATES: usize = 64;
 /// Each may cost a watch.
-const MAX_SECRETS: usize = 64;
-const MAX_ALLOWED_HOSTS: usize = 256;
+pub const MAX_SECRETS: usize = 64;
+pub const MAX_ALLOWED_HOSTS: usize = 256;
 
 /// What is wrong with a manifest, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -59,9 +61,11 @@ fn suggest(message: &str) -> Option<String> {
 /// A controller's name is also an object's name, a label's value and part of a file's name.
 pub fn validate_name(name: &str) -> Result<(), Flaw> {
     require(
-        name.len() <= 63 && is_subdomain(name),
+        name.len() <= MAX_NAME_BYTES && is_subdomain(name),
         "metadata.name",
-        format_args!("{name:?} is not up to 63 lower-case letters and digits, with `-` and `.` between them"),
+        format_args!(
+            "{name:?} is not up to {MAX_NAME_BYTES} lower-case letters and digits, with `-` and `.` between them"
+        ),
     )
 }
 
@@ -145,7 +149,7 @@ fn secret(name: &str, entry: &KeyRef) -> Result<(), Flaw> {
 }
 
 fn canary(canary: &Canary) -> Result<(), Flaw> {
-    between("percent", canary.percent, 1..=100, |percent| percent.to_string())?;
+    between("percent", canary.percent, CANARY_PERCENT, |percent| percent.to_string())?;
     between("duration", canary.duration, CANARY_DURATION, units::format_duration)?;
     between("minKeys", canary.min_keys, 1..=MAX_CANARY_KEYS, |keys| keys.to_string())?;
     between("maxFailedKeys", canary.max_failed_keys, 0..=MAX_CANARY_KEYS, |keys| keys.to_string())

@@ -7,7 +7,7 @@ use pintle_core::{
     Access, ApiError, KindRef, Object, Resource,
     request::{Notice, ReadOptions, Target},
 };
-use pintle_kube::{Recorder, resource_of};
+use pintle_kube::{EventRecorder, resource_of};
 
 use super::call::Call;
 
@@ -40,7 +40,7 @@ pub(super) async fn record_event(call: &Call, notice: &Notice) -> Result<(), Api
     let (cluster, resource) = call.resolve(kind)?;
     let events = resource_of::<Event>();
     for verb in ["create", "patch"] {
-        call.authorize(&Access::to(&kind.cluster, verb, &events, Recorder::namespace_for(namespace), ""))?;
+        call.authorize(&Access::to(&kind.cluster, verb, &events, EventRecorder::namespace_for(namespace), ""))?;
     }
     let plugin = &call.plugin;
     plugin.metrics.count_api_call("event");

@@ -29,7 +29,7 @@ pub(crate) use routing::Router;
 use tokio::sync::watch;
 use tracing::Instrument;
 
-use self::{inbox::Inbox, status::RolloutStatus, workers::Workers};
+use self::{inbox::Inbox, status::RolloutReport, workers::Workers};
 use crate::{
     api::Offline,
     plugin::{self, Plugin, Release},
@@ -42,7 +42,7 @@ pub struct Controller {
     pub(crate) inbox: Arc<Inbox>,
     pub(crate) queue: Arc<Queue>,
     pub(crate) workers: Arc<Workers>,
-    rollout: Mutex<RolloutStatus>,
+    rollout: Mutex<RolloutReport>,
 }
 
 impl Controller {

@@ -14,15 +14,15 @@ const FIGHTS_IN_WARNINGS: usize = 3;
 
 /// What the controller's rollout has to say.
 #[derive(Clone, Default)]
-pub(super) struct RolloutStatus {
+pub(super) struct RolloutReport {
     pub problem: Option<Problem>,
     pub warnings: Vec<String>,
     pub canary: Option<CanaryStatus>,
 }
 
-pub(super) fn of(inbox: &Inbox, active: usize, rollout: RolloutStatus) -> ControllerStatus {
+pub(super) fn of(inbox: &Inbox, active: usize, rollout: RolloutReport) -> ControllerStatus {
     let (Inbox { plugin, queue, .. }, now) = (inbox, Instant::now());
-    let RolloutStatus { problem, mut warnings, mut canary } = rollout;
+    let RolloutReport { problem, mut warnings, mut canary } = rollout;
     if let Some(canary) = canary.as_mut().filter(|canary| canary.phase == CanaryPhase::Running) {
         canary.keys = queue.read().canary.as_ref().map(|canary| canary.tally());
     }

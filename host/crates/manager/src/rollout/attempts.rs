@@ -18,7 +18,8 @@ use pintle_runtime::rollout::{AttemptId, AttemptUpdate, Input, Origin, ResolvedV
 use pintle_wasm::Wasm;
 
 use crate::{
-    controller::{Candidate, Controller, Release},
+    controller::{Candidate, Controller},
+    plugin::Release,
     source::Fetcher,
 };
 

@@ -18,7 +18,7 @@ use super::{
     handle::{NO_FALLBACK, RolloutHandle},
 };
 use crate::{
-    controller::Host,
+    Host,
     source::{Fetcher, LastGoodStore, Resolver},
 };
 

@@ -21,7 +21,7 @@ use super::{
     status_writer::StatusWriter,
 };
 use crate::{
-    controller::Host,
+    Host,
     source::{Fetcher, Files, LastGoodStore, Objects},
 };
 

@@ -25,7 +25,7 @@ use tokio::sync::{oneshot, watch};
 
 use self::{manager::RolloutManager, status_writer::StatusWriter};
 use crate::{
-    controller::Host,
+    Host,
     source::{Directories, Fetcher, LastGoodStore, Registries, follow_objects},
 };
 

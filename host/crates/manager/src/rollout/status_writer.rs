@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::sync::Notify;
 
 use super::object_status::{ConditionType, NameOwner, desired_status, ready_condition};
-use crate::{controller::Host, source::ControllerObject};
+use crate::{Host, source::ControllerObject};
 
 const FIELD_MANAGER: &str = "pintle";
 /// After writing. Two installations that both select an object may disagree about it for ever.

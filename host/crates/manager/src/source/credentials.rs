@@ -1,4 +1,7 @@
 //! Registry logins, from Docker's config format. No error here quotes what it read.
+//!
+//! The `docker_credential` crate does not fit. It knows no wildcards, repository paths or `registrytoken`,
+//! prefers `auths` to `credsStore` where Docker does the opposite, and would run a helper that a Secret names.
 
 use std::{
     collections::BTreeMap,
@@ -156,6 +159,13 @@ mod tests {
             let expected = key.map(|key| Login::Basic(key.into(), "p".into()));
             assert_eq!(login(json!({"auths": auths}), reference).ok(), expected, "{reference}");
         }
+    }
+
+    #[test]
+    fn a_secret_gives_its_own_token_and_its_helpers_are_ignored() {
+        let auths = json!({"a.test": {"registrytoken": "t"}});
+        let config = json!({"auths": auths, "credsStore": "absent", "credHelpers": {"a.test": "absent"}});
+        assert_eq!(login(config, "a.test/x").unwrap(), Login::Bearer("t".into()));
     }
 
     #[test]

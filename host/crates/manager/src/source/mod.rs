@@ -28,5 +28,3 @@ pub(crate) use self::{
     resolver::Resolver,
 };
 
-/// The CustomResourceDefinition of `Controller`, in YAML.
-pub const CRD: &str = include_str!("crd.yaml");

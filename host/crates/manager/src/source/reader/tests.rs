@@ -60,11 +60,10 @@ fn every_way_of_saving_a_manifest_loads_like_the_clean_one() {
         .replace("- apiGroups: ['']", "- &rule\n      apiGroups: ['']")
         .replace("[deployments]\n      verbs: [get, list]", "[deployments]\n      <<: *rule");
 
-    let forms: [(&str, Vec<u8>); 13] = [
+    let forms: [(&str, Vec<u8>); 12] = [
         ("BOM and CRLF", windows.clone().into()),
         ("UTF-16LE", utf16(&windows, u16::to_le_bytes)),
         ("UTF-16BE", utf16(&windows, u16::to_be_bytes)),
-        ("UTF-16 without a mark", utf16(CLEAN, u16::to_le_bytes)),
         ("comments", format!("# one\n{}", CLEAN.replace("spec:", "spec: # two")).into()),
         ("anchors", CLEAN.replace("[get, list]", "*read").replacen("*read", "&read [get, list]", 1).into()),
         ("merges", merged.into()),
@@ -148,7 +147,16 @@ fn an_error_names_the_file_the_line_and_the_cause() {
     ] {
         assert_refused(format!("{CLEAN}  {line}\n"), &format!("demo.yaml:18: {expected}"));
     }
-    assert_refused(b"a: b\nc: \xe9\n", "demo.yaml:2: invalid UTF-8");
+}
+
+#[test]
+fn text_that_cannot_be_decoded_is_refused() {
+    assert_refused(b"a: b\nc: \xe9\n", "demo.yaml:2: invalid UTF-8; save the file as UTF-8");
+    assert_refused(b"\xff\xfea\0\n\0b", "demo.yaml:2: invalid UTF-16LE");
+    // With no byte-order mark, ASCII in UTF-16 is valid UTF-8. It must not pass for an empty file.
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        assert_refused(utf16(&CLEAN.replace("grüß", "hello"), order), "demo.yaml:1: ");
+    }
 }
 
 #[test]

@@ -2,10 +2,7 @@
 
 use std::{path::Path, thread};
 
-use pintle_core::{
-    encoding::{self, EncodingError},
-    manifest::MAX_DEPTH,
-};
+use pintle_core::manifest::MAX_DEPTH;
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter, budget::BudgetBreach};
 
@@ -18,11 +15,15 @@ const MAX_DOCUMENTS: usize = 1000;
 const MAX_VALUES: usize = 100_000;
 const MAX_TEXT_MIB: usize = 8;
 
+/// Reads UTF-8, or UTF-16 that starts with a byte-order mark.
 pub fn decode(file: &Path, bytes: &[u8]) -> Result<String, ReadError> {
-    encoding::decode(bytes).map_err(|error| match error {
-        EncodingError::Utf8 { line } => ReadError::new(file, Some(line), error),
-        EncodingError::Utf16 => ReadError::new(file, None, error),
-    })
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER));
+        let cause = format!("invalid {}; save the file as UTF-8", encoding.name());
+        return Err(ReadError::new(file, line.map(|index| index as u64 + 1), cause));
+    }
+    Ok(text.into_owned())
 }
 
 /// Leaves out the empty ones.
