@@ -22,9 +22,7 @@ use tokio::{
 
 use super::{
     files::blocking,
-    reader::{
-        Document, ReadError, {self},
-    },
+    reader::{self, Document, ReadError},
     watcher::Watcher,
 };
 

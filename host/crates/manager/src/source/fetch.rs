@@ -18,12 +18,8 @@ use pintle_runtime::rollout::{Origin, ResolvedVersion};
 use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
 
 use super::{
-    credentials::{
-        Login, {self},
-    },
-    files::{
-        blocking, {self},
-    },
+    credentials::{self, Login},
+    files::{self, blocking},
     last_good::LastGoodStore,
     oci::{Registries, Repository},
 };

@@ -27,4 +27,3 @@ pub(crate) use self::{
     objects::{ControllerObject, Objects, follow_objects},
     resolver::Resolver,
 };
-
