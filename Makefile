@@ -16,10 +16,12 @@ export RUST_TEST_THREADS ?= 4
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  make %-15s %s\n", $$1, $$2 }'
 
-demo: host components ## Start a local cluster, and show a reconcile and a hot swap
+demo: host ## Start a local cluster, and show a reconcile and a hot swap
+	scripts/components plugins/namespace tests/fixtures/greeter
 	@scripts/with-tools scripts/demo
 
-demo-fleet: host components ## Start a hub and two members, and place a namespace on them
+demo-fleet: host ## Start a hub and two members, and place a namespace on them
+	scripts/components plugins/placement plugins/member-agent
 	@scripts/with-tools scripts/demo-fleet
 
 test: test-guests test-languages test-host ## Run every test
@@ -31,12 +33,12 @@ test-languages: ## Run the unit tests of all Go and Python code
 	$(LANGUAGES) test
 
 test-host: languages ## Run the host's unit, doc and end-to-end tests
-	$(WITH_ALL) $(HOST_CARGO) test --locked
+	PINTLE_E2E_PREBUILT=1 $(WITH_ALL) $(HOST_CARGO) test --locked
 
-e2e: languages ## Run the end-to-end tests, or with ONLY=TEXT those with TEXT in their name
+e2e: host ## Run the end-to-end tests, or with ONLY=TEXT those with TEXT in their name
 	$(WITH_ALL) $(HOST_CARGO) test --locked --test e2e -- $(ONLY)
 
-soak: host components ## Run the tests that take minutes: 50 seeds of chaos, 500 swaps, and so on
+soak: host ## Run the tests that take minutes: 50 seeds of chaos, 500 swaps, and so on
 	scripts/with-tools $(HOST_CARGO) test --locked --test e2e -- --ignored --nocapture --test-threads=1 $(ONLY)
 
 bench: ## Measure Pintle beside its peers, or with ONLY=REGEX in some scenarios. See docs/performance.md

@@ -9,7 +9,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fleet_api::some_of;
 pub use member::Member;
-use pintle_sdk::prelude::*;
 pub use policy::{INVALID, Policy};
 
 use self::policy::{Pick, Spread, WhenUnsatisfiable};
