@@ -134,10 +134,14 @@ pub fn main() -> ExitCode {
     error_code
 }
 
-fn execute(command: Command) -> anyhow::Result<ExitCode> {
+fn install_crypto_provider() {
     // This fails only if the process has a provider already, which serves as well.
     #[expect(deprecated, reason = "ring is the provider that this build has")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    install_crypto_provider();
     // The compiler is gone in a moment, and is better off with the default.
     if !matches!(command, Command::Compile) {
         allocator::give_large_blocks_back();

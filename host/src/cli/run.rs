@@ -256,3 +256,45 @@ fn parse_timer(text: &str) -> Result<(String, Duration), String> {
     Timers::default().set(name, value)?;
     Ok((name.into(), value))
 }
+
+#[cfg(test)]
+mod tests {
+    use pintle_testenv::DevCluster;
+    use serde_json::Value;
+
+    use super::*;
+
+    /// In process, since no input makes the real binary panic.
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_panic_in_a_long_lived_task_stops_the_host_and_releases_the_lease() {
+        super::super::install_crypto_provider();
+        let cluster = DevCluster::start(pintle_testenv::Options::default()).await.unwrap();
+        let kubeconfig = cluster.dir().join("host.kubeconfig");
+        std::fs::write(&kubeconfig, cluster.kubeconfig(cluster.admin())).unwrap();
+        let mut config = pintle_kube::kubeconfig::load(Some(&kubeconfig)).await.unwrap();
+        config.proxy_url = None;
+
+        let mut args = Args::for_project(cluster.dir(), ([127, 0, 0, 1], 0).into(), source::Registries::default());
+        args.sources.plugins.clear();
+        args.cache_dir = Some(cluster.dir().join("cache"));
+        args.election.leader_elect = true;
+
+        let holder = async || {
+            let url = format!("{}/apis/coordination.k8s.io/v1/namespaces/default/leases/pintle", cluster.url());
+            let lease: Value = cluster.client().get(url).send().await.unwrap().json().await.unwrap();
+            lease["spec"]["holderIdentity"].as_str().map(str::to_owned)
+        };
+        let panic_once_it_leads = async {
+            while holder().await.is_none() {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            pintle_supervisor::spawn::<()>("breaks", async { panic!("on purpose") });
+        };
+        let mut signals = StopSignals::listen().unwrap();
+        let both = async { tokio::join!(serve(args, config, &mut signals), panic_once_it_leads) };
+        let (outcome, ()) = tokio::time::timeout(Duration::from_secs(60), both).await.unwrap();
+
+        assert_eq!(outcome.unwrap_err().to_string(), "the task that breaks panicked, so this host stops");
+        assert_eq!(holder().await.as_deref(), Some(""));
+    }
+}

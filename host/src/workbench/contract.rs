@@ -4,7 +4,8 @@ use anyhow::anyhow;
 use wit_component::StringEncoding;
 use wit_parser::{Resolve, SourceMap};
 
-use super::WIT;
+/// The contract, which each SDK generates its bindings from.
+pub static WIT: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/wit");
 
 /// Besides those of the contract.
 const OWN_WORLDS: &str = "world stand-in { import runtime; export controller; }";

@@ -7,6 +7,7 @@ mod changes;
 mod child;
 mod contract;
 pub mod crds;
+mod create;
 mod go;
 pub mod inspect;
 mod language;
@@ -18,13 +19,8 @@ mod session;
 mod stand_in;
 
 pub use changes::Changes;
+pub use create::create;
 pub use language::Language;
-pub use project::Project;
-pub use scaffold::{Kind, create};
+pub use project::{LANGUAGES, Project};
+pub use scaffold::Kind;
 pub use session::Session;
-
-/// A folder is in the first language whose marker it has. The first is also the default of `new`.
-pub const LANGUAGES: &[&dyn Language] = &[&rust::Rust, &go::Go, &python::Python];
-
-/// The contract, which each SDK generates its bindings from.
-static WIT: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/wit");

@@ -9,7 +9,10 @@ use std::{
 
 use anyhow::Context;
 
-use super::{Changes, LANGUAGES, Language, language::Toolchain};
+use super::{Changes, Language, go, language::Toolchain, python, rust};
+
+/// A folder is in the first language whose marker it has. The first is also the default of `new`.
+pub const LANGUAGES: &[&dyn Language] = &[&rust::Rust, &go::Go, &python::Python];
 
 pub struct Project {
     dir: PathBuf,

@@ -12,7 +12,8 @@ use include_dir::{Dir, include_dir};
 use pintle_testenv::tools;
 
 use super::{
-    Kind, Language, WIT, child,
+    Kind, Language, child,
+    contract::WIT,
     language::{Compiled, Toolchain},
     scaffold::Scaffold,
 };

@@ -13,7 +13,8 @@ use pintle_testenv::tools;
 use serde::Deserialize;
 
 use super::{
-    Kind, Language, WIT, child,
+    Kind, Language, child,
+    contract::WIT,
     language::{Compiled, Toolchain},
     scaffold::Scaffold,
 };

@@ -46,8 +46,7 @@ fn the_unavailable_period_passes_between_members_whose_objects_cannot_be_tracked
     shop.patch("Widget", "widget", json!({"spec": {"size": 2}}));
     let [first, second] = members.each_ref().map(|member| {
         eventually(|| assert_eq!(member.side_of(&shop).get("Widget", "widget")["spec"]["size"], 2));
-        let writes =
-            eventually(|| member.agent.requests().writes().resource("widgets").iter().nth(1).cloned().unwrap());
+        let writes = eventually(|| member.agent.requests().writes().resource("widgets").get(1).cloned().unwrap());
         writes.received.parse::<k8s_openapi::jiff::Timestamp>().unwrap()
     });
     // A condition's time is cut to the second.

@@ -1,9 +1,10 @@
-//! The plugins and fixtures that `make components` built.
+//! The plugins and fixtures, each built when a test first asks for it.
 
 use std::{
-    fs,
+    env, fs,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use parking_lot::Mutex;
@@ -21,7 +22,8 @@ pub struct Component(Vec<u8>);
 /// A stock plugin's or an example's folder, as `make dist` ships it.
 pub fn plugin_dir(name: &str) -> PathBuf {
     let is_example = checkout().join("examples").join(name).join("Cargo.toml").exists();
-    built(&format!("{}/{name}", if is_example { "examples" } else { "plugins" }))
+    let folder = format!("{}/{name}", if is_example { "examples" } else { "plugins" });
+    built("components", &folder, &folder)
 }
 
 /// A file or folder in tests/fixtures/released: what the first release built or wrote.
@@ -29,15 +31,21 @@ pub fn released(relative: &str) -> PathBuf {
     checkout().join("tests/fixtures/released").join(relative)
 }
 
-fn built(relative: &str) -> PathBuf {
-    let path = scratch_dir().with_file_name("components").join(relative);
-    assert!(path.exists(), "{path:?} is missing: run `make components`");
-    path
+/// `output` in target/components, which `scripts/SCRIPT WHAT` makes.
+fn built(script: &str, what: &str, output: &str) -> PathBuf {
+    static BUILT: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let mut built = BUILT.lock();
+    if env::var_os("PINTLE_E2E_PREBUILT").is_none() && !built.iter().any(|it| it == output) {
+        let mut build = Command::new(checkout().join("scripts").join(script));
+        run(build.arg(what).env("CARGO_TARGET_DIR", scratch_dir().parent().unwrap())).success();
+        built.push(output.into());
+    }
+    scratch_dir().with_file_name("components").join(output)
 }
 
 impl Component {
     pub(super) fn at(path: &Path) -> Self {
-        Self(fs::read(path).unwrap())
+        Self(fs::read(path).unwrap_or_else(|error| panic!("{path:?}: {error}")))
     }
 
     pub fn plugin(name: &str) -> Self {
@@ -51,13 +59,15 @@ impl Component {
 
     /// By its folder in tests/fixtures.
     pub fn fixture(name: &str) -> Self {
-        Self::at(&built(&format!("fixtures/{name}.wasm")))
+        Self::at(&built("components", &format!("tests/fixtures/{name}"), &format!("fixtures/{name}.wasm")))
     }
 
     /// The conformance guest in `rust`, `go` or `python`.
     pub fn language(name: &str) -> Self {
-        let path = scratch_dir().with_file_name("components").join(format!("languages/{name}.wasm"));
-        Self(fs::read(&path).unwrap_or_else(|error| panic!("{path:?}: {error}: run `make languages`")))
+        match name {
+            "rust" => Self::fixture("conformance"),
+            _ => Self::at(&built("languages", name, &format!("languages/{name}.wasm"))),
+        }
     }
 
     /// One that was built once, and is kept in tests/fixtures/conformance/frozen.

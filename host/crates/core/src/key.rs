@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::{Object, Resource};
+use crate::{Object, Resource, resource::Qualified};
 
 /// One unit of work.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -126,18 +126,6 @@ impl KindPattern {
     /// Whether it matches the kind in any version.
     pub fn names(&self, group: &str, kind: &str) -> bool {
         (self.group == "*" || self.group == group) && (self.kind == "*" || self.kind == kind)
-    }
-}
-
-/// `NAME.GROUP`, or `NAME` alone in the core group.
-pub(crate) struct Qualified<'a>(pub &'a str, pub &'a str);
-
-impl fmt::Display for Qualified<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self(name, "") => f.write_str(name),
-            Self(name, group) => write!(f, "{name}.{group}"),
-        }
     }
 }
 

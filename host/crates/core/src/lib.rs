@@ -18,6 +18,7 @@ mod object;
 mod object_version;
 mod outline;
 mod packing;
+mod projection;
 #[cfg(test)]
 mod properties;
 mod query;
@@ -45,7 +46,8 @@ pub use object::{Details, Object, OwnerReference};
 pub use object_version::ObjectVersion;
 pub use outline::Outline;
 pub use packing::Packer;
-pub use query::{Anchor, Facet, Projection, Query};
+pub use projection::Projection;
+pub use query::{Anchor, Facet, Query};
 pub use resource::{Resource, ServedKind};
 pub use skim::{SkimError, pointer};
 pub use timers::Timers;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use smol_str::SmolStr;
 
-use crate::{ApiError, key::Qualified};
+use crate::ApiError;
 
 /// One version of one kind: all that it takes to build its URLs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -67,5 +67,17 @@ impl ServedKind {
 
     pub fn is_watchable(&self) -> bool {
         ["list", "watch"].iter().all(|verb| self.verbs.iter().any(|served| served == verb))
+    }
+}
+
+/// `NAME.GROUP`, or `NAME` alone in the core group.
+pub(crate) struct Qualified<'a>(pub &'a str, pub &'a str);
+
+impl fmt::Display for Qualified<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self(name, "") => f.write_str(name),
+            Self(name, group) => write!(f, "{name}.{group}"),
+        }
     }
 }

@@ -15,40 +15,40 @@ use tokio::{sync::watch, time::timeout};
 use crate::{
     paging::Pager,
     requests,
-    transport::{Route, Transport, garbled},
+    transport::{Connection, Transport, garbled},
 };
 
 /// Clones share their connections, and all follow a change of credentials.
 #[derive(Clone)]
 pub struct Client {
-    route: watch::Sender<Route>,
+    connection: watch::Sender<Connection>,
     request_timeout: Duration,
 }
 
 impl Client {
     pub fn new(config: kube::Config, timers: Timers) -> anyhow::Result<Self> {
         let transport = Transport::new(config).context("cannot use the kubeconfig's credentials")?;
-        Ok(Self::with_route(Ok(transport), timers))
+        Ok(Self::with_connection(Ok(transport), timers))
     }
 
-    pub(crate) fn with_route(route: Route, timers: Timers) -> Self {
-        Self { route: watch::Sender::new(route), request_timeout: timers.request_timeout }
+    pub(crate) fn with_connection(connection: Connection, timers: Timers) -> Self {
+        Self { connection: watch::Sender::new(connection), request_timeout: timers.request_timeout }
     }
 
-    pub(crate) fn set_route(&self, route: Route) {
-        drop(self.route.send_replace(route));
+    pub(crate) fn set_connection(&self, connection: Connection) {
+        drop(self.connection.send_replace(connection));
     }
 
-    pub(crate) fn route_changes(&self) -> watch::Receiver<Route> {
-        self.route.subscribe()
+    pub(crate) fn connection_changes(&self) -> watch::Receiver<Connection> {
+        self.connection.subscribe()
     }
 
     pub(crate) fn config(&self) -> Result<kube::Config, ApiError> {
         Ok(self.transport()?.config.clone())
     }
 
-    fn transport(&self) -> Route {
-        self.route.borrow().clone()
+    fn transport(&self) -> Connection {
+        self.connection.borrow().clone()
     }
 
     /// Why no request can be sent at all, such as a kubeconfig that cannot be read.
@@ -94,7 +94,7 @@ impl Client {
         each: impl FnMut(Outline<'_>),
     ) -> Result<String, ApiError> {
         let request = |limit, next: &str| requests::list(resource, query, projection, limit, next);
-        Pager { route: self.route_changes(), timeout: self.request_timeout, request }.read(each).await
+        Pager { connection: self.connection_changes(), timeout: self.request_timeout, request }.read(each).await
     }
 
     /// One object, by `get`, or by `list` if that is all that RBAC allows.

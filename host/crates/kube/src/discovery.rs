@@ -17,9 +17,10 @@ use tokio::{
 };
 
 use crate::{
-    Catalog, Client, Informer, InformerSpec, Lane, Link,
+    Catalog, Client, Informer, InformerSpec, Lane,
     catalog::{Group, Listing},
     informers::Informers,
+    link::Link,
     resource_of,
     transport::garbled,
 };
@@ -37,7 +38,7 @@ pub(crate) async fn run(link: Link, informers: Arc<Informers>, publish: watch::S
     };
     let (crds, services) = (trigger(resource_of::<CustomResourceDefinition>()), trigger(resource_of::<APIService>()));
     let (mut crd_changes, mut service_changes, mut routes) =
-        (crds.changes(), services.changes(), link.client.route_changes());
+        (crds.changes(), services.changes(), link.client.connection_changes());
     let mut documents = [Document::new("/api"), Document::new("/apis")];
     let (mut follow_ups, mut failures) = ([].iter(), 0);
     loop {

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use pintle_core::{Resource, status::InformerStatus};
 use tokio::sync::{Semaphore, watch};
 
-use crate::{Informer, InformerSpec, Link, reflector::Reflector};
+use crate::{Informer, InformerSpec, link::Link, reflector::Reflector};
 
 /// In each lane.
 const CONCURRENT_LISTS: usize = 4;

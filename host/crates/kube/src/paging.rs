@@ -12,7 +12,7 @@ use tracing::Instrument;
 
 use crate::{
     page::PageReader,
-    transport::{Route, Transport},
+    transport::{Connection, Transport},
 };
 
 /// Each page has a cost of its own to the server, so after the first they grow, as far as the objects are small.
@@ -22,7 +22,7 @@ const PAGE_BYTES: usize = 16 << 20;
 
 pub(crate) struct Pager<R> {
     /// Each page goes by the credentials of its moment.
-    pub route: watch::Receiver<Route>,
+    pub connection: watch::Receiver<Connection>,
     /// For each page, from when its turn comes.
     pub timeout: Duration,
     /// Takes a limit, and the previous page's continue token.
@@ -82,7 +82,7 @@ impl<R: Fn(usize, &str) -> Result<Request<Bytes>, ApiError>> Pager<R> {
     }
 
     fn ask(&self, limit: usize, token: &str) -> Result<Page, ApiError> {
-        let (transport, request) = (self.route.borrow().clone()?, (self.request)(limit, token)?);
+        let (transport, request) = (self.connection.borrow().clone()?, (self.request)(limit, token)?);
         let sender = transport.clone();
         let response = tokio::spawn(async move { sender.send(request).await }.in_current_span());
         Ok(Page { limit, transport, response: AbortOnDropHandle::new(response) })
@@ -123,7 +123,7 @@ mod tests {
         let _server = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future()));
 
         let pager = Pager {
-            route: watch::channel(Ok(Transport::new(kube::Config::new(url.parse().unwrap())).unwrap())).1,
+            connection: watch::channel(Ok(Transport::new(kube::Config::new(url.parse().unwrap())).unwrap())).1,
             timeout: Duration::from_secs(60),
             request: |_, token: &str| Request::get(format!("/{token}")).body(Bytes::new()).map_err(ApiError::invalid),
         };

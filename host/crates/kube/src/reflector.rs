@@ -15,8 +15,9 @@ use tokio::{
 };
 
 use crate::{
-    Informer, InformerSpec, Link,
+    Informer, InformerSpec,
     frames::{Change, Frame, Lines},
+    link::Link,
     requests,
 };
 
@@ -62,7 +63,7 @@ impl<'a> Reflector<'a> {
 
     /// Never returns.
     pub async fn run(mut self) {
-        let mut routes = self.link.client.route_changes();
+        let mut connections = self.link.client.connection_changes();
         let mut server = None;
         loop {
             // New credentials may lead to another cluster, where our resource version means nothing.
@@ -73,7 +74,7 @@ impl<'a> Reflector<'a> {
             }
             tokio::select! {
                 () = self.follow() => {}
-                _ = routes.changed() => self.failures = 0,
+                _ = connections.changed() => self.failures = 0,
             }
         }
     }

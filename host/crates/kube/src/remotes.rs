@@ -16,7 +16,7 @@ use pintle_core::{
 
 use crate::{
     Client, Cluster, InformerHandle, InformerSpec, kubeconfig, resource_of,
-    transport::{Route, Transport},
+    transport::{Connection, Transport},
 };
 
 /// Controllers that name the same kubeconfig share one [`Cluster`], and so its informers.
@@ -42,7 +42,7 @@ impl Remotes {
             ClusterSource::Secret(KeyRef { namespace, name, key }) => format!("Secret {namespace}/{name}, key {key}"),
         };
         let unread = ApiError::new(reason::NOT_SYNCED, format_args!("the kubeconfig in {label} has not been read yet"));
-        let cluster = Cluster::with_client(&label, Client::with_route(Err(unread), self.timers), self.timers);
+        let cluster = Cluster::with_client(&label, Client::with_connection(Err(unread), self.timers), self.timers);
         let follower = Follower { label, client: cluster.client().clone(), last: None };
         match source.clone() {
             ClusterSource::Kubeconfig(path) => cluster.link.spawn(follower.follow_file(path, self.timers)),
@@ -98,14 +98,14 @@ impl Follower {
         if self.last.as_ref() == Some(&content) {
             return;
         }
-        let route: Route = match &content {
+        let connection: Connection = match &content {
             Ok(_) => parse.await.and_then(Transport::new).map_err(|error| self.unusable(format!("{error:#}"))),
             Err(error) => Err(error.clone()),
         };
-        if route.is_ok() {
+        if connection.is_ok() {
             tracing::info!(cluster = self.label, "read the kubeconfig");
         }
-        self.client.set_route(route);
+        self.client.set_connection(connection);
         self.last = Some(content);
     }
 

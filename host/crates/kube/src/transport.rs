@@ -34,7 +34,7 @@ pub fn request_counts() -> Vec<(RequestLabels, u64)> {
 }
 
 /// The way to the server, or why there is none.
-pub(crate) type Route = Result<Arc<Transport>, ApiError>;
+pub(crate) type Connection = Result<Arc<Transport>, ApiError>;
 
 pub(crate) struct Transport {
     pub config: kube::Config,

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{EnsureOptions, EnsureRequest, Ensured, HostApi},
-    apply::{self, Applied, Applier, Attempts, Stored, Takeover, body},
+    apply::{self, Applied, Applier, Retries, Stored, Takeover, body},
     delta::merge_patch,
 };
 
@@ -208,7 +208,7 @@ pub async fn ensure(api: &dyn HostApi, controller: &str, request: &EnsureRequest
         return Ok(Ensured { object, written: true, differences: vec![String::new()] });
     }
 
-    let mut attempts = Attempts::new(api, target, cached.filter(|cached| cached.uid() == uid));
+    let mut attempts = Retries::new(api, target, cached.filter(|cached| cached.uid() == uid));
     let mut takeover = Takeover::default();
     loop {
         let Some(stored) = attempts.read().await?.filter(|stored| stored.object.uid() == uid) else {

@@ -5,6 +5,7 @@
 //! an environment that `make` installed.
 
 mod credentials;
+mod error;
 mod flags;
 pub mod port;
 mod server;
@@ -15,45 +16,18 @@ use std::{
     fs, io,
     net::SocketAddr,
     path::{Path, PathBuf},
-    process::ExitStatus,
     time::Duration,
 };
 
 use credentials::Credentials;
 pub use credentials::User;
+pub use error::Error;
+use error::START_TIMEOUT;
 use port::Port;
 use server::{Program, Server};
 use tempfile::TempDir;
 
-/// Generous, since a busy CI machine may start several control planes at once.
-const START_TIMEOUT: Duration = Duration::from_secs(180);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(
-        "found no {program} in KUBEBUILDER_ASSETS or on PATH. Install the package {package} from conda-forge, \
-         or run `make demo` in Pintle's source folder, which installs one that this command finds"
-    )]
-    Missing { program: &'static str, package: &'static str },
-    #[error("{program} stopped ({status}); its log ends:\n{log_tail}")]
-    Exited { program: &'static str, status: ExitStatus, log_tail: String },
-    #[error("{program} was not ready within {START_TIMEOUT:?}; its log ends:\n{log_tail}")]
-    NotReady { program: &'static str, log_tail: String },
-    #[error("could not {action}")]
-    Io { action: String, source: io::Error },
-    #[error("could not make the cluster's certificates")]
-    Certificates(#[from] rcgen::Error),
-    #[error("could not make a client for the cluster")]
-    Client(#[from] reqwest::Error),
-}
-
-impl Error {
-    fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
-        let action = action.into();
-        |source| Self::Io { action, source }
-    }
-}
 
 #[derive(Debug, Default)]
 pub struct Options {

@@ -9,7 +9,7 @@ use wasmtime::component::{Component, InstancePre, Linker};
 
 use crate::{
     bindings::{configurable, controller, mapper, predicate},
-    instance::State,
+    state::State,
 };
 
 /// Several times the size of a component that carries a Python interpreter.

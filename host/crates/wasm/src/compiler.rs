@@ -14,7 +14,7 @@ use anyhow::Context;
 use rustix::process::Signal;
 use wasmtime::{Engine, component::Component};
 
-use crate::{CodeError, componentize, engine_config};
+use crate::{CodeError, componentize};
 
 /// The hidden subcommand that calls [`serve`]. It is no interface: both ends are one binary.
 pub const SUBCOMMAND: &str = "compile-for-host";
@@ -87,4 +87,16 @@ fn give_way() {
         // Short of memory, the kernel should end this process and not the host.
         let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     }
+}
+
+/// Instances stay warm, so they are allocated on demand: a pool would save little, and would put a
+/// fixed cap on how many there can be.
+pub(crate) fn engine_config() -> wasmtime::Config {
+    let mut config = wasmtime::Config::new();
+    config.epoch_interruption(true);
+    // Reserving 4 GiB for each memory spares the bounds checks, but needs the address space.
+    if rustix::process::getrlimit(rustix::process::Resource::As).current.is_some() {
+        config.memory_reservation(0).memory_guard_size(64 << 10).memory_reservation_for_growth(8 << 20);
+    }
+    config
 }

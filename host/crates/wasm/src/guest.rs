@@ -1,49 +1,24 @@
 //! A component with its config and limits: the thing that the host calls.
 
-use std::{
-    future::poll_fn,
-    panic::AssertUnwindSafe,
-    pin::pin,
-    sync::{Arc, atomic::AtomicU64},
-    time::Duration,
-};
+use std::{future::poll_fn, panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use pintle_core::{Event, Key, description::Description, request::Outcome};
 use pintle_runtime::api::{Fault, HostApi};
-use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use rustix::time::{ClockId, clock_gettime};
 use smol_str::SmolStr;
 use tokio::time::{Instant, timeout_at};
 use wasmtime::{Store, format_err};
 
 use crate::{
-    Code, Sandbox,
+    Code, Sandbox, Settings,
     call::{Call, Phase},
     faults,
-    instance::{Exports, Instance, State},
-    limits::{Breach, Breaches, Limit, MAX_KEYS},
+    instance::{Exports, Instance},
+    limits::{Breach, Limit, MAX_KEYS},
+    state::State,
 };
-
-pub struct Settings {
-    pub controller_name: SmolStr,
-    /// JSON.
-    pub config: String,
-    pub memory_limit: u64,
-    pub timeout: Duration,
-    pub usage: Usage,
-}
-
-/// What a controller's guests cost. Clones count together.
-#[derive(Clone, Default)]
-pub struct Usage {
-    /// With the host calls that they make.
-    pub cpu_seconds: Counter<f64, AtomicU64>,
-    /// Linear memory, over all instances.
-    pub memory_bytes: Gauge,
-    pub breaches: Breaches,
-}
 
 /// Each call borrows a warm instance, or makes one. After a fault the instance is dropped.
 pub struct Guest {

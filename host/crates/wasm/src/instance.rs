@@ -1,104 +1,17 @@
-//! One instance of a component, and the host's state beside it.
+//! One instance of a component.
 
 use std::sync::Arc;
 
-use pintle_core::{ApiError, Event, Object, reason};
-use pintle_runtime::api::HostApi;
-use smol_str::SmolStr;
-use wasmtime::{
-    Result, Store, UpdateDeadline,
-    component::{Resource, ResourceTable},
-    format_err,
-};
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
-use wasmtime_wasi_http::{WasiHttpCtxView, WasiHttpView};
+use wasmtime::{Result, Store, UpdateDeadline, format_err};
 
 use crate::{
     Code, Settings,
-    bindings::{configurable, controller, mapper, objects, predicate},
+    bindings::{configurable, controller, mapper, predicate},
     call::{Call, Phase},
-    handles::Handles,
-    limits::{Allowance, MAX_HANDLES, MAX_TRANSFER_BYTES, MAX_WASI_HANDLES},
+    limits::{MAX_HANDLES, MAX_TRANSFER_BYTES},
+    state::State,
     ticker::Demand,
-    wasi::Portal,
-    wasi_http::Outgoing,
 };
-
-pub(crate) struct State {
-    pub settings: Arc<Settings>,
-    pub handles: Handles,
-    pub portal: Portal,
-    call: Option<Call>,
-    /// No call to the cluster has come since the last tick.
-    computing: bool,
-    allowance: Allowance,
-    wasi: WasiCtx,
-    wasi_http: Outgoing,
-    wasi_handles: ResourceTable,
-}
-
-impl State {
-    pub fn call(&mut self) -> &mut Call {
-        self.call.as_mut().expect("a guest runs only during a call")
-    }
-
-    /// The host API, if the running export may do what `needed` may.
-    pub fn api(&mut self, needed: Phase) -> Result<Arc<dyn HostApi>, ApiError> {
-        self.computing = false;
-        let call = self.call();
-        match needed {
-            _ if call.phase >= needed => Ok(call.api.clone()),
-            Phase::Reconcile => {
-                Err(ApiError::new(reason::NOT_ALLOWED, "only reconcile may write, record Events, enqueue or send HTTP"))
-            }
-            _ => Err(ApiError::new(
-                reason::NOT_ALLOWED,
-                "only accept, map and reconcile may reach the cluster, secrets or metrics",
-            )),
-        }
-    }
-
-    /// Turns the model's errors into handles, at the edge.
-    pub fn answer<T, U>(
-        &mut self,
-        result: Result<T, ApiError>,
-        convert: impl FnOnce(&mut Handles, T) -> Result<U>,
-    ) -> Result<Result<U, Resource<objects::Error>>> {
-        Ok(match result {
-            Ok(value) => Ok(convert(&mut self.handles, value)?),
-            Err(error) => Err(self.handles.add_error(error)?),
-        })
-    }
-
-    pub fn lend_event(&mut self, cluster: &SmolStr, event: &Event) -> Result<objects::Event> {
-        let mut lend = |object: &Arc<Object>| self.handles.add_object(cluster, object.clone());
-        Ok(match event {
-            &Event::Create { ref object, initial_list } => {
-                objects::Event::Create(objects::CreateEvent { object: lend(object)?, initial_list })
-            }
-            Event::Update { old, new } => {
-                objects::Event::Update(objects::UpdateEvent { old: lend(old)?, new: lend(new)? })
-            }
-            &Event::Delete { ref object, final_state_unknown } => {
-                objects::Event::Delete(objects::DeleteEvent { object: lend(object)?, final_state_unknown })
-            }
-            Event::Generic(object) => objects::Event::Generic(lend(object)?),
-        })
-    }
-}
-
-impl WasiView for State {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.wasi_handles }
-    }
-}
-
-impl WasiHttpView for State {
-    fn http(&mut self) -> WasiHttpCtxView<'_> {
-        let api = self.api(Phase::Reconcile).ok();
-        self.wasi_http.view(api, &mut self.wasi_handles)
-    }
-}
 
 pub(crate) struct Instance {
     pub store: Store<State>,
@@ -117,26 +30,11 @@ pub(crate) struct Exports {
 impl Instance {
     /// Makes the store, with `call` begun. No guest code runs before [`Self::started`].
     pub fn new(code: &Code, settings: Arc<Settings>, ticks: Arc<Demand>, call: Call) -> Self {
-        let portal = Portal::default();
-        portal.open(call.api.clone());
-        let mut wasi_handles = ResourceTable::new();
-        wasi_handles.set_max_capacity(MAX_WASI_HANDLES);
-        let state = State {
-            allowance: Allowance::new(settings.memory_limit, settings.usage.memory_bytes.clone()),
-            settings,
-            handles: Handles::default(),
-            wasi: portal.context(),
-            wasi_http: Outgoing::new(),
-            portal,
-            call: None,
-            computing: false,
-            wasi_handles,
-        };
-        let mut store = Store::new(code.linked.engine(), state);
+        let mut store = Store::new(code.linked.engine(), State::new(settings, call.api.clone()));
         store.limiter(|state| &mut state.allowance);
         store.set_max_component_handles(2 * MAX_HANDLES);
         store.epoch_deadline_callback(move |mut store| {
-            if std::mem::replace(&mut store.data_mut().computing, true) {
+            if store.data_mut().tick() {
                 ticks.hurry();
             }
             // Wasmtime's own yield wakes the task at once, ahead of timers and I/O. Tokio's does not.
@@ -152,18 +50,12 @@ impl Instance {
         // One sync takes all of an owner's children, which only the guest's memory bounds.
         let for_children = if call.description.has_children() { self.store.data().settings.memory_limit } else { 0 };
         self.store.set_hostcall_fuel(MAX_TRANSFER_BYTES.max(for_children as usize));
-        let state = self.store.data_mut();
-        state.portal.open(call.api.clone());
-        (state.call, state.computing) = (Some(call), false);
+        self.store.data_mut().begin_call(call);
     }
 
     /// Gives the guest's last words.
     pub fn end_call(&mut self) -> Option<String> {
-        let state = self.store.data_mut();
-        state.call = None;
-        state.handles.end_call();
-        state.wasi_http.end_call();
-        state.portal.close()
+        self.store.data_mut().end_call()
     }
 
     /// One of the exported interfaces, with the store to call it in. Instantiates on first use.
@@ -197,8 +89,6 @@ impl Instance {
     /// Linear memory never shrinks, so one large call would otherwise cost its peak for ever.
     pub fn is_worth_keeping(&self) -> bool {
         let state = self.store.data();
-        state.allowance.memory() - self.memory_at_start <= state.settings.memory_limit / 4
-            && !state.handles.is_worn()
-            && !state.wasi_http.has_open_exchanges()
+        state.allowance.memory() - self.memory_at_start <= state.settings.memory_limit / 4 && state.is_clean()
     }
 }

@@ -13,125 +13,17 @@ mod handles;
 mod imports;
 mod instance;
 mod limits;
+mod sandbox;
+mod settings;
+mod state;
 mod stopwatch;
 mod ticker;
 mod wasi;
 mod wasi_http;
 
-use std::{
-    collections::HashMap,
-    path::Path,
-    sync::{Arc, Weak},
-};
-
 pub use code::{Code, CodeError, MAX_COMPONENT_BYTES, Wasm, componentize};
-use compile_cache::CompileCache;
-pub use guest::{Guest, Settings, Usage};
-use instance::State;
+pub use guest::Guest;
 pub use limits::{Breaches, Limit, clip};
-use parking_lot::Mutex;
-use pintle_core::{Digest, Timers};
+pub use sandbox::Sandbox;
+pub use settings::{Settings, Usage};
 pub use stopwatch::Stopwatch;
-use ticker::Ticker;
-use wasmtime::{
-    Config, Engine,
-    component::{Component, HasSelf, Linker},
-};
-
-/// Beyond this, compiling takes more than a few seconds.
-const LARGE_COMPONENT_BYTES: usize = 4 << 20;
-
-/// Clones share one engine.
-#[derive(Clone)]
-pub struct Sandbox(Arc<Shared>);
-
-struct Shared {
-    linker: Linker<State>,
-    ticker: Ticker,
-    timers: Timers,
-    on_disk: Option<CompileCache>,
-    loaded: Mutex<HashMap<Digest, Weak<Code>>>,
-    /// Components take turns to compile, but a small one never waits for a large one.
-    compiling: [Arc<tokio::sync::Mutex<()>>; 2],
-}
-
-impl Sandbox {
-    /// With a `cache_dir`, compiled code outlives the process.
-    pub fn new(cache_dir: Option<&Path>, timers: Timers) -> anyhow::Result<Self> {
-        let engine = Engine::new(&engine_config())?;
-        let mut linker = Linker::new(&engine);
-        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-        wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-        bindings::ControllerPlugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-        Ok(Self(Arc::new(Shared {
-            linker,
-            ticker: Ticker::start(engine.clone())?,
-            timers,
-            on_disk: cache_dir.map(|dir| CompileCache::new(dir.join("compiled"), &engine)),
-            loaded: Mutex::default(),
-            compiling: Default::default(),
-        })))
-    }
-
-    /// Compiles and links a component, unless that is already done. Cancel safe.
-    pub async fn load(&self, wasm: &Wasm) -> Result<Arc<Code>, CodeError> {
-        if let Some(code) = self.in_background(wasm, Shared::find).await? {
-            return Ok(code);
-        }
-        let turn = self.0.compiling[usize::from(wasm.bytes.len() > LARGE_COMPONENT_BYTES)].clone().lock_owned().await;
-        self.in_background(wasm, move |shared, wasm| {
-            let _turn = turn;
-            shared.find(wasm)?.map_or_else(|| shared.compile(wasm), Ok)
-        })
-        .await
-    }
-
-    async fn in_background<T: Send + 'static>(
-        &self,
-        wasm: &Wasm,
-        work: impl FnOnce(&Shared, &Wasm) -> Result<T, CodeError> + Send + 'static,
-    ) -> Result<T, CodeError> {
-        let (shared, wasm) = (self.0.clone(), wasm.clone());
-        let finished = tokio::task::spawn_blocking(move || work(&shared, &wasm)).await;
-        finished.map_err(|panic| CodeError::Compile(panic.to_string()))?
-    }
-}
-
-impl Shared {
-    fn find(&self, wasm: &Wasm) -> Result<Option<Arc<Code>>, CodeError> {
-        if let Some(code) = self.loaded.lock().get(&wasm.digest).and_then(Weak::upgrade) {
-            return Ok(Some(code));
-        }
-        let cached = self.on_disk.as_ref().and_then(|cache| cache.get(wasm.digest));
-        cached.map(|component| self.link(wasm.digest, &component)).transpose()
-    }
-
-    fn compile(&self, wasm: &Wasm) -> Result<Arc<Code>, CodeError> {
-        let started = std::time::Instant::now();
-        let compiled = compiler::compile(&wasm.bytes)?;
-        tracing::info!(digest = %wasm.digest, seconds = started.elapsed().as_secs_f64(), "compiled a component");
-        // Code that is mapped from a file costs memory only for the pages that run.
-        let mapped = self.on_disk.as_ref().and_then(|cache| cache.put(wasm.digest, compiled.bytes()));
-        self.link(wasm.digest, &mapped.map_or_else(|| compiled.load(self.linker.engine()), Ok)?)
-    }
-
-    fn link(&self, digest: Digest, component: &Component) -> Result<Arc<Code>, CodeError> {
-        let code = Arc::new(Code::link(&self.linker, digest, component)?);
-        let mut loaded = self.loaded.lock();
-        loaded.retain(|_, code| code.strong_count() > 0);
-        loaded.insert(digest, Arc::downgrade(&code));
-        Ok(code)
-    }
-}
-
-/// Instances stay warm, so they are allocated on demand: a pool would save little, and would put a
-/// fixed cap on how many there can be.
-fn engine_config() -> Config {
-    let mut config = Config::new();
-    config.epoch_interruption(true);
-    // Reserving 4 GiB for each memory spares the bounds checks, but needs the address space.
-    if rustix::process::getrlimit(rustix::process::Resource::As).current.is_some() {
-        config.memory_reservation(0).memory_guard_size(64 << 10).memory_reservation_for_growth(8 << 20);
-    }
-    config
-}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
 use pintle_core::{Digest, Grant, description::Description, manifest::Limits};
-use pintle_manager::{Offline, plugin::check_against};
+use pintle_manager::{Offline, plugin::loader::check_against};
 use pintle_runtime::api::FaultKind;
 use pintle_wasm::{Guest, Sandbox, Settings, Usage, Wasm};
 use serde::Serialize;

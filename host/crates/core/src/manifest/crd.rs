@@ -9,7 +9,7 @@ use schemars::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{GROUP, KIND, Spec, VERSION, validate::MAX_NAME_BYTES};
+use super::{GROUP, KIND, Spec, VERSION, limits::MAX_NAME_BYTES};
 use crate::status::{CanaryStatus, Fight};
 
 pub fn crd() -> Value {

@@ -1,26 +1,18 @@
 //! The rules that a manifest of the right shape can still break.
 
-use std::{fmt::Display, ops::RangeInclusive, time::Duration};
+use std::{fmt::Display, ops::RangeInclusive};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Canary, ClusterSource, KeyRef, PredicateSpec, Source, Spec};
+use super::{
+    Canary, ClusterSource, KeyRef, PredicateSpec, Source, Spec,
+    limits::{
+        CANARY_DURATION, CANARY_PERCENT, MAX_ALLOWED_HOSTS, MAX_CANARY_KEYS, MAX_NAME_BYTES, MAX_PREDICATES,
+        MAX_SECRETS, MEMORY, TIMEOUT, WORKERS, WRITES_PER_MINUTE,
+    },
+};
 use crate::{Grant, HostPattern, builtin::Builtin, units};
-
-pub const MAX_NAME_BYTES: usize = 63;
-pub const WORKERS: RangeInclusive<u32> = 1..=256;
-/// A 32-bit guest cannot address more.
-const MEMORY: RangeInclusive<u64> = 1 << 20..=4 << 30;
-const TIMEOUT: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(3600);
-pub const WRITES_PER_MINUTE: RangeInclusive<u32> = 1..=1_000_000;
-pub const CANARY_PERCENT: RangeInclusive<u8> = 1..=100;
-const CANARY_DURATION: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(7 * 24 * 3600);
-pub const MAX_CANARY_KEYS: u32 = 10_000;
-pub const MAX_PREDICATES: usize = 64;
-/// Each may cost a watch.
-pub const MAX_SECRETS: usize = 64;
-pub const MAX_ALLOWED_HOSTS: usize = 256;
 
 /// What is wrong with a manifest, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

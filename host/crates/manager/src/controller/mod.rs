@@ -32,7 +32,10 @@ use tracing::Instrument;
 use self::{inbox::Inbox, status::RolloutReport, workers::Workers};
 use crate::{
     api::Offline,
-    plugin::{self, Plugin, Release},
+    plugin::{
+        Plugin,
+        loader::{self, Release},
+    },
     queue::Queue,
     services::Services,
 };
@@ -75,7 +78,7 @@ impl Controller {
     /// Does all of a swap that can fail for good, while the running version serves. Cancel safe.
     pub async fn prepare(&self, release: Release) -> Result<Candidate, Problem> {
         let api = Offline::logging_for(self.plugin.clone());
-        let version = plugin::load(&self.plugin, release, api).instrument(self.plugin.span()).await?;
+        let version = loader::load(&self.plugin, release, api).instrument(self.plugin.span()).await?;
         self.inbox.prepare_for(&version);
         Ok(Candidate::new(self.inbox.clone(), version))
     }

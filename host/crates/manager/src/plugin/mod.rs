@@ -3,7 +3,7 @@
 //! A [`Plugin`] owns all that outlasts a swap. A [`Version`] is what a swap replaces.
 
 mod guest_metrics;
-mod loader;
+pub mod loader;
 mod log_limit;
 mod metrics;
 mod permissions;
@@ -16,8 +16,6 @@ mod watches;
 use std::sync::{Arc, Weak};
 
 pub use guest_metrics::{GuestMetrics, Series, SeriesKind};
-pub(crate) use loader::load;
-pub use loader::{Release, check_against};
 pub use metrics::{CanaryStep, Metrics, Verdicts};
 use parking_lot::{Mutex, RwLock};
 use pintle_runtime::{apply, children::Owners, conflicts::ConflictTracker};

@@ -10,7 +10,16 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use smol_str::SmolStr;
 
-use super::{MAX_BYTES, questions::millis, raw};
+/// Of all a recording's questions and answers together.
+pub const MAX_BYTES: usize = 32 << 20;
+
+pub fn raw(value: &impl Serialize) -> Box<RawValue> {
+    serde_json::value::to_raw_value(value).expect("plain data is JSON")
+}
+
+pub fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}
 
 pub trait Answer: Sized {
     fn store(&self) -> Box<RawValue>;

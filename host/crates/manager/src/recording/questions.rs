@@ -15,7 +15,7 @@ use pintle_runtime::api::{
 };
 use serde_json::{Value, json};
 
-use super::answers::Blob;
+use super::answers::{Blob, millis};
 
 pub const LOG: &str = "runtime.log";
 pub const WALL_CLOCK: &str = "runtime.now";
@@ -228,10 +228,6 @@ pub fn outcome(result: &Result<Outcome, Fault>) -> Value {
 
 fn parsed(body: &str) -> Value {
     serde_json::from_str(body).unwrap_or_else(|_| body.into())
-}
-
-pub fn millis(duration: Duration) -> u64 {
-    duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 fn without_defaults(mut object: Value) -> Value {

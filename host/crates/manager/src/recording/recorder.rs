@@ -19,10 +19,9 @@ use pintle_wasm::Guest;
 use serde_json::value::RawValue;
 
 use super::{
-    Call, FORMAT, MAX_BYTES, MAX_CALLS, Recording, VERSION,
-    answers::{self, Answer, Blob, Refusal},
+    answers::{self, Answer, Blob, MAX_BYTES, Refusal, raw},
+    file::{Call, FORMAT, MAX_CALLS, Recording, VERSION},
     questions::{self, Question},
-    raw,
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -51,7 +50,7 @@ pub async fn record(
         key: key.clone(),
         config: RawValue::from_string(settings.config.clone()).expect("a config is JSON"),
         memory_bytes: settings.memory_limit,
-        timeout_ms: questions::millis(settings.timeout),
+        timeout_ms: answers::millis(settings.timeout),
         redacted: 0,
         seed: Blob::encoded(&notes.seed.unwrap_or_default()),
         calls: notes.calls,

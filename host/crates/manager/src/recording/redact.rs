@@ -4,7 +4,11 @@ use bytes::Bytes;
 use pintle_runtime::redaction::Redactor;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Call, Recording, answers::Answer, questions};
+use super::{
+    answers::Answer,
+    file::{Call, Recording},
+    questions,
+};
 
 impl Recording {
     /// Learns from all of it first: a value may be logged before the Secret that holds it is read.

@@ -26,8 +26,8 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Call, MAX_CALLS, ReadError, Recording,
     answers::{Answer, Blob},
+    file::{Call, MAX_CALLS, ParseError, Recording},
     questions::{self, Question},
 };
 use crate::Offline;
@@ -51,7 +51,7 @@ pub struct Divergence {
     pub replayed: Value,
 }
 
-pub async fn replay(recording: Arc<Recording>, sandbox: &Sandbox, code: Arc<Code>) -> Result<Replay, ReadError> {
+pub async fn replay(recording: Arc<Recording>, sandbox: &Sandbox, code: Arc<Code>) -> Result<Replay, ParseError> {
     let settings = Settings {
         controller_name: recording.controller.as_str().into(),
         config: recording.config.get().into(),
@@ -59,7 +59,7 @@ pub async fn replay(recording: Arc<Recording>, sandbox: &Sandbox, code: Arc<Code
         timeout: Duration::from_millis(recording.timeout_ms),
         usage: Usage::default(),
     };
-    let damaged = |part: &str| ReadError::Damaged(format!("its {part} cannot be read"));
+    let damaged = |part: &str| ParseError::Damaged(format!("its {part} cannot be read"));
     let start: Timestamp = recording.recorded_at.parse().map_err(|_| damaged("recordedAt"))?;
     let progress = Progress {
         seed: Some(recording.seed.bytes().ok_or_else(|| damaged("seed"))?),

@@ -19,7 +19,7 @@ use pintle_wasm::Wasm;
 
 use crate::{
     controller::{Candidate, Controller},
-    plugin::Release,
+    plugin::loader::Release,
     source::Fetcher,
 };
 

@@ -33,21 +33,21 @@ pub enum ConditionType {
 }
 
 /// The true condition, with the reason and message that all three share.
-pub struct Summary {
+pub struct Readiness {
     pub condition: ConditionType,
     pub reason: String,
     pub message: String,
 }
 
 /// The status that the object should have. None while its rollout has not seen this generation.
-pub fn desired_status(entry: &ControllerObject, owner: &NameOwner) -> Option<(Value, Summary)> {
+pub fn desired_status(entry: &ControllerObject, owner: &NameOwner) -> Option<(Value, Readiness)> {
     let generation = entry.object.generation();
     let mut status = if entry.status.is_object() { entry.status.clone() } else { json!({}) };
     let summary = match owner {
         NameOwner::File(file) => {
             status.as_object_mut()?.remove("running");
             let message = format!("this object is ignored: the file {} has its name, and wins", file.display());
-            Summary { condition: ConditionType::Stalled, reason: reason::DUPLICATE_NAME.into(), message }
+            Readiness { condition: ConditionType::Stalled, reason: reason::DUPLICATE_NAME.into(), message }
         }
         NameOwner::Rollout(rollout) => {
             let progress = rollout.status().filter(|progress| progress.generation == generation)?;
@@ -120,7 +120,7 @@ fn set_running(status: &mut Value, progress: &RolloutStatus) -> Option<()> {
     Some(())
 }
 
-fn summarize(status: ControllerStatus, progress: &RolloutStatus) -> Summary {
+fn summarize(status: ControllerStatus, progress: &RolloutStatus) -> Readiness {
     let (reason, message) = match (&progress.problem, &progress.fallback_problem, &progress.running) {
         (Some(problem), Some(other), _) => (problem.reason.into(), format!("{problem}; {NO_FALLBACK}: {other}")),
         (Some(problem), None, _) => (problem.reason.into(), problem.message.clone()),
@@ -135,10 +135,10 @@ fn summarize(status: ControllerStatus, progress: &RolloutStatus) -> Summary {
         false if reason::is_progress(&reason) => ConditionType::Reconciling,
         false => ConditionType::Stalled,
     };
-    Summary { condition, reason, message: message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].into() }
+    Readiness { condition, reason, message: message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].into() }
 }
 
-fn condition(kind: ConditionType, summary: &Summary, generation: i64, earlier_status: &Value) -> Value {
+fn condition(kind: ConditionType, summary: &Readiness, generation: i64, earlier_status: &Value) -> Value {
     let (name, holds) = (format!("{kind:?}"), kind == summary.condition);
     let status = if holds { "True" } else { "False" };
     let since = match find_condition(earlier_status, &name) {

@@ -23,7 +23,7 @@ use super::{
     last_good::LastGoodStore,
     oci::{Registries, Repository},
 };
-use crate::plugin::Release;
+use crate::plugin::loader::Release;
 
 pub struct Fetcher {
     home: Arc<Cluster>,

@@ -12,7 +12,7 @@ const LONGEST_BURST: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Watcher {
-    stirred: Arc<Notify>,
+    touched: Arc<Notify>,
     watches: Option<RecommendedWatcher>,
     has_warned: bool,
 }
@@ -21,7 +21,7 @@ impl Watcher {
     /// Watches these directories as they are now. Call it before each look: a watch sticks to its
     /// directory, and another may have taken that one's place.
     pub fn aim(&mut self, dirs: BTreeSet<PathBuf>) {
-        match watch(dirs, self.stirred.clone()) {
+        match watch(dirs, self.touched.clone()) {
             Ok(watches) => self.watches = watches,
             Err(error) if !std::mem::replace(&mut self.has_warned, true) => {
                 tracing::warn!("cannot watch the plugin directories, so changes wait for the next poll: {error}");
@@ -32,13 +32,13 @@ impl Watcher {
 
     /// Returns at the end of a burst of changes.
     pub async fn changed(&self) {
-        self.stirred.notified().await;
-        let burst = async { while timeout(QUIET, self.stirred.notified()).await.is_ok() {} };
+        self.touched.notified().await;
+        let burst = async { while timeout(QUIET, self.touched.notified()).await.is_ok() {} };
         let _ = timeout(LONGEST_BURST, burst).await;
     }
 }
 
-fn watch(dirs: BTreeSet<PathBuf>, stirred: Arc<Notify>) -> notify::Result<Option<RecommendedWatcher>> {
+fn watch(dirs: BTreeSet<PathBuf>, touched: Arc<Notify>) -> notify::Result<Option<RecommendedWatcher>> {
     if dirs.is_empty() {
         return Ok(None);
     }
@@ -46,7 +46,7 @@ fn watch(dirs: BTreeSet<PathBuf>, stirred: Arc<Notify>) -> notify::Result<Option
     let handler = move |event: notify::Result<Event>| {
         let is_ours = |path: &PathBuf| path.ancestors().take(2).any(|path| ours.contains(path));
         if !event.is_ok_and(|event| !event.need_rescan() && !event.paths.iter().any(is_ours)) {
-            stirred.notify_one();
+            touched.notify_one();
         }
     };
     // Without the kinds that are reads, or each look would prompt the next.
@@ -88,7 +88,7 @@ mod tests {
         for _ in 0..2 {
             watcher.watches.as_mut().unwrap().watch(&dir, RecursiveMode::NonRecursive).unwrap();
         }
-        assert!(watcher.stirred.notified().now_or_never().is_none());
+        assert!(watcher.touched.notified().now_or_never().is_none());
 
         fs::write(dir.join("a.yaml"), "changed").unwrap();
         timeout(Duration::from_secs(60), watcher.changed()).await.unwrap();

@@ -9,8 +9,7 @@ use serde_json::{Map, Value};
 
 use super::{
     body::drop_nulls,
-    fields::{ManagedFields, is_leaf},
-    stored::members,
+    fields::{ManagedFields, is_leaf, members},
 };
 use crate::delta::merge_patch;
 

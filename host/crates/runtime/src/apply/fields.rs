@@ -5,8 +5,6 @@
 
 use serde_json::{Value, json};
 
-use super::stored::members;
-
 const SET: &str = "fieldsV1";
 
 #[derive(Clone, Copy)]
@@ -154,6 +152,10 @@ fn dropped(set: &Value, body: &Value) -> Value {
         }
     });
     removals.collect()
+}
+
+pub fn members(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    map.as_object().into_iter().flatten()
 }
 
 #[cfg(test)]

@@ -254,7 +254,7 @@ fn has_repeated_keys(error: &ApiError) -> bool {
 }
 
 /// The versions of one object to act on: the cached one, and a live one after each lost race.
-pub struct Attempts<'a> {
+pub struct Retries<'a> {
     api: &'a dyn HostApi,
     target: &'a Target,
     cached: Option<Arc<Object>>,
@@ -262,7 +262,7 @@ pub struct Attempts<'a> {
     made: u32,
 }
 
-impl<'a> Attempts<'a> {
+impl<'a> Retries<'a> {
     pub fn new(api: &'a dyn HostApi, target: &'a Target, cached: Option<Arc<Object>>) -> Self {
         Self { api, target, cached, existed: false, made: 0 }
     }

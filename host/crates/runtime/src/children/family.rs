@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{ChildState, Entry, HostApi, Owner},
-    apply::{self, Attempts, Stored},
+    apply::{self, Retries, Stored},
 };
 
 /// How soon to look again for an object that the server has and the cache lacks.
@@ -136,7 +136,7 @@ impl<'a> Family<'a> {
     /// Gives no entry for an object that turns out to be gone, or no child.
     async fn remove(&self, key: Key, cached: Arc<Object>, removal: Removal) -> Option<Entry> {
         let target = target_of(&key, &cached);
-        let mut attempts = Attempts::new(self.api, &target, Some(cached));
+        let mut attempts = Retries::new(self.api, &target, Some(cached));
         loop {
             let removed = async {
                 let is_child = |stored: &Stored| self.kinship.relation(&key, stored) == Relation::Child;

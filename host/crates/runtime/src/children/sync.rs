@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{ChildState, Entry, OwnerState, SyncOptions, SyncRequest, Wanted},
-    apply::{self, Applied, Applier, Attempts, Stored, Takeover, body},
+    apply::{self, Applied, Applier, Retries, Stored, Takeover, body},
 };
 
 pub async fn sync(caller: Caller<'_>, request: &SyncRequest) -> Result<Vec<Entry>, ApiError> {
@@ -188,7 +188,7 @@ impl Run<'_> {
         let SyncOptions { exact, replace_immutable, .. } = self.options;
         let (api, manager) = (self.family.api, &self.family.kinship.manager);
         let applier = Applier { api, manager, target, body, exact, replace_immutable };
-        let (mut attempts, mut takeover) = (Attempts::new(api, target, cached), Takeover::default());
+        let (mut attempts, mut takeover) = (Retries::new(api, target, cached), Takeover::default());
         loop {
             let state = match attempts.read().await? {
                 // Foreground deletion would remove a new child again, and never finish.

@@ -12,7 +12,7 @@ use pintle_core::{
 use serde_json::{Value, value::RawValue};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Effect {
+pub enum WriteEffect {
     None,
     Changed,
     /// The version is new, but nothing that the write names differs. It is another's edit, or the
@@ -20,7 +20,7 @@ pub enum Effect {
     Unclear,
 }
 
-impl Effect {
+impl WriteEffect {
     /// `before` is the cached object as the write went out.
     pub fn of(write: &Write, before: Option<&Object>, after: &Object) -> Self {
         let known = write.options.resource_version.as_deref().or(before.map(Object::resource_version));
@@ -74,9 +74,9 @@ mod tests {
             (json!({"spec": {"ours": 2}}), json!([{"op": "add", "path": "/spec/ours", "value": 2}]));
         for (verb, body) in [(Verb::MergePatch, merge), (Verb::JsonPatch, operations)] {
             let write = Write::new(verb, before.resource(), "", "", &body);
-            assert_eq!(Effect::of(&write, Some(&before), &before), Effect::None);
-            assert_eq!(Effect::of(&write, Some(&before), &version("2", 2, 1)), Effect::Changed);
-            assert_eq!(Effect::of(&write, Some(&before), &version("2", 1, 2)), Effect::Unclear);
+            assert_eq!(WriteEffect::of(&write, Some(&before), &before), WriteEffect::None);
+            assert_eq!(WriteEffect::of(&write, Some(&before), &version("2", 2, 1)), WriteEffect::Changed);
+            assert_eq!(WriteEffect::of(&write, Some(&before), &version("2", 1, 2)), WriteEffect::Unclear);
         }
     }
 }

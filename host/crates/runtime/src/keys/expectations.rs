@@ -13,7 +13,7 @@ use std::{
 
 use pintle_core::{Backoff, Event, Object, ObjectVersion};
 
-use super::Effect;
+use super::WriteEffect;
 
 /// A reconcile that works in steps may wake itself this many times in a row at full speed.
 pub(super) const FREE_ECHOES: u32 = 8;
@@ -134,10 +134,10 @@ impl<S> Expectations<S> {
         (self.unexplained, self.are_echoes_unclear) = (Some(HashSet::new()), false);
     }
 
-    pub fn expect(&mut self, events: [Fingerprint; 2], effect: Effect, pending: Vec<PendingWrite<S>>) {
+    pub fn expect(&mut self, events: [Fingerprint; 2], effect: WriteEffect, pending: Vec<PendingWrite<S>>) {
         self.pending.extend(pending);
-        self.are_echoes_unclear |= effect == Effect::Unclear;
-        if effect != Effect::None {
+        self.are_echoes_unclear |= effect == WriteEffect::Unclear;
+        if effect != WriteEffect::None {
             self.writes[0].extend(events);
             self.unexplained.iter_mut().for_each(|changes| changes.retain(|change| !events.contains(change)));
         }

@@ -22,7 +22,7 @@ use std::{
 };
 
 pub use canary::{Canary, Review};
-pub use effect::Effect;
+pub use effect::WriteEffect;
 pub use expectations::{Changes, Fingerprint, PendingWrite};
 pub use history::{EventKind, EventRecord, History, Moment, Past, RunRecord, RunResult, WakeReason};
 use pintle_core::{Backoff, Digest, Key, Object, reason, request::Outcome};
@@ -32,7 +32,7 @@ pub use subscriptions::{MAX_SUBSCRIPTIONS, Readers, Subscriptions, Topic};
 
 use self::{
     canary::Role,
-    queue::Queue,
+    queue::Schedule,
     record::{Record, Run},
 };
 use crate::api::Fault;
@@ -48,7 +48,7 @@ const LONGEST_STALE_DELAY: Duration = Duration::from_secs(10);
 pub struct KeyTable<S, V> {
     records: HashMap<Arc<Key>, Record<S>>,
     /// The next two are indexes of the records.
-    queue: Queue,
+    queue: Schedule,
     subscriptions: Subscriptions<S>,
     /// Only for `explain`. It is bounded, and also covers objects that are no keys.
     pub history: History,
@@ -122,7 +122,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     pub fn new(backoff: Backoff, now: Instant) -> Self {
         Self {
             records: HashMap::new(),
-            queue: Queue::default(),
+            queue: Schedule::default(),
             subscriptions: Subscriptions::default(),
             history: History::new(now),
             canary: None,
@@ -191,7 +191,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     }
 
     /// Notes a running key's write: the events that it may cause, and the caches that have yet to show it.
-    pub fn expect(&mut self, key: &Key, events: [Fingerprint; 2], effect: Effect, pending: Vec<PendingWrite<S>>) {
+    pub fn expect(&mut self, key: &Key, events: [Fingerprint; 2], effect: WriteEffect, pending: Vec<PendingWrite<S>>) {
         if let Some(expectations) = &mut self.running(key).expectations {
             expectations.expect(events, effect, pending);
         }

@@ -31,14 +31,14 @@ impl Place {
 }
 
 #[derive(Default)]
-pub(super) struct Queue {
+pub(super) struct Schedule {
     /// One for each priority.
     lines: [BTreeMap<Turn, Arc<Key>>; 2],
     arrivals: u64,
     highs_in_a_row: u32,
 }
 
-impl Queue {
+impl Schedule {
     /// The place of a key that is added. It leaves its `earlier` one, and keeps the better time and priority.
     pub fn next_place(&mut self, earlier: Option<&Place>, priority: Priority, due: Instant, now: Instant) -> Place {
         self.arrivals += 1;

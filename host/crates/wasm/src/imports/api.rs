@@ -13,7 +13,7 @@ use super::{Answer, ObjectHandle};
 use crate::{
     bindings::api::{EventType, Host, KindRef, PatchType, Target},
     call::Phase,
-    instance::State,
+    state::State,
 };
 
 impl Host for State {

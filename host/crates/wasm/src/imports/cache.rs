@@ -8,7 +8,7 @@ use super::{Answer, ObjectHandle};
 use crate::{
     bindings::cache::{Host, HostServedKind, KindRef, ServedKind},
     call::Phase,
-    instance::State,
+    state::State,
 };
 
 impl Host for State {

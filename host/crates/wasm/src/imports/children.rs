@@ -14,8 +14,8 @@ use crate::{
     },
     call::Phase,
     handles::Handles,
-    instance::State,
     limits::{Limit, MAX_HANDLES, check_key_bytes},
+    state::State,
 };
 
 impl Host for State {

@@ -16,7 +16,7 @@ use crate::{
         Ensured, Host, Target, {self as contract},
     },
     call::Phase,
-    instance::State,
+    state::State,
 };
 
 type Edited = Answer<Option<ObjectHandle>>;

@@ -7,7 +7,7 @@ use super::Answer;
 use crate::{
     bindings::http::{Host, Request, Response},
     call::Phase,
-    instance::State,
+    state::State,
 };
 
 impl Host for State {

@@ -16,8 +16,8 @@ use wasmtime::component::Resource;
 
 use super::{
     bindings,
-    instance::State,
     limits::{Limit, MAX_HANDLES},
+    state::State,
 };
 
 /// The outer error traps. The inner one goes to the guest.

@@ -6,7 +6,7 @@ use wasmtime::{Result, component::Resource};
 use super::ObjectHandle;
 use crate::{
     bindings::objects::{Error, Host, HostError, HostObject, KindRef, OwnerReference},
-    instance::State,
+    state::State,
 };
 
 impl Host for State {}

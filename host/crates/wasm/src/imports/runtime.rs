@@ -9,8 +9,8 @@ use super::Answer;
 use crate::{
     bindings::runtime::{Host, Key, Level},
     call::Phase,
-    instance::State,
     limits::{Limit, MAX_KEYS, MAX_RANDOM_BYTES, clip, clip_fields},
+    state::State,
 };
 
 impl Host for State {

@@ -5,13 +5,13 @@ use pintle_core::{
     request::{Verb, Write},
 };
 
-use super::writer::{Request, Stored, Writer};
+use super::writer::{Request, WriteResult, Writer};
 use crate::api::direct::access;
 
 pub(super) struct Authorized<W>(pub W);
 
 impl<W: Writer> Writer for Authorized<W> {
-    async fn write(&self, request: &Request<'_>) -> Stored {
+    async fn write(&self, request: &Request<'_>) -> WriteResult {
         let Request { call, write: Write { verb, target, options, body }, resource, .. } = request;
         let (access, is_whole) = (access(verb.rbac(), resource, target), target.subresource.is_empty());
         // As in RBAC, a create has no name to check: that is in its body.

@@ -11,7 +11,7 @@ use pintle_runtime::conflicts::{ForeignChange, Round, Written};
 use tokio::time::{sleep_until, timeout};
 use tracing::Instrument;
 
-use super::writer::{Request, Stored, Writer};
+use super::writer::{Request, WriteResult, Writer};
 use crate::{api::call::Reconcile, plugin::Plugin};
 
 const RIVAL_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
@@ -19,7 +19,7 @@ const RIVAL_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 pub(super) struct ConflictTracked<'a, W>(pub &'a Reconcile, pub W);
 
 impl<W: Writer> Writer for ConflictTracked<'_, W> {
-    async fn write(&self, request: &Request<'_>) -> Stored {
+    async fn write(&self, request: &Request<'_>) -> WriteResult {
         let (Self(Reconcile { queue, key, .. }, inner), &Request { call, write, cluster, .. }) = (self, request);
         // Other subresources answer with other kinds.
         if !matches!(write.target.subresource.as_str(), "" | "status") {

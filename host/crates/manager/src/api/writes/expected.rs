@@ -3,15 +3,15 @@
 use std::time::Instant;
 
 use pintle_core::{ObjectVersion, request::Verb};
-use pintle_runtime::keys::{Effect, Fingerprint, PendingWrite};
+use pintle_runtime::keys::{Fingerprint, PendingWrite, WriteEffect};
 
-use super::writer::{Request, Stored, Writer};
+use super::writer::{Request, WriteResult, Writer};
 use crate::api::call::Reconcile;
 
 pub(super) struct Expected<'a, W>(pub &'a Reconcile, pub W);
 
 impl<W: Writer> Writer for Expected<'_, W> {
-    async fn write(&self, request: &Request<'_>) -> Stored {
+    async fn write(&self, request: &Request<'_>) -> WriteResult {
         let (Self(Reconcile { queue, key, .. }, inner), Request { call, write, resource, .. }) = (self, request);
         let (plugin, target) = (&call.plugin, &write.target);
         let sources = || plugin.sources.of_kind(&target.kind.cluster, &resource.group, &resource.kind);
@@ -41,7 +41,8 @@ impl<W: Writer> Writer for Expected<'_, W> {
         let deadline = Instant::now() + plugin.services.timers.own_writes_wait;
         let pending = lagging.map(|source| PendingWrite { source, version: version.clone(), deadline }).collect();
         let events = Fingerprint::of_write(&version, target.subresource != "status");
-        let effect = stored.as_ref().map_or(Effect::Changed, |after| Effect::of(write, before.as_deref(), after));
+        let effect =
+            stored.as_ref().map_or(WriteEffect::Changed, |after| WriteEffect::of(write, before.as_deref(), after));
         queue.update(|keys, _| keys.expect(key, events, effect, pending));
         Ok(stored)
     }

@@ -2,13 +2,13 @@
 
 use pintle_core::request::Verb;
 
-use super::writer::{Request, Stored, Writer};
+use super::writer::{Request, WriteResult, Writer};
 use crate::{activity, api::call::Reconcile};
 
 pub(super) struct Logged<'a, W>(pub &'a Reconcile, pub W);
 
 impl<W: Writer> Writer for Logged<'_, W> {
-    async fn write(&self, request: &Request<'_>) -> Stored {
+    async fn write(&self, request: &Request<'_>) -> WriteResult {
         let (Self(reconcile, inner), write) = (self, request.write);
         let result = inner.write(request).await;
         activity::wrote(write, &result);

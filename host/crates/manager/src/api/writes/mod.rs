@@ -19,11 +19,11 @@ use self::{
     logged::Logged,
     server::Server,
     throttled::Throttled,
-    writer::{Request, Stored, Writer},
+    writer::{Request, WriteResult, Writer},
 };
 use super::call::Call;
 
-pub(super) async fn send(call: &Call, write: &Write) -> Stored {
+pub(super) async fn send(call: &Call, write: &Write) -> WriteResult {
     let (cluster, resource) = call.resolve(&write.target.kind)?;
     let request = &Request { call, write, cluster, resource };
     match call.reconcile.as_deref() {

@@ -7,14 +7,14 @@ use pintle_core::{
     request::{Verb, Write, WriteOptions},
 };
 
-use super::writer::{Request, Stored, Writer};
+use super::writer::{Request, WriteResult, Writer};
 
 const MAX_LOST_RACES: u32 = 3;
 
 pub(super) struct Server;
 
 impl Writer for Server {
-    async fn write(&self, request: &Request<'_>) -> Stored {
+    async fn write(&self, request: &Request<'_>) -> WriteResult {
         let Write { verb, target, options, .. } = request.write;
         let is_merge = matches!(verb, Verb::Apply | Verb::MergePatch | Verb::StrategicPatch);
         match (&options.uid, &options.resource_version) {
@@ -24,7 +24,7 @@ impl Writer for Server {
     }
 }
 
-async fn send(Request { call, cluster, resource, .. }: &Request<'_>, write: &Write) -> Stored {
+async fn send(Request { call, cluster, resource, .. }: &Request<'_>, write: &Write) -> WriteResult {
     let plugin = &call.plugin;
     plugin.metrics.count_api_call(write.verb.rbac());
     let stored = plugin.services.gate.guard(cluster.client().write(resource, write, &plugin.field_manager)).await?;
@@ -33,7 +33,7 @@ async fn send(Request { call, cluster, resource, .. }: &Request<'_>, write: &Wri
 
 /// A patch of a custom resource's status has its metadata thrown away, the UID with it, but not the
 /// resource version. So a dry run finds out whose version the write should be conditional on.
-async fn send_pinned(request: &Request<'_>, uid: &str) -> Stored {
+async fn send_pinned(request: &Request<'_>, uid: &str) -> WriteResult {
     let write = request.write;
     let with = |options| Write { options, ..write.clone() };
     let mut races_left = MAX_LOST_RACES;

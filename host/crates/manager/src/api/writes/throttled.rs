@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use pintle_core::{ApiError, reason, request::Verb};
 
-use super::writer::{Request, Stored, Writer};
+use super::writer::{Request, WriteResult, Writer};
 use crate::api::call::{Call, Reconcile};
 
 pub(super) struct Throttled<'a, W>(pub &'a Reconcile, pub W);
 
 impl<W: Writer> Writer for Throttled<'_, W> {
-    async fn write(&self, request: &Request<'_>) -> Stored {
+    async fn write(&self, request: &Request<'_>) -> WriteResult {
         let (Self(reconcile, inner), call) = (self, request.call);
         let waited = reconcile.throttled.read();
         wait_for_turn(call, reconcile).await?;

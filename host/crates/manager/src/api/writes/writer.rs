@@ -8,7 +8,7 @@ use pintle_kube::Cluster;
 use crate::api::call::Call;
 
 /// Only a delete may give no object.
-pub type Stored = Result<Option<Arc<Object>>, ApiError>;
+pub type WriteResult = Result<Option<Arc<Object>>, ApiError>;
 
 pub(super) struct Request<'a> {
     pub call: &'a Call,
@@ -18,5 +18,5 @@ pub(super) struct Request<'a> {
 }
 
 pub(super) trait Writer: Sync {
-    fn write(&self, request: &Request<'_>) -> impl Future<Output = Stored> + Send;
+    fn write(&self, request: &Request<'_>) -> impl Future<Output = WriteResult> + Send;
 }

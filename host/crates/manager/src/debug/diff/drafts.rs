@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 
 /// One object in one version. The host cannot convert a draft into another.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(super) struct DraftKey {
     pub cluster: SmolStr,
     pub resource: Arc<Resource>,
     /// Empty also for the status, which is part of the object.
@@ -18,7 +18,7 @@ pub(super) struct Place {
     pub name: SmolStr,
 }
 
-impl Place {
+impl DraftKey {
     pub fn at(&self, namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), name: name.into(), ..self.clone() }
     }
@@ -72,7 +72,7 @@ impl Draft {
         }
     }
 
-    pub fn to_object(&self, place: &Place) -> Result<Arc<Object>, ApiError> {
+    pub fn to_object(&self, place: &DraftKey) -> Result<Arc<Object>, ApiError> {
         let json = self.latest.to_string();
         let as_answered = Projection { managed_fields: true, ..Projection::default() };
         let object = Object::parse(&place.resource, &json, as_answered, &mut Packer::default());
@@ -124,7 +124,7 @@ pub(super) fn edited(object: &Value, verb: Verb, body: &Value) -> Result<Value, 
 }
 
 /// A new object that the server has not seen.
-pub(super) fn made_up(place: &Place, object: &Value) -> Value {
+pub(super) fn made_up(place: &DraftKey, object: &Value) -> Value {
     let name = match place.name.as_str() {
         "" => format!("{}{:05x}", object["metadata"]["generateName"].as_str().unwrap_or(""), fastrand::u32(..1 << 20)),
         name => name.into(),

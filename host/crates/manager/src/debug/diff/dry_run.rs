@@ -14,7 +14,7 @@ use pintle_runtime::api::{
     http::{HttpRequest, HttpResponse},
 };
 
-use super::{drafts::Place, report::gap, traces::Traces, writes::DraftWriter};
+use super::{drafts::DraftKey, report::gap, traces::Traces, writes::DraftWriter};
 use crate::{
     api::ClusterApi,
     plugin::{Plugin, Version},
@@ -98,7 +98,7 @@ impl DryRunApi {
     /// Puts the drafts of `like`'s kind in the place of the objects that they stand for.
     fn overlay(
         &self,
-        like: &Place,
+        like: &DraftKey,
         query: &Query,
         mut objects: Vec<Arc<Object>>,
     ) -> Result<Vec<Arc<Object>>, ApiError> {
@@ -111,7 +111,7 @@ impl DryRunApi {
             return Ok(objects);
         }
         objects.retain(|object| !drafts.contains_key(&like.at(object.namespace(), object.name())));
-        let is_asked = |place: &Place| like.name.is_empty() || like.name == place.name;
+        let is_asked = |place: &DraftKey| like.name.is_empty() || like.name == place.name;
         for (place, draft) in of_kind.filter(|(place, draft)| is_asked(place) && !draft.is_gone) {
             objects.extend(Some(draft.to_object(place)?).filter(|object| query.matches(object)));
         }

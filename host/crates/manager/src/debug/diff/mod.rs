@@ -37,7 +37,7 @@ use crate::{
     Host,
     api::Offline,
     controller::Controller,
-    plugin::{self, Plugin, Version},
+    plugin::{Plugin, Version, loader},
 };
 
 /// Of verdicts, and of gaps.
@@ -57,11 +57,11 @@ pub async fn diff(host: &Host, controller: &Controller, proposal: Proposal) -> a
     let mut release = proposal.into_release(live, &running).await?;
     let withheld = proposal::confine(&mut release, live, &running)?;
     let (plugin, silent) = (Arc::new(live.confined_to(&running)), Arc::new(Offline::default()));
-    let candidate = plugin::load(&plugin, release, silent.clone()).await.map_err(|problem| {
+    let candidate = loader::load(&plugin, release, silent.clone()).await.map_err(|problem| {
         let notes: String = withheld.iter().map(|gap| format!("\n{}", gap.message)).collect();
         anyhow!("the candidate cannot be loaded: {problem}{notes}")
     })?;
-    let running = plugin::load(&plugin, proposal::release_of(&running), silent).await?;
+    let running = loader::load(&plugin, proposal::release_of(&running), silent).await?;
 
     let mut pace = Pace::new(host);
     let compared = predicates::compare(controller, &plugin, [&running, &candidate], &mut pace).await;

@@ -13,7 +13,7 @@ use pintle_core::{
 use pintle_wasm::Wasm;
 
 use super::report::{Gap, gap};
-use crate::plugin::{Plugin, Release, Version};
+use crate::plugin::{Plugin, Version, loader::Release};
 
 /// The sources in its spec are only names here: the host fetches none of them.
 pub struct Proposal {

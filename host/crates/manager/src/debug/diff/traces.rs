@@ -11,7 +11,7 @@ use pintle_runtime::api::Fault;
 use pintle_wasm::clip;
 
 use super::{
-    drafts::{Draft, Place},
+    drafts::{Draft, DraftKey},
     report::gap,
 };
 
@@ -22,7 +22,7 @@ const MAX_GAPS: usize = 100;
 #[derive(Default)]
 pub(super) struct Traces {
     /// Also those that change nothing, since the answer to such a write still shows a Secret's values.
-    pub drafts: BTreeMap<Place, Draft>,
+    pub drafts: BTreeMap<DraftKey, Draft>,
     pub written_bytes: usize,
     /// Each with its reason.
     pub gaps: BTreeSet<(&'static str, String)>,

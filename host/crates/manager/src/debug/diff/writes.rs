@@ -14,7 +14,7 @@ use pintle_runtime::{api::HostApi, apply::body::parse, delta::merge_patch};
 use serde_json::{Value, json};
 
 use super::{
-    drafts::{Draft, Place, edited, made_up, with_deletion, with_status, without_noise},
+    drafts::{Draft, DraftKey, edited, made_up, with_deletion, with_status, without_noise},
     report::gap,
     traces::Traces,
 };
@@ -30,11 +30,11 @@ pub(super) struct DraftWriter<'a> {
 }
 
 impl DraftWriter<'_> {
-    pub(super) fn place_of(&self, target: &Target) -> Result<Place, ApiError> {
+    pub(super) fn place_of(&self, target: &Target) -> Result<DraftKey, ApiError> {
         let Target { kind, namespace, name, subresource } = target.clone();
         let resource = self.version.cluster(&kind.cluster)?.current_catalog().resolve(&kind)?;
         let subresource = if subresource == "status" { "".into() } else { subresource };
-        Ok(Place { cluster: kind.cluster, resource, subresource, namespace, name })
+        Ok(DraftKey { cluster: kind.cluster, resource, subresource, namespace, name })
     }
 
     /// Answers as the server would, had it stored the run's earlier writes.
@@ -73,7 +73,7 @@ impl DraftWriter<'_> {
         answer.map_or(Ok(Value::Null), |object| parse(&object.json()))
     }
 
-    async fn first(&self, place: &Place, write: &Write, body: &Value) -> Result<Draft, ApiError> {
+    async fn first(&self, place: &DraftKey, write: &Write, body: &Value) -> Result<Draft, ApiError> {
         let answer = match self.dry_run(write.clone()).await {
             Err(error) if can_create(write) && self.lacks_only_its_namespace(place, &error) => {
                 return Ok(Draft::created(Value::Null, self.unchecked(place, body)));
@@ -125,7 +125,7 @@ impl DraftWriter<'_> {
 
     /// A write to an object that the run has created or deleted, where the server's answer would
     /// be about another object, or none.
-    async fn unstored(&self, place: &Place, draft: Draft, write: &Write, body: &Value) -> Result<Draft, ApiError> {
+    async fn unstored(&self, place: &DraftKey, draft: Draft, write: &Write, body: &Value) -> Result<Draft, ApiError> {
         // It still tells whether the grants and RBAC allow the write.
         match self.dry_run(write.clone()).await {
             Err(error) if error.code == 0 || error.is_forbidden() => return Err(error),
@@ -156,7 +156,7 @@ impl DraftWriter<'_> {
     }
 
     /// Has the server check an object and fill in its defaults, as far as it can.
-    async fn as_created(&self, place: &Place, write: &Write, object: &Value) -> Result<Value, ApiError> {
+    async fn as_created(&self, place: &DraftKey, write: &Write, object: &Value) -> Result<Value, ApiError> {
         let body = without_noise(&place.complete(object)).to_string();
         let create = Write { verb: Verb::Create, target: write.target.clone(), body, options: WriteOptions::default() };
         match self.dry_run(create).await {
@@ -167,14 +167,15 @@ impl DraftWriter<'_> {
         }
     }
 
-    fn lacks_only_its_namespace(&self, place: &Place, error: &ApiError) -> bool {
+    fn lacks_only_its_namespace(&self, place: &DraftKey, error: &ApiError) -> bool {
         let (cluster, name) = (place.cluster.clone(), place.namespace.clone());
         let namespace = Key { cluster, kind: "Namespace".into(), name, ..Key::default() };
-        let is_drafted = |(place, draft): (&Place, &Draft)| draft.is_new && !draft.is_gone && place.key() == namespace;
+        let is_drafted =
+            |(place, draft): (&DraftKey, &Draft)| draft.is_new && !draft.is_gone && place.key() == namespace;
         error.is_not_found() && self.traces.lock().drafts.iter().any(is_drafted)
     }
 
-    fn unchecked(&self, place: &Place, object: &Value) -> Value {
+    fn unchecked(&self, place: &DraftKey, object: &Value) -> Value {
         let namespace = &place.namespace;
         self.traces
             .lock()
@@ -183,7 +184,7 @@ impl DraftWriter<'_> {
     }
 
     /// The object as the server has it, or null. A plugin that may patch it need not have `get`.
-    async fn stored(&self, place: &Place, write: &Write) -> Result<Value, ApiError> {
+    async fn stored(&self, place: &DraftKey, write: &Write) -> Result<Value, ApiError> {
         let target = write.target.clone();
         if let Ok(found) = self.inner.live_get(target.clone(), ReadOptions::default()).await {
             return found.map_or(Ok(Value::Null), |object| parse(&object.json()));
@@ -234,6 +235,6 @@ fn share_a_list(one: &Value, other: &Value) -> bool {
     }
 }
 
-fn refusal(place: &Place, code: u16, reason: &'static str, what: &str) -> ApiError {
+fn refusal(place: &DraftKey, code: u16, reason: &'static str, what: &str) -> ApiError {
     ApiError { code, ..ApiError::new(reason, format_args!("{} {:?} {what}", place.resource, place.name)) }
 }

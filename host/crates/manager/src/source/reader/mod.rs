@@ -1,13 +1,13 @@
 //! Reads manifests from files, as people and tools really save them.
 
-mod outline;
+mod error;
+mod lines;
 #[cfg(test)]
 mod tests;
 mod text;
 
 use std::{
     collections::BTreeMap,
-    fmt,
     path::{Path, PathBuf},
 };
 
@@ -15,45 +15,19 @@ use pintle_core::manifest::{ClusterSource, Flaw, GROUP, KIND, Manifest, Spec, VE
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use self::outline::Outline;
-pub use self::text::documents as parse_documents;
+use self::{error::Location, lines::FieldLines};
+pub use self::{error::ReadError, text::documents as parse_documents};
 use super::files;
 
 /// As much as the API server takes in one request.
 const MAX_FILE_BYTES: usize = 3 << 20;
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{place}: {cause}")]
-pub struct ReadError {
-    place: Place,
-    cause: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Place {
-    file: PathBuf,
-    line: Option<u64>,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.file.display().fmt(f)?;
-        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
-    }
-}
-
-impl ReadError {
-    pub(super) fn new(file: &Path, line: Option<u64>, cause: impl fmt::Display) -> Self {
-        Self { place: Place { file: file.into(), line }, cause: cause.to_string() }
-    }
-}
 
 /// A document that is meant to be a Controller.
 pub(super) struct Document {
     /// Even a broken one may have a name, and labels.
     pub name: Option<String>,
     pub labels: BTreeMap<String, String>,
-    pub place: Place,
+    pub place: Location,
     pub manifest: Result<Manifest, ReadError>,
 }
 
@@ -104,15 +78,15 @@ fn parse(file: &Path, bytes: &[u8]) -> Result<Vec<Document>, ReadError> {
     let text = text::decode(file, bytes)?;
     let values: Vec<Value> = text::documents(file, &text)?;
     // Lines are a courtesy: errors are still worth reading without.
-    let outlines: Vec<Outline> = text::documents(file, &text).unwrap_or_default();
+    let outlines: Vec<FieldLines> = text::documents(file, &text).unwrap_or_default();
     let mut documents = Vec::new();
     for (index, value) in values.into_iter().enumerate() {
-        collect(file, value, outlines.get(index).unwrap_or(&Outline::default()), &mut documents);
+        collect(file, value, outlines.get(index).unwrap_or(&FieldLines::default()), &mut documents);
     }
     Ok(documents)
 }
 
-fn collect(file: &Path, mut value: Value, outline: &Outline, documents: &mut Vec<Document>) {
+fn collect(file: &Path, mut value: Value, outline: &FieldLines, documents: &mut Vec<Document>) {
     if matches!(value["kind"].as_str(), Some("List" | "ControllerList")) {
         let Value::Array(items) = value["items"].take() else { return };
         for (index, item) in items.into_iter().enumerate() {
@@ -125,7 +99,7 @@ fn collect(file: &Path, mut value: Value, outline: &Outline, documents: &mut Vec
         documents.push(Document {
             name: name.map(Into::into),
             labels: Deserialize::deserialize(&value["metadata"]["labels"]).unwrap_or_default(),
-            place: Place { file: file.into(), line: outline.nearest("metadata.name").line },
+            place: Location { file: file.into(), line: outline.nearest("metadata.name").line },
             manifest: manifest(file, &value).map_err(located),
         });
     }

@@ -9,7 +9,7 @@ use std::{
 use pintle_core::{Anchor, Facet, Key, Object, Query};
 use smol_str::SmolStr;
 
-use super::Readers;
+pub type Readers = HashSet<Arc<Key>>;
 
 /// A namespace, or all, and one fact that every match of a list has.
 type Bucket = (SmolStr, Option<Anchor>);

@@ -7,12 +7,9 @@ mod index;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::{HashMap, HashSet},
-    hash::Hash,
-    sync::Arc,
-};
+use std::{collections::HashMap, hash::Hash, sync::Arc};
 
+pub use index::Readers;
 use index::SourceIndex;
 use pintle_core::{Key, Object, Query, manifest::KeyRef};
 use smol_str::SmolStr;
@@ -57,8 +54,6 @@ impl<S> Topic<S> {
         }
     }
 }
-
-pub type Readers = HashSet<Arc<Key>>;
 
 pub struct Subscriptions<S> {
     sources: HashMap<S, SourceIndex>,

@@ -10,7 +10,7 @@ fn change(number: u32) -> Fingerprint {
     Fingerprint::of_write(&object_version(number), false)[0]
 }
 
-fn write(sim: &mut Sim, key: &Key, number: u32, effect: Effect) {
+fn write(sim: &mut Sim, key: &Key, number: u32, effect: WriteEffect) {
     sim.table.expect(key, Fingerprint::of_write(&object_version(number), false), effect, Vec::new());
 }
 
@@ -26,8 +26,8 @@ fn an_echo_does_not_bypass_back_off_even_if_it_beats_the_writes_answer() {
     let (mut sim, key) = (Sim::new(SLOW), key(1));
     sim.start_key(&key);
     assert_eq!(observe(&mut sim, &key, &[1]), None);
-    write(&mut sim, &key, 1, Effect::Changed);
-    write(&mut sim, &key, 2, Effect::Changed);
+    write(&mut sim, &key, 1, WriteEffect::Changed);
+    write(&mut sim, &key, 2, WriteEffect::Changed);
     sim.finish(&key, failure());
     assert_eq!(observe(&mut sim, &key, &[2]), Some(SLOW.base));
     assert_eq!(observe(&mut sim, &key, &[3]), Some(NOW));
@@ -37,7 +37,7 @@ fn an_echo_does_not_bypass_back_off_even_if_it_beats_the_writes_answer() {
 fn news_during_a_run_wakes_the_key_after_it_even_when_merged_with_an_echo() {
     let (mut sim, key) = (Sim::new(SLOW), key(1));
     sim.start_key(&key);
-    write(&mut sim, &key, 2, Effect::Changed);
+    write(&mut sim, &key, 2, WriteEffect::Changed);
     observe(&mut sim, &key, &[1, 2]);
     sim.finish(&key, failure());
     assert_eq!(sim.due_in(&key), Some(NOW));
@@ -45,7 +45,9 @@ fn news_during_a_run_wakes_the_key_after_it_even_when_merged_with_an_echo() {
 
 #[test]
 fn a_write_that_may_have_changed_nothing_does_not_hide_a_fix_after_a_terminal_error() {
-    for (effect, expected) in [(Effect::Changed, None), (Effect::None, Some(NOW)), (Effect::Unclear, Some(NOW))] {
+    for (effect, expected) in
+        [(WriteEffect::Changed, None), (WriteEffect::None, Some(NOW)), (WriteEffect::Unclear, Some(NOW))]
+    {
         for comes_during_the_run in [true, false] {
             let (mut sim, key) = (Sim::new(SLOW), key(1));
             sim.start_key(&key);
@@ -65,7 +67,7 @@ fn a_status_write_that_changed_nothing_does_not_hide_an_edit_of_the_spec() {
         samples::config_map(json!({"metadata": {"uid": "uid", "generation": n, "resourceVersion": n.to_string()}}))
     });
     sim.start_key(&key);
-    write(&mut sim, &key, 2, Effect::Changed);
+    write(&mut sim, &key, 2, WriteEffect::Changed);
     sim.finish(&key, terminal());
     let changes = Changes::of(Fingerprint::of_event(&Event::Update { old, new }));
     sim.table.add_for_change(&key, &changes, WakeReason::Read, sim.now);
@@ -77,7 +79,7 @@ fn a_key_that_keeps_waking_itself_is_slowed_and_named_until_it_stops() {
     let (mut sim, key) = (Sim::new(SLOW), key(1));
     let run = |number| {
         sim.start_key(&key);
-        write(&mut sim, &key, number, Effect::Changed);
+        write(&mut sim, &key, number, WriteEffect::Changed);
         sim.finish(&key, DONE);
         observe(&mut sim, &key, &[number]).unwrap()
     };
@@ -94,7 +96,7 @@ fn a_key_that_keeps_waking_itself_is_slowed_and_named_until_it_stops() {
 fn a_key_in_a_fight_waits_even_for_anothers_change() {
     let (mut sim, key) = (Sim::new(SLOW), key(1));
     sim.start_key(&key);
-    write(&mut sim, &key, 1, Effect::Changed);
+    write(&mut sim, &key, 1, WriteEffect::Changed);
     sim.table.slow_down(&key, 2, sim.now);
     sim.finish(&key, DONE);
     assert_eq!(observe(&mut sim, &key, &[2]), Some(4 * SLOW.base));
@@ -106,7 +108,7 @@ fn the_next_run_waits_for_a_write_until_its_deadline_and_the_key_is_dropped_late
         let (mut sim, key) = (Sim::new(SLOW), key(1));
         sim.start_key(&key);
         let pending = PendingWrite { source: 0, version: object_version(1), deadline: sim.now + ms(5) };
-        sim.table.expect(&key, [change(1); 2], Effect::Changed, vec![pending]);
+        sim.table.expect(&key, [change(1); 2], WriteEffect::Changed, vec![pending]);
         sim.finish(&key, DONE);
         sim.now += ms(pause);
         sim.table.sweep(sim.now);
@@ -114,7 +116,7 @@ fn the_next_run_waits_for_a_write_until_its_deadline_and_the_key_is_dropped_late
         assert_eq!(sim.table.take(sim.now).unwrap().pending_writes.len(), awaited);
 
         sim.table.begin(&key, sim.now);
-        write(&mut sim, &key, 2, Effect::Changed);
+        write(&mut sim, &key, 2, WriteEffect::Changed);
         sim.finish(&key, DONE);
         sim.table.sweep(sim.now + Duration::from_secs(60));
         assert!(sim.table.records.is_empty());
@@ -135,11 +137,11 @@ fn whatever_the_order_a_users_edit_is_followed_by_a_run() {
                     stored += 1;
                     in_flight.push(stored);
                     match is_running && random.bool() {
-                        true => write(&mut sim, &key, stored, Effect::Changed),
+                        true => write(&mut sim, &key, stored, WriteEffect::Changed),
                         false => edits.push(stored),
                     }
                 }
-                2 if is_running => write(&mut sim, &key, stored, Effect::None),
+                2 if is_running => write(&mut sim, &key, stored, WriteEffect::None),
                 3 if !in_flight.is_empty() => {
                     let merged: Vec<_> = in_flight.drain(..random.usize(1..=in_flight.len())).collect();
                     has_unseen_edit |= merged.iter().any(|number| edits.contains(number));

@@ -10,13 +10,13 @@ use serde_saphyr::Spanned;
 
 /// A document without its values.
 #[derive(Default)]
-pub struct Outline {
+pub struct FieldLines {
     pub line: Option<u64>,
     /// Each by its step in a field's path: `name` or `[0]`.
-    children: Vec<(String, Outline)>,
+    children: Vec<(String, FieldLines)>,
 }
 
-impl Outline {
+impl FieldLines {
     /// The field at a path such as `spec.grants[2]`, or else the last one on the way to it.
     pub fn nearest(&self, path: &str) -> &Self {
         let next = self.children.iter().find_map(|(step, child)| {
@@ -32,7 +32,7 @@ impl Outline {
     }
 }
 
-impl<'de> Deserialize<'de> for Outline {
+impl<'de> Deserialize<'de> for FieldLines {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Self::default())
     }
@@ -46,7 +46,7 @@ macro_rules! leaves {
     };
 }
 
-impl<'de> Visitor<'de> for Outline {
+impl<'de> Visitor<'de> for FieldLines {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -20,14 +20,15 @@ use tokio::{
 use tracing::{info, warn};
 
 use super::{
-    JITTER, Notes, Settings,
+    Notes, Settings,
     record::{self, Observation},
+    settings::JITTER,
 };
 use crate::{Client, InformerHandle, WriteGate, resource_of};
 
 const FIELD_MANAGER: &str = "pintle";
 
-pub struct Candidate {
+pub struct Elector {
     client: Client,
     /// Only says when to look. What counts is read through `client`, so a broken watch costs time alone.
     informer: InformerHandle,
@@ -44,7 +45,7 @@ pub struct Candidate {
     last_failure: Option<ApiError>,
 }
 
-impl Candidate {
+impl Elector {
     pub fn new(client: Client, informer: InformerHandle, settings: Settings, gate: WriteGate, notes: Notes) -> Self {
         Self {
             client,
