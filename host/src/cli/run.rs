@@ -259,6 +259,7 @@ fn parse_timer(text: &str) -> Result<(String, Duration), String> {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
     use pintle_testenv::DevCluster;
     use serde_json::Value;
 
@@ -281,7 +282,8 @@ mod tests {
 
         let holder = async || {
             let url = format!("{}/apis/coordination.k8s.io/v1/namespaces/default/leases/pintle", cluster.url());
-            let lease: Value = cluster.client().get(url).send().await.unwrap().json().await.unwrap();
+            let request = cluster.client().get(url).bearer_auth(&cluster.admin().token);
+            let lease: Value = request.send().await.unwrap().json().await.unwrap();
             lease["spec"]["holderIdentity"].as_str().map(str::to_owned)
         };
         let panic_once_it_leads = async {
@@ -291,8 +293,11 @@ mod tests {
             pintle_supervisor::spawn::<()>("breaks", async { panic!("on purpose") });
         };
         let mut signals = StopSignals::listen().unwrap();
-        let both = async { tokio::join!(serve(args, config, &mut signals), panic_once_it_leads) };
-        let (outcome, ()) = tokio::time::timeout(Duration::from_secs(60), both).await.unwrap();
+        let outcome = tokio::select! {
+            outcome = serve(args, config, &mut signals) => outcome,
+            () = panic_once_it_leads.then(|()| std::future::pending()) => unreachable!(),
+            () = tokio::time::sleep(Duration::from_secs(60)) => panic!("the host still runs; the Lease is {:?}'s", holder().await),
+        };
 
         assert_eq!(outcome.unwrap_err().to_string(), "the task that breaks panicked, so this host stops");
         assert_eq!(holder().await.as_deref(), Some(""));

@@ -52,8 +52,8 @@ fn what_went_while_the_host_was_down_is_cleaned_up() {
 
     fleet.host.stop();
     fleet.delete("Widget", "core");
-    fleet.delete(POLICY, "q");
     fleet.delete(LIFECYCLE, "q-core");
+    fleet.delete(POLICY, "q");
     fleet.secret("edge", json!({"token": "second"}));
     fleet.host.restart();
     fleet.wait_for_only(&["p-edge"]);

@@ -120,7 +120,9 @@ impl Queue {
         let finished = self.update(|keys, now| keys.finish(key, ended, now));
         self.metrics.work_seconds.observe(finished.worked.as_secs_f64());
         self.metrics.retries.inc_by(matches!(finished.next, Next::Retry(_)).into());
-        self.canary_results.notify_waiters();
+        if finished.was_for_canary {
+            self.canary_results.notify_waiters();
+        }
         finished
     }
 

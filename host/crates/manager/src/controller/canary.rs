@@ -131,7 +131,7 @@ impl CanaryRun<'_> {
                     let message = format!("promoted: the new version passed on {passed} key(s) in {percent}% of them");
                     return verdict(CanaryPhase::Promoted, message);
                 }
-                Review::Widened => {
+                Review::Widen => {
                     plugin.metrics.count_canary_step(CanaryStep::Widened);
                     format!("only {passed} of {} key(s) have passed, so ", settings.min_keys)
                 }
@@ -153,12 +153,23 @@ impl CanaryRun<'_> {
         let queue = &self.inbox.queue;
         loop {
             let result = queue.canary_results.notified();
-            match queue.update(|keys, now| keys.review_canary(now)).expect("only this run stops its canary") {
+            match self.with_canary(Canary::review) {
                 Review::Undecided(Some(until)) => drop(timeout_at(until.into(), result).await),
                 Review::Undecided(None) => result.await,
+                Review::Widen => {
+                    let next_share = self.with_canary(|canary, _| canary.widening());
+                    let known = queue.read().known_keys();
+                    let percent = next_share(&known);
+                    self.with_canary(|canary, _| canary.set_percent(percent));
+                    return Review::Widen;
+                }
                 decided => return decided,
             }
         }
+    }
+
+    fn with_canary<T>(&self, change: impl FnOnce(&mut Canary<Arc<Version>>, std::time::Instant) -> T) -> T {
+        self.inbox.queue.update(|keys, now| change(keys.canary.as_mut().expect("only this run stops its canary"), now))
     }
 
     fn status(&self, phase: CanaryPhase, message: String) -> CanaryStatus {

@@ -53,12 +53,15 @@ async fn dispatch(inbox: &Inbox, version: &Arc<Version>, pending: Pending) {
         // Boxed, or every idle controller would hold room for a second routing.
         let new = Box::pin(route(inbox, &canary, &pending)).await;
         let wakes_old = !matches!(pending.cause, Cause::Replay(Replay::Canary));
+        let has_trapped = new.last_trap().is_some();
         routing =
             inbox.queue.update(|keys, _| match keys.canary.as_mut().filter(|it| Arc::ptr_eq(&it.version, &canary)) {
                 Some(canary) => Routing::split(routing, new, &Key::of(cluster, event.object()), canary, wakes_old),
                 None => routing,
             });
-        inbox.queue.canary_results.notify_waiters();
+        if has_trapped {
+            inbox.queue.canary_results.notify_waiters();
+        }
     }
     let map_fault = routing.map_fault.take();
     if routing.is_relevant || !routing.keys.is_empty() || routing.ends_a_key {

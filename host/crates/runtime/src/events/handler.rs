@@ -218,7 +218,7 @@ impl Routing {
         Self { map_fault: own.map_fault.or(other.map_fault), ..own }
     }
 
-    fn last_trap(&self) -> Option<String> {
+    pub fn last_trap(&self) -> Option<String> {
         let predicates = self.failed_predicates().map(|(name, fault)| (name.as_str(), fault));
         let faults = predicates.chain(self.map_fault.iter().map(|fault| ("map", fault)));
         let (culprit, fault) = faults.filter(|(_, fault)| fault.kind != FaultKind::Refused).last()?;

@@ -6,6 +6,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -51,8 +52,8 @@ pub(super) enum Role {
 pub enum Review {
     /// Review it again when a result comes in, or at this time.
     Undecided(Option<Instant>),
-    /// Too few keys have passed, so it has a larger share for another period.
-    Widened,
+    /// Too few keys have passed, so it gets another period, and needs [a larger share](Canary::widening).
+    Widen,
     /// It has all keys and none has passed, so it gets another period.
     Extended,
     Promote,
@@ -153,7 +154,7 @@ impl<V> Canary<V> {
 
     /// Too many failures end it at once. Otherwise it waits for the period's end, and then for the
     /// keys that were still undecided.
-    pub(super) fn review<'a>(&mut self, known: impl Iterator<Item = &'a Key>, now: Instant) -> Review {
+    pub fn review(&mut self, now: Instant) -> Review {
         let Tally { passed, failed, excused } = self.tally();
         if failed > self.settings.max_failed_keys as usize {
             return Review::RollBack(self.first_failure.clone().unwrap_or_default());
@@ -169,17 +170,24 @@ impl<V> Canary<V> {
             return Review::Promote;
         }
         self.period_end = now + self.settings.duration;
-        if self.percent == 100 {
-            return Review::Extended;
+        if self.percent == 100 { Review::Extended } else { Review::Widen }
+    }
+
+    /// Gives a function from the known keys to the next share: at least twice this one, and enough to hold
+    /// `minKeys` of them. It hashes every key, so it borrows nothing and can run with the table unlocked.
+    pub fn widening(&self) -> impl FnOnce(&[Arc<Key>]) -> u8 + use<V> {
+        let unusable: HashSet<_> = self.excused.union(&self.failed).copied().collect();
+        let (controller, min_keys, percent) = (self.controller.clone(), self.settings.min_keys as usize, self.percent);
+        move |known| {
+            let usable = known.iter().map(|key| KeyHash::of(&controller, key)).filter(|it| !unusable.contains(it));
+            let mut shares: Vec<_> = usable.map(KeyHash::percent).collect();
+            shares.sort_unstable();
+            shares.get(min_keys - 1).copied().unwrap_or(100).max(percent * 2).min(100)
         }
-        // At least twice the share, and enough to hold `minKeys` of the known keys.
-        let usable =
-            known.map(|key| self.hash(key)).filter(|it| !self.excused.contains(it) && !self.failed.contains(it));
-        let mut shares: Vec<_> = usable.map(KeyHash::percent).collect();
-        shares.sort_unstable();
-        let enough = shares.get(self.settings.min_keys as usize - 1).copied().unwrap_or(100);
-        self.percent = enough.max(self.percent * 2).min(100);
-        Review::Widened
+    }
+
+    pub fn set_percent(&mut self, percent: u8) {
+        self.percent = percent;
     }
 
     fn count_failure(&mut self, hash: KeyHash, failure: String) {

@@ -87,6 +87,8 @@ pub struct Finished {
     pub failure: Option<String>,
     /// Since the key was taken.
     pub worked: Duration,
+    /// Whether the run counted for a canary.
+    pub was_for_canary: bool,
 }
 
 /// One key, as `explain` sees it.
@@ -246,7 +248,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
             self.queue.insert(place, key.clone());
         }
 
-        let seconds = (now - began).as_secs_f32();
+        let seconds = (now - began.unwrap_or(taken)).as_secs_f32();
         let run = RunRecord { ended: self.history.moment(now), seconds, result: how, digest, woken_by };
         self.history.finish(key, run, changed_meanwhile.is_some());
         let canary = self.canary.as_mut().zip(role);
@@ -261,7 +263,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
             self.schedule(key, priority, delay, now);
         }
         self.drop_if_empty(key);
-        Finished { next, failure, worked: now - taken }
+        Finished { next, failure, worked: now - taken, was_for_canary: role.is_some() }
     }
 
     /// For a key whose object is gone, and that will not run for it. If it runs now, the end of that run decides.
@@ -308,12 +310,6 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     /// Those that a swap runs again: every key that runs, has failed or has subscriptions.
     pub fn known_keys(&self) -> Vec<Arc<Key>> {
         self.records.iter().filter(|(_, record)| record.is_known()).map(|(key, _)| key.clone()).collect()
-    }
-
-    /// None if there is no canary.
-    pub fn review_canary(&mut self, now: Instant) -> Option<Review> {
-        let known = self.records.iter().filter(|(_, record)| record.is_known()).map(|(key, _)| &**key);
-        Some(self.canary.as_mut()?.review(known, now))
     }
 
     pub fn state_of(&self, key: &Key, now: Instant) -> KeyState<S> {

@@ -39,7 +39,8 @@ pub(super) struct Run<S> {
     /// A retry is queued with it.
     pub priority: Priority,
     pub taken: Instant,
-    pub began: Instant,
+    /// None while it waits for a worker, or for the cache to show its writes.
+    pub began: Option<Instant>,
     /// Its part in a canary.
     pub role: Option<Role>,
     pub woken_by: Option<WakeReason>,
@@ -59,7 +60,7 @@ pub enum Next {
 
 impl<S> Run<S> {
     pub fn new(priority: Priority, now: Instant) -> Self {
-        Self { priority, taken: now, began: now, role: None, woken_by: None, topics: HashSet::new() }
+        Self { priority, taken: now, began: None, role: None, woken_by: None, topics: HashSet::new() }
     }
 }
 
@@ -81,13 +82,13 @@ impl<S: Eq + Hash> Record<S> {
     }
 
     pub fn has_run_since(&self, time: Instant) -> bool {
-        self.run.is_some() || self.finished >= Some(time)
+        self.run.as_ref().is_some_and(|run| run.began.is_some()) || self.finished >= Some(time)
     }
 
     /// Gives how many runs before this one read from a stale cache.
     pub fn begin(&mut self, role: Option<Role>, woken_by: Option<WakeReason>, now: Instant) -> u32 {
         let run = self.run.as_mut().expect("only a key that was taken begins");
-        (run.began, run.role, run.woken_by) = (now, role, woken_by);
+        (run.began, run.role, run.woken_by) = (Some(now), role, woken_by);
         self.expectations.get_or_insert_with(|| Box::new(Expectations::default())).begin();
         std::mem::take(&mut self.stale_runs)
     }

@@ -5,13 +5,13 @@ use pintle_core::{
     request::{Verb, Write},
 };
 
-use super::writer::{Request, WriteResult, Writer};
+use super::writer::{Request, Sender, WriteResult};
 use crate::api::direct::access;
 
-pub(super) struct Authorized<W>(pub W);
+pub(super) struct Authorized<S>(pub S);
 
-impl<W: Writer> Writer for Authorized<W> {
-    async fn write(&self, request: &Request<'_>) -> WriteResult {
+impl<S: Sender> Sender for Authorized<S> {
+    async fn send(&self, request: &Request<'_>) -> WriteResult {
         let Request { call, write: Write { verb, target, options, body }, resource, .. } = request;
         let (access, is_whole) = (access(verb.rbac(), resource, target), target.subresource.is_empty());
         // As in RBAC, a create has no name to check: that is in its body.
@@ -23,6 +23,6 @@ impl<W: Writer> Writer for Authorized<W> {
         if matches!(verb, Verb::Apply | Verb::Update) && is_whole && !has_uid() {
             call.authorize(&Access { verb: "create", ..access })?;
         }
-        self.0.write(request).await
+        self.0.send(request).await
     }
 }

@@ -11,23 +11,23 @@ use pintle_runtime::conflicts::{ForeignChange, Round, Written};
 use tokio::time::{sleep_until, timeout};
 use tracing::Instrument;
 
-use super::writer::{Request, WriteResult, Writer};
+use super::writer::{Request, Sender, WriteResult};
 use crate::{api::call::Reconcile, plugin::Plugin};
 
 const RIVAL_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct ConflictTracked<'a, W>(pub &'a Reconcile, pub W);
+pub(super) struct ConflictTracked<'a, S>(pub &'a Reconcile, pub S);
 
-impl<W: Writer> Writer for ConflictTracked<'_, W> {
-    async fn write(&self, request: &Request<'_>) -> WriteResult {
+impl<S: Sender> Sender for ConflictTracked<'_, S> {
+    async fn send(&self, request: &Request<'_>) -> WriteResult {
         let (Self(Reconcile { queue, key, .. }, inner), &Request { call, write, cluster, .. }) = (self, request);
         // Other subresources answer with other kinds.
         if !matches!(write.target.subresource.as_str(), "" | "status") {
-            return inner.write(request).await;
+            return inner.send(request).await;
         }
         let (plugin, mut object) = (&call.plugin, write.target.key());
         let foreign_change = foreign_change(plugin, cluster, &object).await;
-        let stored = inner.write(request).await?;
+        let stored = inner.send(request).await?;
         if let Some(stored) = &stored {
             object.name = stored.name().into();
             if object == **key {

@@ -5,20 +5,20 @@ use std::time::Instant;
 use pintle_core::{ObjectVersion, request::Verb};
 use pintle_runtime::keys::{Fingerprint, PendingWrite, WriteEffect};
 
-use super::writer::{Request, WriteResult, Writer};
+use super::writer::{Request, Sender, WriteResult};
 use crate::api::call::Reconcile;
 
-pub(super) struct Expected<'a, W>(pub &'a Reconcile, pub W);
+pub(super) struct Expected<'a, S>(pub &'a Reconcile, pub S);
 
-impl<W: Writer> Writer for Expected<'_, W> {
-    async fn write(&self, request: &Request<'_>) -> WriteResult {
+impl<S: Sender> Sender for Expected<'_, S> {
+    async fn send(&self, request: &Request<'_>) -> WriteResult {
         let (Self(Reconcile { queue, key, .. }, inner), Request { call, write, resource, .. }) = (self, request);
         let (plugin, target) = (&call.plugin, &write.target);
         let sources = || plugin.sources.of_kind(&target.kind.cluster, &resource.group, &resource.kind);
         let cached =
             || sources().iter().find_map(|source| source.informer.get(&target.namespace, &target.name).ok()?);
         let before = cached();
-        let stored = inner.write(request).await?;
+        let stored = inner.send(request).await?;
 
         let version = match &stored {
             // Finalizers or a grace period turn a delete into an update.

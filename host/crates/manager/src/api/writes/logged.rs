@@ -1,16 +1,19 @@
 //! Logs each write at `debug`, and each delete at `info` with its reason.
 
-use pintle_core::request::Verb;
+use pintle_core::request::{Verb, Write};
 
-use super::writer::{Request, WriteResult, Writer};
-use crate::{activity, api::call::Reconcile};
+use super::writer::{WriteResult, Writer};
+use crate::{
+    activity,
+    api::call::{Call, Reconcile},
+};
 
 pub(super) struct Logged<'a, W>(pub &'a Reconcile, pub W);
 
 impl<W: Writer> Writer for Logged<'_, W> {
-    async fn write(&self, request: &Request<'_>) -> WriteResult {
-        let (Self(reconcile, inner), write) = (self, request.write);
-        let result = inner.write(request).await;
+    async fn write(&self, call: &Call, write: &Write) -> WriteResult {
+        let Self(reconcile, inner) = self;
+        let result = inner.write(call, write).await;
         activity::wrote(write, &result);
         if write.verb == Verb::Delete && !write.options.dry_run && result.is_ok() {
             reconcile.reads.note_delete();

@@ -1,6 +1,6 @@
 //! A write's way to the API server, as a stack of decorators.
 //!
-//! The throttle comes before the grants and the Lease, so that those are checked as the write goes out.
+//! The throttle comes before discovery, the grants and the Lease, so that those are asked as the write goes out.
 
 mod authorized;
 mod conflicts;
@@ -19,18 +19,17 @@ use self::{
     logged::Logged,
     server::Server,
     throttled::Throttled,
-    writer::{Request, WriteResult, Writer},
+    writer::{Resolved, WriteResult, Writer},
 };
 use super::call::Call;
 
 pub(super) async fn send(call: &Call, write: &Write) -> WriteResult {
-    let (cluster, resource) = call.resolve(&write.target.kind)?;
-    let request = &Request { call, write, cluster, resource };
     match call.reconcile.as_deref() {
-        None => Authorized(Server).write(request).await,
-        Some(run) if write.options.dry_run => Logged(run, Authorized(Server)).write(request).await,
+        None => Resolved(Authorized(Server)).write(call, write).await,
+        Some(run) if write.options.dry_run => Logged(run, Resolved(Authorized(Server))).write(call, write).await,
         Some(run) => {
-            Logged(run, Throttled(run, ConflictTracked(run, Authorized(Expected(run, Server))))).write(request).await
+            let sender = ConflictTracked(run, Authorized(Expected(run, Server)));
+            Logged(run, Throttled(run, Resolved(sender))).write(call, write).await
         }
     }
 }

@@ -7,14 +7,14 @@ use pintle_core::{
     request::{Verb, Write, WriteOptions},
 };
 
-use super::writer::{Request, WriteResult, Writer};
+use super::writer::{Request, Sender, WriteResult};
 
 const MAX_LOST_RACES: u32 = 3;
 
 pub(super) struct Server;
 
-impl Writer for Server {
-    async fn write(&self, request: &Request<'_>) -> WriteResult {
+impl Sender for Server {
+    async fn send(&self, request: &Request<'_>) -> WriteResult {
         let Write { verb, target, options, .. } = request.write;
         let is_merge = matches!(verb, Verb::Apply | Verb::MergePatch | Verb::StrategicPatch);
         match (&options.uid, &options.resource_version) {

@@ -2,24 +2,27 @@
 
 use std::sync::Arc;
 
-use pintle_core::{ApiError, reason, request::Verb};
+use pintle_core::{
+    ApiError, reason,
+    request::{Verb, Write},
+};
 
-use super::writer::{Request, WriteResult, Writer};
+use super::writer::{WriteResult, Writer};
 use crate::api::call::{Call, Reconcile};
 
 pub(super) struct Throttled<'a, W>(pub &'a Reconcile, pub W);
 
 impl<W: Writer> Writer for Throttled<'_, W> {
-    async fn write(&self, request: &Request<'_>) -> WriteResult {
-        let (Self(reconcile, inner), call) = (self, request.call);
+    async fn write(&self, call: &Call, write: &Write) -> WriteResult {
+        let Self(reconcile, inner) = self;
         let waited = reconcile.throttled.read();
         wait_for_turn(call, reconcile).await?;
         // A confirmation may have lapsed during the wait.
-        let rests_on_reads = request.write.verb == Verb::Delete && reconcile.reads.was_confirmed();
+        let rests_on_reads = write.verb == Verb::Delete && reconcile.reads.was_confirmed();
         if rests_on_reads && reconcile.throttled.read() > waited && !call.confirm().await? {
             return Err(ApiError::conflict("what this reconcile read changed while the delete waited for its turn"));
         }
-        inner.write(request).await
+        inner.write(call, write).await
     }
 }
 

@@ -10,6 +10,12 @@ use crate::api::call::Call;
 /// Only a delete may give no object.
 pub type WriteResult = Result<Option<Arc<Object>>, ApiError>;
 
+/// A stage that takes a write as the guest gave it.
+pub(super) trait Writer: Sync {
+    fn write(&self, call: &Call, write: &Write) -> impl Future<Output = WriteResult> + Send;
+}
+
+/// A write whose cluster and resource are known.
 pub(super) struct Request<'a> {
     pub call: &'a Call,
     pub write: &'a Write,
@@ -17,6 +23,17 @@ pub(super) struct Request<'a> {
     pub resource: Arc<Resource>,
 }
 
-pub(super) trait Writer: Sync {
-    fn write(&self, request: &Request<'_>) -> impl Future<Output = WriteResult> + Send;
+/// A stage that comes after [`Resolved`].
+pub(super) trait Sender: Sync {
+    fn send(&self, request: &Request<'_>) -> impl Future<Output = WriteResult> + Send;
+}
+
+/// Asks discovery where a write goes.
+pub(super) struct Resolved<S>(pub S);
+
+impl<S: Sender> Writer for Resolved<S> {
+    async fn write(&self, call: &Call, write: &Write) -> WriteResult {
+        let (cluster, resource) = call.resolve(&write.target.kind)?;
+        self.0.send(&Request { call, write, cluster, resource }).await
+    }
 }

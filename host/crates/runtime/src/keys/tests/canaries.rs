@@ -31,13 +31,22 @@ fn play(sim: &mut Sim, mut run: impl FnMut(&Key, bool) -> Result) -> Review {
             sim.table.subscribe(&key, topic("settings"));
             sim.finish(&key, run(&key, begun.canary.is_some()));
         }
-        match sim.table.review_canary(sim.now).unwrap() {
+        match review(sim) {
             Review::Undecided(until) => {
                 sim.now = until.into_iter().chain(sim.table.next_due()).min().expect("the canary is stuck");
+            }
+            Review::Widen => {
+                let percent = canary(sim).widening()(&sim.table.known_keys());
+                sim.table.canary.as_mut().unwrap().set_percent(percent);
+                return Review::Widen;
             }
             decided => return decided,
         }
     }
+}
+
+fn review(sim: &mut Sim) -> Review {
+    sim.table.canary.as_mut().unwrap().review(sim.now)
 }
 
 fn canary(sim: &Sim) -> &Canary<()> {
@@ -81,7 +90,7 @@ fn an_outage_is_no_ones_fault_and_proves_nothing() {
 #[test]
 fn a_share_with_too_few_keys_is_widened_until_it_has_enough() {
     let mut sim = with_canary(10, 1, 0);
-    assert_eq!(play(&mut sim, |_, _| DONE), Review::Widened);
+    assert_eq!(play(&mut sim, |_, _| DONE), Review::Widen);
     assert!(canary(&sim).percent() < 100);
     assert_eq!(play(&mut sim, |_, _| DONE), Review::Promote);
     assert!(canary(&sim).tally().passed >= 3);
@@ -92,9 +101,9 @@ fn a_verdict_waits_for_a_key_that_is_still_running() {
     let (mut sim, key) = (with_canary(1, 100, 0), key(0));
     sim.start_key(&key);
     sim.now += PERIOD;
-    assert_eq!(sim.table.review_canary(sim.now), Some(Review::Undecided(None)));
+    assert_eq!(review(&mut sim), Review::Undecided(None));
     sim.finish(&key, DONE);
-    assert_eq!(sim.table.review_canary(sim.now), Some(Review::Promote));
+    assert_eq!(review(&mut sim), Review::Promote);
 }
 
 #[test]
@@ -112,7 +121,7 @@ fn only_keys_that_fail_on_the_new_version_alone_roll_it_back() {
             tried.extend(is_regression.then(|| key.clone()));
             if is_regression || broken.contains(key) { random.choice([trap(), failure()]).unwrap() } else { DONE }
         };
-        let verdict = (0..10).map(|_| play(&mut sim, &mut run)).find(|review| *review != Review::Widened);
+        let verdict = (0..10).map(|_| play(&mut sim, &mut run)).find(|review| *review != Review::Widen);
         let is_too_many = tried.len() > allowed as usize;
         match verdict {
             Some(Review::RollBack(_)) => assert!(is_too_many, "seed {seed}"),

@@ -102,3 +102,19 @@ fn one_run_has_only_so_many_subscriptions() {
     assert_eq!(taken.count(), MAX_SUBSCRIPTIONS);
     assert!(sim.table.subscribe(&key, topic("0")));
 }
+
+#[test]
+fn a_key_that_waits_for_a_worker_has_read_nothing_yet() {
+    let (mut sim, key) = (Sim::new(BACKOFF), key(1));
+    let object = samples::object(&mut fastrand::Rng::with_seed(1));
+    sim.start_key(&key);
+    sim.table.subscribe(&key, topic(object.sort_key()));
+    sim.finish(&key, DONE);
+
+    sim.now += ms(1);
+    sim.add(&key, High, NOW);
+    sim.table.take(sim.now).unwrap();
+    assert_eq!(sim.table.readers_of_version(&0, &object, sim.now), Readers::new());
+    sim.table.begin(&key, sim.now);
+    assert_eq!(sim.table.readers_of_version(&0, &object, sim.now), [key].into());
+}
