@@ -27,9 +27,11 @@ fn a_deleted_work_member_namespace_or_crd_and_a_rebuilt_hub_remove_nothing() {
     round_trip(&shop, &there);
     unattended(&|| works.delete("Work", &work));
     round_trip(&shop, &there);
+    // The hub makes the Work again so soon that a poll can miss its absence.
+    let work_uid = || works.get("Work", &work)["metadata"]["uid"].take();
+    let deleted = work_uid();
     fleet.delete("Namespace", &works.namespace);
-    wait_until_gone(&works, "Work", &work);
-    eventually(|| assert!(works.exists("Work", &work)));
+    eventually(|| assert_ne!(work_uid(), deleted));
     round_trip(&shop, &there);
 
     let reinstall = |cluster: &Cluster, plugin: &str, plural: &str| {
