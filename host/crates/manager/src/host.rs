@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures::future::join_all;
 use parking_lot::Mutex;
-use pintle_core::{Timers, status::HostStatus};
+use pintle_core::{
+    Timers,
+    status::{HostStatus, InformerStatus},
+};
 use pintle_kube::{Cluster, WriteGate, lease::Notes};
 use pintle_wasm::Sandbox;
 
@@ -87,12 +90,17 @@ impl Host {
     }
 
     pub fn status(&self) -> HostStatus {
-        let clusters = [self.home().clone()].into_iter().chain(self.services.remotes.all());
         HostStatus {
             version: env!("CARGO_PKG_VERSION").into(),
             leader: self.gate().is_open(),
             controllers: self.controllers().iter().map(|controller| controller.status()).collect(),
-            informers: clusters.flat_map(|cluster| cluster.informer_statuses()).collect(),
+            informers: self.informer_statuses(),
         }
+    }
+
+    /// Of every cluster.
+    pub fn informer_statuses(&self) -> Vec<InformerStatus> {
+        let clusters = [self.home().clone()].into_iter().chain(self.services.remotes.all());
+        clusters.flat_map(|cluster| cluster.informer_statuses()).collect()
     }
 }

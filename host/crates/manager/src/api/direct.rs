@@ -14,7 +14,7 @@ use super::call::Call;
 pub(super) async fn get(call: &Call, target: &Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
     let (cluster, resource) = call.resolve(&target.kind)?;
     let (query, projection) = options.into_parts("");
-    if !query.labels.is_empty() || !query.fields.is_empty() {
+    if query.has_selectors() {
         return Err(ApiError::invalid("a live get takes no selectors"));
     }
     call.authorize(&access("get", &resource, target))?;

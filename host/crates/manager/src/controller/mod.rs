@@ -17,7 +17,7 @@ mod strays;
 mod watch_sync;
 mod workers;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 pub use candidate::Candidate;
 use parking_lot::Mutex;
@@ -25,6 +25,7 @@ use pintle_core::{
     manifest::Spec,
     status::{CanaryStatus, ControllerStatus, Problem},
 };
+use pintle_runtime::keys::Summary;
 pub(crate) use routing::Router;
 use tokio::sync::watch;
 use tracing::Instrument;
@@ -120,7 +121,13 @@ impl Controller {
     }
 
     pub fn status(&self) -> ControllerStatus {
+        self.status_and_keys().0
+    }
+
+    /// With the summary of the keys that it rests on, which takes a scan of them all.
+    pub(crate) fn status_and_keys(&self) -> (ControllerStatus, Summary) {
         let rollout = self.rollout.lock().clone();
-        status::of(&self.inbox, self.workers.busy(), rollout)
+        let keys = self.queue.read().summary(Instant::now());
+        (status::of(&self.inbox, &keys, self.workers.busy(), rollout), keys)
     }
 }

@@ -6,6 +6,7 @@ use pintle_core::{
     Key,
     status::{CanaryPhase, CanaryStatus, ControllerStatus, Fight, PredicateStatus, Problem, reason},
 };
+use pintle_runtime::keys::Summary;
 
 use super::inbox::Inbox;
 
@@ -20,13 +21,13 @@ pub(super) struct RolloutReport {
     pub canary: Option<CanaryStatus>,
 }
 
-pub(super) fn of(inbox: &Inbox, active: usize, rollout: RolloutReport) -> ControllerStatus {
+pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutReport) -> ControllerStatus {
     let (Inbox { plugin, queue, .. }, now) = (inbox, Instant::now());
     let RolloutReport { problem, mut warnings, mut canary } = rollout;
     if let Some(canary) = canary.as_mut().filter(|canary| canary.phase == CanaryPhase::Running) {
         canary.keys = queue.read().canary.as_ref().map(|canary| canary.tally());
     }
-    let (version, keys) = (plugin.running(), queue.read().summary(now));
+    let version = plugin.running();
     let blocker = match &version {
         Some(version) => version.watches.blocker(),
         None => problem.is_none().then(|| Problem::new(reason::LOADING, "no version has been loaded yet")),
@@ -62,7 +63,7 @@ pub(super) fn of(inbox: &Inbox, active: usize, rollout: RolloutReport) -> Contro
         queued: keys.depth,
         active,
         failing: keys.failing,
-        last_error: keys.last_failure,
+        last_error: keys.last_failure.clone(),
         mailbox: inbox.waiting(),
         subscriptions: keys.subscriptions,
         canary,

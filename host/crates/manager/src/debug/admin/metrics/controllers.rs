@@ -1,6 +1,6 @@
 //! Each controller's series: controller-runtime's, under its names so that its dashboards work, and ours.
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Instant};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use pintle_core::status::{CanaryPhase, CanaryStatus, ControllerStatus, Tally};
 use pintle_runtime::keys::Summary;
@@ -38,12 +38,13 @@ struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     fn of(controller: &'a Controller) -> Self {
+        let (status, keys) = controller.status_and_keys();
         Self {
-            status: controller.status(),
+            status,
             max_workers: controller.plugin.running().map_or(0, |version| version.spec.workers as usize),
             counts: &controller.plugin.metrics,
             queue: &controller.queue.metrics,
-            keys: controller.queue.read().summary(Instant::now()),
+            keys,
         }
     }
 

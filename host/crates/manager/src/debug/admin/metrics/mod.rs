@@ -34,16 +34,15 @@ struct HostCollector {
 impl Collector for HostCollector {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let mut page = Page(encoder);
-        let status = self.host.status();
         page.family(
             "pintle_build_info",
             "Always 1, with the host's version as a label.",
-            [(labels([("version", &status.version)]), gauge(1))],
+            [(labels([("version", env!("CARGO_PKG_VERSION"))]), gauge(1))],
         )?;
         page.family(
             "leader_election_master_status",
             "1 while this host holds the Lease, and 0 while it stands by.",
-            self.lease.iter().map(|name| (labels([("name", name)]), flag(status.leader))),
+            self.lease.iter().map(|name| (labels([("name", name)]), flag(self.host.gate().is_open()))),
         )?;
         page.family(
             "rest_client_requests",
@@ -53,7 +52,7 @@ impl Collector for HostCollector {
             }),
         )?;
         controllers::write(&mut page, &self.host.controllers())?;
-        informers::write(&mut page, &status.informers)?;
+        informers::write(&mut page, &self.host.informer_statuses())?;
         process::write(&mut page, self.started)
     }
 }
