@@ -1,6 +1,10 @@
 //! Pintle: a Kubernetes controller host whose predicates and reconcilers are WebAssembly components.
 
+// These panic when their reader has left.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
 mod cli;
+mod stderr;
 mod workbench;
 
 fn main() -> std::process::ExitCode {

@@ -23,7 +23,7 @@ fn wait_for_greeting(bench: &Bench, value: &str) {
 fn another_cluster_has_its_own_objects_kinds_and_grants_and_when_down_parks_only_its_users() {
     let hub = Cluster::private();
     hub.apply(Api::crd("hub.example.com", "Gadget", Scope::Namespaced));
-    let bench = Bench::with(Host::new(&Cluster::shared()).timer("retry-cap", "200ms"));
+    let bench = Bench::with(Host::new(&Cluster::shared()).timer("retry-cap", "200ms").timer("outage-grace", "1s"));
     bench.host.write("hub.kubeconfig", hub.kubeconfig(&hub.unrestricted_user()));
     let mut spec = yaml(&with_hub(json!({"kubeconfig": "hub.kubeconfig"})));
     spec["watches"] =

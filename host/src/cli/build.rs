@@ -19,7 +19,7 @@ pub struct Args {
 
 pub async fn run(Args { dir }: Args) -> anyhow::Result<()> {
     let project = Project::open(&dir)?;
-    let mut signals = StopSignals::of_terminal()?;
+    let mut signals = StopSignals::listen()?;
     let file = tokio::select! {
         built = project.build() => dir.join(built?),
         signal = signals.next() => bail!("{signal} stopped the build"),

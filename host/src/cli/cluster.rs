@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let mut signals = StopSignals::of_terminal()?;
+    let mut signals = StopSignals::listen()?;
     // Dropping `serve` ends the servers and removes their files, however far it got.
     tokio::select! {
         failure = serve(&args.write_kubeconfig) => failure,

@@ -41,7 +41,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let project = Project::open(&args.dir)?;
-    let mut signals = StopSignals::of_terminal()?;
+    let mut signals = StopSignals::listen()?;
     let session = Session::begin(project.dir())?;
     feed::install();
 
@@ -95,10 +95,8 @@ impl Place {
                 (Some(cluster), kubeconfig)
             }
         };
-        let mut config = kubeconfig::load(Some(&kubeconfig)).await?;
-        // Unlike kubectl, kube would send even loopback traffic to $HTTPS_PROXY.
-        config.proxy_url.take_if(|_| local.is_some());
-        Ok(Self { client: Client::new(config.clone(), Timers::default())?, local, kubeconfig, config })
+        let config = kubeconfig::load(Some(&kubeconfig), None).await?;
+        Ok(Self { client: Client::connect(config.clone(), Timers::default()).await?, local, kubeconfig, config })
     }
 }
 

@@ -68,7 +68,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     let host = args.admin.connect().await?;
     let request = host.request(Method::GET, &format!("{}?{query}", admin::EXPLAIN_PATH)).timeout(TIMEOUT);
-    let json = host.send(request).await?.text().await?;
+    let json = host.send(request).await?;
     let explanation: Explanation = serde_json::from_str(&json)
         .with_context(|| format!("what answers at {} is not a Pintle host", host.place()))?;
     print(&match args.output {

@@ -1,9 +1,6 @@
 //! The host's log: one line an event on standard error, with its spans' fields beside its own.
 
-use std::{
-    fmt,
-    io::{self, Write},
-};
+use std::fmt;
 
 use clap::ValueEnum;
 use indexmap::IndexMap;
@@ -22,7 +19,7 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-use super::printable;
+use super::{log_sink, printable};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Logs")]
@@ -107,8 +104,7 @@ where
         }
         event.record(&mut fields);
         let Some(line) = self.0(fields, event.metadata()) else { return };
-        // One write, so that lines never mix. If it fails, there is nowhere to say so.
-        let _ = io::stderr().write_all((line + "\n").as_bytes());
+        log_sink::write(&(line + "\n"));
     }
 }
 

@@ -10,6 +10,7 @@ mod diff;
 mod explain;
 mod feed;
 mod inspect;
+mod log_sink;
 mod logs;
 mod new;
 mod printable;
@@ -20,6 +21,7 @@ mod record;
 mod release;
 mod remote;
 mod replay;
+mod resources;
 mod run;
 mod signals;
 mod status;
@@ -122,16 +124,12 @@ impl Command {
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     let error_code = command.error_code();
-    let error = match execute(command) {
-        Ok(code) => return code,
-        Err(error) => error,
-    };
-    if tracing::dispatcher::has_been_set() {
-        tracing::error!("{error:#}");
-    } else {
-        eprintln!("error: {}", printable::indented(&format!("{error:#}"), "  "));
-    }
-    error_code
+    let outcome = execute(command).inspect_err(|error| match tracing::dispatcher::has_been_set() {
+        true => tracing::error!("{error:#}"),
+        false => crate::stderr::write(&format!("error: {}\n", printable::indented(&format!("{error:#}"), "  "))),
+    });
+    log_sink::flush();
+    outcome.unwrap_or(error_code)
 }
 
 fn install_crypto_provider() {
@@ -142,6 +140,7 @@ fn install_crypto_provider() {
 
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     install_crypto_provider();
+    resources::raise_file_limit();
     // The compiler is gone in a moment, and is better off with the default.
     if !matches!(command, Command::Compile) {
         allocator::give_large_blocks_back();
@@ -161,16 +160,20 @@ fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 struct KubeconfigArgs {
     /// The cluster to use [default: $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context to use [default: its current-context]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
 }
 
 impl KubeconfigArgs {
     async fn load(&self) -> anyhow::Result<kube::Config> {
-        kubeconfig::load(self.kubeconfig.as_deref()).await
+        kubeconfig::load(self.kubeconfig.as_deref(), self.context.as_deref()).await
     }
 }
 

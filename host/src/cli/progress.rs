@@ -3,13 +3,14 @@
 use std::{
     convert::Infallible,
     env,
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal},
     time::{Duration, Instant},
 };
 
 use tokio::time::sleep;
 
 use super::printable;
+use crate::stderr::write;
 
 /// A step that takes less is not worth a word.
 const PATIENCE: Duration = Duration::from_millis(300);
@@ -45,9 +46,4 @@ impl Drop for ErasedOnDrop {
     fn drop(&mut self) {
         write("\r\x1b[K");
     }
-}
-
-/// Progress that cannot be shown is no reason to stop.
-fn write(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
 }

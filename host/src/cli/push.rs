@@ -48,6 +48,6 @@ pub async fn run(Args { file, reference, username, registries, .. }: Args) -> an
     let repository = registries.open(reference.clone(), login).await?;
     let pushed = progress::during("Uploading the component", repository.push(component)).await;
     let digest = pushed.with_context(|| format!("cannot push to {reference}"))?;
-    eprintln!("Pushed the component {component_digest}");
+    crate::stderr::write(&format!("Pushed the component {component_digest}\n"));
     super::print(&format!("{reference}@{digest}\n"))
 }

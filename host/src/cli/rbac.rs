@@ -77,7 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             let known = cluster.is_empty() || spec.clusters.contains_key(cluster);
             ensure!(known, "the controller {name} has no cluster {cluster:?} in spec.clusters");
             let (here, elsewhere): (Vec<_>, Vec<_>) = needs(&spec).partition(|rule| rule.cluster == cluster);
-            let note = |text: &str| eprintln!("note: {}", printable::line(&format!("{name}: {text}")));
+            let note = |text: &str| crate::stderr::write(&(printable::line(&format!("note: {name}: {text}")) + "\n"));
             if let Some(Grant { cluster: other, .. }) = elsewhere.first().filter(|_| cluster.is_empty()) {
                 note(&format!("the grants for the cluster {other} are left out; --cluster {other} prints them"));
             }

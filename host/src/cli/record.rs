@@ -63,7 +63,7 @@ pub async fn run(Args { name, key, namespace, cluster, file, show_secrets, admin
 
     let host = admin.connect().await?;
     let order = RecordOrder { controller: name, key, namespace, cluster, show_secrets };
-    let json = host.send(host.request(Method::POST, RECORD_PATH).json(&order)).await?.text().await?;
+    let json = host.send(host.request(Method::POST, RECORD_PATH).json(&order)).await?;
     let json = printable::json(&json) + "\n";
     let recording = Recording::parse(json.as_bytes()).with_context(|| format!("the answer from {}", host.place()))?;
     let Some(mut draft) = draft else { return print(&json) };

@@ -43,7 +43,7 @@ pub struct Args {
 
 pub async fn run(Args { finalizer, dry_run, namespace, kubeconfig }: Args) -> anyhow::Result<()> {
     ensure!(!is_built_in(&finalizer), "{finalizer} is Kubernetes' own finalizer, not a plugin's");
-    let cluster = Cluster::start("", kubeconfig.load().await?, Timers::default())?;
+    let cluster = Cluster::start("", kubeconfig.load().await?, Timers::default()).await?;
     let catalog = discover(&cluster).await?;
     let query = Query { namespace: namespace.unwrap_or_default().into(), ..Query::default() };
 
@@ -82,7 +82,7 @@ pub async fn run(Args { finalizer, dry_run, namespace, kubeconfig }: Args) -> an
     }
     ensure!(failures.is_empty(), "some objects may still have {finalizer}:\n{}", failures.join("\n"));
     if holders.is_empty() {
-        eprintln!("No object has the finalizer {finalizer}.");
+        crate::stderr::write(&format!("No object has the finalizer {finalizer}.\n"));
     }
     Ok(())
 }

@@ -10,7 +10,10 @@ use std::{
 
 use anyhow::{Context, bail};
 use clap::{ArgAction, FromArgMatches};
-use pintle_core::{LabelSelector, Timers, units::parse_duration};
+use pintle_core::{
+    LabelSelector, Timers,
+    units::{parse_duration, parse_quantity},
+};
 use pintle_kube::{
     Cluster, WriteGate,
     lease::{self, Election},
@@ -25,7 +28,7 @@ use pintle_wasm::Sandbox;
 use tokio::sync::oneshot;
 use tracing::info;
 
-use super::{KubeconfigArgs, logs::LogArgs, signals::StopSignals};
+use super::{KubeconfigArgs, log_sink, logs::LogArgs, resources, signals::StopSignals};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -38,6 +41,11 @@ pub struct Args {
     /// Where to keep compiled code and pulled components [default: pintle in the user's cache folder]
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
+
+    /// The memory for all guests, their live reads and compiles together, such as 1Gi [default: 3/4 of the
+    /// container's limit, or else a part of the machine's memory]
+    #[arg(long, value_name = "QUANTITY", value_parser = parse_budget)]
+    memory_budget: Option<u64>,
 
     /// Change one of the host's internal delays, such as shutdown=1m. Repeatable
     #[arg(long = "timer", value_name = "NAME=DURATION", value_parser = parse_timer)]
@@ -114,9 +122,14 @@ struct EndpointArgs {
     #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
     health_probe_bind_address: BindAddress,
 
-    /// Serves `pintle status`, `explain`, `diff` and `record`. It asks for no credentials, so keep it on loopback
+    /// Serves `pintle status`, `explain`, `diff` and `record`. Off loopback it admits anyone
     #[arg(long, value_name = "ADDRESS", default_value = admin::DEFAULT_ADDRESS)]
     admin_bind_address: BindAddress,
+
+    /// The users of this machine whom the admin endpoint admits, by ID and between commas [default: the host's own,
+    /// and root, as which a port-forward arrives]
+    #[arg(long, value_name = "UID", value_delimiter = ',', action = ArgAction::Set)]
+    admin_users: Vec<u32>,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -135,16 +148,22 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
     let cache_dir = args.cache_dir.or_else(tools::user_cache_dir);
 
     let lease = args.election.into_settings(&config.default_namespace)?;
-    info!(version = env!("CARGO_PKG_VERSION"), server = %config.cluster_url, "starting");
-    let home = Cluster::start("", config, timers)?;
-    let sandbox = Sandbox::new(cache_dir.as_deref(), timers)?;
+    let memory = resources::memory_limits(args.memory_budget);
+    info!(version = env!("CARGO_PKG_VERSION"), server = %config.cluster_url, memoryBudget = memory.budget, "starting");
+    let home = tokio::select! {
+        home = Cluster::start("", config, timers) => home?,
+        signal = signals.next() => bail!("{signal} came before the kubeconfig's credentials"),
+    };
+    let sandbox = Sandbox::new(cache_dir.as_deref(), memory, timers)?;
     let gate = if lease.is_some() { WriteGate::closed() } else { WriteGate::open() };
     let host = Host::new(home.clone(), sandbox, gate.clone(), timers);
 
-    let admin = admin::State::new(host.clone(), lease.as_ref().map(|lease| lease.name.clone()));
+    let admin = admin::State::new(host.clone(), lease.as_ref().map(|lease| lease.name.clone()), &log_sink::DROPPED);
     admin.serve(&args.endpoints.into()).await?;
     let election = match lease {
-        Some(lease) => Some(Election::join(&home, lease, gate.clone(), host.notes().clone()).await?),
+        Some(lease) => {
+            Some(Election::join(&home, lease, gate.clone(), host.notes().clone(), host.health().clone()).await?)
+        }
         None => None,
     };
 
@@ -202,6 +221,7 @@ impl Args {
         args.sources = SourceArgs { plugins: vec![dir.into()], controller_selector: None, registries, is_trial: true };
         args.endpoints = EndpointArgs {
             admin_bind_address: BindAddress::At(admin.to_string()),
+            admin_users: Vec::new(),
             metrics_bind_address: BindAddress::Off,
             health_probe_bind_address: BindAddress::Off,
         };
@@ -240,14 +260,20 @@ impl ElectionArgs {
     }
 }
 
-impl From<EndpointArgs> for admin::Addresses {
+impl From<EndpointArgs> for admin::Endpoints {
     fn from(args: EndpointArgs) -> Self {
+        let usual = vec![rustix::process::geteuid().as_raw(), 0];
         Self {
+            admin_users: if args.admin_users.is_empty() { usual } else { args.admin_users },
             admin: args.admin_bind_address,
             metrics: args.metrics_bind_address,
             health: args.health_probe_bind_address,
         }
     }
+}
+
+fn parse_budget(text: &str) -> Result<u64, String> {
+    Some(parse_quantity(text)?).filter(|bytes| *bytes >= 32 << 20).ok_or("it must be at least 32Mi".into())
 }
 
 fn parse_timer(text: &str) -> Result<(String, Duration), String> {
@@ -272,8 +298,7 @@ mod tests {
         let cluster = DevCluster::start(pintle_testenv::Options::default()).await.unwrap();
         let kubeconfig = cluster.dir().join("host.kubeconfig");
         std::fs::write(&kubeconfig, cluster.kubeconfig(cluster.admin())).unwrap();
-        let mut config = pintle_kube::kubeconfig::load(Some(&kubeconfig)).await.unwrap();
-        config.proxy_url = None;
+        let config = pintle_kube::kubeconfig::load(Some(&kubeconfig), None).await.unwrap();
 
         let mut args = Args::for_project(cluster.dir(), ([127, 0, 0, 1], 0).into(), source::Registries::default());
         args.sources.plugins.clear();

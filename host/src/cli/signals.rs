@@ -4,24 +4,14 @@ use anyhow::Context;
 use futures::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-const TERMINATE: (SignalKind, &str) = (SignalKind::terminate(), "SIGTERM");
-const INTERRUPT: (SignalKind, &str) = (SignalKind::interrupt(), "SIGINT");
-const HANGUP: (SignalKind, &str) = (SignalKind::hangup(), "SIGHUP");
-
 pub struct StopSignals(Vec<(Signal, &'static str)>);
 
 impl StopSignals {
     pub fn listen() -> anyhow::Result<Self> {
-        Self::of(&[TERMINATE, INTERRUPT])
-    }
-
-    /// For a command that must also clean up when its terminal closes.
-    pub fn of_terminal() -> anyhow::Result<Self> {
-        Self::of(&[TERMINATE, INTERRUPT, HANGUP])
-    }
-
-    fn of(kinds: &[(SignalKind, &'static str)]) -> anyhow::Result<Self> {
-        let signals = kinds.iter().map(|&(kind, name)| signal(kind).map(|signal| (signal, name)));
+        let hangup = (!is_hangup_ignored()).then_some((SignalKind::hangup(), "SIGHUP"));
+        let kinds =
+            [(SignalKind::terminate(), "SIGTERM"), (SignalKind::interrupt(), "SIGINT")].into_iter().chain(hangup);
+        let signals = kinds.map(|(kind, name)| signal(kind).map(|signal| (signal, name)));
         signals.collect::<Result<_, _>>().map(Self).context("could not listen for signals")
     }
 
@@ -29,5 +19,14 @@ impl StopSignals {
     pub async fn next(&mut self) -> &'static str {
         let (_, index, _) = select_all(self.0.iter_mut().map(|(signal, _)| Box::pin(signal.recv()))).await;
         self.0[index].1
+    }
+}
+
+/// As under `nohup`, whose point is that the command outlives its terminal.
+fn is_hangup_ignored() -> bool {
+    // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
     }
 }

@@ -36,7 +36,7 @@ pub(super) enum Output {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let host = args.admin.connect().await?;
     let address = host.place();
-    let json = host.send(host.request(Method::GET, admin::STATUS_PATH).timeout(TIMEOUT)).await?.text().await?;
+    let json = host.send(host.request(Method::GET, admin::STATUS_PATH).timeout(TIMEOUT)).await?;
     let status: HostStatus =
         serde_json::from_str(&json).with_context(|| format!("what answers at {address} is not a Pintle host"))?;
     print(&match args.output {

@@ -102,7 +102,7 @@ impl Componentize {
         }
         if !can_run(&own, &check) {
             let wanted = format!("componentize-py=={COMPONENTIZE_PY}");
-            eprintln!("Installing {wanted} into {VIRTUAL_ENV}");
+            crate::stderr::write(&format!("Installing {wanted} into {VIRTUAL_ENV}\n"));
             let installed =
                 self.run(&own, &["-m", "pip", "install", "--quiet", "--disable-pip-version-check", &wanted]).await;
             installed

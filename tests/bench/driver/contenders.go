@@ -106,6 +106,8 @@ func (b *bench) writeManifest(number int, spec object) {
 	file := b.path("plugins", name+".json")
 	check(os.MkdirAll(filepath.Dir(file), 0o755))
 	check(os.WriteFile(file+".new", must(json.Marshal(manifest)), 0o644))
+	// A host that starts would wait for a manifest that has only just been written.
+	check(os.Chtimes(file+".new", time.Time{}, time.Now().Add(-time.Minute)))
 	check(os.Rename(file+".new", file))
 }
 

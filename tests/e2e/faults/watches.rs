@@ -78,7 +78,6 @@ fn a_frozen_watch_shows_in_the_metrics_and_is_replaced() {
 
     proxy.spare_new_requests();
     bench.reconciled(&widget);
-    assert_eq!(bench.host.informer("widgets")["lists"], 1);
 }
 
 #[test]
@@ -118,7 +117,8 @@ fn a_refused_watch_is_judged_by_its_status_and_waits_out_retry_after() {
     bench.load(OBSERVED);
     bench.reconciled(&bench.widget("w", "value: 1"));
 
-    for (code, relists) in [(429, false), (404, false), (410, true)] {
+    for (code, relists) in [(429, false), (404, true), (500, true), (410, true)] {
+        let lists = bench.host.informer("widgets")["lists"].take();
         proxy.answer(WIDGET_WATCH, code);
         let (start, tries) = (Instant::now(), proxy.requests(WIDGET_WATCH).len());
         eventually(|| assert!(proxy.requests(WIDGET_WATCH).len() >= tries + 3));
@@ -126,7 +126,7 @@ fn a_refused_watch_is_judged_by_its_status_and_waits_out_retry_after() {
         assert!(start.elapsed() >= Duration::from_secs(2), "{code}");
         proxy.heal();
         bench.settle();
-        assert_eq!(bench.host.informer("widgets")["lists"] != 1, relists, "{code}");
+        assert_eq!(bench.host.informer("widgets")["lists"] != lists, relists, "{code}");
     }
     assert_eq!(events_of(&bench, "w"), ["create"]);
 }

@@ -1,5 +1,7 @@
 //! The servers that a manifest lets its plugin send HTTP to.
 
+use std::net::{IpAddr, Ipv4Addr};
+
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -74,6 +76,24 @@ impl HostPattern {
     }
 }
 
+/// Whether it is link-local or a cloud's metadata service, where a node's own credentials are handed out.
+pub fn is_node_local(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        // Alibaba's, Oracle's and Azure's are outside the link-local range.
+        IpAddr::V4(v4) => {
+            v4.is_link_local() || matches!(v4.octets(), [100, 100, 100, 200] | [192, 0, 0, 192] | [168, 63, 129, 16])
+        }
+        IpAddr::V6(v6) => match v6.segments() {
+            // NAT64 leads to the IPv4 address at the end.
+            [0x64, 0xff9b, ..] => is_node_local(Ipv4Addr::from_bits(v6.to_bits() as u32).into()),
+            // AWS, Google, Oracle, Akamai and Scaleway.
+            [0xfd00, 0xec2, 0, ..] | [0xfd20, 0xce, 0, ..] | [0xfd00, 0xc1, .., 0xa9fe, 0xa9fe] => true,
+            [0xfd00, 0xa9fe, 0xa9fe, ..] | [0xfd00, 0x42, 0, 0, 0, 0, 0, 0x42] => true,
+            _ => v6.is_unicast_link_local(),
+        },
+    }
+}
+
 /// A final dot is allowed: it keeps a resolver from trying its search domains.
 fn is_host_name(name: &str) -> bool {
     let is_label = |label: &str| {
@@ -131,6 +151,15 @@ mod tests {
             &["https://x.a.test", "https://x.y.a.test"],
             &["https://a.test", "https://xa.test", "https://.a.test", "https://x.a.test.b.test"],
         );
+    }
+
+    #[test]
+    fn link_local_and_metadata_addresses_are_known_in_any_spelling() {
+        let node_local = |list: &str| Vec::from_iter(list.split(' ').map(|it| is_node_local(it.parse().unwrap())));
+        let v4 = "169.254.169.254 169.254.170.23 100.100.100.200 192.0.0.192 168.63.129.16";
+        let v6 = "fe80::1 ::ffff:169.254.169.254 64:ff9b::a9fe:a9fe fd00:ec2::254 fd00:ec2::23 fd20:ce::254";
+        assert_eq!((node_local(v4), node_local(v6)), (vec![true; 5], vec![true; 6]));
+        assert_eq!(node_local("10.96.0.1 127.0.0.1 100.64.0.1 fd00:10:96::1 64:ff9b::c000:201 ::1"), [false; 6]);
     }
 
     #[test]

@@ -57,6 +57,15 @@ impl ApiError {
         self.code == 409
     }
 
+    pub fn is_throttled(&self) -> bool {
+        self.code == 429
+    }
+
+    /// Whether it may well pass by itself. A 401 does once the credentials have been renewed.
+    pub fn is_transient(&self) -> bool {
+        self.reason == reason::UNREACHABLE || matches!(self.code, 401 | 408 | 429 | 500..)
+    }
+
     /// A resource version or continue token is too old to use.
     pub fn is_expired(&self) -> bool {
         self.code == 410

@@ -48,6 +48,11 @@ impl FieldSelector {
         Self(self.0.iter().filter(|term| !applied.0.contains(term)).cloned().collect())
     }
 
+    /// Each term's path, and the value that it is compared with.
+    pub fn comparisons(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|term| (term.path.as_str(), term.value.as_str()))
+    }
+
     /// The paths that every match has one value at.
     pub fn required(&self) -> impl Iterator<Item = (&SmolStr, &SmolStr)> {
         self.0.iter().filter(|term| term.equal).map(|term| (&term.path, &term.value))

@@ -22,17 +22,19 @@ mod projection;
 #[cfg(test)]
 mod properties;
 mod query;
+pub mod rate_limit;
 pub mod request;
 // A link to the Rust SDK's file, so that the host and plugins read a selector alike.
 mod requirement;
 mod resource;
 pub mod samples;
+mod server_fields;
 mod skim;
 pub mod status;
 mod timers;
 pub mod units;
 
-pub use allowed_hosts::{AllowedHosts, HostPattern};
+pub use allowed_hosts::{AllowedHosts, HostPattern, is_node_local};
 pub use backoff::Backoff;
 pub use cursor::Cursor;
 pub use digest::Digest;
@@ -49,5 +51,6 @@ pub use packing::Packer;
 pub use projection::Projection;
 pub use query::{Anchor, Facet, Query};
 pub use resource::{Resource, ServedKind};
+pub use server_fields::ServerField;
 pub use skim::{SkimError, pointer};
 pub use timers::Timers;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use crate::{
-    Cursor, Outline, Packer, Projection, Resource, SkimError,
+    Cursor, Outline, Packer, Projection, Resource, ServerField, SkimError,
     packing::Packed,
     skim::{self, Members, Text},
 };
@@ -119,6 +119,11 @@ impl Object {
         self.uid() == other.uid() && self.resource_version() == other.resource_version()
     }
 
+    /// A CRD's new default changes an object and not its version, and a restored etcd gives out versions again.
+    pub fn is_identical(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || (self.is_same_version(other) && self.json() == other.json())
+    }
+
     fn between(&self, start: u32, next: u32) -> &str {
         &self.text[start as usize..next as usize - 1]
     }
@@ -162,15 +167,25 @@ impl Object {
         }
     }
 
-    /// The value at a dotted path, as a field selector compares it. An absent one is empty.
+    /// The value that a field selector compares: what the API server would, or else what is at the dotted path.
     pub fn scalar(&self, path: &str) -> SmolStr {
         match path {
             "metadata.name" => self.name().into(),
             "metadata.namespace" => self.namespace().into(),
-            _ => match path.split('.').try_fold(&*self.json(), skim::child) {
-                None | Some("null") => SmolStr::default(),
-                Some(json) => serde_json::from_str(json).unwrap_or_else(|_| json.into()),
+            _ => match ServerField::of(&self.resource, path) {
+                Some(ServerField { paths, absent }) => {
+                    paths.iter().map(|path| self.text_at(path)).find(|text| !text.is_empty()).unwrap_or(absent.into())
+                }
+                None => self.text_at(path),
             },
+        }
+    }
+
+    /// Empty if there is nothing.
+    fn text_at(&self, path: &str) -> SmolStr {
+        match path.split('.').try_fold(&*self.json(), skim::child) {
+            None | Some("null") => SmolStr::default(),
+            Some(json) => serde_json::from_str(json).unwrap_or_else(|_| json.into()),
         }
     }
 

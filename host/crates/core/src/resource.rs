@@ -33,6 +33,11 @@ impl Resource {
         self.check_namespace(namespace)
     }
 
+    /// The error for a watch or a cached read, if the server offers no watch.
+    pub fn unwatchable(&self) -> ApiError {
+        ApiError::invalid(format_args!("{self} cannot be watched, so they have no cache: use a live read instead"))
+    }
+
     pub fn api_version(&self) -> String {
         match self.group.as_str() {
             "" => self.version.to_string(),

@@ -19,6 +19,7 @@ pub mod reason {
     pub const PATH_NOT_ALLOWED: &str = "PathNotAllowed";
     pub const ROLLED_BACK: &str = "RolledBack";
     pub const SYNCING: &str = "Syncing";
+    pub const TOO_MANY_WATCHES: &str = "TooManyWatches";
 
     /// Whether it will pass without anything being mended.
     pub fn is_progress(reason: &str) -> bool {
@@ -172,7 +173,7 @@ pub struct InformerStatus {
     pub metadata_only: bool,
     pub managed_fields: bool,
     pub synced: bool,
-    /// Why its last list or watch failed, until one works.
+    /// Why its last list or watch failed, until a watch works.
     pub error: Option<String>,
     /// Zero while it lingers.
     pub users: usize,

@@ -38,6 +38,10 @@ timers! {
     watch_grace = Duration::from_secs(10),
     /// The longest delay between tries at a failing list, watch or discovery, as in client-go.
     retry_cap = Duration::from_secs(30),
+    /// How long a controller goes on from its caches while their server is away or throttles. Then it is parked.
+    outage_grace = Duration::from_secs(120),
+    /// How long the host may make no progress before it fails `/healthz` and gives up the Lease.
+    stall = Duration::from_secs(30),
     /// How often discovery is read although no CRD or APIService changed.
     discovery_poll = Duration::from_secs(300),
     /// How long an informer outlives its last user, so that a returning one need not list again.
@@ -54,6 +58,8 @@ timers! {
     instance_idle = Duration::from_secs(60),
     /// How often plugin directories and kubeconfig files are read although no file event came.
     rescan = Duration::from_secs(10),
+    /// How long a manifest that was written in place must stay unchanged before it is read.
+    manifest_settle = Duration::from_secs(1),
     /// How long a controller outlives its manifest file, which an editor may be about to put back.
     manifest_linger = Duration::from_secs(1),
     /// How long reconciles in flight get to finish at shutdown, as in controller-runtime.

@@ -14,10 +14,14 @@ pub struct Catalog {
     pub(crate) groups: BTreeMap<SmolStr, Group>,
     /// Why it never has.
     pub(crate) error: Option<ApiError>,
+    /// That error is likely to end soon.
+    pub(crate) is_error_passing: bool,
     /// Why the labels of CRDs are not known.
     pub(crate) crd_error: Option<ApiError>,
     /// By group and kind.
     pub(crate) listings: BTreeMap<(SmolStr, SmolStr), Listing>,
+    /// Likewise.
+    pub(crate) crd_generations: BTreeMap<(SmolStr, SmolStr), i64>,
 }
 
 /// What only people use of a kind's entry in discovery.
@@ -44,6 +48,11 @@ impl Catalog {
     /// Why discovery has never answered.
     pub fn error(&self) -> Option<&ApiError> {
         self.error.as_ref()
+    }
+
+    /// Why it is not loaded. The reason `NotSynced` means that this is expected to pass.
+    pub fn trouble(&self) -> Option<ApiError> {
+        self.error.clone().filter(|_| !self.is_error_passing).or_else(|| self.require_loaded().err())
     }
 
     /// Why the labels of CRDs cannot be known, as when the host may not list them.
@@ -121,6 +130,19 @@ impl Catalog {
                 format_args!("the server has no kind {text:?}; see `kubectl api-resources`"),
             )
         })
+    }
+
+    /// Refuses a kind that discovery offers no watch for.
+    pub fn require_watchable(&self, resource: &Resource) -> Result<(), ApiError> {
+        match self.kind(&resource.group, &resource.kind) {
+            Some(kind) if !kind.is_watchable() => Err(resource.unwatchable()),
+            _ => Ok(()),
+        }
+    }
+
+    /// None for a kind that is built in, or if the CRDs cannot be listed.
+    pub(crate) fn crd_generation(&self, resource: &Resource) -> Option<i64> {
+        self.crd_generations.get(&(resource.group.clone(), resource.kind.clone())).copied()
     }
 
     /// Whether it is certain that the server does not serve this.

@@ -1,4 +1,4 @@
-//! Reads and writes objects. It never retries, and every request has a deadline.
+//! Reads and writes objects. Every request has a deadline, and none is sent again unless its credentials were refused.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,12 +7,16 @@ use bytes::Bytes;
 use http::{Request, Response};
 use kube::{api::Portforwarder, client::Body};
 use pintle_core::{
-    ApiError, Object, Outline, Packer, Projection, Query, Resource, Timers, pointer,
+    ApiError, FieldSelector, Object, Outline, Packer, Projection, Query, Resource, Timers, pointer,
     request::{Target, Verb, Write},
 };
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::{Semaphore, watch},
+    time::timeout,
+};
 
 use crate::{
+    Meter, files,
     paging::Pager,
     requests,
     transport::{Connection, Transport, garbled},
@@ -23,16 +27,31 @@ use crate::{
 pub struct Client {
     connection: watch::Sender<Connection>,
     request_timeout: Duration,
+    turns: Arc<Turns>,
+}
+
+/// Each request in flight holds a file. Lists may be slow, so they take no turn from the rest.
+struct Turns {
+    requests: Semaphore,
+    lists: Semaphore,
 }
 
 impl Client {
-    pub fn new(config: kube::Config, timers: Timers) -> anyhow::Result<Self> {
-        let transport = Transport::new(config).context("cannot use the kubeconfig's credentials")?;
+    /// Gets the first credentials, and sends no request yet.
+    pub async fn connect(config: kube::Config, timers: Timers) -> anyhow::Result<Self> {
+        let transport = Transport::connect(config).await.context("cannot use the kubeconfig's credentials")?;
         Ok(Self::with_connection(Ok(transport), timers))
     }
 
     pub(crate) fn with_connection(connection: Connection, timers: Timers) -> Self {
-        Self { connection: watch::Sender::new(connection), request_timeout: timers.request_timeout }
+        // A list asks for its next page early, on a second connection.
+        let [requests, lists] = [1, 2].map(|files_each| Semaphore::new(files::requests_at_once().div_ceil(files_each)));
+        let turns = Arc::new(Turns { requests, lists });
+        Self { connection: watch::Sender::new(connection), request_timeout: timers.request_timeout, turns }
+    }
+
+    pub(crate) async fn separate(&self, timers: Timers) -> anyhow::Result<Self> {
+        Ok(Self::with_connection(Ok(self.transport()?.separate().await?), timers))
     }
 
     pub(crate) fn set_connection(&self, connection: Connection) {
@@ -75,26 +94,49 @@ impl Client {
         query: &Query,
         projection: Projection,
     ) -> Result<Vec<Arc<Object>>, ApiError> {
+        self.list_metered(resource, query, projection, None).await
+    }
+
+    /// As [`Self::list`]. The `meter` is asked for the memory that the objects take, as they arrive.
+    pub async fn list_metered(
+        &self,
+        resource: &Arc<Resource>,
+        query: &Query,
+        projection: Projection,
+        meter: Option<&dyn Meter>,
+    ) -> Result<Vec<Arc<Object>>, ApiError> {
+        let _turn = self.turns.lists.acquire().await;
         let (mut objects, mut packer) = (Vec::new(), Packer::default());
         let keep = |item: Outline<'_>| {
             let plain = Object::from_outline(resource, &item, projection);
-            objects.push(plain.map(|plain| plain.packed(&mut packer).unwrap_or(plain)));
+            let kept = objects.push_mut(plain.map(|plain| plain.packed(&mut packer).unwrap_or(plain)));
+            kept.as_ref().map_or(0, Object::stored_bytes)
         };
-        self.scan(resource, query, projection, keep).await?;
+        self.scan(resource, query, projection, meter, keep).await?;
         objects.into_iter().map(|object| object.map(Arc::new).map_err(garbled)).collect()
     }
 
     /// A consistent list, since one at version 0 may go back in time. Hands over each item as it
-    /// arrives, and gives the list's resource version.
+    /// arrives, is told how many bytes were kept of it, and gives the list's resource version.
     pub(crate) async fn scan(
         &self,
         resource: &Resource,
         query: &Query,
         projection: Projection,
-        each: impl FnMut(Outline<'_>),
+        meter: Option<&dyn Meter>,
+        each: impl FnMut(Outline<'_>) -> usize,
     ) -> Result<String, ApiError> {
         let request = |limit, next: &str| requests::list(resource, query, projection, limit, next);
-        Pager { connection: self.connection_changes(), timeout: self.request_timeout, request }.read(each).await
+        Pager { connection: self.connection_changes(), timeout: self.request_timeout, request, meter }.read(each).await
+    }
+
+    /// The resource version that the server's store is at, from the cheapest list that RBAC is sure to allow.
+    pub(crate) async fn current_version(&self, resource: &Resource, query: &Query) -> Result<String, ApiError> {
+        let fields = query.fields.name().map(FieldSelector::named).unwrap_or_default();
+        let query = Query { namespace: query.namespace.clone(), fields, ..Query::default() };
+        let response = self.fetch(requests::list(resource, &query, Projection::METADATA, 1, "")?).await?;
+        let version = pointer(text(response.body())?, "/metadata/resourceVersion");
+        Ok(version.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default())
     }
 
     /// One object, by `get`, or by `list` if that is all that RBAC allows.
@@ -143,6 +185,7 @@ impl Client {
     pub(crate) async fn fetch(&self, request: Request<Bytes>) -> Result<Response<Bytes>, ApiError> {
         let transport = self.transport()?;
         let exchange = async {
+            let _turn = self.turns.requests.acquire().await;
             let (head, body) = transport.send(request).await?.into_parts();
             Ok(Response::from_parts(head, transport.read(body).await?))
         };

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use pintle_core::{ApiError, Timers, status::InformerStatus};
+use pintle_core::{ApiError, FieldSelector, Resource, Timers, status::InformerStatus};
 use smol_str::SmolStr;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     Catalog, Client, EventRecorder, InformerHandle, InformerSpec, Lane, discovery, informers::Informers, link::Link,
+    schemas::Schemas,
 };
 
 /// Dropping it ends its informers.
@@ -16,23 +17,25 @@ pub struct Cluster {
     pub(crate) link: Link,
     informers: Arc<Informers>,
     recorder: EventRecorder,
+    schemas: Schemas,
     _stop_on_drop: DropGuard,
 }
 
 impl Cluster {
     /// Starts discovery in the background. `label` is what logs and status call the cluster.
-    pub fn start(label: &str, config: kube::Config, timers: Timers) -> anyhow::Result<Arc<Self>> {
-        Ok(Self::with_client(label, Client::new(config, timers)?, timers))
+    pub async fn start(label: &str, config: kube::Config, timers: Timers) -> anyhow::Result<Arc<Self>> {
+        Ok(Self::with_client(label, Client::connect(config, timers).await?, timers))
     }
 
     pub(crate) fn with_client(label: &str, client: Client, timers: Timers) -> Arc<Self> {
         let (publish, catalog) = watch::channel(Arc::default());
         let stop = CancellationToken::new();
-        let link = Link { label: label.into(), client, catalog, rediscover: Arc::default(), timers, stop };
+        let (rediscover, rewinds, schemas) = Default::default();
+        let link = Link { label: label.into(), client, catalog, rediscover, rewinds, timers, stop };
         let informers = Informers::new(link.clone());
         link.spawn(discovery::run(link.clone(), informers.clone(), publish));
         let recorder = EventRecorder::new(link.client.clone());
-        Arc::new(Self { _stop_on_drop: link.stop.clone().drop_guard(), link, informers, recorder })
+        Arc::new(Self { _stop_on_drop: link.stop.clone().drop_guard(), link, informers, recorder, schemas })
     }
 
     pub fn client(&self) -> &Client {
@@ -41,8 +44,8 @@ impl Cluster {
 
     /// A client with connections of its own, which no other traffic can hold up. It does its work
     /// on the runtime that this is called on.
-    pub fn separate_client(&self) -> anyhow::Result<Client> {
-        Client::new(self.link.client.config()?, self.link.timers)
+    pub async fn separate_client(&self) -> anyhow::Result<Client> {
+        self.link.client.separate(self.link.timers).await
     }
 
     /// The namespace of the kubeconfig's context, or of the pod.
@@ -65,6 +68,16 @@ impl Cluster {
             self.link.rediscover.notify_one();
         }
         Ok(served)
+    }
+
+    /// Refuses a path that the kind's schema rules out.
+    pub async fn check_fields(&self, resource: &Resource, fields: &FieldSelector) -> Result<(), ApiError> {
+        self.schemas.check(&self.link, resource, fields).await
+    }
+
+    /// Whether an informer with exactly this spec runs.
+    pub fn has_informer(&self, spec: &InformerSpec) -> bool {
+        self.informers.has(spec)
     }
 
     /// Shares the informer with exactly this spec, starting it if need be.

@@ -8,7 +8,7 @@ use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
     kube_aggregator::pkg::apis::apiregistration::v1::APIService,
 };
-use pintle_core::{ApiError, Projection, Query, Resource, ServedKind};
+use pintle_core::{ApiError, Object, Projection, Query, Resource, ServedKind};
 use serde::Deserialize;
 use smol_str::SmolStr;
 use tokio::{
@@ -21,6 +21,7 @@ use crate::{
     catalog::{Group, Listing},
     informers::Informers,
     link::Link,
+    outage::Outage,
     resource_of,
     transport::garbled,
 };
@@ -40,7 +41,7 @@ pub(crate) async fn run(link: Link, informers: Arc<Informers>, publish: watch::S
     let (mut crd_changes, mut service_changes, mut routes) =
         (crds.changes(), services.changes(), link.client.connection_changes());
     let mut documents = [Document::new("/api"), Document::new("/apis")];
-    let (mut follow_ups, mut failures) = ([].iter(), 0);
+    let (mut follow_ups, mut failures, mut outage) = ([].iter(), 0, None);
     loop {
         let [core, named] = &mut documents;
         let error = tokio::try_join!(core.refresh(&link.client), named.refresh(&link.client)).err();
@@ -48,6 +49,9 @@ pub(crate) async fn run(link: Link, informers: Arc<Informers>, publish: watch::S
             tracing::warn!(cluster = &*link.label, "cannot read discovery: {}", error.message);
         }
         failures = if error.is_some() { failures + 1 } else { 0 };
+        outage = error.as_ref().map(|error| outage.take().unwrap_or_else(|| Outage::begin(error)));
+        let is_passing = |(outage, error): (&Outage, _)| outage.is_passing(error, false, link.timers.outage_grace);
+        let is_error_passing = outage.as_ref().zip(error.as_ref()).is_some_and(is_passing);
 
         let earlier = publish.borrow().clone();
         if !earlier.is_loaded() && documents.iter().all(|document| document.groups.is_some()) {
@@ -55,7 +59,7 @@ pub(crate) async fn run(link: Link, informers: Arc<Informers>, publish: watch::S
             let is_decided = |crds: &Informer| crds.is_readable() || crds.trouble().is_some_and(|it| it.is_forbidden());
             crds.wait_until(Instant::now() + link.timers.sync_wait, is_decided).await;
         }
-        let catalog = assemble(&documents, &crds, &earlier, error);
+        let catalog = assemble(&documents, &crds, &earlier, error, is_error_passing);
         let is_blind = crds.trouble().or(services.trouble()).is_some() || catalog.stale_groups().next().is_some();
         if catalog != *earlier {
             publish.send_replace(Arc::new(catalog));
@@ -117,11 +121,17 @@ impl Document {
     }
 }
 
-fn assemble(documents: &[Document; 2], crds: &Informer, earlier: &Catalog, error: Option<ApiError>) -> Catalog {
+fn assemble(
+    documents: &[Document; 2],
+    crds: &Informer,
+    earlier: &Catalog,
+    error: Option<ApiError>,
+    is_error_passing: bool,
+) -> Catalog {
     let [Some(core), Some(named)] = documents.each_ref().map(|document| document.groups.as_ref()) else {
         let error =
             error.map(|error| ApiError { message: format!("cannot read discovery: {}", error.message), ..error });
-        return Catalog { error, ..Catalog::default() };
+        return Catalog { error, is_error_passing, ..Catalog::default() };
     };
     let mut kinds = read_kinds(core.iter().chain(named));
 
@@ -141,21 +151,31 @@ fn assemble(documents: &[Document; 2], crds: &Informer, earlier: &Catalog, error
     for listed in core.iter().chain(named) {
         groups.entry(listed.metadata.name.clone()).or_default().stale |= listed.is_stale();
     }
+    let mut crd_generations = BTreeMap::new();
     for ((group, name), mut kind) in kinds {
-        kind.crd_labels = match crd_of(&kind) {
-            Ok(crd) => crd.map(|crd| crd.labels().map(|(key, value)| (key.into(), value.into())).collect()),
-            Err(_) => earlier.kind(&group, &name).and_then(|known| known.crd_labels.clone()),
+        let generation;
+        (kind.crd_labels, generation) = match crd_of(&kind) {
+            Ok(crd) => {
+                let labels = |crd: &Object| crd.labels().map(|(key, value)| (key.into(), value.into())).collect();
+                crd.map(|crd| (labels(&crd), crd.generation())).unzip()
+            }
+            Err(_) => {
+                let labels = earlier.kind(&group, &name).and_then(|known| known.crd_labels.clone());
+                (labels, earlier.crd_generation(kind.preferred()))
+            }
         };
+        crd_generations.extend(generation.map(|generation| ((group.clone(), name.clone()), generation)));
         groups.entry(group).or_default().kinds.insert(name, Arc::new(kind));
     }
     let listings = read_listings(core.iter().chain(named));
-    Catalog { groups, error: None, crd_error: crds.trouble().filter(ApiError::is_forbidden), listings }
+    let crd_error = crds.trouble().filter(ApiError::is_forbidden);
+    Catalog { groups, crd_error, listings, crd_generations, ..Catalog::default() }
 }
 
 fn read_listings<'a>(groups: impl Iterator<Item = &'a ApiGroup>) -> BTreeMap<(SmolStr, SmolStr), Listing> {
     let mut listings = BTreeMap::new();
     for (place, group) in groups.enumerate() {
-        for listed in group.versions.iter().flat_map(|version| &version.resources) {
+        for (_, listed) in group.resources() {
             listings.entry((group.metadata.name.clone(), listed.response_kind.kind.clone())).or_insert_with(|| {
                 Listing {
                     place,
@@ -171,24 +191,22 @@ fn read_listings<'a>(groups: impl Iterator<Item = &'a ApiGroup>) -> BTreeMap<(Sm
 fn read_kinds<'a>(groups: impl Iterator<Item = &'a ApiGroup>) -> BTreeMap<(SmolStr, SmolStr), ServedKind> {
     let mut kinds = BTreeMap::new();
     for group in groups {
-        for version in &group.versions {
-            for listed in version.resources.iter().filter(|listed| !listed.response_kind.kind.is_empty()) {
-                let resource = Resource {
-                    group: group.metadata.name.clone(),
-                    version: version.version.clone(),
-                    kind: listed.response_kind.kind.clone(),
-                    plural: listed.resource.clone(),
-                    namespaced: listed.scope == "Namespaced",
-                };
-                let kind = kinds.entry((resource.group.clone(), resource.kind.clone())).or_insert_with(|| ServedKind {
-                    versions: Vec::new(),
-                    verbs: listed.verbs.clone().unwrap_or_default(),
-                    stale: version.is_stale(),
-                    crd_labels: None,
-                });
-                if kind.versions.iter().all(|known| known.version != resource.version) {
-                    kind.versions.push(Arc::new(resource));
-                }
+        for (version, listed) in group.resources() {
+            let resource = Resource {
+                group: group.metadata.name.clone(),
+                version: version.version.clone(),
+                kind: listed.response_kind.kind.clone(),
+                plural: listed.resource.clone(),
+                namespaced: listed.scope == "Namespaced",
+            };
+            let kind = kinds.entry((resource.group.clone(), resource.kind.clone())).or_insert_with(|| ServedKind {
+                versions: Vec::new(),
+                verbs: listed.verbs.clone().unwrap_or_default(),
+                stale: version.is_stale(),
+                crd_labels: None,
+            });
+            if kind.versions.iter().all(|known| known.version != resource.version) {
+                kind.versions.push(Arc::new(resource));
             }
         }
     }
@@ -214,6 +232,15 @@ struct ApiGroup {
 impl ApiGroup {
     fn is_stale(&self) -> bool {
         self.versions.iter().any(ApiVersion::is_stale)
+    }
+
+    /// In order of preference. Where two resources share a kind, the one that can be listed comes first.
+    fn resources(&self) -> Vec<(&ApiVersion, &ApiResource)> {
+        let all =
+            self.versions.iter().flat_map(|version| version.resources.iter().map(move |listed| (version, listed)));
+        let mut resources: Vec<_> = all.filter(|(_, listed)| !listed.response_kind.kind.is_empty()).collect();
+        resources.sort_by_key(|(_, listed)| listed.verbs.iter().flatten().all(|verb| verb != "list"));
+        resources
     }
 }
 
@@ -271,5 +298,19 @@ mod tests {
         let list = ApiGroupList::deserialize(json!({"items": [group]})).unwrap();
         let kinds: Vec<_> = read_kinds(list.items.iter()).into_keys().collect();
         assert_eq!(kinds, [("a.test".into(), "Gauge".into())]);
+    }
+
+    #[test]
+    fn of_two_resources_with_one_kind_the_one_that_can_be_listed_wins() {
+        let resources = json!([
+            {"resource": "processedtemplates", "responseKind": {"kind": "Template"}, "verbs": ["create"]},
+            {"resource": "templates", "responseKind": {"kind": "Template"}, "verbs": ["list", "watch"]},
+        ]);
+        let group = json!({"metadata": {"name": "a.test"}, "versions": [{"version": "v1", "resources": resources}]});
+        let kind = read_kinds([ApiGroup::deserialize(group).unwrap()].iter()).into_values().next().unwrap();
+        assert_eq!(
+            (kind.versions.len(), kind.preferred().plural.as_str(), kind.is_watchable()),
+            (1, "templates", true)
+        );
     }
 }

@@ -69,12 +69,22 @@ pub struct Informer {
 struct State {
     store: Store,
     lists: u64,
-    error: Option<ApiError>,
+    failure: Option<Failure>,
+    /// The server has gone back in time, and the next list has yet to come.
+    is_outdated: bool,
     gone: bool,
     listeners: Vec<Weak<dyn Listener>>,
     /// Hashes of UID and resource version, which is empty for a deletion.
     recent: VecDeque<u64>,
     hasher: RandomState,
+}
+
+/// Why the last list or watch failed.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Failure {
+    pub error: ApiError,
+    /// It is likely to end soon, so reads go on from the last state.
+    pub is_passing: bool,
 }
 
 impl Informer {
@@ -116,20 +126,20 @@ impl Informer {
         self.state.read().gone
     }
 
-    /// Whether reads are answered. They are while the server cannot be reached, from the last state.
+    /// Whether reads are answered. During a short outage they are, from the last state.
     pub fn is_readable(&self) -> bool {
         self.state.read().is_readable()
     }
 
-    /// Why it is not both synced and in touch with the server.
+    /// Why reads are not answered. The reason `NotSynced` means that this is expected to pass.
     pub fn trouble(&self) -> Option<ApiError> {
         let state = self.state.read();
-        state.error.clone().or_else(|| self.check(&state).err())
+        state.lasting_error().cloned().or_else(|| self.check(&state).err())
     }
 
     /// Waits for the first list to work or fail, but no longer than `limit` from the informer's start.
     pub async fn settle(&self, limit: std::time::Duration) {
-        let settled = |state: &State| state.lists > 0 || state.error.is_some() || state.gone;
+        let settled = |state: &State| state.is_readable() || state.failure.is_some() || state.gone;
         self.wait_until(self.started + limit, |informer| settled(&informer.state.read())).await;
     }
 
@@ -188,13 +198,14 @@ impl Informer {
 
     fn check(&self, state: &State) -> Result<(), ApiError> {
         let resource = &self.spec.resource;
-        match &state.error {
+        match &state.failure {
             _ if state.is_readable() => Ok(()),
             _ if state.gone => {
                 Err(ApiError::new(reason::UNKNOWN_KIND, format_args!("{resource} are no longer served")))
             }
-            Some(error) if error.is_forbidden() => Err(error.clone()),
-            Some(error) => Err(ApiError::new(reason::NOT_SYNCED, &error.message)),
+            Some(Failure { error, is_passing: false }) if error.is_forbidden() => Err(error.clone()),
+            Some(Failure { error, .. }) if error.code == 405 => Err(resource.unwatchable()),
+            Some(Failure { error, .. }) => Err(ApiError::new(reason::NOT_SYNCED, &error.message)),
             None => Err(ApiError::new(reason::NOT_SYNCED, format_args!("{resource} are still being listed"))),
         }
     }
@@ -212,7 +223,7 @@ impl Informer {
             metadata_only: projection.metadata_only,
             managed_fields: projection.managed_fields,
             synced: state.is_readable(),
-            error: state.error.as_ref().map(ToString::to_string),
+            error: state.failure.as_ref().map(|failure| failure.error.to_string()),
             users,
             objects: state.store.len(),
             bytes: state.store.bytes(),
@@ -270,22 +281,31 @@ impl Informer {
                 listed.iter().for_each(|object| state.upsert(object.clone()));
             }
             state.lists += 1;
-            state.error = None;
+            state.is_outdated = false;
         });
     }
 
+    pub(crate) fn has_listed(&self) -> bool {
+        self.state.read().lists > 0
+    }
+
     /// Tells whether that is news.
-    pub(crate) fn set_error(&self, error: Option<ApiError>) -> bool {
-        let is_news = self.state.read().error != error;
+    pub(crate) fn set_failure(&self, failure: Option<Failure>) -> bool {
+        let is_news = self.state.read().failure != failure;
         if is_news {
-            self.change_state(|state| state.error = error);
+            self.change_state(|state| state.failure = failure);
         }
         is_news
     }
 
+    /// Answers no read until the next list, since what it holds may never have happened.
+    pub(crate) fn mark_outdated(&self) {
+        self.change_state(|state| (state.is_outdated, state.recent) = (true, VecDeque::new()));
+    }
+
     /// Sends no deletes: the objects may well live on, in another version.
     pub(crate) fn mark_gone(&self) {
-        self.change_state(|state| (state.gone, state.error, state.store) = (true, None, Store::default()));
+        self.change_state(|state| (state.gone, state.failure, state.store) = (true, None, Store::default()));
     }
 
     fn tick(&self) {
@@ -306,12 +326,16 @@ impl Informer {
 
 impl State {
     fn is_readable(&self) -> bool {
-        self.lists > 0 && !self.gone && !self.error.as_ref().is_some_and(ApiError::is_forbidden)
+        self.lists > 0 && !self.is_outdated && !self.gone && self.lasting_error().is_none()
+    }
+
+    fn lasting_error(&self) -> Option<&ApiError> {
+        self.failure.as_ref().filter(|failure| !failure.is_passing).map(|failure| &failure.error)
     }
 
     fn upsert(&mut self, new: Arc<Object>) {
         match self.store.insert(new.clone()) {
-            Some(old) if old.is_same_version(&new) => return,
+            Some(old) if old.is_identical(&new) => return,
             Some(old) if old.uid() == new.uid() => return self.announce(&Event::Update { old, new }),
             Some(old) => self.announce(&Event::Delete { object: old, final_state_unknown: true }),
             None => {}

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use pintle_core::{Resource, status::InformerStatus};
 use tokio::sync::{Semaphore, watch};
 
-use crate::{Informer, InformerSpec, link::Link, reflector::Reflector};
+use crate::{Informer, InformerSpec, files::WatchSlot, link::Link, reflector::Reflector};
 
 /// In each lane.
 const CONCURRENT_LISTS: usize = 4;
@@ -52,8 +52,12 @@ impl Informers {
         let shared = Arc::new(Shared { informer: Informer::new(spec), users: watch::Sender::new(0) });
         let handle = InformerHandle::new(&shared);
         siblings.push(shared.clone());
-        self.link.spawn(self.clone().run(shared, lane));
+        self.link.spawn(self.clone().run(shared, lane, WatchSlot::take()));
         handle
+    }
+
+    pub fn has(&self, spec: &InformerSpec) -> bool {
+        self.running.lock().get(&spec.resource).into_iter().flatten().any(|shared| shared.informer.spec() == spec)
     }
 
     pub fn covering(&self, wanted: &InformerSpec) -> Option<InformerHandle> {
@@ -71,7 +75,7 @@ impl Informers {
         running.values().flatten().map(status).collect()
     }
 
-    async fn run(self: Arc<Self>, shared: Arc<Shared>, lane: Lane) {
+    async fn run(self: Arc<Self>, shared: Arc<Shared>, lane: Lane, _slot: WatchSlot) {
         let reflector = Reflector::new(&self.link, &shared.informer, &self.list_turns[lane as usize]);
         let mut catalog = self.link.catalog.clone();
         let resource = &shared.informer.spec().resource;

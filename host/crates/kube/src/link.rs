@@ -15,6 +15,8 @@ pub(crate) struct Link {
     pub catalog: watch::Receiver<Arc<Catalog>>,
     /// Asks discovery to look again.
     pub rediscover: Arc<Notify>,
+    /// Ticks when an informer has found that the server's store went back in time.
+    pub rewinds: watch::Sender<()>,
     pub timers: Timers,
     pub stop: CancellationToken,
 }

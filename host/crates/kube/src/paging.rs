@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use async_trait::async_trait;
 use bytes::Bytes;
 use http::{Request, Response};
 use kube::client::Body;
@@ -20,13 +21,21 @@ const FIRST_PAGE_ITEMS: usize = 500;
 const MAX_PAGE_ITEMS: usize = 2000;
 const PAGE_BYTES: usize = 16 << 20;
 
-pub(crate) struct Pager<R> {
+/// Accounts for the memory that a list takes.
+#[async_trait]
+pub trait Meter: Sync {
+    /// The list has grown by this much. It goes on when this returns, or ends with the error.
+    async fn charge(&self, bytes: usize) -> Result<(), ApiError>;
+}
+
+pub(crate) struct Pager<'a, R> {
     /// Each page goes by the credentials of its moment.
     pub connection: watch::Receiver<Connection>,
     /// For each page, from when its turn comes.
     pub timeout: Duration,
     /// Takes a limit, and the previous page's continue token.
     pub request: R,
+    pub meter: Option<&'a dyn Meter>,
 }
 
 /// A page that has been asked for.
@@ -41,9 +50,10 @@ enum Sequel {
     End { resource_version: String },
 }
 
-impl<R: Fn(usize, &str) -> Result<Request<Bytes>, ApiError>> Pager<R> {
-    /// Hands over each item as it arrives, in order, and gives the list's resource version.
-    pub async fn read(&self, mut each: impl FnMut(Outline<'_>)) -> Result<String, ApiError> {
+impl<R: Fn(usize, &str) -> Result<Request<Bytes>, ApiError>> Pager<'_, R> {
+    /// Hands over each item as it arrives, in order, and gives the list's resource version. `each` tells how
+    /// many bytes it has kept.
+    pub async fn read(&self, mut each: impl FnMut(Outline<'_>) -> usize) -> Result<String, ApiError> {
         let mut page = self.ask(FIRST_PAGE_ITEMS, "")?;
         loop {
             let transport = page.transport.clone();
@@ -55,12 +65,14 @@ impl<R: Fn(usize, &str) -> Result<Request<Bytes>, ApiError>> Pager<R> {
         }
     }
 
-    async fn read_page(&self, page: Page, each: &mut impl FnMut(Outline<'_>)) -> Result<Sequel, ApiError> {
+    async fn read_page(&self, page: Page, each: &mut impl FnMut(Outline<'_>) -> usize) -> Result<Sequel, ApiError> {
         let lost = |error| ApiError::new(reason::UNREACHABLE, format_args!("a request ended within the host: {error}"));
         let mut body = page.response.await.map_err(lost)??.into_body();
         let (mut reader, mut next) = (PageReader::new(), None);
         while let Some(chunk) = page.transport.read_some(&mut body).await? {
-            reader.feed(&chunk, each);
+            let mut kept = 0;
+            reader.feed(&chunk, &mut |item| kept += each(item));
+            self.charge(kept).await?;
             // The server prepares the next page while this one ends. Asked sooner, it would only wait for
             // us, with its own deadline running. A custom kind's token comes last, and so too late for this.
             if next.is_none() && reader.items_read() >= page.limit * 3 / 4 {
@@ -68,11 +80,20 @@ impl<R: Fn(usize, &str) -> Result<Request<Bytes>, ApiError>> Pager<R> {
             }
             tokio::task::consume_budget().await;
         }
-        let resource_version = reader.finish(each)?;
+        let mut kept = 0;
+        let resource_version = reader.finish(&mut |item| kept += each(item))?;
+        self.charge(kept).await?;
         if next.is_none() {
             next = self.ask_for_sequel(&reader)?;
         }
         Ok(next.map_or(Sequel::End { resource_version }, Sequel::Page))
+    }
+
+    async fn charge(&self, bytes: usize) -> Result<(), ApiError> {
+        match self.meter {
+            Some(meter) if bytes > 0 => meter.charge(bytes).await,
+            _ => Ok(()),
+        }
     }
 
     fn ask_for_sequel(&self, reader: &PageReader) -> Result<Option<Page>, ApiError> {
@@ -122,13 +143,16 @@ mod tests {
         let routes = Router::new().route("/", get(first)).route("/second", get(second));
         let _server = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future()));
 
+        let transport = Transport::connect(kube::Config::new(url.parse().unwrap())).await.unwrap();
         let pager = Pager {
-            connection: watch::channel(Ok(Transport::new(kube::Config::new(url.parse().unwrap())).unwrap())).1,
+            connection: watch::channel(Ok(transport)).1,
+            meter: None,
             timeout: Duration::from_secs(60),
             request: |_, token: &str| Request::get(format!("/{token}")).body(Bytes::new()).map_err(ApiError::invalid),
         };
         let mut names = Vec::new();
-        let resource_version = pager.read(|item| names.extend(item.metadata_text("name"))).await?;
+        let keep = |item: Outline<'_>| names.push_mut(item.metadata_text("name").unwrap()).len();
+        let resource_version = pager.read(keep).await?;
         Ok((names, resource_version))
     }
 

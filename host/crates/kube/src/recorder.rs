@@ -1,4 +1,4 @@
-//! Records Kubernetes Events, and folds repeats into one.
+//! Records Kubernetes Events, folds repeats into one, and drops a flood about one object.
 
 use std::time::Duration;
 
@@ -7,6 +7,7 @@ use k8s_openapi::{api::core::v1::Event, apimachinery::pkg::apis::meta::v1::Time,
 use parking_lot::Mutex;
 use pintle_core::{
     ApiError, Digest, Resource,
+    rate_limit::{Rate, RateLimiter},
     request::{Notice, Verb, Write},
 };
 use serde_json::json;
@@ -16,6 +17,8 @@ use crate::{Client, resource_of};
 
 /// A repeat within this time is only counted.
 const QUIET_PERIOD: Duration = Duration::from_secs(300);
+/// client-go's limit on the Events of one type from one source about one object.
+const SPAM_LIMIT: Rate = Rate { interval: Duration::from_secs(300), burst: 25 };
 const REMEMBERED: usize = 4096;
 /// The limit of `events.k8s.io`.
 const MAX_MESSAGE_BYTES: usize = 1024;
@@ -24,6 +27,8 @@ pub struct EventRecorder {
     client: Client,
     /// By the Event's identity, oldest first.
     history: Mutex<IndexMap<Digest, History>>,
+    /// By source, object and type, oldest first.
+    limiters: Mutex<IndexMap<Digest, RateLimiter>>,
 }
 
 #[derive(Default)]
@@ -34,7 +39,7 @@ struct History {
 
 impl EventRecorder {
     pub(crate) fn new(client: Client) -> Self {
-        Self { client, history: Mutex::default() }
+        Self { client, history: Mutex::default(), limiters: Mutex::default() }
     }
 
     /// Where the Events about an object in `namespace` go.
@@ -60,7 +65,8 @@ impl EventRecorder {
             "reportingComponent": source,
         });
         let identity = Digest::of(event.to_string().as_bytes());
-        let Some(count) = self.count(identity) else { return Ok(()) };
+        let subject = Digest::of(json!([source, event["involvedObject"], warning]).to_string().as_bytes());
+        let Some(count) = self.count(identity).filter(|_| self.admit(subject)) else { return Ok(()) };
 
         // The name follows from the content, so a restarted host finds its Event again.
         let prefix: String =
@@ -85,11 +91,21 @@ impl EventRecorder {
     /// Counts one occurrence, and gives the total if it is time to write it.
     fn count(&self, identity: Digest) -> Option<u32> {
         let mut history = self.history.lock();
-        if history.len() >= REMEMBERED {
-            history.drain(..REMEMBERED / 4);
-        }
-        let History { count, written } = history.entry(identity).or_default();
+        let History { count, written } = remember(&mut history, identity);
         *count = count.saturating_add(1);
         written.is_none_or(|written| written.elapsed() >= QUIET_PERIOD).then_some(*count)
     }
+
+    fn admit(&self, subject: Digest) -> bool {
+        let (mut limiters, now) = (self.limiters.lock(), Instant::now().into_std());
+        let limiter = remember(&mut limiters, subject);
+        limiter.delay(SPAM_LIMIT, now).is_zero().then(|| limiter.take(SPAM_LIMIT, now)).is_some()
+    }
+}
+
+fn remember<T: Default>(entries: &mut IndexMap<Digest, T>, key: Digest) -> &mut T {
+    if entries.len() >= REMEMBERED {
+        entries.drain(..REMEMBERED / 4);
+    }
+    entries.entry(key).or_default()
 }

@@ -1,6 +1,17 @@
 //! Lists and watches one resource, and keeps an informer's store equal to it.
+//!
+//! A restored etcd accepts a watch from a version that it never had, and sends nothing. So a watch is simply
+//! resumed only if the one before it showed that the server still has our history:
+//!
+//! | The last watch | Next |
+//! |---|---|
+//! | brought news or a bookmark, and ended in good order | a watch |
+//! | brought nothing, or was cut | a check of the server's version, and then a watch |
+//! | got a 429 | the same request again |
+//! | failed otherwise, froze, or outlived a change of its CRD | a list |
 
 use std::{
+    num::NonZeroU64,
     pin::pin,
     sync::{Arc, Weak},
     time::Duration,
@@ -17,7 +28,9 @@ use tokio::{
 use crate::{
     Informer, InformerSpec,
     frames::{Change, Frame, Lines},
+    informer::Failure,
     link::Link,
+    outage::Outage,
     requests,
 };
 
@@ -29,10 +42,23 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
 /// again, and the rest share one trip of the dictionary into the processor's cache.
 const PACKING_BATCH_BYTES: usize = 256 << 10;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Copy)]
 enum Step {
     List,
-    Watch { from: String },
+    Check,
+    Watch,
+}
+
+enum Setback {
+    Failed(ApiError),
+    /// The server's store is at an earlier version than ours.
+    Rewound,
+}
+
+impl From<ApiError> for Setback {
+    fn from(error: ApiError) -> Self {
+        Self::Failed(error)
+    }
 }
 
 pub(crate) struct Reflector<'a> {
@@ -43,6 +69,11 @@ pub(crate) struct Reflector<'a> {
     /// Stored as they came, with their size in all.
     unpacked: (Vec<Weak<Object>>, usize),
     step: Step,
+    /// The resource version that the store is at. Empty if there is none that means anything to the server.
+    version: String,
+    /// Of the kind's CRD, at the last list.
+    crd_generation: Option<i64>,
+    outage: Option<Outage>,
     /// Since the last healthy watch. A list alone does not reset it, or a watch that always fails
     /// would mean a list every second.
     failures: u32,
@@ -50,61 +81,86 @@ pub(crate) struct Reflector<'a> {
 
 impl<'a> Reflector<'a> {
     pub fn new(link: &'a Link, informer: &'a Informer, list_turns: &'a Semaphore) -> Self {
-        Self {
-            link,
-            informer,
-            list_turns,
-            packer: Packer::default(),
-            unpacked: Default::default(),
-            step: Step::List,
-            failures: 0,
-        }
+        let (packer, unpacked, version, crd_generation, outage, failures) = Default::default();
+        let step = Step::List;
+        Self { link, informer, list_turns, packer, unpacked, step, version, crd_generation, outage, failures }
     }
 
     /// Never returns.
     pub async fn run(mut self) {
-        let mut connections = self.link.client.connection_changes();
+        let (mut connections, mut rewinds) = (self.link.client.connection_changes(), self.link.rewinds.subscribe());
         let mut server = None;
         loop {
-            // New credentials may lead to another cluster, where our resource version means nothing.
+            // New credentials may lead to another cluster.
             if let Ok(config) = self.link.client.config()
                 && server.replace(config.cluster_url.clone()) != Some(config.cluster_url)
             {
-                self.step = Step::List;
+                self.start_over();
             }
             tokio::select! {
-                () = self.follow() => {}
+                biased;
+                _ = rewinds.changed() => {
+                    self.informer.mark_outdated();
+                    self.start_over();
+                }
                 _ = connections.changed() => self.failures = 0,
+                () = self.follow() => self.report_rewind(),
             }
         }
     }
 
+    fn start_over(&mut self) {
+        (self.step, self.version, self.failures) = (Step::List, String::new(), 0);
+    }
+
+    /// Returns if the server has gone back in time.
     async fn follow(&mut self) {
         loop {
-            let (verb, result) = match self.step.clone() {
+            let (verb, result) = match self.step {
                 Step::List => ("list", self.list().await),
-                Step::Watch { from } => ("watch", self.watch(&from).await),
+                Step::Check => ("list", self.check().await),
+                Step::Watch => ("watch", self.watch().await.map_err(Setback::from)),
             };
-            if let Err(error) = result {
-                let at_least = error.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER);
-                self.handle(verb, error);
-                self.back_off(at_least).await;
+            match result {
+                Ok(()) => {}
+                Err(Setback::Rewound) => return,
+                Err(Setback::Failed(error)) => {
+                    let at_least = error.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER);
+                    self.handle(verb, error);
+                    self.back_off(at_least).await;
+                }
             }
+        }
+    }
+
+    /// The other kinds were restored too, though their versions may have caught up and so hide it.
+    fn report_rewind(&mut self) {
+        let resource = &self.informer.spec().resource;
+        tracing::warn!(cluster = &*self.link.label, "the server's {resource} went back in time; listing again");
+        self.start_over();
+        // An aggregated API has a store of its own.
+        let is_built_in = !resource.group.contains('.') || resource.group.ends_with(".k8s.io");
+        if is_built_in || self.crd_generation.is_some() {
+            self.link.rewinds.send_replace(());
         }
     }
 
     fn handle(&mut self, verb: &str, error: ApiError) {
-        // The second is how a server says that it is behind us, as after a restore from backup.
-        if error.is_expired() || error.message.contains("Too large resource version") {
+        if !error.is_throttled() {
             self.step = Step::List;
+        }
+        // The second is how a server says that it is behind us.
+        if error.is_expired() || error.message.contains("Too large resource version") {
             return;
         }
         if error.is_not_found() {
             self.link.rediscover.notify_one();
         }
+        let outage = self.outage.get_or_insert_with(|| Outage::begin(&error));
+        let is_passing = outage.is_passing(&error, self.informer.has_listed(), self.link.timers.outage_grace);
         let message = format!("cannot {verb} {}: {}", self.informer.spec().resource, error.message);
-        let was_well = self.failures == 0;
-        if self.informer.set_error(Some(ApiError { message: message.clone(), ..error })) || was_well {
+        let error = ApiError { message: message.clone(), ..error };
+        if self.informer.set_failure(Some(Failure { error, is_passing })) || self.failures == 0 {
             tracing::warn!(cluster = &*self.link.label, "{message}");
         }
     }
@@ -114,53 +170,87 @@ impl<'a> Reflector<'a> {
         self.failures = self.failures.saturating_add(1);
     }
 
-    /// The store is left alone until the last page has come.
-    async fn list(&mut self) -> Result<(), ApiError> {
+    /// The store is left alone until the last page has come. A failure stands until a watch works too.
+    async fn list(&mut self) -> Result<(), Setback> {
         let (client, informer) = (&self.link.client, self.informer);
         let InformerSpec { resource, query, projection } = informer.spec();
         let _turn = self.list_turns.acquire().await;
+        self.crd_generation = self.link.catalog.borrow().crd_generation(resource);
         let mut listed = Vec::new();
         let keep = |item: Outline<'_>| {
             informer.note_contact();
             listed.extend(self.read(&item).map(|object| self.for_keeping(object)));
+            0
         };
-        let from = client.scan(resource, query, *projection, keep).await?;
+        let version = client.scan(resource, query, *projection, None, keep).await?;
         informer.note_contact();
+        self.ensure_not_ahead_of(&version)?;
+        // Packed later, one of these could replace other content that has the same version.
+        self.unpacked = Default::default();
         informer.replace(listed);
-        self.step = Step::Watch { from };
+        (self.step, self.version) = (Step::Watch, version);
         Ok(())
     }
 
     /// Compresses a listed object. A second list is spared that, and a second copy, for all that has not changed.
     fn for_keeping(&mut self, object: Arc<Object>) -> Arc<Object> {
-        let stored = self.informer.stored(object.sort_key()).filter(|stored| stored.is_same_version(&object));
+        let stored = self.informer.stored(object.sort_key()).filter(|stored| stored.is_identical(&object));
         stored.or_else(|| object.packed(&mut self.packer).map(Arc::new)).unwrap_or(object)
     }
 
-    async fn watch(&mut self, from: &str) -> Result<(), ApiError> {
+    async fn check(&mut self) -> Result<(), Setback> {
+        let InformerSpec { resource, query, .. } = self.informer.spec();
+        self.ensure_not_ahead_of(&self.link.client.current_version(resource, query).await?)?;
+        self.step = Step::Watch;
+        Ok(())
+    }
+
+    /// Versions that are not numbers cannot be compared.
+    fn ensure_not_ahead_of(&self, servers: &str) -> Result<(), Setback> {
+        match [servers, &self.version].map(str::parse::<NonZeroU64>) {
+            [Ok(servers), Ok(ours)] if servers < ours => Err(Setback::Rewound),
+            _ => Ok(()),
+        }
+    }
+
+    async fn watch(&mut self) -> Result<(), ApiError> {
         let (InformerSpec { resource, query, projection }, timers) = (self.informer.spec(), self.link.timers);
         let lasting = timers.watch_timeout.mul_f64(1.0 - fastrand::f64() / 4.0).max(Duration::from_secs(1));
-        let mut body = self.link.client.open(requests::watch(resource, query, *projection, from, lasting)?).await?;
+        let request = requests::watch(resource, query, *projection, &self.version, lasting)?;
+        let mut body = self.link.client.open(request).await?;
         self.informer.note_contact();
-        self.informer.set_error(None);
+        self.informer.set_failure(None);
+        self.outage = None;
 
         // The server enforces `lasting`, so only a deadline of our own can notice a dead link.
         let opened = Instant::now();
         let mut deadline = pin!(sleep_until(opened + lasting + timers.watch_grace));
-        let (mut lines, mut healthy) = (Lines::default(), false);
-        while let Either::Left((Some(Ok(frame)), _)) = select(body.frame(), deadline.as_mut()).await {
+        let (mut lines, mut has_news) = (Lines::default(), false);
+        let is_orderly = loop {
+            let frame = match select(body.frame(), deadline.as_mut()).await {
+                Either::Left((Some(Ok(frame)), _)) => frame,
+                Either::Left((end, _)) => break end.is_none(),
+                Either::Right(_) => break false,
+            };
             let Ok(chunk) = frame.into_data() else { continue };
             self.informer.note_contact();
             lines.feed(chunk);
             while let Some(line) = lines.next()? {
                 self.take_in(&line)?;
-                (healthy, self.failures) = (true, 0);
+                (has_news, self.failures) = (true, 0);
                 tokio::task::consume_budget().await;
             }
-        }
+        };
 
-        // However it ended, the next attempt will tell whether anything is wrong.
-        if healthy || opened.elapsed() >= HEALTHY_WATCH {
+        // The server ends a kind's watches when its CRD changes, and sends no event for a new default.
+        let generation = self.link.catalog.borrow().crd_generation(resource);
+        let is_redefined = generation.zip(self.crd_generation).is_some_and(|(now, then)| now != then);
+        self.step = match is_orderly && has_news {
+            _ if is_redefined || Instant::now() >= deadline.deadline() => Step::List,
+            true => Step::Watch,
+            false => Step::Check,
+        };
+        if has_news || opened.elapsed() >= HEALTHY_WATCH {
             self.failures = 0;
         } else {
             self.back_off(Duration::ZERO).await;
@@ -175,8 +265,8 @@ impl<'a> Reflector<'a> {
             Change::Added | Change::Modified => self.parse(&outline).into_iter().for_each(|object| self.store(object)),
             Change::Deleted => self.read(&outline).into_iter().for_each(|last| self.informer.delete(last)),
         }
-        if let Some(from) = outline.metadata_text("resourceVersion") {
-            self.step = Step::Watch { from };
+        if let Some(version) = outline.metadata_text("resourceVersion") {
+            self.version = version;
         }
         Ok(())
     }

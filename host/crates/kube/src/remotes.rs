@@ -74,7 +74,7 @@ impl Follower {
     async fn follow_file(mut self, path: PathBuf, timers: Timers) {
         loop {
             let content = tokio::fs::read(&path).await.map_err(|error| self.unusable(error));
-            self.update(content, kubeconfig::from_file(&path)).await;
+            self.update(content, kubeconfig::from_file(&path, None)).await;
             tokio::time::sleep(timers.rescan).await;
         }
     }
@@ -93,13 +93,14 @@ impl Follower {
         }
     }
 
-    /// Runs `parse` only if `content` was read and is new.
+    /// Runs `parse` only if `content` was read, and is new or could not be used before: it may name files and programs.
     async fn update(&mut self, content: Content, parse: impl Future<Output = anyhow::Result<kube::Config>>) {
-        if self.last.as_ref() == Some(&content) {
+        if self.last.as_ref() == Some(&content) && (content.is_err() || self.client.problem().is_none()) {
             return;
         }
+        let connect = async { Transport::connect(parse.await?).await };
         let connection: Connection = match &content {
-            Ok(_) => parse.await.and_then(Transport::new).map_err(|error| self.unusable(format!("{error:#}"))),
+            Ok(_) => connect.await.map_err(|error| self.unusable(format!("{error:#}"))),
             Err(error) => Err(error.clone()),
         };
         if connection.is_ok() {

@@ -2,21 +2,24 @@
 
 use std::{collections::BTreeMap, error::Error, sync::Arc, time::Duration};
 
+use anyhow::anyhow;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use http::{Request, Response, StatusCode, header};
+use http::{HeaderValue, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use k8s_openapi::api::core::v1::Pod;
-use kube::{
-    Api,
-    api::Portforwarder,
-    client::{AuthError, Body},
-};
+use kube::{Api, api::Portforwarder, client::Body};
 use parking_lot::Mutex;
 use pintle_core::{ApiError, reason};
 use serde::Deserialize;
 use smol_str::SmolStr;
 
-use crate::token_file::TokenFile;
+use crate::{
+    credentials::{Certificate, Credential, Credentials},
+    warnings,
+};
+
+const USER_AGENT: HeaderValue = HeaderValue::from_static(concat!("pintle/", env!("CARGO_PKG_VERSION")));
 
 static COUNTS: Mutex<BTreeMap<RequestLabels, u64>> = Mutex::new(BTreeMap::new());
 
@@ -37,40 +40,52 @@ pub fn request_counts() -> Vec<(RequestLabels, u64)> {
 pub(crate) type Connection = Result<Arc<Transport>, ApiError>;
 
 pub(crate) struct Transport {
+    /// Without the credentials that change.
     pub config: kube::Config,
     host: SmolStr,
-    kube: kube::Client,
-    token_file: Option<TokenFile>,
+    credentials: Arc<Credentials>,
+    /// A pool of connections, with the client certificate that they present.
+    pool: Mutex<(kube::Client, Option<Arc<Certificate>>)>,
 }
 
 impl Transport {
-    pub fn new(mut config: kube::Config) -> anyhow::Result<Arc<Self>> {
+    /// Gets the first credentials, and sends no request yet.
+    pub async fn connect(mut config: kube::Config) -> anyhow::Result<Arc<Self>> {
         // kube would retry even a POST, and for longer than a Lease lasts.
         config.default_retry = false;
         // Each caller has a deadline of its own, and a watch may rightly be silent.
         config.read_timeout = None;
+        config.headers.push((header::USER_AGENT, USER_AGENT));
+        let credentials = Arc::new(Credentials::take_from(&mut config.auth_info)?);
+        Self::with(config, credentials).await
+    }
+
+    /// The same credentials on other connections.
+    pub async fn separate(&self) -> anyhow::Result<Arc<Self>> {
+        Self::with(self.config.clone(), self.credentials.clone()).await
+    }
+
+    async fn with(config: kube::Config, credentials: Arc<Credentials>) -> anyhow::Result<Arc<Self>> {
+        let certificate = credentials.current(None).await.map_err(anyhow::Error::msg)?.certificate;
+        let pool = new_pool(config.clone(), certificate.as_deref());
+        let pool =
+            pool.map_err(|error| version_1_certificate(&error).map_or_else(|| error.into(), |it| anyhow!(it)))?;
         let host = config.cluster_url.authority().map_or("", |authority| authority.as_str()).into();
-        let mut for_kube = config.clone();
-        let token_file = for_kube.auth_info.token_file.take_if(|_| config.auth_info.token.is_none());
-        let token_file = token_file.map(|path| TokenFile::open(path.into())).transpose()?;
-        let kube = kube::Client::try_from(for_kube).map_err(|error| match credential_plugin_failure(&error) {
-            Some(failure) => anyhow::Error::msg(failure),
-            None => error.into(),
-        })?;
-        Ok(Arc::new(Self { kube, host, config, token_file }))
+        Ok(Arc::new(Self { config, host, credentials, pool: Mutex::new((pool, certificate)) }))
     }
 
     /// Gives the response if it is a success or "not modified". Its body is still to be read.
-    pub async fn send(&self, mut request: Request<Bytes>) -> Result<Response<Body>, ApiError> {
-        if let Some(file) = &self.token_file {
-            request.headers_mut().insert(header::AUTHORIZATION, file.header());
+    pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Body>, ApiError> {
+        let credential = self.credential(None).await?;
+        let mut response = self.send_as(&credential, request.clone()).await?;
+        // The server has not acted on it, so even a write may go again.
+        if response.status() == StatusCode::UNAUTHORIZED {
+            let renewed = self.credential(Some(&credential)).await?;
+            if renewed != credential {
+                response = self.send_as(&renewed, request).await?;
+            }
         }
-        let method = request.method().as_str().into();
-        let answer = self.kube.send(request.map(Body::from)).await;
-        let code = answer.as_ref().map_or("<error>".into(), |response| response.status().as_str().into());
-        *COUNTS.lock().entry(RequestLabels { code, method, host: self.host.clone() }).or_default() += 1;
-
-        let response = answer.map_err(|error| self.unreachable(&error))?;
+        warnings::log(response.headers());
         let status = response.status();
         if status.is_success() || status == StatusCode::NOT_MODIFIED {
             return Ok(response);
@@ -83,12 +98,40 @@ impl Transport {
         Err(error)
     }
 
+    async fn send_as(&self, credential: &Credential, mut request: Request<Bytes>) -> Result<Response<Body>, ApiError> {
+        request.headers_mut().extend(credential.bearer.clone().map(|bearer| (header::AUTHORIZATION, bearer)));
+        let method = request.method().as_str().into();
+        let answer = self.pool_for(credential).send(request.map(Body::from)).await;
+        let code = answer.as_ref().map_or("<error>".into(), |response| response.status().as_str().into());
+        *COUNTS.lock().entry(RequestLabels { code, method, host: self.host.clone() }).or_default() += 1;
+        answer.map_err(|error| self.unreachable(&error))
+    }
+
+    async fn credential(&self, refused: Option<&Credential>) -> Result<Credential, ApiError> {
+        let lacking =
+            |cause| ApiError::new(reason::UNREACHABLE, format_args!("cannot sign in to {}: {cause}", self.host));
+        self.credentials.current(refused).await.map_err(lacking)
+    }
+
+    /// A new certificate needs new connections. One that is unusable, as when its key has yet to be
+    /// replaced too, leaves the old ones in use.
+    fn pool_for(&self, Credential { certificate, .. }: &Credential) -> kube::Client {
+        let (pool, presented) = &mut *self.pool.lock();
+        if presented != certificate {
+            presented.clone_from(certificate);
+            match new_pool(self.config.clone(), certificate.as_deref()) {
+                Ok(new) => *pool = new,
+                Err(error) => tracing::warn!("cannot use the new client certificate: {}", cause_of(&error)),
+            }
+        }
+        pool.clone()
+    }
+
     pub async fn forward(&self, namespace: &str, pod: &str, port: u16) -> Result<Portforwarder, ApiError> {
-        // kube builds this request itself, so it must read a token file itself too.
-        let kube = match self.token_file {
-            Some(_) => kube::Client::try_from(self.config.clone()).map_err(|error| self.unreachable(&error))?,
-            None => self.kube.clone(),
-        };
+        // kube builds this request itself, so the token goes among its constant headers.
+        let (Credential { bearer, certificate }, mut config) = (self.credential(None).await?, self.config.clone());
+        config.headers.extend(bearer.map(|bearer| (header::AUTHORIZATION, bearer)));
+        let kube = new_pool(config, certificate.as_deref()).map_err(|error| self.unreachable(&error))?;
         Api::<Pod>::namespaced(kube, namespace).portforward(pod, &[port]).await.map_err(|error| match error {
             kube::Error::Api(status) => refusal(status.code, &serde_json::to_vec(&status).unwrap_or_default()),
             other => self.unreachable(&other),
@@ -105,11 +148,8 @@ impl Transport {
         Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
     }
 
-    /// Only the innermost error says anything useful, such as "connection refused".
     fn unreachable(&self, error: &(dyn Error + 'static)) -> ApiError {
-        let cause =
-            credential_plugin_failure(error).unwrap_or_else(|| causes(error).last().unwrap_or(error).to_string());
-        ApiError::new(reason::UNREACHABLE, format_args!("no answer from {}: {cause}", self.host))
+        ApiError::new(reason::UNREACHABLE, format_args!("no answer from {}: {}", self.host, cause_of(error)))
     }
 
     pub fn timed_out(&self, after: Duration) -> ApiError {
@@ -117,20 +157,28 @@ impl Transport {
     }
 }
 
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |&error| error.source())
+fn new_pool(mut config: kube::Config, certificate: Option<&Certificate>) -> kube::Result<kube::Client> {
+    if let Some(Certificate { chain, key }) = certificate {
+        config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(chain));
+        config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(key).into());
+    }
+    config.try_into()
 }
 
-/// In place of kube's messages, which quote the plugin's standard output, where the token is.
-fn credential_plugin_failure(error: &(dyn Error + 'static)) -> Option<String> {
-    match causes(error).find_map(|cause| cause.downcast_ref())? {
-        AuthError::AuthExecRun { cmd, out } => {
-            let complaint = String::from_utf8_lossy(&out.stderr);
-            Some(format!("the credential plugin {cmd} failed ({}): {}", out.status, complaint.trim()))
-        }
-        AuthError::AuthExecParse(_) => Some("the credential plugin printed no ExecCredential".into()),
-        _ => None,
-    }
+fn innermost<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error)
+}
+
+/// Only the innermost error says anything useful, such as "connection refused".
+fn cause_of(error: &(dyn Error + 'static)) -> String {
+    version_1_certificate(error).map_or_else(|| innermost(error).to_string(), Into::into)
+}
+
+/// Go takes these and rustls does not. `openssl x509 -req` used to make them unless it was given extensions.
+fn version_1_certificate(error: &(dyn Error + 'static)) -> Option<&'static str> {
+    innermost(error).to_string().contains("UnsupportedCertVersion").then_some(
+        "a certificate is of X.509 version 1, which is not supported: issue it again as version 3, with an extension",
+    )
 }
 
 /// An answer that cannot be read is as good as none.

@@ -1,15 +1,19 @@
 //! All the controllers of one process.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, fs::File, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use parking_lot::Mutex;
 use pintle_core::{
     Timers,
+    manifest::validate_name,
     status::{HostStatus, InformerStatus},
 };
-use pintle_kube::{Cluster, WriteGate, lease::Notes};
-use pintle_wasm::Sandbox;
+use pintle_kube::{
+    Cluster, WriteGate,
+    lease::{Health, Notes, Workload},
+};
+use pintle_wasm::{Budget, Sandbox};
 
 use crate::{controller::Controller, services::Services};
 
@@ -17,18 +21,29 @@ pub struct Host {
     services: Arc<Services>,
     controllers: Mutex<Controllers>,
     notes: Notes,
+    health: Health,
 }
 
 #[derive(Default)]
 struct Controllers {
     by_name: BTreeMap<String, Arc<Controller>>,
     draining: bool,
+    /// Both files and objects have been read.
+    is_complete: bool,
 }
 
 impl Host {
     pub fn new(home: Arc<Cluster>, sandbox: Sandbox, gate: WriteGate, timers: Timers) -> Arc<Self> {
         let services = Arc::new(Services::new(home, sandbox, gate, timers));
-        Arc::new(Self { services, controllers: Mutex::default(), notes: Notes::default() })
+        let health = Health::new(timers.stall);
+        let host = Arc::new(Self { services, controllers: Mutex::default(), notes: Notes::default(), health });
+        let (weak, period) = (Arc::downgrade(&host), (timers.stall / 4).min(Duration::from_secs(1)));
+        pintle_supervisor::spawn("checks the host's health", async move {
+            while weak.upgrade().inspect(|host| host.check_health()).is_some() {
+                tokio::time::sleep(period).await;
+            }
+        });
+        host
     }
 
     pub fn home(&self) -> &Arc<Cluster> {
@@ -44,9 +59,35 @@ impl Host {
         &self.notes
     }
 
+    pub fn health(&self) -> &Health {
+        &self.health
+    }
+
+    pub(crate) fn budget(&self) -> &Budget {
+        self.services.sandbox.budget()
+    }
+
+    /// Reports progress, if tasks run, no controller is stuck, and the process can still open a connection.
+    pub(crate) fn check_health(&self) {
+        let is_complete = self.controllers.lock().is_complete;
+        let controllers = self.controllers();
+        let name = |controller: &Arc<Controller>| controller.name().to_owned();
+        let running = controllers.iter().filter(|controller| controller.check_health()).map(name).collect();
+        // A broken file that has never given a name goes by its path, and may be any controller's.
+        let are_all_named = controllers.iter().all(|controller| validate_name(controller.name()).is_ok());
+        let wanted = (is_complete && are_all_named).then(|| controllers.iter().map(name).collect());
+        let spare_file = File::open("/dev/null").map_err(|error| format!("it cannot open a file: {error}"));
+        self.health.report(spare_file.map(|_| Workload { running, wanted }));
+    }
+
+    /// From now on, a controller that it lacks has no manifest.
+    pub(crate) fn mark_complete(&self) {
+        self.controllers.lock().is_complete = true;
+    }
+
     /// Makes it on first use. It is idle until a version is flipped in.
     pub fn controller(&self, name: &str) -> Arc<Controller> {
-        let Controllers { by_name, draining } = &mut *self.controllers.lock();
+        let Controllers { by_name, draining, .. } = &mut *self.controllers.lock();
         let controller = by_name.entry(name.into()).or_insert_with(|| Controller::start(name, self.services.clone()));
         self.services.names.take(name);
         if *draining {

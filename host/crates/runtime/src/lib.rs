@@ -9,6 +9,6 @@ pub mod delta;
 pub mod edits;
 pub mod events;
 pub mod keys;
-pub mod rate_limit;
+pub mod memory;
 pub mod redaction;
 pub mod rollout;

@@ -49,6 +49,8 @@ pub enum CodeError {
     /// One of the above, in the words of the process that compiled.
     #[error("{0}")]
     Refused(String),
+    #[error("compiling it needs more than the {} MiB that it may have of the host's --memory-budget", .0 >> 20)]
+    OverBudget(u64),
     /// No fault of the component, so another try may work.
     #[error("{0}")]
     Interrupted(String),

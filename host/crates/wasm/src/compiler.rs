@@ -8,13 +8,19 @@ use std::{
     os::unix::process::{CommandExt, ExitStatusExt},
     path::PathBuf,
     process::{Command, Output, Stdio},
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
 };
 
 use anyhow::Context;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 use wasmtime::{Engine, component::Component};
 
-use crate::{CodeError, componentize};
+use crate::{
+    CodeError,
+    compile_memory::{CHECK_PERIOD, Watchdog},
+    componentize,
+};
 
 /// The hidden subcommand that calls [`serve`]. It is no interface: both ends are one binary.
 pub const SUBCOMMAND: &str = "compile-for-host";
@@ -38,9 +44,9 @@ impl Compiled {
 }
 
 /// Blocks until the child is done.
-pub(crate) fn compile(wasm: &[u8]) -> Result<Compiled, CodeError> {
-    let Output { status, stdout, stderr } =
-        run_child(wasm).map_err(|error| CodeError::Interrupted(format!("could not run the compiler: {error}")))?;
+pub(crate) fn compile(wasm: &[u8], watchdog: Watchdog) -> Result<Compiled, CodeError> {
+    let failed = |error| CodeError::Interrupted(format!("could not run the compiler: {error}"));
+    let Output { status, stdout, stderr } = run_child(wasm, watchdog).map_err(failed)??;
     let complaint = String::from_utf8_lossy(&stderr);
     match complaint.trim_end().strip_prefix("error: ") {
         _ if status.success() => Ok(Compiled(stdout)),
@@ -52,14 +58,39 @@ pub(crate) fn compile(wasm: &[u8]) -> Result<Compiled, CodeError> {
     }
 }
 
-fn run_child(wasm: &[u8]) -> io::Result<Output> {
+/// The inner error is the watchdog's.
+fn run_child(wasm: &[u8], mut watchdog: Watchdog) -> io::Result<Result<Output, CodeError>> {
     let mut command = Command::new(this_program()?);
     // Ctrl-C is for the host.
     command.arg0("pintle").arg(SUBCOMMAND).process_group(0);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    // The child reads all before it writes. If it died first, its status says more than this error.
-    drop(child.stdin.take().map(|mut input| input.write_all(wasm)));
-    child.wait_with_output()
+    let (input, output, complaints) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    thread::scope(|scope| {
+        let (running, ended) = mpsc::channel::<()>();
+        let stderr = scope.spawn(|| read_all(complaints));
+        let stdout = scope.spawn(|| {
+            let _until_the_end = running;
+            // The child reads all before it writes. If it died first, its status says more than this error.
+            drop(input.map(|mut input| input.write_all(wasm)));
+            read_all(output)
+        });
+        let mut verdict = Ok(());
+        while verdict.is_ok() && ended.recv_timeout(CHECK_PERIOD) == Err(RecvTimeoutError::Timeout) {
+            verdict = watchdog.check(Pid::from_child(&child));
+        }
+        if verdict.is_err() {
+            child.kill()?;
+        }
+        let status = child.wait()?;
+        let [stdout, stderr] = [stdout, stderr].map(|reader| reader.join().expect("reading does not panic"));
+        let (stdout, stderr) = (stdout?, stderr?);
+        Ok(verdict.map(|()| Output { status, stdout, stderr }))
+    })
+}
+
+fn read_all(pipe: Option<impl Read>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe.expect("it was asked for").read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// On Linux, even if an upgrade has since replaced its file.

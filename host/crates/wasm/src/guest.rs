@@ -13,6 +13,7 @@ use wasmtime::{Store, format_err};
 
 use crate::{
     Code, Sandbox, Settings,
+    budget::Warm,
     call::{Call, Phase},
     faults,
     instance::{Exports, Instance},
@@ -25,19 +26,32 @@ pub struct Guest {
     sandbox: Sandbox,
     code: Arc<Code>,
     settings: Arc<Settings>,
-    /// With when each was last used. The warmest is on top, so the spare ones go cold.
-    idle: Mutex<Vec<(Instance, Instant)>>,
+    idle: Arc<Idle>,
+}
+
+/// With when each was last used. The warmest is on top, so the spare ones go cold.
+type Idle = Mutex<Vec<(Instance, Instant)>>;
+
+impl Warm for Idle {
+    fn clear(&self) {
+        self.lock().clear();
+    }
 }
 
 impl Guest {
     pub fn new(sandbox: &Sandbox, code: Arc<Code>, settings: Settings) -> Self {
-        Self { sandbox: sandbox.clone(), code, settings: Arc::new(settings), idle: Mutex::default() }
+        Self::with(sandbox.clone(), code, Arc::new(settings))
     }
 
     /// The same, with no warm instance.
     pub fn fresh(&self) -> Self {
-        let (sandbox, code, settings) = (self.sandbox.clone(), self.code.clone(), self.settings.clone());
-        Self { sandbox, code, settings, idle: Mutex::default() }
+        Self::with(self.sandbox.clone(), self.code.clone(), self.settings.clone())
+    }
+
+    fn with(sandbox: Sandbox, code: Arc<Code>, settings: Arc<Settings>) -> Self {
+        let idle = Arc::<Idle>::default();
+        sandbox.budget().register(Arc::<Idle>::downgrade(&idle));
+        Self { sandbox, code, settings, idle }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -143,16 +157,20 @@ impl Guest {
         interface: fn(&Exports) -> &Option<I>,
         function: impl for<'a> FnOnce(&'a I, &'a mut Store<State>) -> BoxFuture<'a, wasmtime::Result<T>>,
     ) -> Result<T, Fault> {
-        let ticker = &self.sandbox.0.ticker;
+        let (ticker, budget) = (&self.sandbox.0.ticker, self.sandbox.budget());
         let _ticking = ticker.during_call();
         let (warm, api, paused) = (self.idle.lock().pop(), call.api.clone(), call.paused.clone());
-        let time_held = || api.time_held() + paused.as_ref().map_or(Duration::ZERO, |paused| paused.read());
         let mut instance = match warm {
             Some((mut instance, _)) => {
                 instance.begin_call(call);
                 instance
             }
-            None => Instance::new(&self.code, self.settings.clone(), ticker.demand(), call),
+            None => Instance::new(&self.code, self.settings.clone(), budget.clone(), ticker.demand(), call),
+        };
+        let claim = instance.store.data().allowance.claim();
+        let time_held = || {
+            let for_memory = claim.upgrade().map(|claim| claim.time_waited()).unwrap_or_default();
+            api.time_held() + for_memory + paused.as_ref().map_or(Duration::ZERO, |paused| paused.read())
         };
         let run = async {
             let (interface, store) = instance.started(&self.code, interface).await?;
@@ -183,6 +201,10 @@ impl Guest {
         })?;
         if instance.is_worth_keeping() {
             self.idle.lock().push((instance, Instant::now()));
+            // Checked afterwards, since a call that starts to wait clears only what is there by then.
+            if budget.waiting() > 0 {
+                self.idle.clear();
+            }
         }
         Ok(value)
     }

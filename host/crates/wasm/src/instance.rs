@@ -5,7 +5,7 @@ use std::sync::Arc;
 use wasmtime::{Result, Store, UpdateDeadline, format_err};
 
 use crate::{
-    Code, Settings,
+    Budget, Code, Settings,
     bindings::{configurable, controller, mapper, predicate},
     call::{Call, Phase},
     limits::{MAX_HANDLES, MAX_TRANSFER_BYTES},
@@ -29,9 +29,9 @@ pub(crate) struct Exports {
 
 impl Instance {
     /// Makes the store, with `call` begun. No guest code runs before [`Self::started`].
-    pub fn new(code: &Code, settings: Arc<Settings>, ticks: Arc<Demand>, call: Call) -> Self {
-        let mut store = Store::new(code.linked.engine(), State::new(settings, call.api.clone()));
-        store.limiter(|state| &mut state.allowance);
+    pub fn new(code: &Code, settings: Arc<Settings>, budget: Arc<Budget>, ticks: Arc<Demand>, call: Call) -> Self {
+        let mut store = Store::new(code.linked.engine(), State::new(settings, budget, call.api.clone()));
+        store.limiter_async(|state| &mut state.allowance);
         store.set_max_component_handles(2 * MAX_HANDLES);
         store.epoch_deadline_callback(move |mut store| {
             if store.data_mut().tick() {

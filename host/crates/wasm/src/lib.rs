@@ -2,10 +2,13 @@
 //!
 //! A guest reaches the outside only through the [`HostApi`](pintle_runtime::api::HostApi) that each call is given.
 
+mod allowance;
 mod bindings;
+mod budget;
 mod call;
 mod code;
 mod compile_cache;
+mod compile_memory;
 pub mod compiler;
 mod faults;
 mod guest;
@@ -21,6 +24,7 @@ mod ticker;
 mod wasi;
 mod wasi_http;
 
+pub use budget::{Budget, MemoryLimits};
 pub use code::{Code, CodeError, MAX_COMPONENT_BYTES, Wasm, componentize};
 pub use guest::Guest;
 pub use limits::{Breaches, Limit, clip};

@@ -1,8 +1,7 @@
 //! What one guest may take of the host.
 
 use pintle_core::{ApiError, Key, reason};
-use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
-use wasmtime::ResourceLimiter;
+use prometheus_client::metrics::counter::Counter;
 
 /// Given out in one call. A list takes one for each object.
 pub const MAX_HANDLES: usize = 500_000;
@@ -18,11 +17,6 @@ pub const MAX_TRANSFER_BYTES: usize = 16 << 20;
 /// Of a log line or an error's message. The rest is cut off.
 pub const MAX_TEXT_BYTES: usize = 8 << 10;
 const MAX_LOG_FIELDS: usize = 32;
-
-const MAX_TABLE_ELEMENTS: usize = 1 << 20;
-/// Of each of core instances, memories and tables. Toolchains that link dynamically use dozens.
-const MAX_PARTS: usize = 256;
-const MAX_MEMORIES: usize = 16;
 
 /// The kinds of limit that are counted.
 #[derive(Clone, Copy, Debug)]
@@ -87,67 +81,4 @@ fn clip_to(bytes: usize, mut text: String) -> String {
         text.shrink_to_fit();
     }
     text
-}
-
-/// Holds all of an instance's memories, together, to `limits.memory`.
-pub struct Allowance {
-    limit: u64,
-    memory: u64,
-    table_elements: usize,
-    /// The total of all the controller's instances.
-    gauge: Gauge,
-}
-
-impl Allowance {
-    pub fn new(limit: u64, gauge: Gauge) -> Self {
-        Self { limit, memory: 0, table_elements: 0, gauge }
-    }
-
-    pub fn memory(&self) -> u64 {
-        self.memory
-    }
-}
-
-// These trap rather than refuse: a guest that is refused aborts, and that would not say why.
-impl ResourceLimiter for Allowance {
-    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
-        let growth = (desired - current) as u64;
-        if self.memory.saturating_add(growth) > self.limit {
-            let message = format!("it went over its memory limit of {} bytes (limits.memory)", self.limit);
-            return Err(Breach(Limit::Memory, message).into());
-        }
-        let possible = maximum.is_none_or(|maximum| desired <= maximum);
-        if possible {
-            self.memory += growth;
-            self.gauge.inc_by(growth as i64);
-        }
-        Ok(possible)
-    }
-
-    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        self.table_elements = self.table_elements.saturating_add(desired - current);
-        if self.table_elements > MAX_TABLE_ELEMENTS {
-            let message = format!("its tables went over the limit of {MAX_TABLE_ELEMENTS} elements");
-            return Err(Breach(Limit::Memory, message).into());
-        }
-        Ok(true)
-    }
-
-    fn instances(&self) -> usize {
-        MAX_PARTS
-    }
-
-    fn tables(&self) -> usize {
-        MAX_PARTS
-    }
-
-    fn memories(&self) -> usize {
-        MAX_MEMORIES
-    }
-}
-
-impl Drop for Allowance {
-    fn drop(&mut self) {
-        self.gauge.dec_by(self.memory as i64);
-    }
 }

@@ -13,7 +13,10 @@ use wasmtime::{
     component::{Component, HasSelf, Linker},
 };
 
-use crate::{Code, CodeError, Wasm, bindings, compile_cache::CompileCache, compiler, state::State, ticker::Ticker};
+use crate::{
+    Budget, Code, CodeError, MemoryLimits, Wasm, bindings, budget::Account, compile_cache::CompileCache,
+    compile_memory::Watchdog, compiler, state::State, ticker::Ticker,
+};
 
 /// Beyond this, compiling takes more than a few seconds.
 const LARGE_COMPONENT_BYTES: usize = 4 << 20;
@@ -26,6 +29,7 @@ pub(crate) struct Shared {
     linker: Linker<State>,
     pub ticker: Ticker,
     pub timers: Timers,
+    budget: Arc<Budget>,
     on_disk: Option<CompileCache>,
     loaded: Mutex<HashMap<Digest, Weak<Code>>>,
     /// Components take turns to compile, but a small one never waits for a large one.
@@ -34,7 +38,7 @@ pub(crate) struct Shared {
 
 impl Sandbox {
     /// With a `cache_dir`, compiled code outlives the process.
-    pub fn new(cache_dir: Option<&Path>, timers: Timers) -> anyhow::Result<Self> {
+    pub fn new(cache_dir: Option<&Path>, memory: MemoryLimits, timers: Timers) -> anyhow::Result<Self> {
         let engine = Engine::new(&compiler::engine_config())?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
@@ -44,10 +48,15 @@ impl Sandbox {
             linker,
             ticker: Ticker::start(engine.clone())?,
             timers,
+            budget: Budget::new(memory),
             on_disk: cache_dir.map(|dir| CompileCache::new(dir.join("compiled"), &engine)),
             loaded: Mutex::default(),
             compiling: Default::default(),
         })))
+    }
+
+    pub fn budget(&self) -> &Arc<Budget> {
+        &self.0.budget
     }
 
     /// Compiles and links a component, unless that is already done. Cancel safe.
@@ -55,10 +64,11 @@ impl Sandbox {
         if let Some(code) = self.in_background(wasm, Shared::find).await? {
             return Ok(code);
         }
-        let turn = self.0.compiling[usize::from(wasm.bytes.len() > LARGE_COMPONENT_BYTES)].clone().lock_owned().await;
+        let is_large = wasm.bytes.len() > LARGE_COMPONENT_BYTES;
+        let turn = self.0.compiling[usize::from(is_large)].clone().lock_owned().await;
         self.in_background(wasm, move |shared, wasm| {
             let _turn = turn;
-            shared.find(wasm)?.map_or_else(|| shared.compile(wasm), Ok)
+            shared.find(wasm)?.map_or_else(|| shared.compile(wasm, is_large), Ok)
         })
         .await
     }
@@ -83,9 +93,9 @@ impl Shared {
         cached.map(|component| self.link(wasm.digest, &component)).transpose()
     }
 
-    fn compile(&self, wasm: &Wasm) -> Result<Arc<Code>, CodeError> {
+    fn compile(&self, wasm: &Wasm, is_large: bool) -> Result<Arc<Code>, CodeError> {
         let started = std::time::Instant::now();
-        let compiled = compiler::compile(&wasm.bytes)?;
+        let compiled = compiler::compile(&wasm.bytes, Watchdog::new(&self.budget, Account::Compiler { is_large })?)?;
         tracing::info!(digest = %wasm.digest, seconds = started.elapsed().as_secs_f64(), "compiled a component");
         // Code that is mapped from a file costs memory only for the pages that run.
         let mapped = self.on_disk.as_ref().and_then(|cache| cache.put(wasm.digest, compiled.bytes()));

@@ -13,11 +13,13 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtxView, WasiHttpView};
 
 use crate::{
-    Settings,
+    Budget, Settings,
+    allowance::Allowance,
     bindings::objects,
+    budget::Account,
     call::{Call, Phase},
     handles::Handles,
-    limits::{Allowance, MAX_WASI_HANDLES},
+    limits::MAX_WASI_HANDLES,
     wasi::Portal,
     wasi_http::Outgoing,
 };
@@ -37,13 +39,13 @@ pub(crate) struct State {
 
 impl State {
     /// `api` gives the random seed that WASI draws now.
-    pub fn new(settings: Arc<Settings>, api: Arc<dyn HostApi>) -> Self {
+    pub fn new(settings: Arc<Settings>, budget: Arc<Budget>, api: Arc<dyn HostApi>) -> Self {
         let portal = Portal::default();
         portal.open(api);
         let mut wasi_handles = ResourceTable::new();
         wasi_handles.set_max_capacity(MAX_WASI_HANDLES);
         Self {
-            allowance: Allowance::new(settings.memory_limit, settings.usage.memory_bytes.clone()),
+            allowance: Allowance::new(settings.memory_limit, settings.usage.memory_bytes.clone(), budget),
             settings,
             handles: Handles::default(),
             wasi: portal.context(),
@@ -56,6 +58,9 @@ impl State {
     }
 
     pub fn begin_call(&mut self, call: Call) {
+        let account = if call.phase == Phase::Reconcile { Account::Reconciles } else { Account::Callbacks };
+        self.allowance.begin_call(account(self.settings.controller_name.clone()));
+        call.api.begin_call(self.allowance.claim());
         self.portal.open(call.api.clone());
         (self.call, self.computing) = (Some(call), false);
     }
@@ -64,6 +69,7 @@ impl State {
     pub fn end_call(&mut self) -> Option<String> {
         self.call = None;
         self.handles.end_call();
+        self.allowance.end_call();
         self.wasi_http.end_call();
         self.portal.close()
     }

@@ -60,7 +60,7 @@ pub async fn run(Args { name, candidate, show_secrets, output, admin, registries
 
     let host = admin.connect().await?;
     let request = host.request(Method::POST, DIFF_PATH).header(CONTENT_TYPE, CANDIDATE_TYPE).body(body);
-    let json = host.send(request).await?.text().await?;
+    let json = host.send(request).await?;
     let report: Report = serde_json::from_str(&json)
         .with_context(|| format!("what answers at {} is not a Pintle host", host.place()))?;
     print(&match output {

@@ -74,7 +74,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let crds: Vec<_> = dir.iter().flat_map(|dir| crds::read(dir)).flatten().collect();
     let no_config = json!({});
     let setting = Setting { name: &name, config: args.config.as_ref().unwrap_or(&no_config), crds: &crds };
-    let sandbox = Sandbox::new(tools::user_cache_dir().as_deref(), Timers::default())?;
+    let sandbox =
+        Sandbox::new(tools::user_cache_dir().as_deref(), super::resources::memory_limits(None), Timers::default())?;
     let inspection = progress::during("Compiling the component", inspect(&sandbox, &wasm, setting)).await;
     let inspection = inspection.with_context(|| format!("cannot inspect {subject}"))?;
 

@@ -10,17 +10,20 @@ use pintle_core::Timers;
 use pintle_kube::Client;
 use pintle_manager::debug::admin;
 use reqwest::{Method, RequestBuilder};
-use tokio::net::TcpStream;
+use tokio::{net::TcpStream, time::sleep};
 use tunnel::Tunnel;
 
 use super::KubeconfigArgs;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A diff may rightly take long, so the host is asked for a sign of life meanwhile.
+const PING_PERIOD: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub(super) struct AdminArgs {
     /// The host's --admin-bind-address [default: 127.0.0.1:8082 if something listens there and none of the
-    /// next three flags is given; else the leader in the cluster, by port-forwarding]
+    /// next four flags is given; else the leader in the cluster, by port-forwarding]
     #[arg(long, value_name = "ADDRESS", env = "PINTLE_ADMIN")]
     admin: Option<String>,
 
@@ -73,6 +76,7 @@ impl AdminArgs {
 
     fn names_a_cluster(&self) -> bool {
         self.kubeconfig.kubeconfig.is_some()
+            || self.kubeconfig.context.is_some()
             || self.leader_election_namespace.is_some()
             || self.leader_election_id.is_some()
     }
@@ -84,7 +88,7 @@ impl AdminArgs {
             None => vec![config.default_namespace.clone(), "pintle-system".into()],
         };
         namespaces.dedup();
-        let client = Client::new(config, Timers { request_timeout: CONNECT_TIMEOUT, ..Timers::default() })?;
+        let client = Client::connect(config, Timers { request_timeout: CONNECT_TIMEOUT, ..Timers::default() }).await?;
         let leader = leader::find(&client, &namespaces, self.leader_election_id.as_deref().unwrap_or("pintle")).await?;
         Tunnel::open(client, leader)
     }
@@ -100,14 +104,32 @@ impl Admin {
         self.client.request(method, format!("http://{}{path}", self.address))
     }
 
-    /// A refusal becomes an error in the host's own words.
-    pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<reqwest::Response> {
+    /// Gives the answer's text. A refusal becomes an error in the host's own words.
+    pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<String> {
+        tokio::select! {
+            answer = self.exchange(request) => answer,
+            () = self.silence() => anyhow::bail!("the host at {} has been silent for {PING_TIMEOUT:?}", self.place()),
+        }
+    }
+
+    /// Returns once a ping has gone unanswered. Any answer will do.
+    async fn silence(&self) {
+        loop {
+            sleep(PING_PERIOD).await;
+            let ping = self.request(Method::GET, "/").timeout(PING_TIMEOUT).send().await;
+            if ping.is_err_and(|error| error.is_timeout()) {
+                return;
+            }
+        }
+    }
+
+    async fn exchange(&self, request: RequestBuilder) -> anyhow::Result<String> {
         let no_host = || format!("found no host at {} (see --admin)", self.place());
         let response = match (request.send().await, self.tunnel.as_ref().and_then(Tunnel::take_failure)) {
             (Err(_), Some(failure)) => anyhow::bail!("could not forward to {}: {failure}", self.place()),
             (response, _) => response.with_context(no_host)?,
         };
-        let Err(refusal) = response.error_for_status_ref() else { return Ok(response) };
+        let Err(refusal) = response.error_for_status_ref() else { return Ok(response.text().await?) };
         match response.text().await.unwrap_or_default().trim() {
             "" => Err(refusal).with_context(no_host),
             why => anyhow::bail!("{why}"),
@@ -122,7 +144,7 @@ mod tests {
     fn args(admin: Option<&str>, lease: Option<&str>) -> AdminArgs {
         AdminArgs {
             admin: admin.map(Into::into),
-            kubeconfig: KubeconfigArgs { kubeconfig: None },
+            kubeconfig: KubeconfigArgs::default(),
             leader_election_namespace: None,
             leader_election_id: lease.map(Into::into),
         }

@@ -1,6 +1,6 @@
 //! Forwards each connection to a local socket to the leader's admin port.
 //!
-//! The endpoint asks for no credentials, so the socket is in a folder that only this user can enter.
+//! The endpoint admits every port-forward, so the socket is in a folder that only this user can enter.
 
 use std::{fs::Permissions, os::unix::fs::PermissionsExt, path::PathBuf, sync::Arc};
 

@@ -20,7 +20,7 @@ use tokio::{
 use tracing::{info, warn};
 
 use super::{
-    Notes, Settings,
+    Health, Notes, Settings, health,
     record::{self, Observation},
     settings::JITTER,
 };
@@ -30,12 +30,13 @@ const FIELD_MANAGER: &str = "pintle";
 
 pub struct Elector {
     client: Client,
-    /// Only says when to look. What counts is read through `client`, so a broken watch costs time alone.
+    /// Says when to look, and whether the host's own connections work. What counts is read through `client`.
     informer: InformerHandle,
     changes: watch::Receiver<()>,
     settings: Settings,
     gate: WriteGate,
     notes: Notes,
+    health: Health,
     identity: String,
     resource: Arc<Resource>,
     /// The Lease as last read or written. Its resource version makes each write a compare-and-swap.
@@ -46,7 +47,14 @@ pub struct Elector {
 }
 
 impl Elector {
-    pub fn new(client: Client, informer: InformerHandle, settings: Settings, gate: WriteGate, notes: Notes) -> Self {
+    pub fn new(
+        client: Client,
+        informer: InformerHandle,
+        settings: Settings,
+        gate: WriteGate,
+        notes: Notes,
+        health: Health,
+    ) -> Self {
         Self {
             client,
             changes: informer.changes(),
@@ -54,6 +62,7 @@ impl Elector {
             settings,
             gate,
             notes,
+            health,
             identity: record::new_identity(),
             resource: resource_of::<Lease>(),
             stored: None,
@@ -72,14 +81,18 @@ impl Elector {
             self.gate.close();
             self.notes.discard_pending();
             warn!(cause, "lost the Lease, and became a standby");
+            if self.sickness().is_some() {
+                self.resign().await;
+            }
         }
     }
 
     /// Returns when the request that took the Lease was sent.
     async fn stand_by(&mut self) -> Instant {
-        let mut announced = None;
+        let (mut announced, mut health_changes) = (None, self.health.changes());
         loop {
             self.changes.mark_unchanged();
+            health_changes.mark_unchanged();
             let outcome = self.read_and_claim().await;
             if let Some(Some(sent)) = self.note(outcome) {
                 return sent;
@@ -90,10 +103,11 @@ impl Elector {
             }
             let now = Instant::now();
             let retry = now + self.settings.retry_period.mul_f64(1.0 + fastrand::f64() * (JITTER - 1.0));
-            let wake = if self.expiry() > now { retry.min(self.expiry()) } else { retry };
+            let wake = self.earliest_claim().filter(|earliest| *earliest > now).map_or(retry, |it| it.min(retry));
             tokio::select! {
                 () = sleep_until(wake.into()) => {}
                 Ok(()) = self.changes.changed() => {}
+                Ok(()) = health_changes.changed() => {}
             }
         }
     }
@@ -118,7 +132,9 @@ impl Elector {
                     deadline = sent + renew_deadline;
                     self.gate.open_until(deadline);
                 }
-                Some(None) => return format!("{} holds it", self.rival().unwrap_or_default()),
+                Some(None) => {
+                    return self.sickness().unwrap_or(format!("{} holds it", self.rival().unwrap_or("nobody")));
+                }
                 None => {}
             }
         }
@@ -182,14 +198,32 @@ impl Elector {
         self.claim().await
     }
 
-    /// Takes or renews the Lease, and returns when that was sent. `None`: it is another's.
+    /// Takes or renews the Lease, and returns when that was sent. `None`: this host may not have it now.
     async fn claim(&mut self) -> Result<Option<Instant>, ApiError> {
         let now = Instant::now();
-        if self.rival().is_some() && now < self.expiry() {
+        if self.earliest_claim().is_none_or(|earliest| now < earliest) {
             return Ok(None);
         }
         self.write(self.observation.claimed_by(&self.identity, self.settings.lease_duration)).await?;
         Ok(Some(now))
+    }
+
+    /// None while this host is sick. One that falls short of the last leader gives every other standby a
+    /// lease duration's start, and then leads all the same: some controllers are better than none.
+    fn earliest_claim(&self) -> Option<Instant> {
+        let is_ours = self.observation.holder() == Some(self.identity.as_str());
+        match self.sickness() {
+            Some(_) => None,
+            None if !is_ours && self.health.shortfall().is_some() => Some(self.expiry() + self.settings.lease_duration),
+            None if self.rival().is_some() => Some(self.expiry()),
+            None => Some(self.observation.since()),
+        }
+    }
+
+    /// Renewals have a connection of their own, so they can go on while every watch is cut off.
+    fn sickness(&self) -> Option<String> {
+        let blindness = || self.informer.trouble().filter(|error| error.reason == reason::UNREACHABLE);
+        self.health.sickness().or_else(|| Some(format!("the host's watches fail: {}", blindness()?.message)))
     }
 
     async fn read(&mut self) -> Result<(), ApiError> {
@@ -205,7 +239,13 @@ impl Elector {
             Some(lease) => (Verb::Update, lease.metadata.clone()),
             None => (Verb::Create, ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() }),
         };
-        metadata.annotations = Some(self.notes.annotations()).filter(|annotations| !annotations.is_empty());
+        let mut annotations = self.notes.annotations();
+        // A host that resigns leaves the names, so that the standby that can run them all comes next.
+        if record::holder(&record).is_some() {
+            annotations.remove(health::ANNOTATION);
+            annotations.extend(self.health.annotation().map(|names| (health::ANNOTATION.into(), names)));
+        }
+        metadata.annotations = Some(annotations).filter(|annotations| !annotations.is_empty());
         let body = serde_json::to_value(Lease { metadata, spec: Some(record) }).map_err(ApiError::invalid)?;
         let write = Write::new(verb, &self.resource, namespace, name, &body);
         let request = self.client.write(&self.resource, &write, FIELD_MANAGER);
@@ -222,6 +262,7 @@ impl Elector {
         if let Some(lease) = &self.stored {
             self.notes.observe(lease.metadata.annotations.clone().unwrap_or_default());
         }
+        self.health.observe(self.notes.get(health::ANNOTATION).as_deref());
         let record = self.stored.as_ref().map(|lease| lease.spec.clone().unwrap_or_default());
         self.observation.update(record.as_ref(), Instant::now());
         Ok(())

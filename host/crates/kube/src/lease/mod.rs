@@ -4,9 +4,10 @@
 //! before any standby may take over, so a leader that is stopped or cut off falls silent by itself.
 //!
 //! The election has a thread, a runtime and a connection of its own: busy guests and a long line of
-//! writes cannot hold up a renewal.
+//! writes cannot hold up a renewal. It renews only while the host's [`Health`] is good.
 
 mod elector;
+mod health;
 mod notes;
 mod record;
 mod settings;
@@ -15,6 +16,7 @@ use std::{sync::Arc, thread};
 
 use anyhow::Context;
 use elector::Elector;
+pub use health::{Health, Workload};
 use k8s_openapi::api::coordination::v1::Lease;
 pub use notes::Notes;
 use pintle_core::{Projection, Query};
@@ -37,6 +39,7 @@ impl Election {
         settings: Settings,
         gate: WriteGate,
         notes: Notes,
+        health: Health,
     ) -> anyhow::Result<Self> {
         let informer = cluster.informer(InformerSpec {
             resource: resource_of::<Lease>(),
@@ -50,8 +53,8 @@ impl Election {
         let take_part = async move {
             let _sentinel = pintle_supervisor::Sentinel("holds the Lease");
             // Made here, because a client's background tasks run on the runtime that made it.
-            let mut elector = match cluster.separate_client() {
-                Ok(client) => Elector::new(client, informer, settings, gate, notes),
+            let mut elector = match cluster.separate_client().await {
+                Ok(client) => Elector::new(client, informer, settings, gate, notes, health),
                 Err(error) => return drop(start.send(Err(error))),
             };
             let _ = start.send(Ok(()));

@@ -35,6 +35,10 @@ impl Observation {
         holder(&self.record)
     }
 
+    pub fn since(&self) -> Instant {
+        self.since
+    }
+
     /// When the Lease may be taken from its holder. `usual` serves if the record states no duration.
     pub fn expiry(&self, usual: Duration) -> Instant {
         let stated = self.record.lease_duration_seconds.map(|seconds| Duration::from_secs(seconds.max(0) as u64));

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use pintle_core::{
-    Access, ApiError, FieldSelector, KindRef, Object, Projection, Query, Resource,
+    Access, ApiError, FieldSelector, KindRef, Object, Projection, Query, Resource, reason,
     request::{ReadOptions, Target},
 };
-use pintle_kube::{Catalog, Cluster, Informer, InformerSpec, Lane};
+use pintle_kube::{Catalog, Cluster, Informer, InformerHandle, InformerSpec, Lane, files};
 use pintle_runtime::{api::KindView, keys::Topic};
 
 use super::{
@@ -40,6 +40,7 @@ pub(super) async fn get(call: &Call, target: Target, options: ReadOptions) -> Re
     }
     source.informer.settle(call.plugin.services.timers.sync_wait).await;
     let query = source.informer.left_to_check(&wanted.query);
+    cluster.check_fields(&wanted.resource, &query.fields).await?;
     let found = source.informer.get(&namespace, &name)?.filter(|object| query.matches(object));
     if is_guarded {
         return Ok(found);
@@ -65,6 +66,7 @@ pub(super) async fn list(
         call.subscribe(Topic::List { source: source.clone(), query })?;
     }
     source.informer.settle(call.plugin.services.timers.sync_wait).await;
+    cluster.check_fields(&wanted.resource, &wanted.query.fields.beyond(&source.informer.spec().query.fields)).await?;
     let found = source.informer.list(&wanted.query)?;
     if is_guarded { Ok(found) } else { noted(call, cluster, &source.informer, &wanted.query, found).await }
 }
@@ -94,7 +96,7 @@ async fn noted(
         return Ok(cached);
     }
     call.plugin.metrics.count_api_call("list");
-    let current = Box::pin(request.send(informer.spec().projection)).await;
+    let current = Box::pin(request.send(&call.live_reads, informer.spec().projection)).await;
     if !current.as_ref().is_ok_and(|current| versions_of(current) == versions_of(&cached)) {
         queue.update(|keys, _| keys.distrust_caches(key));
     }
@@ -121,10 +123,23 @@ fn source_for(
     {
         return Ok(best);
     }
-    let informer = cluster
-        .covering_informer(wanted)
-        .unwrap_or_else(|| cluster.informer_in(Lane::OnDemand, widest(call, &kind.cluster, wanted, name)));
+    cluster.current_catalog().require_watchable(resource)?;
+    let informer = match cluster.covering_informer(wanted) {
+        Some(informer) => informer,
+        None => start_informer(cluster, widest(call, &kind.cluster, wanted, name))?,
+    };
     Ok(plugin.sources.acquire(&kind.cluster, cluster, informer))
+}
+
+/// Reads leave some room for the watches that a controller cannot start without.
+fn start_informer(cluster: &Cluster, spec: InformerSpec) -> Result<InformerHandle, ApiError> {
+    if files::room_for_watches() <= files::limit() / 16 && !cluster.has_informer(&spec) {
+        let (resource, limit) = (&spec.resource, files::limit());
+        let message =
+            format!("the host's limit of {limit} open files leaves no room to watch {resource}: use a live read");
+        return Err(ApiError::new(reason::LIMIT_EXCEEDED, message));
+    }
+    Ok(cluster.informer_in(Lane::OnDemand, spec))
 }
 
 /// As wide as the grants allow, so that a thousand reads do not start a thousand informers.

@@ -7,7 +7,10 @@ use pintle_kube::{Catalog, Cluster};
 use pintle_runtime::keys::{MAX_SUBSCRIPTIONS, Topic};
 use pintle_wasm::{Limit, Stopwatch};
 
-use super::confirm::{Confirmation, ReadLog};
+use super::{
+    confirm::{Confirmation, ReadLog},
+    live_reads::LiveReads,
+};
 use crate::{
     plugin::{Plugin, Source, Version},
     queue::Queue,
@@ -17,6 +20,7 @@ pub(super) struct Call {
     pub plugin: Arc<Plugin>,
     pub version: Arc<Version>,
     pub reconcile: Option<Box<Reconcile>>,
+    pub live_reads: LiveReads,
 }
 
 pub(super) struct Reconcile {
@@ -34,6 +38,10 @@ impl Reconcile {
 }
 
 impl Call {
+    pub fn new(plugin: &Arc<Plugin>, version: &Arc<Version>, reconcile: Option<Box<Reconcile>>) -> Self {
+        Self { plugin: plugin.clone(), version: version.clone(), reconcile, live_reads: LiveReads::default() }
+    }
+
     pub fn allows(&self, access: &Access<'_>) -> bool {
         self.plugin.permissions.allows(&self.version.spec, access)
     }
@@ -84,7 +92,7 @@ impl Call {
     /// Whether the server agrees with all that the call has read from caches. If not, the key runs again.
     pub async fn confirm(&self) -> Result<bool, ApiError> {
         let Some(Reconcile { queue, key, reads, .. }) = self.reconcile.as_deref() else { return Ok(true) };
-        let stale_runs = match reads.confirm(|| self.plugin.metrics.count_api_call("list")).await? {
+        let stale_runs = match reads.confirm(&self.live_reads, || self.plugin.metrics.count_api_call("list")).await? {
             Confirmation::Confirmed => return Ok(true),
             Confirmation::Stale => Some(reads.stale_runs),
             Confirmation::Incomplete => None,

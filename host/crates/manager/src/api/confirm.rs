@@ -18,6 +18,8 @@ use pintle_runtime::keys::MAX_SUBSCRIPTIONS;
 use smol_str::SmolStr;
 use tokio::time::Instant;
 
+use super::live_reads::LiveReads;
+
 /// How long an answer is reused, at least.
 const VALIDITY: Duration = Duration::from_secs(5);
 /// One that took long to get is reused for this many times as long, so that most of the time goes into the deletes.
@@ -96,11 +98,11 @@ impl ServerRead {
     }
 
     /// A list, since that is what the host is sure to have the right to.
-    pub async fn send(&self, projection: Projection) -> Result<Vec<Arc<Object>>, ApiError> {
+    pub async fn send(&self, live_reads: &LiveReads, projection: Projection) -> Result<Vec<Arc<Object>>, ApiError> {
         let metadata_only = projection.metadata_only && self.left_to_check.fields.reads_only_metadata();
-        let (InformerSpec { resource, query, .. }, projection) =
-            (&self.sent, Projection { metadata_only, ..projection });
-        let mut objects = match self.cluster.client().list(resource, query, projection).await {
+        let sent = InformerSpec { projection: Projection { metadata_only, ..projection }, ..self.sent.clone() };
+        // The plugin asked the cache, so its own limit does not apply.
+        let mut objects = match live_reads.list(self.cluster.client(), &sent, u64::MAX).await {
             // No object is in a namespace that cannot be spelt.
             Err(error) if error.reason == reason::INVALID_ARGUMENT => Vec::new(),
             listed => listed?,
@@ -162,7 +164,7 @@ impl ReadLog {
     }
 
     /// `count` is called for each request.
-    pub async fn confirm(&self, count: impl Fn()) -> Result<Confirmation, ApiError> {
+    pub async fn confirm(&self, live_reads: &LiveReads, count: impl Fn()) -> Result<Confirmation, ApiError> {
         let (reads, discoveries): (Vec<_>, Vec<_>) = {
             let state = self.state.lock();
             match &state.confirmation {
@@ -180,7 +182,7 @@ impl ReadLog {
         let confirmation = async {
             for read in reads {
                 count();
-                if versions_of(&read.request.send(Projection::METADATA).await?) != read.versions {
+                if versions_of(&read.request.send(live_reads, Projection::METADATA).await?) != read.versions {
                     return Ok(Confirmation::Stale);
                 }
             }

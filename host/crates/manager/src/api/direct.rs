@@ -7,7 +7,7 @@ use pintle_core::{
     Access, ApiError, KindRef, Object, Resource,
     request::{Notice, ReadOptions, Target},
 };
-use pintle_kube::{EventRecorder, resource_of};
+use pintle_kube::{EventRecorder, InformerSpec, resource_of};
 
 use super::call::Call;
 
@@ -19,7 +19,10 @@ pub(super) async fn get(call: &Call, target: &Target, options: ReadOptions) -> R
     }
     call.authorize(&access("get", &resource, target))?;
     call.plugin.metrics.count_api_call("get");
-    Ok(cluster.client().get(&resource, target, projection).await?.map(Arc::new))
+    match cluster.client().get(&resource, target, projection).await? {
+        Some(object) => call.live_reads.hold(object).await.map(Some),
+        None => Ok(None),
+    }
 }
 
 pub(super) async fn list(
@@ -32,7 +35,8 @@ pub(super) async fn list(
     let (query, projection) = options.into_parts(namespace);
     call.authorize(&Access::to(&kind.cluster, "list", &resource, namespace, query.fields.name().unwrap_or_default()))?;
     call.plugin.metrics.count_api_call("list");
-    cluster.client().list(&resource, &query, projection).await
+    let limit = call.version.spec.limits.memory_bytes();
+    call.live_reads.list(cluster.client(), &InformerSpec { resource, query, projection }, limit).await
 }
 
 pub(super) async fn record_event(call: &Call, notice: &Notice) -> Result<(), ApiError> {

@@ -5,12 +5,13 @@ mod call;
 mod confirm;
 mod direct;
 mod http;
+mod live_reads;
 mod offline;
 mod system;
 mod writes;
 
 use std::{
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
@@ -23,7 +24,7 @@ use pintle_core::{
 };
 use pintle_runtime::{
     api::{
-        Departure, HostApi, KindView, Level, OwnerState, Sample,
+        CallMemory, Departure, HostApi, KindView, Level, OwnerState, Sample,
         http::{HttpRequest, HttpResponse},
     },
     keys::{Priority, WakeReason},
@@ -41,7 +42,7 @@ pub(crate) struct ClusterApi(Call);
 impl ClusterApi {
     /// For a call that has no key. Its reads subscribe to nothing.
     pub fn for_event(plugin: &Arc<Plugin>, version: &Arc<Version>) -> Arc<Self> {
-        Arc::new(Self(Call { plugin: plugin.clone(), version: version.clone(), reconcile: None }))
+        Arc::new(Self(Call::new(plugin, version, None)))
     }
 
     pub fn for_reconcile(
@@ -52,12 +53,16 @@ impl ClusterApi {
         stale_runs: u32,
     ) -> Arc<Self> {
         let reconcile = Some(Box::new(Reconcile::new(queue.clone(), key.clone(), stale_runs)));
-        Arc::new(Self(Call { plugin: plugin.clone(), version: version.clone(), reconcile }))
+        Arc::new(Self(Call::new(plugin, version, reconcile)))
     }
 }
 
 #[async_trait]
 impl HostApi for ClusterApi {
+    fn begin_call(&self, memory: Weak<dyn CallMemory>) {
+        self.0.live_reads.begin_call(memory);
+    }
+
     fn log(&self, level: Level, message: &str, fields: &[(String, String)]) {
         system::log(&self.0.plugin, level, message, fields);
     }

@@ -115,6 +115,14 @@ impl Controller {
         self.rollout.lock().canary = canary;
     }
 
+    /// Whether a version is loaded and synced. It takes the locks that the controller works under, so it never
+    /// returns if the controller is stuck on one.
+    pub(crate) fn check_health(&self) -> bool {
+        drop(self.queue.read());
+        self.inbox.waiting();
+        self.plugin.running().is_some_and(|version| version.watches.blocker().is_none())
+    }
+
     /// Ticks when anything in the status but its counts and its failing keys may have changed.
     pub fn status_changes(&self) -> watch::Receiver<()> {
         self.plugin.changed.subscribe()

@@ -96,6 +96,7 @@ impl Loader<'_> {
         let sandbox = &self.plugin.services.sandbox;
         let code = sandbox.load(wasm).await.map_err(|error| match error {
             CodeError::Interrupted(_) => Problem { reason: status::reason::COMPILE_FAILED, ..invalid(&error) },
+            CodeError::OverBudget(_) => Problem { reason: "OverBudget", ..invalid(&error) },
             _ => invalid(&error),
         })?;
         let (interface, is_exported) = export;

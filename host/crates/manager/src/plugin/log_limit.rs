@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use pintle_runtime::rate_limit::{Rate, RateLimiter};
+use pintle_core::rate_limit::{Rate, RateLimiter};
 use prometheus_client::metrics::counter::Counter;
 
 const RATE: Rate = Rate { interval: Duration::from_millis(10), burst: 1000 };

@@ -113,13 +113,16 @@ impl Plugin {
         version.watches.replace(self.bind(version))
     }
 
-    /// Completes on the first change after this call that may bear on `version`'s watches.
+    /// Completes on the first change after this call that may bear on `version`'s watches. Nothing tells when
+    /// other controllers leave room for more, so it also completes after a while.
     pub fn next_watch_change(&self, version: &Version) -> impl Future<Output = ()> + use<> {
         let (mut dirty, catalog_change) = (self.watches_dirty.subscribe(), version.catalog_change());
+        let patience = self.services.timers.rescan;
         async move {
             tokio::select! {
                 _ = dirty.changed() => {}
                 () = catalog_change => {}
+                () = tokio::time::sleep(patience) => {}
             }
         }
     }

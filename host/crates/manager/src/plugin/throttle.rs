@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use pintle_core::Key;
-use pintle_runtime::rate_limit::{Rate, RateLimiter};
+use pintle_core::rate_limit::{Rate, RateLimiter};
 use tokio::time::{Instant, sleep};
 
 #[derive(Default)]

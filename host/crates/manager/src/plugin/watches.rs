@@ -13,10 +13,10 @@ use pintle_core::{
     reason,
     status::{
         Problem,
-        reason::{HOST_FORBIDDEN, SYNCING},
+        reason::{HOST_FORBIDDEN, SYNCING, TOO_MANY_WATCHES},
     },
 };
-use pintle_kube::{Catalog, Cluster, InformerSpec, Lane};
+use pintle_kube::{Catalog, Cluster, InformerSpec, Lane, files};
 use smol_str::SmolStr;
 
 use super::{
@@ -103,8 +103,8 @@ impl Binding {
         permissions: &Permissions,
         all_sources: &Sources,
     ) -> Self {
-        let (sources, blockers, warnings) = Default::default();
-        let mut binder = Binder { spec, permissions, all_sources, sources, blockers, warnings };
+        let (wanted, blockers, warnings) = Default::default();
+        let mut binder = Binder { spec, permissions, wanted, blockers, warnings };
         for (name, named) in clusters {
             binder.check_cluster(name, &named.cluster);
         }
@@ -116,55 +116,69 @@ impl Binding {
                 Kinds::Every(kinds) => binder.bind_every(number, watch, kinds, cluster),
             }
         }
-        binder.finish()
+        binder.finish(all_sources)
     }
 }
 
 struct Binder<'a> {
     spec: &'a Spec,
     permissions: &'a Permissions,
-    all_sources: &'a Sources,
-    sources: HashMap<Arc<Source>, Vec<usize>>,
+    wanted: Vec<Wanted<'a>>,
     blockers: Vec<Problem>,
     warnings: BTreeSet<String>,
 }
 
-impl Binder<'_> {
+/// An informer that the watch of this number needs.
+struct Wanted<'a> {
+    number: usize,
+    watch: &'a Watch,
+    cluster: &'a Arc<Cluster>,
+    spec: InformerSpec,
+}
+
+impl<'a> Binder<'a> {
     fn check_cluster(&mut self, name: &str, cluster: &Cluster) {
-        let catalog = cluster.current_catalog();
-        let error =
-            cluster.client().problem().or_else(|| catalog.error().cloned()).or_else(|| catalog.require_loaded().err());
+        let error = cluster.client().problem().or_else(|| cluster.current_catalog().trouble());
         self.blockers.extend(error.map(|error| problem(name, &error)));
     }
 
-    fn bind_one(&mut self, number: usize, watch: &Watch, kind: &KindRef, cluster: &Arc<Cluster>) {
-        let resolved = cluster.current_catalog().resolve(kind).map_err(|error| match error.reason.as_str() {
+    fn bind_one(&mut self, number: usize, watch: &'a Watch, kind: &KindRef, cluster: &'a Arc<Cluster>) {
+        let catalog = cluster.current_catalog();
+        let resolved = catalog.resolve(kind).map_err(|error| match error.reason.as_str() {
             // The catalog is loaded, so this is a group that is down.
             reason::NOT_SYNCED => ApiError::new(reason::UNREACHABLE, error.message),
             _ => error,
         });
         let allowed = resolved.and_then(|resource| {
             resource.check_namespace(&watch.query.namespace)?;
+            catalog.require_watchable(&resource)?;
             self.authorize(watch, &resource, &watch.query.namespace).map(|()| resource)
         });
-        let trouble = match allowed {
-            Ok(resource) => self.bind(number, watch, cluster, &resource, &watch.query.namespace, Lane::Named),
-            Err(error) => Some(error),
-        };
-        self.blockers.extend(trouble.map(|error| problem(&kind.cluster, &error)));
+        match allowed {
+            Ok(resource) => self.want(number, watch, cluster, &resource, &watch.query.namespace),
+            Err(error) => self.blockers.push(problem(&kind.cluster, &error)),
+        }
     }
 
-    fn bind_every(&mut self, number: usize, watch: &Watch, kinds: &EveryKind, cluster: &Arc<Cluster>) {
+    fn bind_every(&mut self, number: usize, watch: &'a Watch, kinds: &EveryKind, cluster: &'a Arc<Cluster>) {
         let catalog = cluster.current_catalog();
-        let mut troubles: Vec<_> =
-            catalog.crd_error().filter(|_| kinds.crd_labels.is_some()).cloned().into_iter().collect();
+        if let Some(error) = catalog.crd_error().filter(|_| kinds.crd_labels.is_some()) {
+            self.note_trouble(watch, error);
+        }
         for resource in catalog.kinds().filter_map(|kind| kinds.pick(kind)) {
             for namespace in self.granted_namespaces(watch, resource) {
-                troubles.extend(self.bind(number, watch, cluster, resource, &namespace, Lane::Wildcard));
+                self.want(number, watch, cluster, resource, &namespace);
             }
         }
-        let problems = troubles.iter().map(|error| problem(&kinds.cluster, error));
-        self.warnings.extend(problems.filter(|problem| problem.reason != SYNCING).map(|problem| problem.message));
+    }
+
+    /// One member of a wildcard does not hold up the rest.
+    fn note_trouble(&mut self, watch: &Watch, error: &ApiError) {
+        let problem = problem(watch.kinds.cluster(), error);
+        match watch.kinds {
+            Kinds::One(_) => self.blockers.push(problem),
+            Kinds::Every(_) => self.warnings.extend((problem.reason != SYNCING).then_some(problem.message)),
+        }
     }
 
     /// Where a wildcard may watch `resource`: everywhere that it asks to, or else where grants say.
@@ -187,30 +201,48 @@ impl Binder<'_> {
         authorize("list").and_then(|()| authorize("watch"))
     }
 
-    /// Gives the informer's trouble, if it has any.
-    fn bind(
+    fn want(
         &mut self,
         number: usize,
-        watch: &Watch,
-        cluster: &Arc<Cluster>,
+        watch: &'a Watch,
+        cluster: &'a Arc<Cluster>,
         resource: &Arc<Resource>,
         namespace: &SmolStr,
-        lane: Lane,
-    ) -> Option<ApiError> {
+    ) {
         let query = Query { namespace: namespace.clone(), ..watch.query.clone() };
-        let informer =
-            cluster.informer_in(lane, InformerSpec { resource: resource.clone(), query, projection: watch.projection });
-        let source = self.all_sources.acquire(watch.kinds.cluster(), cluster, informer);
-        let trouble = source.informer.trouble();
-        self.sources.entry(source).or_default().push(number);
-        trouble
+        let spec = InformerSpec { resource: resource.clone(), query, projection: watch.projection };
+        self.wanted.push(Wanted { number, watch, cluster, spec });
     }
 
-    fn finish(self) -> Binding {
+    /// Starts no informer unless all fit, or a controller that cannot work would still use up the others' room.
+    fn refuse_unless_all_fit(&mut self) {
+        let room = files::room_for_watches();
+        let is_new = |wanted: &&Wanted| !wanted.cluster.has_informer(&wanted.spec);
+        let new = || self.wanted.iter().filter(is_new).map(|it| (it.watch.kinds.cluster(), &it.spec));
+        if self.wanted.len() > room && new().collect::<HashSet<_>>().len() > room {
+            let (count, limit) = (self.wanted.len(), files::limit());
+            let message = format!("the host's limit of {limit} open files leaves no room for its {count} watches");
+            self.blockers.push(Problem::new(TOO_MANY_WATCHES, message));
+            self.wanted.retain(|wanted| !is_new(&wanted));
+        }
+    }
+
+    fn finish(mut self, all_sources: &Sources) -> Binding {
+        // So that two controllers do not count on the same room.
+        static ADMISSION: Mutex<()> = Mutex::new(());
+        let (_turn, mut sources) = (ADMISSION.lock(), HashMap::<_, Vec<_>>::new());
+        self.refuse_unless_all_fit();
+        for Wanted { number, watch, cluster, spec } in std::mem::take(&mut self.wanted) {
+            let lane = if watch.kinds.every().is_some() { Lane::Wildcard } else { Lane::Named };
+            let source = all_sources.acquire(watch.kinds.cluster(), cluster, cluster.informer_in(lane, spec));
+            source.informer.trouble().inspect(|error| self.note_trouble(watch, error));
+            sources.entry(source).or_default().push(number);
+        }
+
         let beyond = self.warnings.len().saturating_sub(MAX_WARNINGS);
         let rest = (beyond > 0).then(|| format!("and {beyond} more kinds cannot be watched"));
         Binding {
-            sources: self.sources.into_iter().map(|(source, numbers)| (source, numbers.into())).collect(),
+            sources: sources.into_iter().map(|(source, numbers)| (source, numbers.into())).collect(),
             blocker: self.blockers.into_iter().min_by_key(|problem| problem.reason == SYNCING),
             warnings: self.warnings.into_iter().take(MAX_WARNINGS).chain(rest).collect(),
         }

@@ -1,6 +1,9 @@
 //! The host API that passes each question on to another, and notes the answer.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -12,7 +15,7 @@ use pintle_core::{
     request::{Notice, Outcome, ReadOptions, Target, Write},
 };
 use pintle_runtime::api::{
-    Departure, Fault, HostApi, KindView, Level, OwnerState, Sample, Task, TaskResult,
+    CallMemory, Departure, Fault, HostApi, KindView, Level, OwnerState, Sample, Task, TaskResult,
     http::{HttpRequest, HttpResponse},
 };
 use pintle_wasm::Guest;
@@ -135,6 +138,10 @@ impl Recorder {
 
 #[async_trait]
 impl HostApi for Recorder {
+    fn begin_call(&self, memory: Weak<dyn CallMemory>) {
+        self.api.begin_call(memory);
+    }
+
     fn log(&self, level: Level, message: &str, fields: &[(String, String)]) {
         self.api.log(level, message, fields);
         self.note(Question::log(level, message, fields), ());

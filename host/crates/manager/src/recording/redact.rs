@@ -1,5 +1,7 @@
 //! Takes Secrets' values out of a whole recording.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
 use pintle_runtime::redaction::Redactor;
 use serde_json::{Value, json, value::RawValue};
@@ -50,14 +52,9 @@ impl Recording {
                 question["wanted"].as_array().into_iter().flatten().for_each(|it| learn_from_write(&mut redactor, it));
             }
             made_one_up |= redactor.count() > known;
-            match call.answer() {
-                _ if call.call == questions::SECRET => redactor.learn(&call.bytes()),
-                // One by one, so that an object too deep to parse hides no other.
-                list if list.starts_with('[') => {
-                    let items: Vec<&RawValue> = serde_json::from_str(list).unwrap_or_default();
-                    items.iter().for_each(|item| redactor.learn_from_document(&parse(item.get())));
-                }
-                one => redactor.learn_from_document(&parse(one)),
+            match call.call.as_str() {
+                questions::SECRET => redactor.learn(&call.bytes()),
+                _ => call.documents().for_each(|document| redactor.learn_from_document(&document)),
             }
         }
         redactor.learn_from_document(&parse(self.config.get()));
@@ -72,11 +69,34 @@ impl Recording {
                 _ => {}
             }
         }
+        self.learn_from_changes(&mut redactor);
         redactor
+    }
+
+    /// An object may still hold what a Secret held before, until this reconcile's write replaces it.
+    fn learn_from_changes(&self, redactor: &mut Redactor) {
+        let id = |parts: [&Value; 3]| parts.map(|part| part.as_str().unwrap_or_default().to_owned());
+        let mut written = HashMap::<_, Vec<_>>::new();
+        for mut question in self.calls.iter().map(|call| parse(call.question.get())).filter(|it| it["body"].is_object())
+        {
+            let target = id([&question["kind"], &question["namespace"], &question["name"]]);
+            written.entry(target).or_default().push(question["body"].take());
+        }
+        for read in self.calls.iter().flat_map(Call::documents) {
+            let bodies = written.get(&id([&read["kind"], &read["metadata"]["namespace"], &read["metadata"]["name"]]));
+            bodies.into_iter().flatten().for_each(|body| redactor.learn_from_change(&read, body));
+        }
     }
 }
 
 impl Call {
+    /// The answer, or a list's items one by one, so that an object too deep to parse hides no other.
+    fn documents(&self) -> impl Iterator<Item = Value> {
+        let items = serde_json::from_str::<Vec<&RawValue>>(self.answer());
+        let texts = items.map_or_else(|_| vec![self.answer()], |items| items.into_iter().map(RawValue::get).collect());
+        texts.into_iter().map(parse)
+    }
+
     fn bytes(&self) -> Bytes {
         Bytes::load(self.answer(), &Value::Null).unwrap_or_default()
     }

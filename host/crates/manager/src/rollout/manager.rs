@@ -92,6 +92,9 @@ impl RolloutManager {
             let Some(files) = files.borrow().clone() else { continue };
             let objects = objects.borrow().clone();
             self.assign(&files, objects.as_ref().unwrap_or(&Objects::new()));
+            if objects.is_some() {
+                self.context.host.mark_complete();
+            }
             // After the manifests, so that no rollout pairs a new component with an old spec.
             if was_scanned {
                 self.scans.send_replace(());

@@ -23,8 +23,12 @@ use tokio::{
 use super::{
     files::blocking,
     reader::{self, Document, ReadError},
+    saves::Saves,
     watcher::Watcher,
 };
+
+/// How many times `manifest-settle` all scans wait for a file that is being saved.
+const LONGEST_SAVE: u32 = 5;
 
 /// By controller name. A broken file that has never given a name goes by its path.
 pub type Files = BTreeMap<String, DesiredState>;
@@ -59,18 +63,29 @@ impl Directories {
         mut component_dirs: watch::Receiver<BTreeSet<PathBuf>>,
         publish: watch::Sender<Option<Files>>,
     ) -> Infallible {
-        let mut watcher = Watcher::default();
+        let (mut watcher, mut saving_since, settle) = (Watcher::default(), None, self.timers.manifest_settle);
         loop {
             watcher.aim(component_dirs.borrow_and_update().iter().chain(&self.dirs).cloned().collect());
             let (dirs, selector) = (self.dirs.clone(), self.selector.clone());
-            let scan = blocking(move || Scan::of(&dirs, &selector)).await;
-            publish.send_replace(Some(self.interpret(scan)));
+            let saves = Saves { settle, renamed: watcher.renamed() };
+            let scan = blocking(move || Scan::of(&dirs, &selector, &saves)).await;
 
-            let next_poll = Instant::now() + self.timers.rescan;
+            // The whole scan waits for a save, or a new component could run under the old manifest. If that goes
+            // on, the file counts as broken, so that it holds up no other controller.
+            saving_since = scan.has_unfinished.then(|| saving_since.unwrap_or_else(Instant::now));
+            if saving_since.is_none_or(|since: Instant| since.elapsed() >= settle * LONGEST_SAVE) {
+                publish.send_replace(Some(self.interpret(scan)));
+            }
+
+            let forgettings = self.known.values().filter_map(|known| known.forget_at);
+            let next_poll = match saving_since {
+                Some(_) => Instant::now() + settle / 4,
+                None => forgettings.fold(Instant::now() + self.timers.rescan, Ord::min),
+            };
             tokio::select! {
                 () = watcher.changed() => {}
                 Ok(()) = component_dirs.changed() => {}
-                () = sleep_until(self.known.values().filter_map(|known| known.forget_at).fold(next_poll, Ord::min)) => {}
+                () = sleep_until(next_poll) => {}
             }
         }
     }
@@ -138,22 +153,28 @@ struct Scan {
     doubtful: BTreeMap<PathBuf, ReadError>,
     /// The files whose errors show under a name that they gave before.
     shown: BTreeSet<PathBuf>,
+    /// Some file is still being saved.
+    has_unfinished: bool,
 }
 
 impl Scan {
-    fn of(dirs: &[PathBuf], selector: &LabelSelector) -> Self {
+    fn of(dirs: &[PathBuf], selector: &LabelSelector, saves: &Saves) -> Self {
         let mut scan = Self::default();
         for dir in dirs {
             match reader::manifest_files(dir) {
-                Ok(files) => files.iter().for_each(|file| scan.add(file, selector)),
+                Ok(files) => files.iter().for_each(|file| scan.add(file, selector, saves)),
                 Err(error) => scan.add_nameless(dir, error),
             }
         }
         scan
     }
 
-    fn add(&mut self, file: &Path, selector: &LabelSelector) {
+    fn add(&mut self, file: &Path, selector: &LabelSelector, saves: &Saves) {
         let documents = match reader::read(file) {
+            _ if saves.is_unfinished(file) => {
+                self.has_unfinished = true;
+                return self.add_nameless(file, ReadError::new(file, None, "it is still being written"));
+            }
             Ok(documents) => documents,
             Err(error) => return self.add_nameless(file, error),
         };

@@ -130,7 +130,10 @@ impl Fetcher {
     async fn config_map(&self, entry: &KeyRef) -> Result<Wasm, Problem> {
         let informer = self.watch_config_map(entry);
         informer.settle(self.timers.request_timeout).await;
-        let object = informer.get(&entry.namespace, &entry.name).map_err(refused)?;
+        let object = informer.get(&entry.namespace, &entry.name).map_err(|error| match informer.trouble() {
+            Some(lasting) if lasting.reason != pintle_core::reason::NOT_SYNCED => refused(lasting),
+            _ => Problem::new(reason::LOADING, error.message),
+        })?;
         let object = object.ok_or_else(|| failed("there is no such ConfigMap"))?;
         let config_map: ConfigMap = object.decode().map_err(failed)?;
         let bytes = config_map.binary_data.and_then(|mut data| data.remove(&entry.key));

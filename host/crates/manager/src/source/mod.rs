@@ -12,6 +12,7 @@ mod objects;
 mod oci;
 mod reader;
 mod resolver;
+mod saves;
 mod watcher;
 
 pub use credentials::{Login, docker_login};

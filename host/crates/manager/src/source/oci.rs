@@ -25,6 +25,8 @@ use super::{
 const OLDER_LAYER_MEDIA_TYPE: &str = "application/vnd.wasm.content.layer.v1+wasm";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
+/// In bytes a second. The client does not tell how far an upload has got.
+const SLOWEST_UPLOAD: u64 = 32 << 10;
 
 /// How registries are reached. It is the operator's to say, so a manifest cannot.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -126,10 +128,12 @@ impl Repository {
         in_time(self.log_in(RegistryOperation::Push)).await??;
         for blob in [layer.data, config.data] {
             let digest = Digest::of(&blob).to_string();
-            self.client.push_blob(&self.reference, blob, &digest).await.map_err(explain)?;
+            let limit = SILENCE_TIMEOUT + Duration::from_secs(blob.len() as u64 / SLOWEST_UPLOAD);
+            let upload = tokio::time::timeout(limit, self.client.push_blob(&self.reference, blob, &digest)).await;
+            upload.map_err(|_| anyhow!("the registry did not take the upload within {limit:?}"))?.map_err(explain)?;
         }
         let media_type = WASM_MANIFEST_MEDIA_TYPE.try_into()?;
-        self.client.push_manifest_raw(&self.reference, body, media_type).await.map_err(explain)?;
+        in_time(self.client.push_manifest_raw(&self.reference, body, media_type)).await?.map_err(explain)?;
         Ok(digest)
     }
 

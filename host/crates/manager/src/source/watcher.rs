@@ -1,8 +1,12 @@
-//! Tells when directories may have changed. It never says how: whoever cares must look.
+//! Tells when directories may have changed. It does not say what changed: whoever cares must look.
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
-use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
+use notify::{
+    Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _,
+    event::{ModifyKind, RenameMode},
+};
+use parking_lot::Mutex;
 use tokio::{sync::Notify, time::timeout};
 
 /// One save is often several writes, and one deployment several files.
@@ -13,6 +17,7 @@ const LONGEST_BURST: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Watcher {
     touched: Arc<Notify>,
+    renamed: Arc<Mutex<BTreeSet<PathBuf>>>,
     watches: Option<RecommendedWatcher>,
     has_warned: bool,
 }
@@ -21,13 +26,18 @@ impl Watcher {
     /// Watches these directories as they are now. Call it before each look: a watch sticks to its
     /// directory, and another may have taken that one's place.
     pub fn aim(&mut self, dirs: BTreeSet<PathBuf>) {
-        match watch(dirs, self.touched.clone()) {
+        match watch(dirs, self.touched.clone(), self.renamed.clone()) {
             Ok(watches) => self.watches = watches,
             Err(error) if !std::mem::replace(&mut self.has_warned, true) => {
                 tracing::warn!("cannot watch the plugin directories, so changes wait for the next poll: {error}");
             }
             Err(_) => {}
         }
+    }
+
+    /// The files that were last seen to be moved into place, and not written there.
+    pub fn renamed(&self) -> BTreeSet<PathBuf> {
+        self.renamed.lock().clone()
     }
 
     /// Returns at the end of a burst of changes.
@@ -38,13 +48,26 @@ impl Watcher {
     }
 }
 
-fn watch(dirs: BTreeSet<PathBuf>, touched: Arc<Notify>) -> notify::Result<Option<RecommendedWatcher>> {
+fn watch(
+    dirs: BTreeSet<PathBuf>,
+    touched: Arc<Notify>,
+    renamed: Arc<Mutex<BTreeSet<PathBuf>>>,
+) -> notify::Result<Option<RecommendedWatcher>> {
     if dirs.is_empty() {
         return Ok(None);
     }
     let ours = dirs.clone();
     let handler = move |event: notify::Result<Event>| {
         let is_ours = |path: &PathBuf| path.ancestors().take(2).any(|path| ours.contains(path));
+        for (kind, path) in event.iter().flat_map(|event| event.paths.iter().map(|path| (event.kind, path))) {
+            match kind {
+                EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => {}
+                EventKind::Modify(ModifyKind::Name(RenameMode::To)) if is_ours(path) => {
+                    _ = renamed.lock().insert(path.clone())
+                }
+                _ => _ = renamed.lock().remove(path),
+            }
+        }
         if !event.is_ok_and(|event| !event.need_rescan() && !event.paths.iter().any(is_ours)) {
             touched.notify_one();
         }

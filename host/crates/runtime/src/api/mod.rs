@@ -4,7 +4,10 @@ mod fault;
 pub mod http;
 mod task;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -18,7 +21,10 @@ pub use task::{
     Task, TaskResult, Wanted,
 };
 
-use crate::api::http::{HttpRequest, HttpResponse};
+use crate::{
+    api::http::{HttpRequest, HttpResponse},
+    memory::NoRoom,
+};
 
 /// WASI's clocks, random bytes and output come through here too.
 ///
@@ -26,6 +32,9 @@ use crate::api::http::{HttpRequest, HttpResponse};
 /// implementation's to check.
 #[async_trait]
 pub trait HostApi: Send + Sync {
+    /// What the host holds for the call from now on counts against `memory`.
+    fn begin_call(&self, _memory: Weak<dyn CallMemory>) {}
+
     fn log(&self, level: Level, message: &str, fields: &[(String, String)]);
 
     /// Since the Unix epoch.
@@ -91,6 +100,15 @@ pub trait HostApi: Send + Sync {
     fn time_held(&self) -> Duration {
         Duration::ZERO
     }
+}
+
+/// One call's part of the host's memory budget. All of it is given back when the call ends.
+#[async_trait]
+pub trait CallMemory: Send + Sync {
+    /// Waits for room. That is not taken from the call's time limit.
+    async fn grow(&self, bytes: u64) -> Result<(), NoRoom>;
+
+    fn shrink(&self, bytes: u64);
 }
 
 /// A served kind, as one controller sees it.

@@ -4,6 +4,7 @@
 //! it, escaping it or encoding it in base64 gives just what redacting the copy of the real value
 //! gives, and a plugin that does no more than that cannot tell the two apart.
 
+mod derived;
 #[cfg(test)]
 mod tests;
 
@@ -79,7 +80,8 @@ impl Redactor {
         }
     }
 
-    /// From every Secret in a document, such as one among the manifests of another object.
+    /// From every Secret in a document, such as one among the manifests of another object, and from each field
+    /// that is named like a credential.
     pub fn learn_from_document(&mut self, document: &Value) {
         match document {
             Value::Object(_) if is_secret(document) => self.learn_from_secret(document),
@@ -87,6 +89,8 @@ impl Redactor {
                 self.learn(document["status"]["token"].as_str().unwrap_or_default().as_bytes());
             }
             Value::Object(members) => {
+                let credentials = derived::named_credentials(members);
+                credentials.filter(|value| value.len() >= SHORTEST_WITHIN_WORDS).for_each(|value| self.learn(&value));
                 let applied = members.get(LAST_APPLIED).and_then(parse_text);
                 members.values().chain(&applied).for_each(|member| self.learn_from_document(member));
             }
@@ -114,6 +118,15 @@ impl Redactor {
         }
         if let Some(applied) = parse_text(&metadata["annotations"][LAST_APPLIED]) {
             self.learn_from_secret(&applied);
+        }
+    }
+
+    /// From two versions of an object. What a known value replaces is likely the value before it.
+    pub fn learn_from_change(&mut self, before: &Value, after: &Value) {
+        for [before, after] in derived::changed_text(before, after) {
+            if self.text(after) != after && self.text(before) == before {
+                self.learn(before.as_bytes());
+            }
         }
     }
 

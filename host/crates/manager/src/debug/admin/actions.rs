@@ -135,7 +135,7 @@ impl Action {
     async fn admit(&self, request: Request) -> Result<(SemaphorePermit<'_>, Bytes), Refusal> {
         let Self { name, content_type, max_bytes, at_once, .. } = *self;
         let (head, body) = request.into_parts();
-        // A page that has had its own name resolve to this address needs no preflight, but sends this.
+        // Off loopback no Host header is checked, and a page whose name resolves to this address needs no preflight.
         if head.headers.contains_key(header::ORIGIN) {
             return Err(Refusal(StatusCode::FORBIDDEN, "requests from web pages are refused".into()));
         }

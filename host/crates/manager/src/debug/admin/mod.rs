@@ -2,24 +2,28 @@
 //!
 //! Each has its own port, since each has its own audience: the kubelet, Prometheus and an operator.
 
+mod access;
 pub mod actions;
 mod address;
 mod metrics;
+mod socket_owner;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicU64};
 
 pub use address::BindAddress;
 use anyhow::Context;
 use axum::{
     Router, extract,
     http::{StatusCode, header::CONTENT_TYPE},
+    middleware,
     response::{IntoResponse, Response},
     routing::get,
 };
 use parking_lot::Mutex;
 use prometheus_client::{encoding::prometheus_text, registry::Registry};
-use tracing::info;
+use tracing::{info, warn};
 
+use self::access::{Peer, Policy};
 use crate::{
     Host,
     debug::explain::{self, report::Question},
@@ -29,8 +33,10 @@ pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8082";
 pub const EXPLAIN_PATH: &str = "/v1/explain";
 pub const STATUS_PATH: &str = "/v1/status";
 
-pub struct Addresses {
+pub struct Endpoints {
     pub admin: BindAddress,
+    /// The IDs of the users of this machine whom the admin endpoint admits.
+    pub admin_users: Vec<u32>,
     pub metrics: BindAddress,
     pub health: BindAddress,
 }
@@ -47,6 +53,7 @@ pub enum Phase {
 pub struct State {
     host: Arc<Host>,
     registry: Registry,
+    has_election: bool,
     phase: Mutex<Phase>,
 }
 
@@ -54,8 +61,9 @@ type Shared = extract::State<Arc<State>>;
 
 impl State {
     /// `lease` is the Lease's name, if there is an election.
-    pub fn new(host: Arc<Host>, lease: Option<String>) -> Arc<Self> {
-        Arc::new(Self { registry: metrics::registry(host.clone(), lease), host, phase: Mutex::new(Phase::Starting) })
+    pub fn new(host: Arc<Host>, lease: Option<String>, dropped_log_lines: &'static AtomicU64) -> Arc<Self> {
+        let (has_election, registry) = (lease.is_some(), metrics::registry(host.clone(), lease, dropped_log_lines));
+        Arc::new(Self { host, registry, has_election, phase: Mutex::new(Phase::Starting) })
     }
 
     pub fn advance_to(&self, next: Phase) {
@@ -64,8 +72,8 @@ impl State {
     }
 
     /// Returns once all endpoints listen. They serve for as long as the runtime lasts.
-    pub async fn serve(self: &Arc<Self>, addresses: &Addresses) -> anyhow::Result<()> {
-        let probes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness));
+    pub async fn serve(self: &Arc<Self>, addresses: &Endpoints) -> anyhow::Result<()> {
+        let probes = Router::new().route("/healthz", get(liveness)).route("/readyz", get(readiness));
         let admin =
             Router::new().route(STATUS_PATH, get(status)).route(EXPLAIN_PATH, get(explain)).merge(actions::routes());
         let endpoints = [
@@ -73,28 +81,45 @@ impl State {
             ("metrics", "--metrics-bind-address", &addresses.metrics, Router::new().route("/metrics", get(scrape))),
             ("admin", "--admin-bind-address", &addresses.admin, admin),
         ];
-        for (endpoint, flag, address, routes) in endpoints {
+        for (endpoint, flag, address, mut routes) in endpoints {
             let listener = address.bind().await.with_context(|| format!("could not listen on {address} ({flag})"))?;
             let Some(listener) = listener else { continue };
-            info!(endpoint, address = %listener.local_addr()?, "listening");
-            pintle_supervisor::spawn(
-                "serves an endpoint",
-                axum::serve(listener, routes.with_state(self.clone())).into_future(),
-            );
+            let listening_on = listener.local_addr()?;
+            if endpoint == "admin" && listening_on.ip().is_loopback() {
+                let policy =
+                    Policy { listening_on, bound_as: address.to_string(), users: addresses.admin_users.clone() };
+                routes = routes.layer(middleware::from_fn_with_state(Arc::new(policy), access::guard));
+            } else if endpoint == "admin" {
+                warn!("{flag} is not on loopback, so whoever reaches it can run code here and read what plugins read");
+            }
+            info!(endpoint, address = %listening_on, "listening");
+            let service = routes.with_state(self.clone()).into_make_service_with_connect_info::<Peer>();
+            pintle_supervisor::spawn("serves an endpoint", axum::serve(listener, service).into_future());
         }
         Ok(())
     }
 }
 
-/// Speaks of the host alone. If a standby or a broken plugin failed it, a rollout would never end.
-async fn readiness(state: Shared) -> (StatusCode, &'static str) {
-    let obstacle = match *state.phase.lock() {
-        Phase::Stopping => "stopping\n",
-        _ if !state.host.home().catalog().borrow().is_loaded() => "the API server has not answered yet\n",
-        Phase::Starting => "reading the plugin directories\n",
-        Phase::Running => return (StatusCode::OK, "ok\n"),
-    };
-    (StatusCode::SERVICE_UNAVAILABLE, obstacle)
+async fn liveness(state: Shared) -> (StatusCode, String) {
+    verdict(state.host.health().sickness())
+}
+
+/// A plugin that is broken everywhere does not fail it, or a rolling update would never end. One that only this
+/// replica cannot run does, so that the update stops before it has replaced the replicas that can.
+async fn readiness(state: Shared) -> (StatusCode, String) {
+    let (host, phase) = (&state.host, *state.phase.lock());
+    host.check_health();
+    let is_standby = state.has_election && !host.gate().is_open();
+    verdict(match phase {
+        Phase::Stopping => Some("stopping".into()),
+        _ if !host.home().catalog().borrow().is_loaded() => Some("the API server has not answered yet".into()),
+        Phase::Starting => Some("reading the plugin directories".into()),
+        Phase::Running => host.health().sickness().or_else(|| host.health().shortfall().filter(|_| is_standby)),
+    })
+}
+
+fn verdict(obstacle: Option<String>) -> (StatusCode, String) {
+    obstacle.map_or((StatusCode::OK, "ok\n".into()), |obstacle| (StatusCode::SERVICE_UNAVAILABLE, obstacle + "\n"))
 }
 
 async fn scrape(state: Shared) -> Response {

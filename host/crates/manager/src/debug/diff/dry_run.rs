@@ -1,6 +1,11 @@
 //! The decorator that makes a call a dry run: real reads, with the run's own drafts laid over them.
 
-use std::{collections::BTreeSet, fmt::Display, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    fmt::Display,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -10,7 +15,7 @@ use pintle_core::{
     request::{Notice, ReadOptions, Target, Verb, Write},
 };
 use pintle_runtime::api::{
-    Departure, HostApi, KindView, Level, Sample,
+    CallMemory, Departure, HostApi, KindView, Level, Sample,
     http::{HttpRequest, HttpResponse},
 };
 
@@ -128,6 +133,10 @@ fn is_outage(error: &ApiError) -> bool {
 
 #[async_trait]
 impl HostApi for DryRunApi {
+    fn begin_call(&self, memory: Weak<dyn CallMemory>) {
+        self.inner.begin_call(memory);
+    }
+
     fn log(&self, _: Level, _: &str, _: &[(String, String)]) {}
 
     fn wall_clock(&self) -> Duration {

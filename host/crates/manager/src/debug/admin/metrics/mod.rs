@@ -7,7 +7,14 @@ mod controllers;
 mod informers;
 mod process;
 
-use std::{fmt, sync::Arc, time::SystemTime};
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::SystemTime,
+};
 
 use pintle_kube::request_counts;
 use prometheus_client::{
@@ -19,15 +26,16 @@ use prometheus_client::{
 
 use crate::Host;
 
-pub fn registry(host: Arc<Host>, lease: Option<String>) -> Registry {
+pub fn registry(host: Arc<Host>, lease: Option<String>, dropped_log_lines: &'static AtomicU64) -> Registry {
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(HostCollector { host, lease, started: SystemTime::now() }));
+    registry.register_collector(Box::new(HostCollector { host, lease, dropped_log_lines, started: SystemTime::now() }));
     registry
 }
 
 struct HostCollector {
     host: Arc<Host>,
     lease: Option<String>,
+    dropped_log_lines: &'static AtomicU64,
     started: SystemTime,
 }
 
@@ -51,6 +59,16 @@ impl Collector for HostCollector {
                 (labels([("code", &it.code), ("host", &it.host), ("method", &it.method)]), ConstCounter::new(count))
             }),
         )?;
+        let dropped = ConstCounter::new(self.dropped_log_lines.load(Ordering::Relaxed));
+        page.single("pintle_unwritten_log_lines", "Lines that the log's reader did not take in time.", Some(dropped))?;
+        let budget = self.host.budget();
+        for (name, help, value) in [
+            ("pintle_memory_budget_bytes", "What instances, live reads and compilers may take.", budget.limits.budget),
+            ("pintle_memory_used_bytes", "What they have of that.", budget.used()),
+            ("pintle_memory_waiting_calls", "Calls that wait for more.", budget.waiting() as u64),
+        ] {
+            page.single(name, help, Some(ConstGauge::new(value)))?;
+        }
         controllers::write(&mut page, &self.host.controllers())?;
         informers::write(&mut page, &self.host.informer_statuses())?;
         process::write(&mut page, self.started)

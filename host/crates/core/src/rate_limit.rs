@@ -1,4 +1,4 @@
-//! Spaces out writes and log lines.
+//! Spaces out writes, Events and log lines.
 
 use std::time::{Duration, Instant};
 

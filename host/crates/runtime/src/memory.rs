@@ -1,0 +1,228 @@
+//! Decides which call gets memory next, when all of them together would want more than the host's budget.
+//!
+//! A call asks as it grows, and waits if it may not have more yet. Calls belong to *accounts*, such as one
+//! controller's reconciles.
+//!
+//! - An account may take only as much as it leaves free, so that there is always room for a newcomer.
+//! - Its oldest call is exempt, so that the account makes progress. It may bring the account to 7/8 of the budget.
+//! - The account that holds least goes first.
+//! - If calls that wait hold so much that none can go on, the youngest of the largest account is refused.
+
+use std::collections::BTreeMap;
+
+/// Later claims have higher ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ClaimId(u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoRoom {
+    #[error("it needs more than the {} MiB that one call may have of the host's --memory-budget", most >> 20)]
+    TooLarge { most: u64 },
+    #[error("the host's --memory-budget ran out, so it was ended to let older calls finish")]
+    GaveWay,
+}
+
+/// `A` names an account, and `W` is whatever waits for an answer.
+pub struct MemoryTable<A, W> {
+    total: u64,
+    /// By claims, and by warm instances, which belong to none.
+    used: u64,
+    claims: BTreeMap<ClaimId, Claim<A, W>>,
+    waiting: usize,
+    claims_ever: u64,
+}
+
+/// What one call holds.
+struct Claim<A, W> {
+    account: A,
+    bytes: u64,
+    request: Option<(u64, W)>,
+}
+
+/// What one account holds.
+struct Share {
+    oldest: ClaimId,
+    is_oldest_waiting: bool,
+    bytes: u64,
+    bytes_of_waiters: u64,
+}
+
+impl<A: Ord, W> MemoryTable<A, W> {
+    pub fn new(total: u64) -> Self {
+        Self { total, used: 0, claims: BTreeMap::new(), waiting: 0, claims_ever: 0 }
+    }
+
+    pub fn used(&self) -> u64 {
+        self.used
+    }
+
+    /// How many claims wait.
+    pub fn waiting(&self) -> usize {
+        self.waiting
+    }
+
+    /// The claim starts with the memory of the warm instance that its call takes.
+    pub fn open(&mut self, account: A, warm_bytes: u64) -> ClaimId {
+        self.claims_ever += 1;
+        self.claims.insert(ClaimId(self.claims_ever), Claim { account, bytes: warm_bytes, request: None });
+        ClaimId(self.claims_ever)
+    }
+
+    /// A claim has one request at a time. [`Self::next_answer`] answers it.
+    pub fn request(&mut self, id: ClaimId, bytes: u64, waiter: W) {
+        self.waiting += usize::from(self.claim(id).request.replace((bytes, waiter)).is_none());
+    }
+
+    pub fn withdraw(&mut self, id: ClaimId) -> Option<(u64, W)> {
+        self.claim(id).request.take().inspect(|_| self.waiting -= 1)
+    }
+
+    pub fn shrink(&mut self, id: ClaimId, bytes: u64) {
+        self.keep_warm(id, bytes);
+        self.free_warm(bytes);
+    }
+
+    /// Takes an instance's memory out of the claim. It stays in use until [`Self::free_warm`].
+    pub fn keep_warm(&mut self, id: ClaimId, bytes: u64) {
+        self.claim(id).bytes -= bytes;
+    }
+
+    pub fn free_warm(&mut self, bytes: u64) {
+        self.used -= bytes;
+    }
+
+    pub fn close(&mut self, id: ClaimId) {
+        self.withdraw(id);
+        self.used -= self.claims.remove(&id).map_or(0, |claim| claim.bytes);
+    }
+
+    /// Call it after each change, until it gives none. Warm instances must be dropped while anything waits.
+    pub fn next_answer(&mut self) -> Option<(W, Result<(), NoRoom>)> {
+        let (id, answer) = (self.waiting > 0).then(|| self.decide())??;
+        let (bytes, waiter) = self.withdraw(id)?;
+        if answer.is_ok() {
+            self.claim(id).bytes += bytes;
+            self.used += bytes;
+        }
+        Some((waiter, answer))
+    }
+
+    fn decide(&self) -> Option<(ClaimId, Result<(), NoRoom>)> {
+        let (shares, free, most) = (self.shares(), self.total - self.used, self.total / 8 * 7);
+        let requests = || {
+            let claims = self.claims.iter();
+            claims.filter_map(|(id, claim)| Some((*id, claim, claim.request.as_ref()?.0, &shares[&claim.account])))
+        };
+        if let Some((id, ..)) = requests().find(|(_, claim, bytes, _)| claim.bytes.saturating_add(*bytes) > most) {
+            return Some((id, Err(NoRoom::TooLarge { most })));
+        }
+
+        // While an oldest call waits, younger ones would take the room that it waits for.
+        let blocked = || shares.values().filter(|share| share.is_oldest_waiting);
+        let is_any_blocked = blocked().next().is_some();
+        let fitting = requests().filter(|(id, _, bytes, share)| match *id == share.oldest {
+            true => *bytes <= free && share.bytes + bytes <= most,
+            false => !is_any_blocked && share.bytes + bytes <= free.min(most),
+        });
+        if let Some((id, ..)) = fitting.min_by_key(|(.., share)| share.bytes) {
+            return Some((id, Ok(())));
+        }
+
+        // All other memory comes free by itself.
+        let stuck: u64 = blocked().map(|share| share.bytes_of_waiters).sum();
+        let has_hope = requests().any(|(id, _, bytes, share)| {
+            id == share.oldest && stuck + bytes <= self.total && share.bytes_of_waiters + bytes <= most
+        });
+        let holders = requests().filter(|(_, claim, _, share)| !has_hope && share.is_oldest_waiting && claim.bytes > 0);
+        holders.max_by_key(|(id, .., share)| (share.bytes_of_waiters, *id)).map(|(id, ..)| (id, Err(NoRoom::GaveWay)))
+    }
+
+    fn shares(&self) -> BTreeMap<&A, Share> {
+        let mut shares = BTreeMap::new();
+        for (id, Claim { account, bytes, request }) in &self.claims {
+            let first = Share { oldest: *id, is_oldest_waiting: request.is_some(), bytes: 0, bytes_of_waiters: 0 };
+            let share = shares.entry(account).or_insert(first);
+            share.bytes += bytes;
+            share.bytes_of_waiters += if request.is_some() { *bytes } else { 0 };
+        }
+        shares
+    }
+
+    fn claim(&mut self, id: ClaimId) -> &mut Claim<A, W> {
+        self.claims.get_mut(&id).expect("the claim is open")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Table = MemoryTable<char, ClaimId>;
+
+    fn answers(table: &mut Table) -> Vec<(ClaimId, Result<(), NoRoom>)> {
+        std::iter::from_fn(|| table.next_answer()).collect()
+    }
+
+    /// Opens a claim and asks. Tells whether that was granted at once.
+    fn start(table: &mut Table, account: char, bytes: u64) -> (ClaimId, bool) {
+        let id = table.open(account, 0);
+        table.request(id, bytes, id);
+        (id, answers(table) == [(id, Ok(()))])
+    }
+
+    #[test]
+    fn one_account_stops_at_half_and_leaves_room_for_others() {
+        let mut table = Table::new(800);
+        let hog: Vec<_> = (0..10).map(|_| start(&mut table, 'a', 100)).collect();
+        assert_eq!(hog.iter().filter(|(_, is_granted)| *is_granted).count(), 4);
+        let (other, is_granted) = start(&mut table, 'b', 100);
+        assert!(is_granted);
+
+        [other, hog[0].0].into_iter().for_each(|id| table.close(id));
+        assert_eq!(answers(&mut table), [(hog[4].0, Ok(()))]);
+    }
+
+    #[test]
+    fn one_call_may_have_most_of_the_budget_but_never_all() {
+        let mut table = Table::new(800);
+        let (id, is_granted) = start(&mut table, 'a', 700);
+        assert!(is_granted && start(&mut table, 'b', 100).1);
+        table.request(id, 1, id);
+        assert_eq!(answers(&mut table), [(id, Err(NoRoom::TooLarge { most: 700 }))]);
+    }
+
+    #[test]
+    fn of_calls_that_wait_for_each_other_the_youngest_gives_way() {
+        let mut table = Table::new(800);
+        let [old, young] = [(); 2].map(|()| start(&mut table, 'a', 200).0);
+        table.request(old, 400, old);
+        assert_eq!(answers(&mut table), [], "the young one may yet finish");
+        table.request(young, 400, young);
+        assert_eq!(answers(&mut table), [(young, Err(NoRoom::GaveWay))]);
+        table.close(young);
+        assert_eq!(answers(&mut table), [(old, Ok(()))]);
+    }
+
+    #[test]
+    fn whatever_calls_ask_for_the_budget_holds_and_all_of_them_end() {
+        let mut refusals = 0;
+        for seed in 0..300 {
+            let (mut random, mut table) = (fastrand::Rng::with_seed(seed), Table::new(1000));
+            let mut running: Vec<_> = (0..30).map(|_| table.open(random.char('a'..='d'), 0)).collect();
+            while !running.is_empty() {
+                let id = running.swap_remove(random.usize(..running.len()));
+                match random.u8(..4) {
+                    0 => table.close(id),
+                    _ => table.request(id, random.u64(1..=[10, 100, 600][seed as usize % 3]), id),
+                }
+                while let Some((id, answer)) = table.next_answer() {
+                    refusals += usize::from(answer.is_err());
+                    answer.map_or_else(|_| table.close(id), |()| running.push(id));
+                    assert!(table.used() <= 1000, "seed {seed}");
+                }
+            }
+            assert_eq!((table.waiting(), table.used()), (0, 0), "seed {seed}: calls wait, and none runs");
+        }
+        assert!(refusals > 0);
+    }
+}

@@ -1,0 +1,72 @@
+//! Keeps a compiler within the memory budget, and within what its container has left.
+//!
+//! At the container's limit the kernel would end the host too, which would then start the same compile again.
+
+use std::{fs, pin::pin, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use pintle_runtime::{api::CallMemory, memory::NoRoom};
+use rustix::process::{Pid, Signal, getpid, kill_process};
+use tokio::runtime::Handle;
+
+use crate::{
+    CodeError,
+    budget::{Account, Budget, Claim},
+};
+
+pub(crate) const CHECK_PERIOD: Duration = Duration::from_millis(5);
+/// More than a compiler can take between two checks.
+const HEADROOM: u64 = 16 << 20;
+
+/// Its methods block, so it needs a blocking thread of the runtime.
+pub(crate) struct Watchdog {
+    claim: Arc<Claim>,
+    claimed: u64,
+    container: Option<u64>,
+}
+
+impl Watchdog {
+    /// Waits until there is room to start.
+    pub fn new(budget: &Arc<Budget>, account: Account) -> Result<Self, CodeError> {
+        let claim = budget.claim(account, 0);
+        Handle::current().block_on(claim.grow(HEADROOM)).map_err(refused)?;
+        Ok(Self { claim, claimed: HEADROOM, container: budget.limits.container })
+    }
+
+    /// Claims what the compiler has grown by, and keeps it stopped until there is room. An error means that it must end.
+    pub fn check(&mut self, compiler: Pid) -> Result<(), CodeError> {
+        let needed = private_memory(compiler) + HEADROOM;
+        if let Some(limit) = self.container.filter(|limit| needed + private_memory(getpid()) > limit / 16 * 15) {
+            let message = format!("compiling it would take the container over its memory limit of {} MiB", limit >> 20);
+            return Err(CodeError::Interrupted(message));
+        }
+        if needed > self.claimed {
+            let mut growth = pin!(self.claim.grow(needed - self.claimed));
+            let answer = (&mut growth).now_or_never().unwrap_or_else(|| {
+                // These fail only if it has ended.
+                let _ = kill_process(compiler, Signal::STOP);
+                let answer = Handle::current().block_on(growth);
+                let _ = kill_process(compiler, Signal::CONT);
+                answer
+            });
+            answer.map_err(refused)?;
+            self.claimed = needed;
+        }
+        Ok(())
+    }
+}
+
+fn refused(cause: NoRoom) -> CodeError {
+    match cause {
+        NoRoom::TooLarge { most } => CodeError::OverBudget(most),
+        NoRoom::GaveWay => CodeError::Interrupted(format!("the compiler was stopped: {cause}")),
+    }
+}
+
+/// What is resident and backed by no file. Zero where there is no /proc.
+fn private_memory(process: Pid) -> u64 {
+    let pages = fs::read_to_string(format!("/proc/{process}/statm")).unwrap_or_default();
+    let mut pages = pages.split(' ').skip(1).map_while(|count| count.parse::<u64>().ok());
+    let (resident, shared) = pages.next().zip(pages.next()).unwrap_or_default();
+    resident.saturating_sub(shared) * rustix::param::page_size() as u64
+}
