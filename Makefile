@@ -38,7 +38,7 @@ test-host: languages ## Run the host's unit, doc and end-to-end tests
 e2e: host ## Run the end-to-end tests, or with ONLY=TEXT those with TEXT in their name
 	$(WITH_ALL) $(HOST_CARGO) test --locked --test e2e -- $(ONLY)
 
-soak: host ## Run the tests that take minutes: 50 seeds of chaos, 500 swaps, and so on
+soak: host ## Run the tests that take minutes: 200 seeds of chaos, 500 swaps, and so on
 	scripts/with-tools $(HOST_CARGO) test --locked --test e2e -- --ignored --nocapture --test-threads=1 $(ONLY)
 
 bench: ## Measure Pintle beside its peers, or with ONLY=REGEX in some scenarios. See docs/performance.md

@@ -74,7 +74,7 @@ podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
-# Memory grows with the cached objects, and by up to limits.memory for each call of a guest.
+# Memory grows with the cached objects, and with guests' calls and compiles, which may take 3/4 of a limit.
 resources:
   requests: {cpu: 100m, memory: 128Mi}
 

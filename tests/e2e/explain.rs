@@ -152,7 +152,7 @@ fn a_wildcards_member_that_is_not_granted_stops_at_the_grant_and_one_left_out_at
 #[test]
 fn a_watch_that_is_behind_is_the_cache_and_a_broken_one_parks_the_rest() {
     let proxy = Proxy::to(&Cluster::shared());
-    let bench = Bench::with(Host::new(&Cluster::shared()).through(&proxy));
+    let bench = Bench::with(Host::new(&Cluster::shared()).through(&proxy).timer("outage-grace", "100ms"));
     bench.load("watches: [{kind: Widget}, {kind: ConfigMap}]");
     bench.reconciled(&bench.widget("a", "value: 1"));
     proxy.freeze("widgets watch=true");

@@ -11,10 +11,10 @@ use reqwest::Method;
 use crate::rig::*;
 
 /// Lease duration, renew deadline and retry period, in milliseconds.
-type Timing = [u64; 3];
+pub type Timing = [u64; 3];
 
 /// Expires soon enough to wait for, and leaves a loaded machine time to renew.
-const SHORT: Timing = [8_000, 6_000, 500];
+pub const SHORT: Timing = [8_000, 6_000, 500];
 /// No test lasts a retry period, so whatever happens sooner came by the watch.
 const LONG: Timing = [600_000, 400_000, 120_000];
 
@@ -28,21 +28,25 @@ const KEEP_WRITING: &str = "steps: [{patch: {subresource: status, body: {}}}, {r
 const WRITE_ON_CUE: &str = "{value: 1, steps: [{log: entered}, {waitFor: {kind: ConfigMap, name: go}}, writeStatus]}";
 
 /// Starts a host that stands for the Lease in `api`'s namespace, and waits until its controller is ready.
-fn candidate(host: Host, api: &Api, [lease, renew, retry]: Timing) -> Bench {
-    let host = host.args(&[
-        "--leader-elect",
-        &format!("--leader-election-namespace={}", api.namespace),
-        &format!("--leader-election-lease-duration={lease}ms"),
-        &format!("--leader-election-renew-deadline={renew}ms"),
-        &format!("--leader-election-retry-period={retry}ms"),
-    ]);
+pub fn candidate(host: Host, api: &Api, timing: Timing) -> Bench {
+    let host = standing(host, api, timing);
     host.write("scripted.wasm", Component::fixture("scripted"));
     let bench = Bench { cluster: host.cluster().clone(), api: api.clone(), host: host.start() };
     bench.load(PATIENT);
     bench
 }
 
-fn leader(host: Host, timing: Timing) -> Bench {
+pub fn standing(host: Host, api: &Api, [lease, renew, retry]: Timing) -> Host {
+    host.args(&[
+        "--leader-elect",
+        &format!("--leader-election-namespace={}", api.namespace),
+        &format!("--leader-election-lease-duration={lease}ms"),
+        &format!("--leader-election-renew-deadline={renew}ms"),
+        &format!("--leader-election-retry-period={retry}ms"),
+    ])
+}
+
+pub fn leader(host: Host, timing: Timing) -> Bench {
     let api = host.cluster().new_namespace();
     let bench = candidate(host, &api, timing);
     wait_until_leading(&bench, true);
@@ -57,7 +61,7 @@ fn leader_and_standby(timing: Timing) -> (Bench, Bench) {
     (first, second)
 }
 
-fn plain_host() -> Host {
+pub fn plain_host() -> Host {
     Host::new(&Cluster::shared())
 }
 
@@ -65,11 +69,11 @@ fn identity(bench: &Bench) -> String {
     bench.host.wait_for_log(&["joining the election"])["identity"].as_str().unwrap().into()
 }
 
-fn record(bench: &Bench) -> Value {
+pub fn record(bench: &Bench) -> Value {
     bench.api.get("Lease", LEASE)["spec"].take()
 }
 
-fn wait_until_leading(bench: &Bench, leading: bool) {
+pub fn wait_until_leading(bench: &Bench, leading: bool) {
     eventually(|| assert_eq!(bench.host.status()["leader"], leading));
 }
 
@@ -78,7 +82,7 @@ fn wait_until_cached(bench: &Bench, widgets: u32) {
     eventually(|| assert_eq!(cached(), f64::from(widgets)));
 }
 
-fn wait_for_renewals(bench: &Bench, count: u64) {
+pub fn wait_for_renewals(bench: &Bench, count: u64) {
     for _ in 0..count {
         let before = record(bench)["renewTime"].take();
         eventually(|| assert_ne!(record(bench)["renewTime"], before));
@@ -427,7 +431,7 @@ fn watches_and_the_lease_carry_on_when_the_token_file_is_rotated() {
     outlast_the_lease(&bench);
     eventually(|| assert!(widgets("watch") > watches));
     bench.settle();
-    assert_eq!(widgets("list"), 1);
+    assert_eq!(bench.host.informer("widgets")["lists"], 1);
     assert_eq!(bench.host.log_lines(&[LOST]), [] as [Value; 0]);
 }
 

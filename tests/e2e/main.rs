@@ -21,6 +21,7 @@ mod faults;
 mod fleet;
 mod forwarding;
 mod grants;
+mod health;
 mod helm;
 mod hot_swap;
 mod import_policy;

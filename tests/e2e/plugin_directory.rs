@@ -1,6 +1,6 @@
 //! Controllers come and go with the files in a plugin directory.
 
-use std::fs;
+use std::{fs, io::Write};
 
 use crate::rig::*;
 
@@ -123,4 +123,45 @@ fn suspend_holds_at_once_even_if_the_swap_fails() {
     bench.reconciled(&bench.widget("missed", "value: 1"));
     bench.settle();
     assert_eq!(bench.reports(json!({"controller": SCRIPTED, "name": "missed"})).len(), 0);
+}
+
+/// A manifest that is saved in place, in two parts of which the first is valid by itself.
+fn halves(bench: &Bench) -> [String; 2] {
+    let mut spec = bench.spec("");
+    let describe = spec.as_object_mut().unwrap().remove("config").unwrap()["describe"].take();
+    let fields =
+        String::from_iter(spec.as_object().unwrap().iter().map(|(name, value)| format!("  {name}: {value}\n")));
+    let head = format!("apiVersion: pintle.dev/v1alpha1\nkind: Controller\nmetadata: {{name: {SCRIPTED}}}\nspec:\n");
+    [format!("{head}{fields}  config:\n    describe: {describe}\n"), "    note: whole\n".into()]
+}
+
+#[test]
+fn a_manifest_is_not_loaded_while_it_is_open_for_writing_however_long_that_lasts() {
+    let bench = Bench::with(Host::new(&Cluster::shared()).timer("manifest-settle", "100ms"));
+    bench.load("");
+    let ([first, rest], path) = (halves(&bench), bench.host.plugins().join("scripted.yaml"));
+    let mut file = fs::File::create(path).unwrap();
+    file.write_all(first.as_bytes()).unwrap();
+    bench.host.wait_for_problem(SCRIPTED, &["still being written"]);
+    bench.load_as("other", "watches: []");
+    bench.settle();
+
+    file.write_all(rest.as_bytes()).unwrap();
+    drop(file);
+    bench.wait_for(json!({"call": "describe", "note": "whole"}));
+    assert_eq!(bench.reports(json!({"call": "describe", "note": null})), [Value::Null; 0]);
+}
+
+#[test]
+fn a_manifest_that_was_just_written_in_place_is_left_to_settle_and_one_that_was_renamed_is_not() {
+    let bench = Bench::with(Host::new(&Cluster::shared()).timer("manifest-settle", "1h"));
+    eventually(|| assert_eq!(bench.host.get("health", "/readyz").0, 200));
+    bench.load("");
+    let [first, rest] = halves(&bench);
+    fs::write(bench.host.plugins().join("scripted.yaml"), &first).unwrap();
+    // Ten times as long as the host lets a burst of file events last.
+    bench.results_of("[workMs: 500]");
+    bench.host.write("scripted.yaml", first + &rest);
+    bench.wait_for(json!({"call": "describe", "note": "whole"}));
+    assert_eq!(bench.reports(json!({"call": "describe", "note": null})), [Value::Null; 0]);
 }

@@ -1,7 +1,9 @@
 //! The ways in which watches, discovery, queues and writes have failed in other controller hosts.
 
+mod caches;
 mod discovery;
 mod mailbox;
+mod outages;
 mod scale;
 mod watches;
 mod writes;

@@ -67,12 +67,12 @@ fn a_frozen_watch_shows_in_the_metrics_and_is_replaced() {
     bench.load("");
     bench.settle();
 
-    proxy.freeze(WIDGET_WATCH);
-    let watches = proxy.requests(WIDGET_WATCH).len();
+    proxy.freeze("widgets");
+    let requests = proxy.requests("widgets").len();
     let widget = bench.widget("w", "value: 1");
     eventually(|| {
         assert!(bench.host.metrics().value(r#"pintle_informer_seconds_since_contact{resource="widgets"}"#) > 3.0);
-        assert!(proxy.requests(WIDGET_WATCH).len() > watches, "the host has given up on the silent connection");
+        assert!(proxy.requests("widgets").len() > requests, "the host has given up on the silent connection");
     });
     assert!(bench.reconciles("w").is_empty());
 
@@ -175,4 +175,16 @@ fn an_object_nested_too_deep_for_its_guest_fails_alone_and_still_exists() {
     });
     assert_eq!(status["ready"], true);
     assert_contains(status["lastError"].clone(), &["/deep"]);
+}
+
+#[test]
+fn watches_that_open_and_end_at_once_again_and_again_lead_to_a_list() {
+    let (bench, proxy) = behind_proxy(&Cluster::shared(), with_short_watches);
+    bench.load("");
+    proxy.answer(WIDGET_WATCH, 200);
+    let watches = proxy.requests(WIDGET_WATCH).len();
+    eventually(|| assert!(proxy.requests(WIDGET_WATCH).len() > watches));
+    bench.settle();
+    bench.settle();
+    assert!(bench.host.informer("widgets")["lists"].as_u64() > Some(1));
 }

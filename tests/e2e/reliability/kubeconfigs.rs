@@ -1,13 +1,20 @@
 //! Kubeconfigs work as they do for kubectl, and no error quotes one.
 
-use std::{fs, os::unix::fs::PermissionsExt, process::Command};
+use std::{fs, net::SocketAddr, os::unix::fs::PermissionsExt, process::Command};
+
+use pintle_testenv::port::Port;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::rig::*;
 
 const SECRET: &str = "hunter2";
 
 /// A host with its folder `kube`, which holds the cluster's CA and the host's token.
-fn host() -> Host {
+pub fn host() -> Host {
     let host = Host::new(&Cluster::shared());
     fs::create_dir(host.dir().join("kube")).unwrap();
     save(&host, "ca.crt", host.cluster().ca());
@@ -15,14 +22,15 @@ fn host() -> Host {
     host
 }
 
-fn save(host: &Host, name: &str, content: impl AsRef<[u8]>) {
-    let path = host.dir().join("kube").join(name);
-    fs::write(&path, content).unwrap();
-    fs::set_permissions(path, fs::Permissions::from_mode(0o700)).unwrap();
+pub fn save(host: &Host, name: &str, content: impl AsRef<[u8]>) {
+    let [draft, path] = ["draft", name].map(|name| host.dir().join("kube").join(name));
+    fs::write(&draft, content).unwrap();
+    fs::set_permissions(&draft, fs::Permissions::from_mode(0o700)).unwrap();
+    fs::rename(draft, path).unwrap();
 }
 
 /// With a context that is only half set up, as `kubectl config set-context` writes one.
-fn kubeconfig(host: &Host, user: &str) -> String {
+pub fn kubeconfig(host: &Host, user: &str) -> String {
     let server = host.cluster().address();
     format!(
         "apiVersion: v1\nkind: Config\ncurrent-context: right\npreferences: {{}}\n\
@@ -34,7 +42,7 @@ fn kubeconfig(host: &Host, user: &str) -> String {
 }
 
 /// `pintle run` with `KUBECONFIG` in place of the flag.
-fn command(host: &Host, list: &str) -> Command {
+pub fn command(host: &Host, list: &str) -> Command {
     let usual = host.command();
     let mut args: Vec<_> = usual.get_args().collect();
     let flag = args.iter().position(|arg| *arg == "--kubeconfig").unwrap();
@@ -103,6 +111,62 @@ fn a_final_newline_is_no_part_of_a_token() {
 }
 
 #[test]
+fn a_context_can_be_named_and_must_exist() {
+    let host = host();
+    save(
+        &host,
+        "config",
+        kubeconfig(&host, "{tokenFile: token}").replace("current-context: right", "current-context: unfinished"),
+    );
+    let error = run(command(&host, "kube/config").args(["--context", "left"])).failure();
+    assert_contains(error, &[r#"the context \"left\" is not among"#, "right"]);
+    let mut named = command(&host, "kube/config");
+    named.args(["--context", "right"]);
+    host.spawn(named);
+    eventually(|| assert_eq!(host.get("health", "/readyz").0, 200));
+}
+
+#[test]
+fn a_server_needs_no_scheme_and_one_on_loopback_is_not_reached_through_https_proxy() {
+    let (host, proxy) = (host(), WebServer::plain());
+    save(&host, "config", kubeconfig(&host, "{tokenFile: token}").replace("https://", ""));
+    let mut command = command(&host, "kube/config");
+    command.env("HTTPS_PROXY", proxy.url(""));
+    host.spawn(command);
+    eventually(|| assert_eq!(host.get("health", "/readyz").0, 200));
+    assert_eq!(proxy.log(), [""; 0]);
+}
+
+/// Takes any target for the cluster, so a host that gets there has come this way.
+fn socks_proxy(to: SocketAddr) -> (SocketAddr, AbortOnDropHandle<()>) {
+    let listener = runtime().block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let address = listener.local_addr().unwrap();
+    let carry = move |mut client: TcpStream| async move {
+        // The greeting, and then the request to connect.
+        for answer in [&[5, 0][..], &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]] {
+            client.read_buf(&mut Vec::with_capacity(512)).await?;
+            client.write_all(answer).await?;
+        }
+        tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(to).await?).await
+    };
+    let serving = runtime().spawn(async move {
+        while let Ok((client, _)) = listener.accept().await {
+            tokio::spawn(carry(client));
+        }
+    });
+    (address, AbortOnDropHandle::new(serving))
+}
+
+#[test]
+fn a_socks_proxy_carries_the_hosts_requests() {
+    let (host, nobodys) = (host(), Port::reserve().unwrap());
+    let (server, (proxy, _serving)) = (host.cluster().address(), socks_proxy(host.cluster().address()));
+    let way = format!("{}', proxy-url: 'socks5://{proxy}", nobodys.address());
+    save(&host, "config", kubeconfig(&host, "{tokenFile: token}").replace(&server.to_string(), &way));
+    assert_connects(&host, "kube/config");
+}
+
+#[test]
 fn a_bad_kubeconfig_is_refused_with_its_cause_and_none_of_its_credentials() {
     let host = host();
     let with_user = |user: &str| kubeconfig(&host, &user.replace('$', SECRET));
@@ -118,6 +182,7 @@ fn a_bad_kubeconfig_is_refused_with_its_cause_and_none_of_its_credentials() {
         (with_user("{token: \"$\\n$\"}").into(), "token has a line break"),
         (with_user("{exec: {command: ./fails, env: [{name: KEY, value: $}]}}").into(), "exit status: 3"),
         (with_user("{exec: {command: ./garbles}}").into(), "no ExecCredential"),
+        (with_user("{exec: {command: ./absent, installHint: get it first}}").into(), "get it first"),
         (("[".repeat(30) + &"]".repeat(30)).into(), "nested more than 20 deep"),
         (SECRET.into(), "kube/config: it is not a kubeconfig"),
         (b"\xff\xfea\0b".into(), "kube/config: invalid UTF-16"),

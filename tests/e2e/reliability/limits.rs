@@ -211,3 +211,11 @@ fn no_text_from_a_guest_forges_a_metric() {
     assert!(!page.lines().any(|line| line.starts_with("forged")), "{page}");
     assert_contains(page, &[r#"text="\\\"} 1\nforged{a=\"""#, r#"predicate="\\\"} 1\nforged{a=\"""#]);
 }
+
+#[test]
+fn a_flood_of_events_about_one_object_is_cut_at_client_gos_limit_and_spares_other_objects() {
+    let bench = Bench::running("");
+    bench.reconciled(&bench.widget("noisy", "steps: [repeat: {times: 40, steps: [recordEvent: Reason$i]}]"));
+    bench.reconciled(&bench.widget("quiet", "steps: [recordEvent: Once]"));
+    assert_eq!(["noisy", "quiet"].map(|name| bench.api.events(name).len()), [25, 1]);
+}

@@ -1,6 +1,7 @@
 //! What docs/reliability.md promises of guests, limits and input, and the chaos and soak tests.
 
 mod chaos;
+mod credentials;
 mod guests;
 mod kubeconfigs;
 mod limits;

@@ -297,7 +297,7 @@ impl Served {
 }
 
 /// Sends a request, and returns the answer's code and body.
-pub(super) fn fetch(request: reqwest::RequestBuilder) -> reqwest::Result<(u16, String)> {
+pub fn fetch(request: reqwest::RequestBuilder) -> reqwest::Result<(u16, String)> {
     runtime().block_on(async {
         let response = request.timeout(Duration::from_secs(60)).send().await?;
         Ok((response.status().as_u16(), response.text().await?))

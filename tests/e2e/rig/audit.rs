@@ -22,6 +22,7 @@ pub struct Request {
     pub namespace: String,
     pub name: String,
     pub uri: String,
+    pub user_agent: String,
     /// RFC 3339 with a fixed width, so the strings sort by time.
     pub received: String,
     /// `None` until the server has begun to answer.
@@ -114,6 +115,7 @@ impl AuditLog {
             namespace: text(&object["namespace"]),
             name: text(&object["name"]),
             uri: text(&event["requestURI"]),
+            user_agent: text(&event["userAgent"]),
             received: text(&event["requestReceivedTimestamp"]),
             code: event["responseStatus"]["code"].as_u64(),
             finished: event["stage"] == "ResponseComplete" || event["stage"] == "Panic",

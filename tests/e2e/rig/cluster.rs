@@ -10,11 +10,12 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use pintle_testenv::{Controllers, DevCluster, Options};
+use pintle_testenv::{Controllers, DevCluster, EtcdSnapshot, Options};
 use reqwest::Method;
 
 use super::{
-    Api, Requests, Scope, User, Value, api::fetch, audit::AuditLog, eventually, json, run_dir, runtime, unique,
+    Api, Requests, Scope, User, Value, api::fetch, audit::AuditLog, eventually, in_parallel, json, run_dir, runtime,
+    unique,
 };
 
 /// The server reads its token file only as it starts, so users are made in advance.
@@ -141,6 +142,11 @@ impl Cluster {
         path
     }
 
+    /// With its key, in PEM.
+    pub fn client_certificate(&self, user: &User) -> (String, String) {
+        self.0.servers.lock().client_certificate(user).unwrap()
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.0.servers.lock().address()
     }
@@ -155,7 +161,7 @@ impl Cluster {
         self.0.servers.lock().run_controllers(names).unwrap()
     }
 
-    /// For private clusters only, as are the next three.
+    /// For private clusters only, as are those that follow.
     pub fn stop_api_server(&self) {
         self.0.servers.lock().stop_api_server();
     }
@@ -165,7 +171,31 @@ impl Cluster {
         let mut servers = self.0.servers.lock();
         runtime().block_on(servers.start_api_server()).unwrap();
         drop(servers);
-        // Custom resources are served a moment after the server calls itself ready.
+        self.wait_for_custom_resources();
+    }
+
+    pub fn snapshot_etcd(&self) -> EtcdSnapshot {
+        // etcd may answer a write a moment before it is in its files, but not the one before.
+        self.write_marker();
+        self.0.servers.lock().snapshot_etcd().unwrap()
+    }
+
+    /// Makes more writes than an API server does as it starts, so that a restore leaves the revision behind.
+    pub fn advance_revision(&self) {
+        in_parallel(200, |_| self.write_marker());
+    }
+
+    pub fn restore_etcd(&self, snapshot: EtcdSnapshot) {
+        runtime().block_on(self.0.servers.lock().restore_etcd(snapshot)).unwrap();
+        self.wait_for_custom_resources();
+    }
+
+    fn write_marker(&self) -> Value {
+        self.within("kube-system").apply(json!({"kind": "ConfigMap", "metadata": {"name": unique("marker")}}))
+    }
+
+    /// They are served a moment after the server calls itself ready.
+    fn wait_for_custom_resources(&self) {
         let widgets = "/apis/example.com/v1/widgets?limit=1";
         eventually(|| self.request(Method::GET, widgets, None).unwrap());
     }
@@ -179,8 +209,7 @@ impl Cluster {
     /// Makes the server forget its history, so that a watch from any earlier version gets a 410.
     /// To have a host miss changes, cut it off with a `Proxy` first.
     pub fn expire_watches(&self) {
-        let marker = json!({"kind": "ConfigMap", "metadata": {"name": unique("expiry")}});
-        let marker = self.within("kube-system").apply(marker);
+        let marker = self.write_marker();
         let compaction = {
             let servers = self.0.servers.lock();
             let url = format!("http://{}/v3/kv/compaction", servers.etcd_address());

@@ -183,6 +183,17 @@ impl Host {
         command
     }
 
+    /// The same command, once a shell has run `prelude`, such as `ulimit -n 64`.
+    pub fn command_after(&self, prelude: &str) -> Command {
+        let (usual, mut shell) = (self.command(), Command::new("sh"));
+        shell.args(["-c", &format!(r#"{prelude} && exec "$0" "$@""#)]).arg(usual.get_program()).args(usual.get_args());
+        shell
+            .current_dir(self.dir())
+            .env_clear()
+            .envs(usual.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell
+    }
+
     /// Kills the host if it runs, starts it with a fresh log, and waits until it answers.
     pub fn restart(&self) {
         self.spawn(self.command());

@@ -28,7 +28,7 @@ use std::{
     },
 };
 
-pub use api::{Api, Scope};
+pub use api::{Api, Scope, fetch};
 pub use audit::{Request, Requests};
 pub use bench::{Bench, GATED, SCRIPTED};
 pub use cluster::Cluster;
@@ -135,6 +135,6 @@ fn is_alive(id: u32) -> bool {
     rustix::process::test_kill_process(pid(id)).is_ok()
 }
 
-fn pid(id: u32) -> rustix::process::Pid {
+pub fn pid(id: u32) -> rustix::process::Pid {
     rustix::process::Pid::from_raw(id.try_into().unwrap()).unwrap()
 }

@@ -104,7 +104,7 @@ impl Proxy {
         self.add(pattern, Fault::Delay(delay));
     }
 
-    /// Answers new requests in the server's stead, with this code and `Retry-After: 1`.
+    /// Answers new requests in the server's stead, with this code and `Retry-After: 1`. A 200 has no body.
     pub fn answer(&self, pattern: &str, code: u16) {
         self.add(pattern, Fault::Answer(code));
     }
@@ -312,7 +312,7 @@ fn refusal(code: u16) -> Chunk {
         "reason": phrase.replace(' ', ""),
         "message": "the fault proxy refused the request",
     });
-    let body = status.to_string();
+    let body = if code == 200 { String::new() } else { status.to_string() };
     let answer = format!(
         "HTTP/1.1 {code} {phrase}\r\nContent-Type: application/json\r\nRetry-After: 1\r\n\
          Content-Length: {}\r\n\r\n{body}",

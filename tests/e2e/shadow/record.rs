@@ -150,6 +150,23 @@ fn a_secrets_values_are_redacted_wherever_they_reappear_unless_a_flag_asks() {
 }
 
 #[test]
+fn credentials_in_an_object_that_was_made_from_a_secret_are_redacted_although_no_secret_holds_them_any_more() {
+    let bench = Bench::new();
+    muted(&bench, "");
+    secret(&bench.api, "db", "new-password");
+    let data = json!({"settings": "user me\nlogin old-password\nport 5432", "tokenData": "dW5yZWFkLXRva2Vu"});
+    bench.api.apply(json!({"kind": "ConfigMap", "metadata": {"name": "copy"}, "data": data}));
+    let steps = r#"
+        - liveGet: {kind: Secret, name: db}
+        - liveGet: {kind: ConfigMap, name: copy}
+        - patch: {kind: ConfigMap, name: copy, body: {data: {settings: "user me\nlogin new-password\nport 5432"}}}"#;
+    let recorded = record(&bench, "web", steps, &[]);
+    assert_hides(&recorded.text(), &["old-password", "new-password", "unread-token"]);
+    assert_contains(recorded.text(), &["user me", "port 5432"]);
+    recorded.assert_replays(&Component::fixture("scripted"), &["api.get", "api.patch"]);
+}
+
+#[test]
 fn a_replay_that_redaction_spoils_says_so() {
     let bench = Bench::new();
     muted(&bench, "");

@@ -10,13 +10,11 @@ use pintle_core::{
     ApiError, FieldSelector, Object, Outline, Packer, Projection, Query, Resource, Timers, pointer,
     request::{Target, Verb, Write},
 };
-use tokio::{
-    sync::{Semaphore, watch},
-    time::timeout,
-};
+use tokio::{sync::watch, time::timeout};
 
 use crate::{
-    Meter, files,
+    Meter,
+    files::Turns,
     paging::Pager,
     requests,
     transport::{Connection, Transport, garbled},
@@ -30,28 +28,19 @@ pub struct Client {
     turns: Arc<Turns>,
 }
 
-/// Each request in flight holds a file. Lists may be slow, so they take no turn from the rest.
-struct Turns {
-    requests: Semaphore,
-    lists: Semaphore,
-}
-
 impl Client {
     /// Gets the first credentials, and sends no request yet.
     pub async fn connect(config: kube::Config, timers: Timers) -> anyhow::Result<Self> {
         let transport = Transport::connect(config).await.context("cannot use the kubeconfig's credentials")?;
-        Ok(Self::with_connection(Ok(transport), timers))
+        Ok(Self::with_connection(Ok(transport), Arc::default(), timers))
     }
 
-    pub(crate) fn with_connection(connection: Connection, timers: Timers) -> Self {
-        // A list asks for its next page early, on a second connection.
-        let [requests, lists] = [1, 2].map(|files_each| Semaphore::new(files::requests_at_once().div_ceil(files_each)));
-        let turns = Arc::new(Turns { requests, lists });
+    pub(crate) fn with_connection(connection: Connection, turns: Arc<Turns>, timers: Timers) -> Self {
         Self { connection: watch::Sender::new(connection), request_timeout: timers.request_timeout, turns }
     }
 
     pub(crate) async fn separate(&self, timers: Timers) -> anyhow::Result<Self> {
-        Ok(Self::with_connection(Ok(self.transport()?.separate().await?), timers))
+        Ok(Self::with_connection(Ok(self.transport()?.separate().await?), Arc::default(), timers))
     }
 
     pub(crate) fn set_connection(&self, connection: Connection) {

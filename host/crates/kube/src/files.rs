@@ -8,6 +8,7 @@ use std::sync::{
 };
 
 use rustix::process::{Resource, getrlimit};
+use tokio::sync::Semaphore;
 
 static WATCHES: AtomicUsize = AtomicUsize::new(0);
 
@@ -22,9 +23,21 @@ pub fn room_for_watches() -> usize {
     (limit() / 4 * 3).saturating_sub(WATCHES.load(Ordering::Relaxed))
 }
 
-/// How many requests of one sort may be in flight: a quarter of what watches leave.
+/// How many requests may be in flight to the host's cluster, as many to all other clusters, and as many to other servers.
 pub fn requests_at_once() -> usize {
-    limit().div_ceil(16)
+    limit().div_ceil(20)
+}
+
+/// Lists may be slow, so they take no turn from other requests. Each may hold two connections.
+pub(crate) struct Turns {
+    pub requests: Semaphore,
+    pub lists: Semaphore,
+}
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self { requests: Semaphore::new(requests_at_once()), lists: Semaphore::new(requests_at_once().div_ceil(4)) }
+    }
 }
 
 /// Counts one informer for as long as it is held.

@@ -298,6 +298,12 @@ impl Informer {
         is_news
     }
 
+    /// A failure that is still there has stopped being a passing one.
+    pub(crate) fn end_grace(&self) {
+        let failure = self.state.read().failure.clone();
+        self.set_failure(failure.map(|failure| Failure { is_passing: false, ..failure }));
+    }
+
     /// Answers no read until the next list, since what it holds may never have happened.
     pub(crate) fn mark_outdated(&self) {
         self.change_state(|state| (state.is_outdated, state.recent) = (true, VecDeque::new()));

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 /// A run of failures with no success between them.
 pub(crate) struct Outage {
-    since: Instant,
+    pub since: Instant,
     began_as_transient: bool,
 }
 

@@ -7,7 +7,10 @@ use bytes::Bytes;
 use http::{Request, Response};
 use kube::client::Body;
 use pintle_core::{ApiError, Outline, reason};
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout_at},
+};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -56,9 +59,7 @@ impl<R: Fn(usize, &str) -> Result<Request<Bytes>, ApiError>> Pager<'_, R> {
     pub async fn read(&self, mut each: impl FnMut(Outline<'_>) -> usize) -> Result<String, ApiError> {
         let mut page = self.ask(FIRST_PAGE_ITEMS, "")?;
         loop {
-            let transport = page.transport.clone();
-            let sequel = timeout(self.timeout, self.read_page(page, &mut each)).await;
-            match sequel.map_err(|_| transport.timed_out(self.timeout))?? {
+            match self.read_page(page, &mut each).await? {
                 Sequel::Page(next) => page = next,
                 Sequel::End { resource_version } => return Ok(resource_version),
             }
@@ -67,12 +68,13 @@ impl<R: Fn(usize, &str) -> Result<Request<Bytes>, ApiError>> Pager<'_, R> {
 
     async fn read_page(&self, page: Page, each: &mut impl FnMut(Outline<'_>) -> usize) -> Result<Sequel, ApiError> {
         let lost = |error| ApiError::new(reason::UNREACHABLE, format_args!("a request ended within the host: {error}"));
-        let mut body = page.response.await.map_err(lost)??.into_body();
+        let (late, mut deadline) = (|_| page.transport.timed_out(self.timeout), Instant::now() + self.timeout);
+        let mut body = timeout_at(deadline, page.response).await.map_err(late)?.map_err(lost)??.into_body();
         let (mut reader, mut next) = (PageReader::new(), None);
-        while let Some(chunk) = page.transport.read_some(&mut body).await? {
+        while let Some(chunk) = timeout_at(deadline, page.transport.read_some(&mut body)).await.map_err(late)?? {
             let mut kept = 0;
             reader.feed(&chunk, &mut |item| kept += each(item));
-            self.charge(kept).await?;
+            deadline += self.charge(kept).await?;
             // The server prepares the next page while this one ends. Asked sooner, it would only wait for
             // us, with its own deadline running. A custom kind's token comes last, and so too late for this.
             if next.is_none() && reader.items_read() >= page.limit * 3 / 4 {
@@ -89,11 +91,10 @@ impl<R: Fn(usize, &str) -> Result<Request<Bytes>, ApiError>> Pager<'_, R> {
         Ok(next.map_or(Sequel::End { resource_version }, Sequel::Page))
     }
 
-    async fn charge(&self, bytes: usize) -> Result<(), ApiError> {
-        match self.meter {
-            Some(meter) if bytes > 0 => meter.charge(bytes).await,
-            _ => Ok(()),
-        }
+    /// Tells how long that took, which is no fault of the server's.
+    async fn charge(&self, bytes: usize) -> Result<Duration, ApiError> {
+        let (Some(meter), 1.., started) = (self.meter, bytes, Instant::now()) else { return Ok(Duration::ZERO) };
+        meter.charge(bytes).await.map(|()| started.elapsed())
     }
 
     fn ask_for_sequel(&self, reader: &PageReader) -> Result<Option<Page>, ApiError> {

@@ -1,14 +1,14 @@
 //! Lists and watches one resource, and keeps an informer's store equal to it.
 //!
-//! A restored etcd accepts a watch from a version that it never had, and sends nothing. So a watch is simply
-//! resumed only if the one before it showed that the server still has our history:
+//! A restored etcd accepts a watch from a version that it never had, and sends nothing. So no watch is
+//! simply resumed:
 //!
 //! | The last watch | Next |
 //! |---|---|
-//! | brought news or a bookmark, and ended in good order | a watch |
-//! | brought nothing, or was cut | a check of the server's version, and then a watch |
+//! | ended, or was cut | a check of the server's version, and then a watch |
 //! | got a 429 | the same request again |
 //! | failed otherwise, froze, or outlived a change of its CRD | a list |
+//! | is one of several that broke off with nothing to say | a list |
 
 use std::{
     num::NonZeroU64,
@@ -19,7 +19,7 @@ use std::{
 
 use futures::future::{Either, select};
 use http_body_util::BodyExt;
-use pintle_core::{ApiError, Object, Outline, Packer};
+use pintle_core::{ApiError, Object, Outline, Packer, reason};
 use tokio::{
     sync::Semaphore,
     time::{Instant, sleep, sleep_until},
@@ -36,6 +36,8 @@ use crate::{
 
 /// A watch that ends sooner than this, with nothing to say, counts as a failure.
 const HEALTHY_WATCH: Duration = Duration::from_secs(1);
+/// How many watch periods may pass with nothing but cut watches. A load balancer cuts quiet ones, so this is not few.
+const SILENT_PERIODS: u32 = 5;
 /// A server's Retry-After is honoured up to this.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
 /// Changed objects are compressed this much at a time. By then most have been read, some have changed
@@ -74,6 +76,8 @@ pub(crate) struct Reflector<'a> {
     /// Of the kind's CRD, at the last list.
     crd_generation: Option<i64>,
     outage: Option<Outage>,
+    /// Of the last list, event or orderly end of a watch.
+    last_heard: Instant,
     /// Since the last healthy watch. A list alone does not reset it, or a watch that always fails
     /// would mean a list every second.
     failures: u32,
@@ -82,8 +86,20 @@ pub(crate) struct Reflector<'a> {
 impl<'a> Reflector<'a> {
     pub fn new(link: &'a Link, informer: &'a Informer, list_turns: &'a Semaphore) -> Self {
         let (packer, unpacked, version, crd_generation, outage, failures) = Default::default();
-        let step = Step::List;
-        Self { link, informer, list_turns, packer, unpacked, step, version, crd_generation, outage, failures }
+        let (step, last_heard) = (Step::List, Instant::now());
+        Self {
+            link,
+            informer,
+            list_turns,
+            packer,
+            unpacked,
+            step,
+            version,
+            crd_generation,
+            outage,
+            last_heard,
+            failures,
+        }
     }
 
     /// Never returns.
@@ -116,19 +132,34 @@ impl<'a> Reflector<'a> {
     /// Returns if the server has gone back in time.
     async fn follow(&mut self) {
         loop {
-            let (verb, result) = match self.step {
-                Step::List => ("list", self.list().await),
-                Step::Check => ("list", self.check().await),
-                Step::Watch => ("watch", self.watch().await.map_err(Setback::from)),
+            let expiry = self.end_of_grace();
+            let attempt = async {
+                match self.step {
+                    Step::List => ("list", self.list().await),
+                    Step::Check => ("list", self.check().await),
+                    Step::Watch => ("watch", self.watch().await.map_err(Setback::from)),
+                }
             };
-            match result {
-                Ok(()) => {}
-                Err(Setback::Rewound) => return,
-                Err(Setback::Failed(error)) => {
+            match while_grace_runs(expiry, attempt).await {
+                (_, Ok(())) => {}
+                (_, Err(Setback::Rewound)) => return,
+                (verb, Err(Setback::Failed(error))) => {
                     let at_least = error.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER);
                     self.handle(verb, error);
-                    self.back_off(at_least).await;
+                    while_grace_runs(self.end_of_grace(), self.back_off(at_least)).await;
                 }
+            }
+        }
+    }
+
+    /// Makes a passing failure a lasting one on time, however long the next answer takes.
+    fn end_of_grace(&self) -> impl Future<Output = ()> + use<'a> {
+        let (informer, grace) = (self.informer, self.link.timers.outage_grace);
+        let end = self.outage.as_ref().map(|outage| outage.since + grace);
+        async move {
+            if let Some(end) = end {
+                sleep_until(end).await;
+                informer.end_grace();
             }
         }
     }
@@ -188,7 +219,7 @@ impl<'a> Reflector<'a> {
         // Packed later, one of these could replace other content that has the same version.
         self.unpacked = Default::default();
         informer.replace(listed);
-        (self.step, self.version) = (Step::Watch, version);
+        (self.step, self.version, self.last_heard) = (Step::Watch, version, Instant::now());
         Ok(())
     }
 
@@ -242,18 +273,23 @@ impl<'a> Reflector<'a> {
             }
         };
 
+        // A host that was paused may find a cut connection before it finds the deadline.
+        if Instant::now() >= deadline.deadline() {
+            return Err(ApiError::new(reason::UNREACHABLE, "the watch has outlived its timeout"));
+        }
+        let is_brief = !has_news && opened.elapsed() < HEALTHY_WATCH;
+        if has_news || (is_orderly && !is_brief) {
+            self.last_heard = Instant::now();
+        }
+        let is_mute =
+            (is_brief && self.failures > 0) || self.last_heard.elapsed() > timers.watch_timeout * SILENT_PERIODS;
         // The server ends a kind's watches when its CRD changes, and sends no event for a new default.
         let generation = self.link.catalog.borrow().crd_generation(resource);
         let is_redefined = generation.zip(self.crd_generation).is_some_and(|(now, then)| now != then);
-        self.step = match is_orderly && has_news {
-            _ if is_redefined || Instant::now() >= deadline.deadline() => Step::List,
-            true => Step::Watch,
-            false => Step::Check,
-        };
-        if has_news || opened.elapsed() >= HEALTHY_WATCH {
-            self.failures = 0;
-        } else {
-            self.back_off(Duration::ZERO).await;
+        self.step = if is_mute || is_redefined { Step::List } else { Step::Check };
+        match is_brief {
+            true => self.back_off(Duration::ZERO).await,
+            false => self.failures = 0,
         }
         Ok(())
     }
@@ -298,5 +334,13 @@ impl<'a> Reflector<'a> {
             tracing::warn!(cluster = &*self.link.label, namespace, name, "passing over one of the {resource}: {error}");
         });
         parsed.ok().map(Arc::new)
+    }
+}
+
+/// Gives what `work` does, and drives `grace` meanwhile.
+async fn while_grace_runs<T>(grace: impl Future<Output = ()>, work: impl Future<Output = T>) -> T {
+    match select(pin!(work), pin!(grace)).await {
+        Either::Left((done, _)) => done,
+        Either::Right(((), work)) => work.await,
     }
 }

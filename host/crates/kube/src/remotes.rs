@@ -15,7 +15,9 @@ use pintle_core::{
 };
 
 use crate::{
-    Client, Cluster, InformerHandle, InformerSpec, kubeconfig, resource_of,
+    Client, Cluster, InformerHandle, InformerSpec,
+    files::Turns,
+    kubeconfig, resource_of,
     transport::{Connection, Transport},
 };
 
@@ -23,12 +25,14 @@ use crate::{
 pub struct Remotes {
     home: Arc<Cluster>,
     timers: Timers,
+    /// Shared, so that any number of clusters fit the limit on open files.
+    turns: Arc<Turns>,
     connected: Mutex<HashMap<ClusterSource, Weak<Cluster>>>,
 }
 
 impl Remotes {
     pub fn new(home: Arc<Cluster>, timers: Timers) -> Self {
-        Self { home, timers, connected: Mutex::default() }
+        Self { home, timers, turns: Arc::default(), connected: Mutex::default() }
     }
 
     /// Returns at once. Until the kubeconfig has been read, [`Client::problem`] says why not.
@@ -42,7 +46,11 @@ impl Remotes {
             ClusterSource::Secret(KeyRef { namespace, name, key }) => format!("Secret {namespace}/{name}, key {key}"),
         };
         let unread = ApiError::new(reason::NOT_SYNCED, format_args!("the kubeconfig in {label} has not been read yet"));
-        let cluster = Cluster::with_client(&label, Client::with_connection(Err(unread), self.timers), self.timers);
+        let cluster = Cluster::with_client(
+            &label,
+            Client::with_connection(Err(unread), self.turns.clone(), self.timers),
+            self.timers,
+        );
         let follower = Follower { label, client: cluster.client().clone(), last: None };
         match source.clone() {
             ClusterSource::Kubeconfig(path) => cluster.link.spawn(follower.follow_file(path, self.timers)),

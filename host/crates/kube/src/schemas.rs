@@ -26,7 +26,7 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct Schemas(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Fetched>>>>>);
 
 struct Fetched {
-    /// None if the server did not give one. Any path passes then.
+    /// None if the server has never given one. Any path passes then.
     document: Option<Document>,
     at: Instant,
 }
@@ -40,9 +40,9 @@ impl Schemas {
             let mut slot = slot.lock().await;
             let verdict = |fetched: &Fetched| fetched.document.as_ref()?.check(resource, path, value);
             // A CRD may have gained the field since.
-            slot.take_if(|it| verdict(it) != Some(Ok(())) && it.at.elapsed() >= link.timers.retry_cap);
-            if slot.is_none() {
-                *slot = Some(Fetched { document: fetch(link, resource).await, at: Instant::now() });
+            if slot.as_ref().is_none_or(|it| verdict(it) != Some(Ok(())) && it.at.elapsed() >= link.timers.retry_cap) {
+                let document = fetch(link, resource).await.or_else(|| slot.take()?.document);
+                *slot = Some(Fetched { document, at: Instant::now() });
             }
             if let Some(Err(cause)) = slot.as_ref().and_then(verdict) {
                 return Err(ApiError::invalid(format_args!("{resource} cannot be selected by {path}: {cause}")));

@@ -1,14 +1,16 @@
 //! Decides which call gets memory next, when all of them together would want more than the host's budget.
 //!
 //! A call asks as it grows, and waits if it may not have more yet. Calls belong to *accounts*, such as one
-//! controller's reconciles.
+//! controller's reconciles, and accounts to *owners*, such as that controller.
 //!
 //! - An account may take only as much as it leaves free, so that there is always room for a newcomer.
-//! - Its oldest call is exempt, so that the account makes progress. It may bring the account to 7/8 of the budget.
+//! - Its oldest call is exempt, so that the account makes progress. It may bring its owner to 7/8 of the budget.
 //! - The account that holds least goes first.
 //! - If calls that wait hold so much that none can go on, the youngest of the largest account is refused.
 
 use std::collections::BTreeMap;
+
+use smol_str::SmolStr;
 
 /// Later claims have higher ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,19 +24,36 @@ pub enum NoRoom {
     GaveWay,
 }
 
-/// `A` names an account, and `W` is whatever waits for an answer.
-pub struct MemoryTable<A, W> {
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Account {
+    /// A controller's name, or none for the compiler.
+    pub owner: Option<SmolStr>,
+    pub purpose: Purpose,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Purpose {
+    Reconcile,
+    /// A controller's other calls are apart, so that a fix can load while its reconciles wait.
+    Callback,
+    Compile {
+        is_large: bool,
+    },
+}
+
+/// `W` is whatever waits for an answer.
+pub struct MemoryTable<W> {
     total: u64,
     /// By claims, and by warm instances, which belong to none.
     used: u64,
-    claims: BTreeMap<ClaimId, Claim<A, W>>,
+    claims: BTreeMap<ClaimId, Claim<W>>,
     waiting: usize,
     claims_ever: u64,
 }
 
 /// What one call holds.
-struct Claim<A, W> {
-    account: A,
+struct Claim<W> {
+    account: Account,
     bytes: u64,
     request: Option<(u64, W)>,
 }
@@ -47,7 +66,14 @@ struct Share {
     bytes_of_waiters: u64,
 }
 
-impl<A: Ord, W> MemoryTable<A, W> {
+impl Share {
+    /// What will not come free by itself.
+    fn stuck(&self) -> u64 {
+        if self.is_oldest_waiting { self.bytes_of_waiters } else { 0 }
+    }
+}
+
+impl<W> MemoryTable<W> {
     pub fn new(total: u64) -> Self {
         Self { total, used: 0, claims: BTreeMap::new(), waiting: 0, claims_ever: 0 }
     }
@@ -62,7 +88,7 @@ impl<A: Ord, W> MemoryTable<A, W> {
     }
 
     /// The claim starts with the memory of the warm instance that its call takes.
-    pub fn open(&mut self, account: A, warm_bytes: u64) -> ClaimId {
+    pub fn open(&mut self, account: Account, warm_bytes: u64) -> ClaimId {
         self.claims_ever += 1;
         self.claims.insert(ClaimId(self.claims_ever), Claim { account, bytes: warm_bytes, request: None });
         ClaimId(self.claims_ever)
@@ -117,27 +143,29 @@ impl<A: Ord, W> MemoryTable<A, W> {
             return Some((id, Err(NoRoom::TooLarge { most })));
         }
 
-        // While an oldest call waits, younger ones would take the room that it waits for.
-        let blocked = || shares.values().filter(|share| share.is_oldest_waiting);
-        let is_any_blocked = blocked().next().is_some();
-        let fitting = requests().filter(|(id, _, bytes, share)| match *id == share.oldest {
-            true => *bytes <= free && share.bytes + bytes <= most,
-            false => !is_any_blocked && share.bytes + bytes <= free.min(most),
+        let of_owner = |claim: &Claim<W>, bytes: fn(&Share) -> u64| -> u64 {
+            shares.iter().filter(|(account, _)| account.owner == claim.account.owner).map(|(_, it)| bytes(it)).sum()
+        };
+        // While an oldest call waits, younger ones would take the room that it waits for. Small accounts take little.
+        let is_any_blocked = shares.values().any(|share| share.is_oldest_waiting);
+        let for_younger = if is_any_blocked { free.min(self.total / 16) } else { free };
+        let fitting = requests().filter(|(id, claim, bytes, share)| {
+            let is_in_reach = if *id == share.oldest { *bytes <= free } else { share.bytes + bytes <= for_younger };
+            is_in_reach && of_owner(claim, |share| share.bytes) + bytes <= most
         });
         if let Some((id, ..)) = fitting.min_by_key(|(.., share)| share.bytes) {
             return Some((id, Ok(())));
         }
 
-        // All other memory comes free by itself.
-        let stuck: u64 = blocked().map(|share| share.bytes_of_waiters).sum();
-        let has_hope = requests().any(|(id, _, bytes, share)| {
-            id == share.oldest && stuck + bytes <= self.total && share.bytes_of_waiters + bytes <= most
+        let stuck: u64 = shares.values().map(Share::stuck).sum();
+        let has_hope = requests().any(|(id, claim, bytes, share)| {
+            id == share.oldest && stuck + bytes <= self.total && of_owner(claim, Share::stuck) + bytes <= most
         });
-        let holders = requests().filter(|(_, claim, _, share)| !has_hope && share.is_oldest_waiting && claim.bytes > 0);
-        holders.max_by_key(|(id, .., share)| (share.bytes_of_waiters, *id)).map(|(id, ..)| (id, Err(NoRoom::GaveWay)))
+        let holders = requests().filter(|(_, claim, _, share)| !has_hope && share.stuck() > 0 && claim.bytes > 0);
+        holders.max_by_key(|(id, .., share)| (share.stuck(), *id)).map(|(id, ..)| (id, Err(NoRoom::GaveWay)))
     }
 
-    fn shares(&self) -> BTreeMap<&A, Share> {
+    fn shares(&self) -> BTreeMap<&Account, Share> {
         let mut shares = BTreeMap::new();
         for (id, Claim { account, bytes, request }) in &self.claims {
             let first = Share { oldest: *id, is_oldest_waiting: request.is_some(), bytes: 0, bytes_of_waiters: 0 };
@@ -148,7 +176,7 @@ impl<A: Ord, W> MemoryTable<A, W> {
         shares
     }
 
-    fn claim(&mut self, id: ClaimId) -> &mut Claim<A, W> {
+    fn claim(&mut self, id: ClaimId) -> &mut Claim<W> {
         self.claims.get_mut(&id).expect("the claim is open")
     }
 }
@@ -157,15 +185,21 @@ impl<A: Ord, W> MemoryTable<A, W> {
 mod tests {
     use super::*;
 
-    type Table = MemoryTable<char, ClaimId>;
+    type Table = MemoryTable<ClaimId>;
+
+    /// A capital is the second account of that owner.
+    fn account(name: char) -> Account {
+        let purpose = if name.is_lowercase() { Purpose::Reconcile } else { Purpose::Callback };
+        Account { owner: Some(name.to_lowercase().collect()), purpose }
+    }
 
     fn answers(table: &mut Table) -> Vec<(ClaimId, Result<(), NoRoom>)> {
         std::iter::from_fn(|| table.next_answer()).collect()
     }
 
     /// Opens a claim and asks. Tells whether that was granted at once.
-    fn start(table: &mut Table, account: char, bytes: u64) -> (ClaimId, bool) {
-        let id = table.open(account, 0);
+    fn start(table: &mut Table, name: char, bytes: u64) -> (ClaimId, bool) {
+        let id = table.open(account(name), 0);
         table.request(id, bytes, id);
         (id, answers(table) == [(id, Ok(()))])
     }
@@ -186,9 +220,16 @@ mod tests {
     fn one_call_may_have_most_of_the_budget_but_never_all() {
         let mut table = Table::new(800);
         let (id, is_granted) = start(&mut table, 'a', 700);
-        assert!(is_granted && start(&mut table, 'b', 100).1);
+        assert!(is_granted && !start(&mut table, 'A', 1).1 && start(&mut table, 'b', 100).1);
         table.request(id, 1, id);
         assert_eq!(answers(&mut table), [(id, Err(NoRoom::TooLarge { most: 700 }))]);
+    }
+
+    #[test]
+    fn a_large_call_that_waits_holds_back_large_accounts_and_not_small_ones() {
+        let mut table = Table::new(1600);
+        assert!(start(&mut table, 'a', 300).1 && start(&mut table, 'b', 10).1 && !start(&mut table, 'c', 1400).1);
+        assert!(start(&mut table, 'b', 10).1 && !start(&mut table, 'a', 10).1);
     }
 
     #[test]
@@ -208,7 +249,8 @@ mod tests {
         let mut refusals = 0;
         for seed in 0..300 {
             let (mut random, mut table) = (fastrand::Rng::with_seed(seed), Table::new(1000));
-            let mut running: Vec<_> = (0..30).map(|_| table.open(random.char('a'..='d'), 0)).collect();
+            let mut running: Vec<_> =
+                (0..30).map(|_| table.open(account(random.choice(['a', 'A', 'b', 'B', 'c']).unwrap()), 0)).collect();
             while !running.is_empty() {
                 let id = running.swap_remove(random.usize(..running.len()));
                 match random.u8(..4) {

@@ -40,6 +40,7 @@ impl User {
 /// Certificates and keys are in PEM.
 pub(crate) struct Credentials {
     pub ca: String,
+    issuer: CertifiedIssuer<'static, KeyPair>,
     pub serving_certificate: String,
     pub serving_key: String,
     pub service_account_key: String,
@@ -72,7 +73,17 @@ impl Credentials {
             service_account_public_key: service_account_key.public_key_pem(),
             admin: User::unrestricted("admin"),
             controller_manager: User::unrestricted("system:kube-controller-manager"),
+            issuer: ca,
         })
+    }
+
+    /// With its key. It has only the user's last group.
+    pub fn client_certificate(&self, user: &User) -> Result<(String, String), rcgen::Error> {
+        let (mut client, key) = (CertificateParams::default(), KeyPair::generate()?);
+        client.distinguished_name.push(DnType::CommonName, &user.name);
+        user.groups.iter().for_each(|group| client.distinguished_name.push(DnType::OrganizationName, group));
+        client.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        Ok((client.signed_by(&key, &self.issuer)?.pem(), key.serialize_pem()))
     }
 
     pub fn kubeconfig(&self, url: &str, user: &User) -> String {

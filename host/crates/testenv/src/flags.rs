@@ -3,11 +3,12 @@
 use crate::{Site, User};
 
 pub const AUDIT_LOG: &str = "audit.log";
+pub const ETCD_DATA: &str = "etcd";
 
 pub const BASIC_CONTROLLERS: [&str; 4] = ["garbagecollector", "namespace", "serviceaccount", "clusterrole-aggregation"];
 
 /// The files that the flags name, with their content.
-pub fn files(site: &Site, users: &[User]) -> [(&'static str, String); 7] {
+pub fn files(site: &Site, users: &[User]) -> [(&'static str, String); 8] {
     let keys = &site.credentials;
     let built_in = [&keys.admin, &keys.controller_manager];
     let tokens = built_in.into_iter().chain(users).map(User::token_line);
@@ -20,6 +21,7 @@ pub fn files(site: &Site, users: &[User]) -> [(&'static str, String); 7] {
         ],
     });
     [
+        ("ca.crt", keys.ca.clone()),
         ("serving.crt", keys.serving_certificate.clone()),
         ("serving.key", keys.serving_key.clone()),
         ("accounts.key", keys.service_account_key.clone()),
@@ -34,7 +36,7 @@ pub fn etcd(site: &Site) -> Vec<String> {
     let clients = format!("http://{}", site.etcd_port.address());
     let peers = format!("http://{}", site.etcd_peer_port.address());
     owned(&[
-        "--data-dir=etcd",
+        &format!("--data-dir={ETCD_DATA}"),
         &format!("--listen-client-urls={clients}"),
         &format!("--advertise-client-urls={clients}"),
         &format!("--listen-peer-urls={peers}"),
@@ -56,6 +58,7 @@ pub fn api_server(site: &Site) -> Vec<String> {
         "--service-cluster-ip-range=10.0.0.0/16",
         "--tls-cert-file=serving.crt",
         "--tls-private-key-file=serving.key",
+        "--client-ca-file=ca.crt",
         "--token-auth-file=tokens.csv",
         "--authorization-mode=RBAC",
         "--service-account-issuer=https://kubernetes.default.svc",

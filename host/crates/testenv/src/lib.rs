@@ -48,7 +48,7 @@ pub struct DevCluster {
     // Fields drop in order: each server goes before the one that it depends on, and the folder last.
     controller_manager: Option<Server>,
     api_server: Option<Server>,
-    etcd: Server,
+    etcd: Option<Server>,
     site: Site,
     client: reqwest::Client,
 }
@@ -58,6 +58,8 @@ pub struct Controllers {
     _server: Server,
     _dir: TempDir,
 }
+
+pub struct EtcdSnapshot(TempDir);
 
 /// What outlasts a restart of a server: addresses, credentials and files.
 struct Site {
@@ -84,16 +86,40 @@ impl DevCluster {
             controller_manager: None,
             api_server: None,
             client: https_client(&site.credentials.ca)?,
-            etcd: Server::start(Program::ETCD, flags::etcd(&site), site.dir.path())?,
+            etcd: None,
             site,
         };
-        let health = format!("http://{}/health", cluster.etcd_address());
-        cluster.wait_for(Program::ETCD, &health).await?;
+        cluster.start_etcd().await?;
         cluster.start_api_server().await?;
         if options.controller_manager {
             cluster.start_controller_manager().await?;
         }
         Ok(cluster)
+    }
+
+    async fn start_etcd(&mut self) -> Result<(), Error> {
+        self.etcd = Some(Server::start(Program::ETCD, flags::etcd(&self.site), self.dir())?);
+        self.wait_for(Program::ETCD, &format!("http://{}/health", self.etcd_address())).await
+    }
+
+    /// Copies etcd's files as they would be after a crash.
+    pub fn snapshot_etcd(&self) -> Result<EtcdSnapshot, Error> {
+        let snapshot = || {
+            let (etcd, dir) = (self.etcd.as_ref().ok_or(io::ErrorKind::NotFound)?, private_dir_in(self.dir())?);
+            etcd.paused(|| copy_dir(&self.dir().join(flags::ETCD_DATA), dir.path()))?;
+            Ok(EtcdSnapshot(dir))
+        };
+        snapshot().map_err(Error::io("copy etcd's data"))
+    }
+
+    /// Stops the API server, puts etcd back to the snapshot with its revision, and starts both again.
+    pub async fn restore_etcd(&mut self, snapshot: EtcdSnapshot) -> Result<(), Error> {
+        (self.api_server, self.etcd) = (None, None);
+        let data = self.dir().join(flags::ETCD_DATA);
+        let replaced = fs::remove_dir_all(&data).and_then(|()| fs::rename(snapshot.0.path(), &data));
+        replaced.map_err(Error::io("replace etcd's data"))?;
+        self.start_etcd().await?;
+        self.start_api_server().await
     }
 
     /// Ends the API server without warning. etcd keeps the data.
@@ -172,6 +198,11 @@ impl DevCluster {
         self.site.credentials.kubeconfig(&self.url(), user)
     }
 
+    /// A certificate and its key, in PEM, with which the API server takes a client for this user.
+    pub fn client_certificate(&self, user: &User) -> Result<(String, String), Error> {
+        Ok(self.site.credentials.client_certificate(user)?)
+    }
+
     /// A client that trusts the API server. It sends no credentials by itself.
     pub fn client(&self) -> &reqwest::Client {
         &self.client
@@ -188,9 +219,8 @@ impl DevCluster {
     }
 
     fn check_running(&mut self) -> Result<(), Error> {
-        self.etcd.check_running()?;
-        let mut others = self.api_server.iter_mut().chain(&mut self.controller_manager);
-        others.try_for_each(Server::check_running)
+        let mut servers = self.etcd.iter_mut().chain(&mut self.api_server).chain(&mut self.controller_manager);
+        servers.try_for_each(Server::check_running)
     }
 
     async fn wait_for(&mut self, program: Program, url: &str) -> Result<(), Error> {
@@ -236,6 +266,15 @@ impl Site {
 fn private_dir_in(parent: &Path) -> io::Result<TempDir> {
     use std::os::unix::fs::PermissionsExt;
     tempfile::Builder::new().prefix("pintle-cluster-").permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)
+}
+
+fn copy_dir(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    from.read_dir()?.try_for_each(|entry| {
+        let name = entry?.file_name();
+        let (from, to) = (from.join(&name), to.join(&name));
+        if from.is_dir() { copy_dir(&from, &to) } else { fs::copy(from, to).map(drop) }
+    })
 }
 
 fn https_client(ca: &str) -> Result<reqwest::Client, reqwest::Error> {

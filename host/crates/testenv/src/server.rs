@@ -1,10 +1,12 @@
 //! One process of the control plane: finding its program, starting it, and telling why it stopped.
 
 use std::{
-    env, fs,
+    env, fs, io,
     path::{Path, PathBuf},
     process::Command,
 };
+
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
 use crate::{Error, tether::Tethered, tools};
 
@@ -61,6 +63,15 @@ impl Server {
         let process = Tethered::spawn(command, &program.log_in(dir))
             .map_err(Error::io(format!("start {}", executable.display())))?;
         Ok(Self { program, process, dir: dir.to_owned() })
+    }
+
+    /// Runs `action` while the process stands still.
+    pub fn paused<T>(&self, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let pid = Pid::from_raw(self.process.id() as i32).ok_or(io::ErrorKind::NotFound)?;
+        kill_process(pid, Signal::STOP)?;
+        let outcome = waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED).map_err(Into::into).and_then(|_| action());
+        kill_process(pid, Signal::CONT)?;
+        outcome
     }
 
     pub fn check_running(&mut self) -> Result<(), Error> {

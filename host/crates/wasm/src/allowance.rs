@@ -3,12 +3,12 @@
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
-use pintle_runtime::api::CallMemory;
+use pintle_runtime::{api::CallMemory, memory::Account};
 use prometheus_client::metrics::gauge::Gauge;
 use wasmtime::{ResourceLimiterAsync, Result};
 
 use crate::{
-    budget::{Account, Budget, Claim},
+    budget::{Budget, Claim},
     limits::{Breach, Limit},
 };
 

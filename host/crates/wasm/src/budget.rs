@@ -9,9 +9,8 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use pintle_runtime::{
     api::CallMemory,
-    memory::{ClaimId, MemoryTable, NoRoom},
+    memory::{Account, ClaimId, MemoryTable, NoRoom},
 };
-use smol_str::SmolStr;
 use tokio::sync::oneshot;
 
 use crate::Stopwatch;
@@ -23,23 +22,12 @@ pub struct MemoryLimits {
     pub container: Option<u64>,
 }
 
-/// Whose calls take turns.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Account {
-    Reconciles(SmolStr),
-    /// A controller's other calls are apart, so that a fix can load while its reconciles wait.
-    Callbacks(SmolStr),
-    Compiler {
-        is_large: bool,
-    },
-}
-
 /// Memory that can be given up at any time.
 pub(crate) trait Warm: Send + Sync {
     fn clear(&self);
 }
 
-type Table = MemoryTable<Account, oneshot::Sender<Result<(), NoRoom>>>;
+type Table = MemoryTable<oneshot::Sender<Result<(), NoRoom>>>;
 
 pub struct Budget {
     pub limits: MemoryLimits,

@@ -5,13 +5,16 @@
 use std::{fs, pin::pin, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use pintle_runtime::{api::CallMemory, memory::NoRoom};
+use pintle_runtime::{
+    api::CallMemory,
+    memory::{Account, NoRoom, Purpose},
+};
 use rustix::process::{Pid, Signal, getpid, kill_process};
 use tokio::runtime::Handle;
 
 use crate::{
     CodeError,
-    budget::{Account, Budget, Claim},
+    budget::{Budget, Claim},
 };
 
 pub(crate) const CHECK_PERIOD: Duration = Duration::from_millis(5);
@@ -27,8 +30,8 @@ pub(crate) struct Watchdog {
 
 impl Watchdog {
     /// Waits until there is room to start.
-    pub fn new(budget: &Arc<Budget>, account: Account) -> Result<Self, CodeError> {
-        let claim = budget.claim(account, 0);
+    pub fn new(budget: &Arc<Budget>, is_large: bool) -> Result<Self, CodeError> {
+        let claim = budget.claim(Account { owner: None, purpose: Purpose::Compile { is_large } }, 0);
         Handle::current().block_on(claim.grow(HEADROOM)).map_err(refused)?;
         Ok(Self { claim, claimed: HEADROOM, container: budget.limits.container })
     }
@@ -69,4 +72,26 @@ fn private_memory(process: Pid) -> u64 {
     let mut pages = pages.split(' ').skip(1).map_while(|count| count.parse::<u64>().ok());
     let (resident, shared) = pages.next().zip(pages.next()).unwrap_or_default();
     resident.saturating_sub(shared) * rustix::param::page_size() as u64
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::MemoryLimits;
+
+    #[test]
+    fn a_compiler_must_end_before_it_and_the_host_together_reach_the_containers_limit() {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let (_context, _caches) = (runtime.enter(), std::hint::black_box(vec![1_u8; 100 << 20]));
+        // This process stands for both.
+        let verdict = |container| {
+            let budget = Budget::new(MemoryLimits { budget: 4 << 30, container: Some(container) });
+            Watchdog::new(&budget, false).unwrap().check(getpid()).map_err(|error| error.to_string())
+        };
+        assert_eq!(verdict(4 << 30), Ok(()));
+        assert_eq!(
+            verdict(200 << 20).unwrap_err(),
+            "compiling it would take the container over its memory limit of 200 MiB"
+        );
+    }
 }

@@ -14,8 +14,8 @@ use wasmtime::{
 };
 
 use crate::{
-    Budget, Code, CodeError, MemoryLimits, Wasm, bindings, budget::Account, compile_cache::CompileCache,
-    compile_memory::Watchdog, compiler, state::State, ticker::Ticker,
+    Budget, Code, CodeError, MemoryLimits, Wasm, bindings, compile_cache::CompileCache, compile_memory::Watchdog,
+    compiler, state::State, ticker::Ticker,
 };
 
 /// Beyond this, compiling takes more than a few seconds.
@@ -95,7 +95,7 @@ impl Shared {
 
     fn compile(&self, wasm: &Wasm, is_large: bool) -> Result<Arc<Code>, CodeError> {
         let started = std::time::Instant::now();
-        let compiled = compiler::compile(&wasm.bytes, Watchdog::new(&self.budget, Account::Compiler { is_large })?)?;
+        let compiled = compiler::compile(&wasm.bytes, Watchdog::new(&self.budget, is_large)?)?;
         tracing::info!(digest = %wasm.digest, seconds = started.elapsed().as_secs_f64(), "compiled a component");
         // Code that is mapped from a file costs memory only for the pages that run.
         let mapped = self.on_disk.as_ref().and_then(|cache| cache.put(wasm.digest, compiled.bytes()));

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use pintle_core::{ApiError, Event, Object, reason};
-use pintle_runtime::api::HostApi;
+use pintle_runtime::{
+    api::HostApi,
+    memory::{Account, Purpose},
+};
 use smol_str::SmolStr;
 use wasmtime::{
     Result,
@@ -16,7 +19,6 @@ use crate::{
     Budget, Settings,
     allowance::Allowance,
     bindings::objects,
-    budget::Account,
     call::{Call, Phase},
     handles::Handles,
     limits::MAX_WASI_HANDLES,
@@ -58,8 +60,8 @@ impl State {
     }
 
     pub fn begin_call(&mut self, call: Call) {
-        let account = if call.phase == Phase::Reconcile { Account::Reconciles } else { Account::Callbacks };
-        self.allowance.begin_call(account(self.settings.controller_name.clone()));
+        let purpose = if call.phase == Phase::Reconcile { Purpose::Reconcile } else { Purpose::Callback };
+        self.allowance.begin_call(Account { owner: Some(self.settings.controller_name.clone()), purpose });
         call.api.begin_call(self.allowance.claim());
         self.portal.open(call.api.clone());
         (self.call, self.computing) = (Some(call), false);

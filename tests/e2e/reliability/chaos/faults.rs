@@ -39,6 +39,10 @@ pub enum Fault {
     Restore {
         children_first: bool,
     },
+    /// The hub's, to a snapshot from before some work. Its revision is left behind, or else catches up at once.
+    RestoreEtcd {
+        stays_behind: bool,
+    },
     Heal,
 }
 
@@ -65,7 +69,10 @@ impl Fault {
             let step = random.usize(early..edits - 10);
             faults[step..].iter_mut().take(10).for_each(|fault| *fault = None);
             faults[step] = Some(Self::Network { links: !0, traffic: "watch=true", harm: Harm::Cut });
-            faults[step + 9] = Some(Self::RestartApiServer { on_hub: random.u8(..4) > 0 });
+            faults[step + 9] = Some(match seed % 10 {
+                2 => Self::RestoreEtcd { stays_behind: seed % 20 == 2 },
+                _ => Self::RestartApiServer { on_hub: random.bool() },
+            });
         }
         faults
     }
@@ -125,6 +132,10 @@ impl Fault {
             Self::Restore { children_first } => {
                 Self::Heal.inflict(world);
                 restore::lose_and_restore(world, children_first);
+            }
+            Self::RestoreEtcd { stays_behind } => {
+                Self::Heal.inflict(world);
+                restore::roll_back_etcd(world, stays_behind);
             }
             Self::Heal => {
                 world.links.iter().for_each(Proxy::heal);

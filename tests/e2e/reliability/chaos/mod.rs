@@ -29,14 +29,14 @@ const SEEDS: &str = "PINTLE_CHAOS_SEEDS";
 
 #[test]
 fn the_stock_plugins_lose_nothing_under_chaos_converge_and_then_write_nothing() {
-    // One has a restore, and the other a restart of an API server.
+    // One has a restore from a backup, and the other of etcd.
     run(1..3);
 }
 
 #[test]
 #[ignore = "make soak"]
-fn the_stock_plugins_lose_nothing_and_converge_under_fifty_seeds_of_chaos() {
-    let seeds = std::env::var(SEEDS).unwrap_or("0..50".into());
+fn the_stock_plugins_lose_nothing_and_converge_under_200_seeds_of_chaos() {
+    let seeds = std::env::var(SEEDS).unwrap_or("0..200".into());
     let range = seeds.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
     run(range.filter(|range| !range.is_empty()).unwrap_or_else(|| panic!("{SEEDS} must be FIRST..END")));
 }

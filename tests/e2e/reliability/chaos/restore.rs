@@ -1,11 +1,11 @@
-//! The loss of the hub's sources, policy and their children, and a restore as a backup tool does it.
+//! Restores of the hub: of its sources, policy and their children as a backup tool does it, and of etcd.
 
 use std::time::Instant;
 
 use reqwest::Method;
 
 use super::{
-    edits::ORPHANED,
+    edits::{ORPHANED, SELECTOR},
     model::{Id, LIFECYCLE, PEDIA, POLICY},
     world::{ORPHAN_GRACE, World},
 };
@@ -50,6 +50,23 @@ pub fn lose_and_restore(world: &mut World, children_first: bool) {
     for (id, _) in children.iter().filter(|(id, _)| [PEDIA, LIFECYCLE].contains(&id.kind)) {
         eventually(|| assert!(clusters.get(id)["metadata"]["ownerReferences"].is_array(), "{id:?} is not adopted"));
     }
+}
+
+/// The hosts run throughout. What is lost has reached the member, and must be undone there too.
+pub fn roll_back_etcd(world: &mut World, stays_behind: bool) {
+    let (hub, member) = (&world.clusters.hub, &world.clusters.member);
+    let snapshot = hub.snapshot_etcd();
+    if stays_behind {
+        hub.advance_revision();
+    }
+    for name in ["marker", "lost"] {
+        let metadata = json!({"name": name, "annotations": {SELECTOR: "marked"}});
+        hub.within("platform").apply(json!({"kind": "ConfigMap", "metadata": metadata, "data": {"value": "lost"}}));
+        eventually(|| assert_eq!(member.within("marked").get("ConfigMap", name)["data"]["value"], "lost"));
+    }
+    hub.restore_etcd(snapshot);
+    hub.start_controller_manager();
+    world.witness.forget_births();
 }
 
 /// Each comes before its owner, so that the garbage collector has no part in the loss.

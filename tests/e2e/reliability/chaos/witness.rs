@@ -68,6 +68,13 @@ impl Witness {
         }
     }
 
+    /// After a restore of etcd, an object may be an earlier one of its name, which was rightly deleted.
+    pub fn forget_births(&mut self) {
+        for (id, since) in &mut self.wanted {
+            self.earlier.push((id.clone(), mem::replace(since, Timestamp::now()), *since));
+        }
+    }
+
     /// Excuses all that happened since the last report.
     pub fn excuse(&mut self) {
         *self = Self::new(self.clusters.clone());

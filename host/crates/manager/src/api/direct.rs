@@ -20,7 +20,7 @@ pub(super) async fn get(call: &Call, target: &Target, options: ReadOptions) -> R
     call.authorize(&access("get", &resource, target))?;
     call.plugin.metrics.count_api_call("get");
     match cluster.client().get(&resource, target, projection).await? {
-        Some(object) => call.live_reads.hold(object).await.map(Some),
+        Some(object) => call.live_reads.hold(Arc::new(object)).await.map(Some),
         None => Ok(None),
     }
 }

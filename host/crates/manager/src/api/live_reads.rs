@@ -1,4 +1,4 @@
-//! Counts the objects that a call has read from the server against its part of the memory budget.
+//! Counts the objects that a call has got from the server, by a read or a write, against its part of the memory budget.
 //!
 //! Cached objects are shared, and cost a call nothing. These are its own, for as long as it holds them.
 
@@ -19,6 +19,8 @@ pub(super) struct LiveReads(Mutex<Held>);
 #[derive(Default)]
 struct Held {
     memory: Option<Weak<dyn CallMemory>>,
+    /// The answer to the last write. It is charged for before the next, since a write that is done cannot fail.
+    written: Weak<Object>,
     /// With their sizes.
     objects: Vec<(Weak<Object>, u64)>,
     bytes: u64,
@@ -31,8 +33,21 @@ impl LiveReads {
         *self.0.lock() = Held { memory: Some(memory), ..Held::default() };
     }
 
-    pub async fn hold(&self, object: Object) -> Result<Arc<Object>, ApiError> {
-        let (object, read) = (Arc::new(object), self.begin_read(u64::MAX));
+    pub async fn around_write(
+        &self,
+        write: impl Future<Output = Result<Option<Arc<Object>>, ApiError>>,
+    ) -> Result<Option<Arc<Object>>, ApiError> {
+        let earlier = self.0.lock().written.upgrade();
+        if let Some(earlier) = earlier {
+            self.hold(earlier).await?;
+        }
+        let answer = write.await;
+        self.0.lock().written = answer.iter().flatten().map(Arc::downgrade).next().unwrap_or_default();
+        answer
+    }
+
+    pub async fn hold(&self, object: Arc<Object>) -> Result<Arc<Object>, ApiError> {
+        let read = self.begin_read(u64::MAX);
         read.charge(object.stored_bytes()).await?;
         self.keep(read, std::slice::from_ref(&object));
         Ok(object)
@@ -48,7 +63,7 @@ impl LiveReads {
 
     /// First gives back the memory of the objects that the call has dropped.
     fn begin_read(&self, limit: u64) -> Read {
-        let Held { memory, objects, bytes, sweep_at } = &mut *self.0.lock();
+        let Held { memory, objects, bytes, sweep_at, .. } = &mut *self.0.lock();
         let memory = memory.as_ref().and_then(Weak::upgrade);
         if *bytes > *sweep_at {
             let freed = objects.extract_if(.., |(object, _)| object.strong_count() == 0).map(|(_, size)| size).sum();
@@ -83,7 +98,12 @@ impl Meter for Read {
             return Err(ApiError::new(reason::LIMIT_EXCEEDED, message));
         }
         if let Some(memory) = &self.memory {
-            let refused = |cause| ApiError::new(reason::LIMIT_EXCEEDED, format_args!("a live read failed: {cause}"));
+            let refused = |cause| {
+                ApiError::new(
+                    reason::LIMIT_EXCEEDED,
+                    format_args!("the call holds too many objects from the server: {cause}"),
+                )
+            };
             memory.grow(bytes).await.map_err(refused)?;
         }
         self.charged.fetch_add(bytes, Ordering::Relaxed);

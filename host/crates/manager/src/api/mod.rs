@@ -134,7 +134,7 @@ impl HostApi for ClusterApi {
     }
 
     async fn write(&self, write: Write) -> Result<Option<Arc<Object>>, ApiError> {
-        writes::send(&self.0, &write).await
+        self.0.live_reads.around_write(writes::send(&self.0, &write)).await
     }
 
     async fn record_event(&self, notice: Notice) -> Result<(), ApiError> {

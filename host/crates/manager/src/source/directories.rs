@@ -67,7 +67,7 @@ impl Directories {
         loop {
             watcher.aim(component_dirs.borrow_and_update().iter().chain(&self.dirs).cloned().collect());
             let (dirs, selector) = (self.dirs.clone(), self.selector.clone());
-            let saves = Saves { settle, renamed: watcher.renamed() };
+            let saves = Saves { settle, last_seen: watcher.last_seen() };
             let scan = blocking(move || Scan::of(&dirs, &selector, &saves)).await;
 
             // The whole scan waits for a save, or a new component could run under the old manifest. If that goes

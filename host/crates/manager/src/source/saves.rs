@@ -1,32 +1,49 @@
 //! Tells whether a file is still being saved. Its first half may well be a valid manifest, with another meaning.
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     fs::File,
     path::{Path, PathBuf},
     time::Duration,
 };
 
+/// How many times `settle` a file counts as open on the word of file events, of which one may get lost.
+const LONGEST_OPEN: u32 = 60;
+
+/// What file events last told of a file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LastSeen {
+    /// It took its place whole.
+    Renamed,
+    /// It was written to, and has not been closed since.
+    Open,
+}
+
 pub struct Saves {
     /// How long a save may pause between closing the file and opening it again.
     pub settle: Duration,
-    /// These took their place whole, by a rename.
-    pub renamed: BTreeSet<PathBuf>,
+    pub last_seen: BTreeMap<PathBuf, LastSeen>,
 }
 
 impl Saves {
     /// Ask after reading the file: if the answer is no, no write overlapped the read.
     pub fn is_unfinished(&self, path: &Path) -> bool {
         let Ok(file) = File::open(path) else { return false };
+        let quiet_for = match (is_open_for_writing(&file), self.last_seen.get(path)) {
+            (Some(true), _) => return true,
+            (_, Some(LastSeen::Renamed)) => return false,
+            (None, Some(LastSeen::Open)) => self.settle * LONGEST_OPEN,
+            _ => self.settle,
+        };
         // A file server's clock may be ahead of ours.
         let age = || Some(file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_else(|ahead| ahead.duration()));
-        is_open_for_writing(&file) || (!self.renamed.contains(path) && age().is_some_and(|age| age < self.settle))
+        age().is_some_and(|age| age < quiet_for)
     }
 }
 
-/// The kernel refuses a read lease on such a file. It tells only the file's owner and root.
+/// The kernel refuses a read lease on such a file. None if it will not tell: it tells only the file's owner and root.
 #[cfg(target_os = "linux")]
-fn is_open_for_writing(file: &File) -> bool {
+fn is_open_for_writing(file: &File) -> Option<bool> {
     use std::{io, os::fd::AsRawFd};
 
     const F_SETSIG: libc::c_int = 10;
@@ -45,10 +62,13 @@ fn is_open_for_writing(file: &File) -> bool {
         control(libc::F_SETLEASE, libc::F_RDLCK)?;
         control(libc::F_SETLEASE, libc::F_UNLCK)
     };
-    is_local && probe() == Err(io::ErrorKind::WouldBlock)
+    match is_local.then(probe)? {
+        Ok(()) => Some(false),
+        Err(error) => (error == io::ErrorKind::WouldBlock).then_some(true),
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn is_open_for_writing(_: &File) -> bool {
-    false
+fn is_open_for_writing(_: &File) -> Option<bool> {
+    None
 }

@@ -4,7 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Map, Value};
 
 /// How the names of fields that hold a credential end, in lower case and without punctuation.
-const ENDINGS: [&str; 10] = [
+const ENDINGS: [&str; 11] = [
     "apikey",
     "clientsecret",
     "keydata",
@@ -13,6 +13,7 @@ const ENDINGS: [&str; 10] = [
     "password",
     "privatekey",
     "secretaccesskey",
+    "secretkey",
     "token",
     "tokendata",
 ];
@@ -23,8 +24,8 @@ pub(super) fn named_credentials(members: &Map<String, Value>) -> impl Iterator<I
     let variable = members.get("name").and_then(Value::as_str).zip(members.get("value"));
     let fields = members.iter().map(|(name, value)| (name.as_str(), value)).chain(variable);
     fields.filter_map(|(name, value)| {
-        // A template only says where the credential will come from.
-        let text = value.as_str().filter(|text| !text.contains("{{"))?;
+        // A template only says where the credential will come from, and a switch whether there is one.
+        let text = value.as_str().filter(|text| !text.contains("{{") && !["true", "false"].contains(text))?;
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "").to_ascii_lowercase();
         let decoded = || STANDARD.decode(text).ok().filter(|bytes| str::from_utf8(bytes).is_ok());
         ENDINGS.iter().any(|ending| name.ends_with(ending)).then(|| decoded().unwrap_or(text.into()))

@@ -90,7 +90,7 @@ impl Redactor {
             }
             Value::Object(members) => {
                 let credentials = derived::named_credentials(members);
-                credentials.filter(|value| value.len() >= SHORTEST_WITHIN_WORDS).for_each(|value| self.learn(&value));
+                credentials.filter(|value| value.len() >= SHORTEST_SOUGHT).for_each(|value| self.learn(&value));
                 let applied = members.get(LAST_APPLIED).and_then(parse_text);
                 members.values().chain(&applied).for_each(|member| self.learn_from_document(member));
             }

@@ -88,3 +88,13 @@ fn a_plain_value_is_found_in_one_run_with_an_encoded_one() {
     let hidden = knowing(&["first-password", "second-password"]).text(&format!("/a/first-password/{encoded}"));
     assert!(!hidden.contains("first-password") && !hidden.contains(&encoded), "{hidden}");
 }
+
+#[test]
+fn a_field_or_variable_that_is_named_like_a_credential_is_one_and_a_reference_to_one_is_not() {
+    let mut redactor = Redactor::default();
+    let credentials = json!({"api_key": "first-value", "env": [{"name": "DB_PASSWORD", "value": "hunter2"}]});
+    let others = json!({"secretName": "some-secret", "token": "{{ .login.token }}", "passwordFile": "/etc/login"});
+    redactor.learn_from_document(&json!([credentials, others]));
+    assert_eq!(redactor.text("first-value hunter2"), "redacted1xx dacted2");
+    assert_eq!(redactor.count(), 2);
+}
