@@ -25,7 +25,7 @@ fn calls_wait_for_memory_off_the_clock_and_one_controller_cannot_take_it_all() {
     load(&bench, "small", "workers: 1");
 
     in_parallel(16, |n| bench.labelled_widget(&format!("hog-{n}"), "for: hog"));
-    eventually(|| assert!(metric("pintle_memory_waiting_calls") >= 14.0));
+    eventually(|| assert_eq!(metric("pintle_memory_waiting_calls"), 14.0));
     assert!((48.0 * MIB..=128.0 * MIB).contains(&metric(r#"pintle_guest_memory_bytes{controller="hog"}"#)));
     let large = bench.labelled_widget("large", "for: large");
     eventually(|| assert!(metric(r#"workqueue_longest_running_processor_seconds{name="large"}"#) > 5.5));
@@ -53,9 +53,9 @@ fn a_live_read_counts_against_its_plugin_for_as_long_as_it_is_held() {
     assert_eq!(results[1].as_array().unwrap().len(), 16);
 
     let one = "{kind: ConfigMap, options: {fieldSelector: metadata.name=c0}}";
-    assert_eq!(bench.results_of(&format!("[repeat: {{times: 70, steps: [liveList: {one}]}}]")), json!([["c0"]]));
+    assert_eq!(bench.results_of(&format!("[repeat: {{times: 120, steps: [liveList: {one}]}}]")), json!([["c0"]]));
     for step in [format!("leakLiveList: {one}"), "leakPatch: {kind: ConfigMap, name: c0}".into()] {
-        let hoarded = bench.results_of(&format!("[repeat: {{times: 70, steps: [{step}]}}]"));
+        let hoarded = bench.results_of(&format!("[repeat: {{times: 120, steps: [{step}]}}]"));
         assert_contains(hoarded[0]["message"].clone(), &["holds too many objects", "--memory-budget"]);
     }
     eventually(|| assert!(bench.host.metrics().value("pintle_memory_used_bytes") <= 4.0 * MIB));

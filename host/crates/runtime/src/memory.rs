@@ -148,9 +148,10 @@ impl<W> MemoryTable<W> {
         };
         // While an oldest call waits, younger ones would take the room that it waits for. Small accounts take little.
         let is_any_blocked = shares.values().any(|share| share.is_oldest_waiting);
-        let for_younger = if is_any_blocked { free.min(self.total / 16) } else { free };
+        let for_younger = if is_any_blocked { self.total / 16 } else { u64::MAX };
         let fitting = requests().filter(|(id, claim, bytes, share)| {
-            let is_in_reach = if *id == share.oldest { *bytes <= free } else { share.bytes + bytes <= for_younger };
+            let Some(left) = free.checked_sub(*bytes) else { return false };
+            let is_in_reach = *id == share.oldest || share.bytes + bytes <= left.min(for_younger);
             is_in_reach && of_owner(claim, |share| share.bytes) + bytes <= most
         });
         if let Some((id, ..)) = fitting.min_by_key(|(.., share)| share.bytes) {

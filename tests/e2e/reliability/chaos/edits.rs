@@ -137,7 +137,7 @@ fn marked_source(kind: &'static str, name: &str, value: &str) -> Edit {
     Edit::new(kind, "platform", name, Action::Apply(source))
 }
 
-fn import(name: &str, value: &str) -> Edit {
+pub fn import(name: &str, value: &str) -> Edit {
     let source = json!({"metadata": {"labels": {"import": "on"}}, "data": {"login": "login0", "value": value}});
     Edit::new("ConfigMap", "imports", name, Action::Apply(source))
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use reqwest::Method;
 
 use super::{
-    edits::{ORPHANED, SELECTOR},
+    edits::{ORPHANED, SELECTOR, import},
     model::{Id, LIFECYCLE, PEDIA, POLICY},
     world::{ORPHAN_GRACE, World},
 };
@@ -52,18 +52,25 @@ pub fn lose_and_restore(world: &mut World, children_first: bool) {
     }
 }
 
-/// The hosts run throughout. What is lost has reached the member, and must be undone there too.
+/// The hosts run throughout. They act on edits that are then lost, and must undo that on the member too.
 pub fn roll_back_etcd(world: &mut World, stays_behind: bool) {
     let (hub, member) = (&world.clusters.hub, &world.clusters.member);
+    let mark = |value: &str| {
+        let metadata = json!({"name": "marker", "annotations": {SELECTOR: "marked"}});
+        hub.within("platform").apply(json!({"kind": "ConfigMap", "metadata": metadata, "data": {"value": value}}));
+        eventually(|| assert_eq!(member.within("marked").get("ConfigMap", "marker")["data"]["value"], value));
+    };
+    // A member rightly keeps an object that a restored hub knows nothing of. So all are placed before the snapshot.
+    eventually(|| world.assert_caught_up());
+    mark("kept");
+    eventually(|| world.assert_caught_up());
+
     let snapshot = hub.snapshot_etcd();
     if stays_behind {
         hub.advance_revision();
     }
-    for name in ["marker", "lost"] {
-        let metadata = json!({"name": name, "annotations": {SELECTOR: "marked"}});
-        hub.within("platform").apply(json!({"kind": "ConfigMap", "metadata": metadata, "data": {"value": "lost"}}));
-        eventually(|| assert_eq!(member.within("marked").get("ConfigMap", name)["data"]["value"], "lost"));
-    }
+    import("lost", "lost").make(&world.clusters);
+    mark("lost");
     hub.restore_etcd(snapshot);
     hub.start_controller_manager();
     world.witness.forget_births();

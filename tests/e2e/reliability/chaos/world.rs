@@ -190,6 +190,15 @@ impl World {
 
     /// Idle, with a leader, and with nothing failing that might yet be tried again.
     pub fn assert_at_rest(&self) {
+        self.assert_settled(&["mailbox", "queued", "active", "failing"]);
+    }
+
+    /// The same, but for keys that fail, as some do amid a script.
+    pub fn assert_caught_up(&self) {
+        self.assert_settled(&["mailbox", "queued", "active"]);
+    }
+
+    fn assert_settled(&self, counts: &[&str]) {
         let statuses: Vec<_> = self.hosts().map(Host::status).collect();
         assert_eq!(statuses.iter().filter(|status| status["leader"] == true).count(), 2, "the agent and one replica");
         for status in &statuses {
@@ -197,7 +206,7 @@ impl World {
             each(&status["informers"]).for_each(|it| assert!(it["synced"] == true && it["error"].is_null(), "{it:#}"));
             // A standby keeps the keys that it had as leader.
             if status["leader"] == true {
-                assert_none(status, &["mailbox", "queued", "active", "failing"]);
+                assert_none(status, counts);
             }
         }
     }
