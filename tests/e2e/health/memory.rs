@@ -25,8 +25,9 @@ fn calls_wait_for_memory_off_the_clock_and_one_controller_cannot_take_it_all() {
     load(&bench, "small", "workers: 1");
 
     in_parallel(16, |n| bench.labelled_widget(&format!("hog-{n}"), "for: hog"));
-    eventually(|| assert_eq!(metric("pintle_memory_waiting_calls"), 14.0));
-    assert!((48.0 * MIB..=128.0 * MIB).contains(&metric(r#"pintle_guest_memory_bytes{controller="hog"}"#)));
+    // Half of the budget holds two, and the oldest call may come on top of those.
+    eventually(|| assert!(metric("pintle_memory_waiting_calls") >= 13.0));
+    assert!((48.0 * MIB..=177.0 * MIB).contains(&metric(r#"pintle_guest_memory_bytes{controller="hog"}"#)));
     let large = bench.labelled_widget("large", "for: large");
     eventually(|| assert!(metric(r#"workqueue_longest_running_processor_seconds{name="large"}"#) > 5.5));
     bench.reconciled(&bench.labelled_widget("small", "for: small"));

@@ -234,13 +234,19 @@ impl Edit {
         Self { id: Id::hub(kind, namespace, name), action }
     }
 
-    pub fn make(&self, clusters: &Clusters) {
+    /// `mend` is called if the edit has to wait for a finalizer, which faults could hold up.
+    pub fn make(&self, clusters: &Clusters, mend: impl FnOnce()) {
         let (api, Id { kind, name, .. }) = (clusters.api(&self.id), &self.id);
         if let Action::Delete | Action::Replace(_) = self.action {
             clusters.delete(&self.id, "Background");
         }
         match &self.action {
             Action::Apply(object) | Action::Replace(object) => {
+                let is_terminating = || !clusters.get(&self.id)["metadata"]["deletionTimestamp"].is_null();
+                if is_terminating() {
+                    mend();
+                    eventually(|| assert!(!is_terminating(), "{:?} does not go", self.id));
+                }
                 let mut object = object.clone();
                 (object["kind"], object["metadata"]["name"]) = (json!(kind), json!(name));
                 api.apply(object);

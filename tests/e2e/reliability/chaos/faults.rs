@@ -130,17 +130,14 @@ impl Fault {
                 old.restart();
             }
             Self::Restore { children_first } => {
-                Self::Heal.inflict(world);
+                world.heal();
                 restore::lose_and_restore(world, children_first);
             }
             Self::RestoreEtcd { stays_behind } => {
-                Self::Heal.inflict(world);
+                world.heal();
                 restore::roll_back_etcd(world, stays_behind);
             }
-            Self::Heal => {
-                world.links.iter().for_each(Proxy::heal);
-                world.replicas.iter().for_each(|replica| replica.signal(Signal::CONT));
-            }
+            Self::Heal => world.heal(),
         }
     }
 }

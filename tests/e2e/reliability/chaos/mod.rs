@@ -134,7 +134,7 @@ impl Story {
         let wanted_throughout = self.model.follow(edit);
         for world in [&mut self.troubled, &mut self.calm] {
             world.witness.guard_only(&wanted_throughout);
-            edit.make(&world.clusters);
+            edit.make(&world.clusters, || world.heal());
             world.witness.guard(self.model.wanted());
         }
     }

@@ -69,7 +69,7 @@ pub fn roll_back_etcd(world: &mut World, stays_behind: bool) {
     if stays_behind {
         hub.advance_revision();
     }
-    import("lost", "lost").make(&world.clusters);
+    import("lost", "lost").make(&world.clusters, || world.heal());
     mark("lost");
     hub.restore_etcd(snapshot);
     hub.start_controller_manager();

@@ -147,6 +147,12 @@ impl World {
         }
     }
 
+    /// Mends every link, and wakes a paused leader.
+    pub fn heal(&self) {
+        self.links.iter().for_each(Proxy::heal);
+        self.replicas.iter().for_each(|replica| replica.signal(Signal::CONT));
+    }
+
     pub fn swap_code(&mut self, plugin: usize) {
         self.plugins[plugin].is_tagged ^= true;
         let Plugin { name, is_tagged, .. } = self.plugins[plugin];
