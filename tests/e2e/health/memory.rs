@@ -35,7 +35,9 @@ fn calls_wait_for_memory_off_the_clock_and_one_controller_cannot_take_it_all() {
 
     bench.config_map("cue", "");
     bench.reconciled(&large);
-    eventually(|| assert_eq!(bench.reports(json!({"controller": "hog", "call": "reconcile"})).len(), 16));
+    for n in 0..16 {
+        bench.wait_for_reconciles(&format!("hog-{n}"), 1);
+    }
     assert_eq!(metric("controller_runtime_reconcile_timeouts_total"), 0.0);
 
     load(&bench, "large", "limits: {memory: 1Gi}, config: {onReconcile: [allocateMib: 240]}");
