@@ -66,6 +66,8 @@ pub fn foundations() -> Vec<Edit> {
         with_spec(POLICY, "imports", IMPORTS),
         with_spec("MemberCluster", "member-1", "{identity: {kind: User, name: member-1}, heartbeatPeriodSeconds: 2}"),
         with_spec("ClusterResourcePlacement", "namespaces", PLACEMENT),
+        Edit::new("ClusterRole", "", "steady", Action::Apply(json!({"metadata": {"labels": {"place": "steady"}}}))),
+        Edit::new("ClusterResourcePlacement", "", "steady", Action::Apply(role_placement("steady"))),
     ]);
     edits
 }
@@ -126,6 +128,16 @@ pub fn script(random: &mut Rng, seed: u64) -> Vec<Edit> {
 fn selector(name: &str, tier: &str) -> Edit {
     let spec = json!({"mode": "dynamic", "selector": {"matchLabels": {"tier": tier}}});
     Edit::new("NamespaceSelector", "", name, Action::Apply(json!({"spec": spec})))
+}
+
+fn role_placement(label: &str) -> Value {
+    let roles = json!({
+        "group": "rbac.authorization.k8s.io",
+        "version": "v1",
+        "kind": "ClusterRole",
+        "labelSelector": {"matchLabels": {"place": label}},
+    });
+    json!({"spec": {"resourceSelectors": [roles]}})
 }
 
 fn marked_namespace(name: &str) -> Edit {
@@ -200,18 +212,7 @@ fn one_of_each(random: &mut Rng) -> Vec<Edit> {
             Edit::new("ClusterRole", "", &format!("placed{n}"), any(role)),
         ]);
     }
-    let roles = json!({
-        "group": "rbac.authorization.k8s.io",
-        "version": "v1",
-        "kind": "ClusterRole",
-        "labelSelector": {"matchLabels": {"place": "on"}},
-    });
-    edits.push(Edit::new(
-        "ClusterResourcePlacement",
-        "",
-        "roles",
-        any(json!({"spec": {"resourceSelectors": [roles]}})),
-    ));
+    edits.push(Edit::new("ClusterResourcePlacement", "", "roles", any(role_placement("on"))));
 
     // Meddling with what the plugins made.
     let meddle = |how, patch| if how == "patch" { Action::Patch(patch) } else { Action::Delete };
@@ -224,7 +225,8 @@ fn one_of_each(random: &mut Rng) -> Vec<Edit> {
     edits.extend([
         Edit::new(PEDIA, "", one_of(&clusters), action),
         Edit::new(LIFECYCLE, "", one_of(&clusters), Action::Delete),
-        Edit::new("Work", "fleet-member-member-1", "roles-work", Action::Delete),
+        // A deleted Work takes its orders with it, and the member then keeps those objects. This one never has any.
+        Edit::new("Work", "fleet-member-member-1", "steady-work", Action::Delete),
     ]);
     edits
 }

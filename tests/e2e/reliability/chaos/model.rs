@@ -97,8 +97,10 @@ impl Model {
     pub fn wanted(&self) -> BTreeSet<Id> {
         let mut wanted: BTreeSet<_> = self.children.values().flatten().chain(&self.orphans).cloned().collect();
         wanted.extend(Vec::from_iter(wanted.iter().chain(self.objects.keys()).filter_map(Id::dependent)));
-        if self.objects.contains_key(&Id::hub("ClusterResourcePlacement", "", "roles")) {
-            wanted.extend(self.labelled("ClusterRole", "place", "on").map(|(id, _)| id.on_member()));
+        for (placement, label) in [("roles", "on"), ("steady", "steady")] {
+            if self.objects.contains_key(&Id::hub("ClusterResourcePlacement", "", placement)) {
+                wanted.extend(self.labelled("ClusterRole", "place", label).map(|(id, _)| id.on_member()));
+            }
         }
         wanted
     }
