@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 
-use super::signals::StopSignals;
+use super::{signals::StopSignals, stdout::print};
 use crate::workbench::Project;
 
 #[derive(clap::Args)]
@@ -24,5 +24,5 @@ pub async fn run(Args { dir }: Args) -> anyhow::Result<()> {
         built = project.build() => dir.join(built?),
         signal = signals.next() => bail!("{signal} stopped the build"),
     };
-    super::print(&format!("Built {}\n", file.strip_prefix(".").unwrap_or(&file).display()))
+    print(&format!("Built {}\n", file.strip_prefix(".").unwrap_or(&file).display()))
 }

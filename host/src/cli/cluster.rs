@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use pintle_testenv::{DevCluster, Options};
 use tempfile::{NamedTempFile, TempPath};
 
-use super::{progress, signals::StopSignals};
+use super::{progress, signals::StopSignals, stdout::print};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -49,10 +49,6 @@ async fn serve(kubeconfig: &Path) -> anyhow::Result<()> {
     draft.persist_noclobber(&path).with_context(not_written)?;
     let _removed_at_the_end = TempPath::try_from_path(&path)?;
 
-    super::print(&format!(
-        "The cluster runs at {} until Ctrl-C.\nexport KUBECONFIG={}\n",
-        cluster.url(),
-        path.display()
-    ))?;
+    print(&format!("The cluster runs at {} until Ctrl-C.\nexport KUBECONFIG={}\n", cluster.url(), path.display()))?;
     Err(cluster.failure().await.into())
 }

@@ -1,7 +1,8 @@
 //! `pintle completions`: a script that teaches a shell the subcommands and their flags.
 
-use clap::CommandFactory;
 use clap_complete::Shell;
+
+use super::stdout::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -12,8 +13,8 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(Args { shell }: Args) -> anyhow::Result<()> {
+pub fn run(Args { shell }: Args, mut cli: clap::Command) -> anyhow::Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut super::Cli::command(), "pintle", &mut script);
-    super::print(&String::from_utf8(script)?)
+    clap_complete::generate(shell, &mut cli, "pintle", &mut script);
+    print(&String::from_utf8(script)?)
 }

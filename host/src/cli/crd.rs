@@ -3,6 +3,8 @@
 use anyhow::Context;
 use pintle_core::manifest;
 
+use super::stdout::print;
+
 pub fn run() -> anyhow::Result<()> {
-    super::print(&serde_saphyr::to_string(&manifest::crd()).context("could not write YAML")?)
+    print(&serde_saphyr::to_string(&manifest::crd()).context("could not write YAML")?)
 }

@@ -17,7 +17,7 @@ use pintle_manager::source::{self, Registries};
 use pintle_testenv::{DevCluster, port::Port};
 use tracing::{error, info, warn};
 
-use super::{feed, run, signals::StopSignals};
+use super::{feed, run, signals::StopSignals, stdout::print};
 use crate::workbench::{Changes, Project, Session, crds};
 
 #[derive(clap::Args)]
@@ -62,7 +62,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     let admin = Port::reserve().context("could not reserve a port on 127.0.0.1")?;
     let env = session.write_env(&place.kubeconfig, admin.address())?;
-    super::print(&format!("\nIn another terminal, run `source .pintle/env` in the project, or:\n{env}\n"))?;
+    print(&format!("\nIn another terminal, run `source .pintle/env` in the project, or:\n{env}\n"))?;
     info!("following each save, until Ctrl-C");
 
     let host = run::Args::for_project(project.dir(), admin.address(), args.registries);

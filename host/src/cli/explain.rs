@@ -10,7 +10,7 @@ use pintle_manager::debug::{
 };
 use reqwest::Method;
 
-use super::{print, printable, remote::AdminArgs, status::Output};
+use super::{printable, remote::AdminArgs, status::Output, stdout::print};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// Where the values of an account's details start.

@@ -10,6 +10,7 @@ mod diff;
 mod explain;
 mod feed;
 mod inspect;
+mod kubeconfig;
 mod log_sink;
 mod logs;
 mod new;
@@ -25,16 +26,12 @@ mod resources;
 mod run;
 mod signals;
 mod status;
+mod stdout;
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Parser, Subcommand};
-use pintle_kube::kubeconfig;
+use clap::{CommandFactory, Parser, Subcommand};
 use pintle_wasm::compiler;
 
 /// A Kubernetes controller host whose predicates and reconcilers are WebAssembly components.
@@ -104,7 +101,7 @@ impl Command {
             Self::Build(args) => build::run(args).await,
             Self::Dev(args) => dev::run(args).await,
             Self::Inspect(args) => inspect::run(args).await,
-            Self::Completions(args) => completions::run(args),
+            Self::Completions(args) => completions::run(args, Cli::command()),
             Self::Push(args) => push::run(args).await,
             Self::Compile => compiler::serve(),
             Self::Crd => crd::run(),
@@ -152,35 +149,8 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     outcome
 }
 
-/// Writes to standard output. Unlike `print!`, it does not mind a reader that has left, as `head` does.
-fn print(text: &str) -> anyhow::Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("could not write the output"),
-        _ => Ok(()),
-    }
-}
-
-#[derive(clap::Args, Default)]
-struct KubeconfigArgs {
-    /// The cluster to use [default: $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-
-    /// The kubeconfig's context to use [default: its current-context]
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
-}
-
-impl KubeconfigArgs {
-    async fn load(&self) -> anyhow::Result<kube::Config> {
-        kubeconfig::load(self.kubeconfig.as_deref(), self.context.as_deref()).await
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]

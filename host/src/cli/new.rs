@@ -2,6 +2,7 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
+use super::stdout::print;
 use crate::workbench::{self, Kind, LANGUAGES, Language};
 
 #[derive(clap::Args)]
@@ -30,5 +31,5 @@ fn language_parser() -> impl TypedValueParser<Value = &'static dyn Language> {
 pub fn run(Args { name, kind, lang }: Args) -> anyhow::Result<()> {
     workbench::create(&name, kind, lang)?;
     let (main, test) = (lang.main_file(), lang.test_command());
-    super::print(&format!("Made {name}, with its code in {main}. Next:\n\n  cd {name}\n  {test}\n  pintle dev\n"))
+    print(&format!("Made {name}, with its code in {main}. Next:\n\n  cd {name}\n  {test}\n  pintle dev\n"))
 }

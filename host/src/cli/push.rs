@@ -7,7 +7,7 @@ use oci_client::Reference;
 use pintle_core::Digest;
 use pintle_manager::source::{self, Login, Registries};
 
-use super::progress;
+use super::{progress, stdout::print};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -49,5 +49,5 @@ pub async fn run(Args { file, reference, username, registries, .. }: Args) -> an
     let pushed = progress::during("Uploading the component", repository.push(component)).await;
     let digest = pushed.with_context(|| format!("cannot push to {reference}"))?;
     crate::stderr::write(&format!("Pushed the component {component_digest}\n"));
-    super::print(&format!("{reference}@{digest}\n"))
+    print(&format!("{reference}@{digest}\n"))
 }

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
-use super::{print, printable};
+use super::{printable, stdout::print};
 
 /// The chart's role takes in the rules of every ClusterRole with this label.
 const AGGREGATE_LABEL: &str = "pintle.dev/aggregate-to-host";

@@ -14,7 +14,7 @@ use reqwest::Method;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use super::{print, printable, remote::AdminArgs};
+use super::{printable, remote::AdminArgs, stdout::print};
 
 const AFTER_HELP: &str = "\
 The reconcile is a real one, and its writes are sent.

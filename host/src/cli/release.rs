@@ -14,7 +14,7 @@ use pintle_core::{
 use pintle_kube::{Catalog, Client, Cluster};
 use serde_json::json;
 
-use super::{KubeconfigArgs, print, printable, progress};
+use super::{kubeconfig::KubeconfigArgs, printable, progress, stdout::print};
 
 const FIELD_MANAGER: &str = "pintle-release";
 const LISTS_AT_ONCE: usize = 8;

@@ -28,7 +28,7 @@ use pintle_wasm::Sandbox;
 use tokio::sync::oneshot;
 use tracing::info;
 
-use super::{KubeconfigArgs, log_sink, logs::LogArgs, resources, signals::StopSignals};
+use super::{kubeconfig::KubeconfigArgs, log_sink, logs::LogArgs, resources, signals::StopSignals};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -8,7 +8,7 @@ use pintle_core::status::{CanaryPhase, ControllerStatus, HostStatus, InformerSta
 use pintle_manager::debug::admin;
 use reqwest::Method;
 
-use super::{print, printable, remote::AdminArgs};
+use super::{printable, remote::AdminArgs, stdout::print};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MARGIN: &str = "    ";

@@ -1,6 +1,6 @@
 //! How each server is configured. They all run in the cluster's folder, so paths are relative.
 
-use crate::{Site, User};
+use crate::{credentials::User, site::Site};
 
 pub const AUDIT_LOG: &str = "audit.log";
 pub const ETCD_DATA: &str = "etcd";

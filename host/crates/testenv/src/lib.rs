@@ -9,6 +9,7 @@ mod error;
 mod flags;
 pub mod port;
 mod server;
+mod site;
 pub mod tether;
 pub mod tools;
 
@@ -19,12 +20,11 @@ use std::{
     time::Duration,
 };
 
-use credentials::Credentials;
 pub use credentials::User;
 pub use error::Error;
 use error::START_TIMEOUT;
-use port::Port;
 use server::{Program, Server};
+use site::{Site, private_dir_in};
 use tempfile::TempDir;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -61,16 +61,6 @@ pub struct Controllers {
 
 pub struct EtcdSnapshot(TempDir);
 
-/// What outlasts a restart of a server: addresses, credentials and files.
-struct Site {
-    api_port: Port,
-    etcd_port: Port,
-    etcd_peer_port: Port,
-    credentials: Credentials,
-    audit: bool,
-    dir: TempDir,
-}
-
 impl DevCluster {
     /// Starts the servers, and returns once they are ready for use.
     pub async fn start(options: Options) -> Result<Self, Error> {
@@ -81,7 +71,8 @@ impl DevCluster {
             Program::CONTROLLER_MANAGER.find()?;
         }
 
-        let site = Site::prepare(&options)?;
+        let site = Site::new(&options.parent_dir.clone().unwrap_or_else(std::env::temp_dir), options.audit)?;
+        flags::files(&site, &options.users).iter().try_for_each(|(name, content)| site.write(name, content))?;
         let mut cluster = Self {
             controller_manager: None,
             api_server: None,
@@ -236,36 +227,6 @@ impl DevCluster {
         }
         Err(Error::NotReady { program: program.name, log_tail: program.log_tail(self.dir()) })
     }
-}
-
-impl Site {
-    fn prepare(options: &Options) -> Result<Self, Error> {
-        let port = || Port::reserve().map_err(Error::io("reserve a port on 127.0.0.1"));
-        let parent = options.parent_dir.clone().unwrap_or_else(std::env::temp_dir);
-        let site = Self {
-            api_port: port()?,
-            etcd_port: port()?,
-            etcd_peer_port: port()?,
-            credentials: Credentials::generate()?,
-            audit: options.audit,
-            dir: private_dir_in(&parent).map_err(Error::io(format!("make a folder in {}", parent.display())))?,
-        };
-        for (name, content) in flags::files(&site, &options.users) {
-            let path = site.dir.path().join(name);
-            fs::write(&path, content).map_err(Error::io(format!("write {}", path.display())))?;
-        }
-        Ok(site)
-    }
-
-    fn url(&self) -> String {
-        format!("https://{}", self.api_port.address())
-    }
-}
-
-/// The folder holds keys and tokens, so only its owner may enter.
-fn private_dir_in(parent: &Path) -> io::Result<TempDir> {
-    use std::os::unix::fs::PermissionsExt;
-    tempfile::Builder::new().prefix("pintle-cluster-").permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)
 }
 
 fn copy_dir(from: &Path, to: &Path) -> io::Result<()> {

@@ -15,7 +15,7 @@ use pintle_manager::{
 };
 use reqwest::{Method, header::CONTENT_TYPE};
 
-use super::{print, printable, remote::AdminArgs, status::Output};
+use super::{printable, remote::AdminArgs, status::Output, stdout::print};
 
 const AFTER_HELP: &str = "\
 Exits with 0 if nothing would change, 1 if something would or might, and 2 on any error.

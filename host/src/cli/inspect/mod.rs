@@ -20,7 +20,7 @@ use pintle_testenv::tools;
 use pintle_wasm::{Sandbox, Wasm};
 use serde_json::{Value, json};
 
-use super::{print, printable, progress};
+use super::{printable, progress, stdout::print};
 use crate::workbench::{
     crds,
     inspect::{Setting, inspect},

@@ -13,7 +13,7 @@ use reqwest::{Method, RequestBuilder};
 use tokio::{net::TcpStream, time::sleep};
 use tunnel::Tunnel;
 
-use super::KubeconfigArgs;
+use super::kubeconfig::KubeconfigArgs;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A diff may rightly take long, so the host is asked for a sign of life meanwhile.

@@ -10,7 +10,7 @@ use pintle_runtime::api::http::{HttpResponse, MAX_BODY_BYTES};
 use reqwest::{Client, Url, dns, redirect};
 use tokio::sync::{OnceCell, Semaphore};
 
-use super::{Hop, origin};
+use super::hop::{Hop, origin};
 
 /// Plain HTTP has a client of its own, so that it works on a system without CA certificates.
 pub(super) async fn for_url(url: &Url) -> Result<&'static Client, ApiError> {

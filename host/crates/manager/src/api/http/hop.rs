@@ -52,6 +52,11 @@ impl Hop {
     }
 }
 
+/// Such as `https://example.com:8443`, which is also the entry that would allow it.
+pub(super) fn origin(url: &Url) -> String {
+    url.origin().ascii_serialization()
+}
+
 fn check_size(HttpRequest { method, url, headers, body, .. }: &HttpRequest) -> Result<(), ApiError> {
     let header_bytes: usize = headers.iter().map(|(name, value)| name.len() + value.len()).sum();
     let sizes = [

@@ -7,10 +7,9 @@ mod hop;
 
 use std::time::Duration;
 
-use hop::Hop;
+use hop::{Hop, origin};
 use pintle_core::{ApiError, reason};
 use pintle_runtime::api::http::{HttpRequest, HttpResponse};
-use reqwest::Url;
 
 use super::call::Call;
 
@@ -47,9 +46,4 @@ async fn follow(call: &Call, mut hop: Hop, follows_redirects: bool) -> Result<Ht
         }
     }
     Err(ApiError::new(reason::LIMIT_EXCEEDED, format_args!("a request may follow {MAX_REDIRECTS} redirects")))
-}
-
-/// Such as `https://example.com:8443`, which is also the entry that would allow it.
-fn origin(url: &Url) -> String {
-    url.origin().ascii_serialization()
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use axum::{
     Router,
     body::{Body, to_bytes},
-    extract::Request,
+    extract::{Request, State},
     http::{StatusCode, header},
     response::{IntoResponse, Response},
     routing::post,
@@ -25,7 +25,7 @@ use tokio::{
 };
 use tracing::info;
 
-use super::{Shared, State, respond};
+use super::response::respond;
 use crate::{
     Host,
     controller::Controller,
@@ -69,23 +69,23 @@ pub struct RecordOrder {
     pub show_secrets: bool,
 }
 
-pub(super) fn routes() -> Router<Arc<State>> {
-    Router::new().route(DIFF_PATH, post(diff)).route(RECORD_PATH, post(record))
+pub(super) fn routes<S>(host: Arc<Host>) -> Router<S> {
+    Router::new().route(DIFF_PATH, post(diff)).route(RECORD_PATH, post(record)).with_state(host)
 }
 
-async fn diff(state: Shared, request: Request) -> Result<Response, Refusal> {
+async fn diff(State(host): State<Arc<Host>>, request: Request) -> Result<Response, Refusal> {
     let (_turn, body) = DIFF.admit(request).await?;
     let (name, proposal) = spawn_blocking(move || unpack(body)).await.context("cannot read the candidate")??;
-    let controller = find(&state.host, &name)?;
+    let controller = find(&host, &name)?;
     info!(controller = name, showSecrets = proposal.show_secrets, "running a candidate in shadow");
-    let report = diff::diff(&state.host, &controller, proposal).await?;
+    let report = diff::diff(&host, &controller, proposal).await?;
     Ok(respond("application/json", serde_json::to_string_pretty(&report)))
 }
 
-async fn record(state: Shared, request: Request) -> Result<Response, Refusal> {
+async fn record(State(host): State<Arc<Host>>, request: Request) -> Result<Response, Refusal> {
     let (_turn, body) = RECORD.admit(request).await?;
     let order: RecordOrder = serde_json::from_slice(&body).context("the request is malformed")?;
-    let controller = find(&state.host, &order.controller)?;
+    let controller = find(&host, &order.controller)?;
     let key = record::find_key(&controller, &order.key, order.namespace.as_deref(), order.cluster.as_deref())?;
     info!(controller = order.controller, %key, showSecrets = order.show_secrets, "recording a reconcile");
     let mut recording = record::record(&controller, &key).await?;

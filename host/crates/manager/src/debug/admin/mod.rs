@@ -6,6 +6,7 @@ mod access;
 pub mod actions;
 mod address;
 mod metrics;
+mod response;
 mod socket_owner;
 
 use std::sync::{Arc, atomic::AtomicU64};
@@ -14,7 +15,7 @@ pub use address::BindAddress;
 use anyhow::Context;
 use axum::{
     Router, extract,
-    http::{StatusCode, header::CONTENT_TYPE},
+    http::StatusCode,
     middleware,
     response::{IntoResponse, Response},
     routing::get,
@@ -23,7 +24,10 @@ use parking_lot::Mutex;
 use prometheus_client::{encoding::prometheus_text, registry::Registry};
 use tracing::{info, warn};
 
-use self::access::{Peer, Policy};
+use self::{
+    access::{Peer, Policy},
+    response::respond,
+};
 use crate::{
     Host,
     debug::explain::{self, report::Question},
@@ -74,8 +78,10 @@ impl State {
     /// Returns once all endpoints listen. They serve for as long as the runtime lasts.
     pub async fn serve(self: &Arc<Self>, addresses: &Endpoints) -> anyhow::Result<()> {
         let probes = Router::new().route("/healthz", get(liveness)).route("/readyz", get(readiness));
-        let admin =
-            Router::new().route(STATUS_PATH, get(status)).route(EXPLAIN_PATH, get(explain)).merge(actions::routes());
+        let admin = Router::new()
+            .route(STATUS_PATH, get(status))
+            .route(EXPLAIN_PATH, get(explain))
+            .merge(actions::routes(self.host.clone()));
         let endpoints = [
             ("health", "--health-probe-bind-address", &addresses.health, probes),
             ("metrics", "--metrics-bind-address", &addresses.metrics, Router::new().route("/metrics", get(scrape))),
@@ -136,12 +142,5 @@ async fn explain(state: Shared, extract::Query(question): extract::Query<Questio
     match explain::explain(&state.host, &question).await {
         Ok(explanation) => respond("application/json", serde_json::to_string_pretty(&explanation)),
         Err(error) => (StatusCode::BAD_REQUEST, error.message).into_response(),
-    }
-}
-
-fn respond(content_type: &'static str, body: Result<String, impl ToString>) -> Response {
-    match body {
-        Ok(body) => ([(CONTENT_TYPE, content_type)], body).into_response(),
-        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
 }

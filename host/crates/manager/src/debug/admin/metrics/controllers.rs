@@ -9,7 +9,7 @@ use prometheus_client::{
     metrics::{counter::ConstCounter, gauge::ConstGauge},
 };
 
-use super::{Labels, Page, flag, gauge, labels};
+use super::page::{Labels, Page, flag, gauge, labels};
 use crate::{
     controller::Controller,
     plugin::{Metrics, Series, SeriesKind},

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use pintle_core::status::InformerStatus;
 use prometheus_client::metrics::{counter::ConstCounter, gauge::ConstGauge};
 
-use super::{Labels, Page, flag, gauge, labels};
+use super::page::{Labels, Page, flag, gauge, labels};
 
 pub fn write(page: &mut Page, informers: &[InformerStatus]) -> fmt::Result {
     // An informer whose kind has gone may linger beside its successor, but a series must be unique.

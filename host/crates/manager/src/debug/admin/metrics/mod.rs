@@ -5,6 +5,7 @@
 
 mod controllers;
 mod informers;
+mod page;
 mod process;
 
 use std::{
@@ -19,11 +20,12 @@ use std::{
 use pintle_kube::request_counts;
 use prometheus_client::{
     collector::Collector,
-    encoding::{DescriptorEncoder, EncodeMetric},
+    encoding::DescriptorEncoder,
     metrics::{counter::ConstCounter, gauge::ConstGauge},
     registry::Registry,
 };
 
+use self::page::{Page, flag, gauge, labels};
 use crate::Host;
 
 pub fn registry(host: Arc<Host>, lease: Option<String>, dropped_log_lines: &'static AtomicU64) -> Registry {
@@ -79,41 +81,4 @@ impl fmt::Debug for HostCollector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("HostCollector").finish_non_exhaustive()
     }
-}
-
-type Labels = Vec<(String, String)>;
-
-struct Page<'a>(DescriptorEncoder<'a>);
-
-impl Page<'_> {
-    /// Writes one metric with all its series, or nothing if it has none. A counter's name gains `_total`.
-    fn family<M: EncodeMetric>(
-        &mut self,
-        name: &str,
-        help: &str,
-        series: impl IntoIterator<Item = (Labels, M)>,
-    ) -> fmt::Result {
-        let mut series = series.into_iter().peekable();
-        let Some((_, first)) = series.peek() else { return Ok(()) };
-        let mut family = self.0.encode_descriptor(name, help, None, first.metric_type())?;
-        series.try_for_each(|(labels, metric)| metric.encode(family.encode_family(&labels)?))
-    }
-
-    /// A metric with no labels, if its value is known.
-    fn single(&mut self, name: &str, help: &str, metric: Option<impl EncodeMetric>) -> fmt::Result {
-        let Some(metric) = metric else { return Ok(()) };
-        metric.encode(self.0.encode_descriptor(name, help, None, metric.metric_type())?)
-    }
-}
-
-fn labels<const N: usize>(pairs: [(&str, &str); N]) -> Labels {
-    pairs.map(|(name, value)| (name.into(), value.into())).into()
-}
-
-fn gauge(count: usize) -> ConstGauge<u64> {
-    ConstGauge::new(count as u64)
-}
-
-fn flag(holds: bool) -> ConstGauge<u64> {
-    gauge(holds.into())
 }

@@ -12,7 +12,7 @@ use rustix::{
     time::{ClockId, clock_gettime},
 };
 
-use super::{Page, gauge};
+use super::page::{Page, gauge};
 
 pub fn write(page: &mut Page, started: SystemTime) -> fmt::Result {
     let cpu = clock_gettime(ClockId::ProcessCPUTime);

@@ -1,0 +1,22 @@
+//! The flags that choose a cluster.
+
+use std::path::PathBuf;
+
+use pintle_kube::kubeconfig;
+
+#[derive(clap::Args, Default)]
+pub struct KubeconfigArgs {
+    /// The cluster to use [default: $KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context to use [default: its current-context]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl KubeconfigArgs {
+    pub async fn load(&self) -> anyhow::Result<kube::Config> {
+        kubeconfig::load(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+}
