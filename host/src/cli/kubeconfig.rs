@@ -16,6 +16,10 @@ pub struct KubeconfigArgs {
 }
 
 impl KubeconfigArgs {
+    pub fn is_given(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+
     pub async fn load(&self) -> anyhow::Result<kube::Config> {
         kubeconfig::load(self.kubeconfig.as_deref(), self.context.as_deref()).await
     }

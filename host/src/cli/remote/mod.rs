@@ -75,10 +75,7 @@ impl AdminArgs {
     }
 
     fn names_a_cluster(&self) -> bool {
-        self.kubeconfig.kubeconfig.is_some()
-            || self.kubeconfig.context.is_some()
-            || self.leader_election_namespace.is_some()
-            || self.leader_election_id.is_some()
+        self.kubeconfig.is_given() || self.leader_election_namespace.is_some() || self.leader_election_id.is_some()
     }
 
     async fn tunnel(&self) -> anyhow::Result<Tunnel> {
