@@ -248,14 +248,15 @@ impl<'a> Reflector<'a> {
         let (InformerSpec { resource, query, projection }, timers) = (self.informer.spec(), self.link.timers);
         let lasting = timers.watch_timeout.mul_f64(1.0 - fastrand::f64() / 4.0).max(Duration::from_secs(1));
         let request = requests::watch(resource, query, *projection, &self.version, lasting)?;
+        // The server's clock starts before its answer does. Counted from that, a full watch could seem brief.
+        let asked = Instant::now();
         let mut body = self.link.client.open(request).await?;
         self.informer.note_contact();
         self.informer.set_failure(None);
         self.outage = None;
 
         // The server enforces `lasting`, so only a deadline of our own can notice a dead link.
-        let opened = Instant::now();
-        let mut deadline = pin!(sleep_until(opened + lasting + timers.watch_grace));
+        let mut deadline = pin!(sleep_until(Instant::now() + lasting + timers.watch_grace));
         let (mut lines, mut has_news) = (Lines::default(), false);
         let is_orderly = loop {
             let frame = match select(body.frame(), deadline.as_mut()).await {
@@ -277,7 +278,7 @@ impl<'a> Reflector<'a> {
         if Instant::now() >= deadline.deadline() {
             return Err(ApiError::new(reason::UNREACHABLE, "the watch has outlived its timeout"));
         }
-        let is_brief = !has_news && opened.elapsed() < HEALTHY_WATCH;
+        let is_brief = !has_news && asked.elapsed() < HEALTHY_WATCH;
         if has_news || (is_orderly && !is_brief) {
             self.last_heard = Instant::now();
         }
