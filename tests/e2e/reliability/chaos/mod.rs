@@ -26,6 +26,8 @@ use world::World;
 
 /// Such as `17..18`.
 const SEEDS: &str = "PINTLE_CHAOS_SEEDS";
+/// Each seed leaves its orphans behind, and they would make later ones ever slower.
+const SEEDS_A_STORY: usize = 20;
 
 #[test]
 fn the_stock_plugins_lose_nothing_under_chaos_converge_and_then_write_nothing() {
@@ -38,7 +40,8 @@ fn the_stock_plugins_lose_nothing_under_chaos_converge_and_then_write_nothing() 
 fn the_stock_plugins_lose_nothing_and_converge_under_200_seeds_of_chaos() {
     let seeds = std::env::var(SEEDS).unwrap_or("0..200".into());
     let range = seeds.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
-    run(range.filter(|range| !range.is_empty()).unwrap_or_else(|| panic!("{SEEDS} must be FIRST..END")));
+    let seeds = range.filter(|range| !range.is_empty()).unwrap_or_else(|| panic!("{SEEDS} must be FIRST..END"));
+    seeds.clone().step_by(SEEDS_A_STORY).for_each(|first| run(first..seeds.end.min(first + SEEDS_A_STORY as u64)));
 }
 
 #[test]
