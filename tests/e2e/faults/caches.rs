@@ -33,6 +33,31 @@ fn after_an_etcd_restore_everything_is_listed_again_whether_or_not_the_host_saw_
 }
 
 #[test]
+fn a_generation_that_a_restored_etcd_gives_out_again_is_reconciled_again() {
+    let cluster = Cluster::private();
+    let proxy = Proxy::to(&cluster);
+    let bench = Bench::with(Host::new(&cluster).through(&proxy).timer("retry-cap", "200ms"));
+    bench.load("predicates: [{builtin: generation-changed, kinds: [{group: example.com, kind: Widget}]}]");
+    bench.reconciled(&bench.widget("a", "value: first"));
+    bench.reconciled(&bench.widget("reader", "steps: [get: {kind: Widget, name: a}]"));
+    let snapshot = cluster.snapshot_etcd();
+    let lost = bench.widget("a", "value: lost");
+    bench.reconciled(&lost);
+    bench.wait_for(json!({"name": "reader", "results": [{"value": "lost"}]}));
+
+    // By the time that the host can look, neither the revision nor the generation is behind.
+    proxy.cut("");
+    cluster.restore_etcd(snapshot);
+    cluster.advance_revision();
+    let again = bench.widget("a", "value: again");
+    assert_eq!(again["metadata"]["generation"], lost["metadata"]["generation"]);
+    bench.host.wait_for_log(&["cannot list widgets"]);
+    proxy.heal();
+    bench.reconciled(&again);
+    bench.wait_for(json!({"name": "reader", "results": [{"value": "again"}]}));
+}
+
+#[test]
 fn a_crds_new_default_arrives_although_no_version_changes() {
     let group = unique("defaults") + ".example.com";
     let (bench, mut crd) = (Bench::new(), Api::crd(&group, "Gadget", Scope::Namespaced));

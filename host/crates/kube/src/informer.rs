@@ -54,6 +54,18 @@ pub trait Listener: Send + Sync {
 
     /// It synced, failed, recovered or went. `reads_changed` if reads now have another answer.
     fn on_state(&self, reads_changed: bool);
+
+    /// Follows the events of each list but the first.
+    fn on_relist(&self, _relist: &Relist) {}
+}
+
+/// What the events of a list cannot tell.
+pub struct Relist {
+    /// These changed, and their generation did not rise. As a rule only their status or metadata did, but a
+    /// restored etcd undoes writes and gives out generations again, and need not give itself away.
+    pub doubtful: Vec<Arc<Object>>,
+    /// The server is known to have gone back in time.
+    pub is_rewound: bool,
 }
 
 pub struct Informer {
@@ -278,7 +290,13 @@ impl Informer {
                     state.store.remove(object.sort_key());
                     state.announce(&Event::Delete { object, final_state_unknown: true });
                 }
-                listed.iter().for_each(|object| state.upsert(object.clone()));
+                let mut relist = Relist { doubtful: Vec::new(), is_rewound: state.is_outdated };
+                for new in listed {
+                    if state.upsert(new.clone()).is_some_and(|old| (1..=old.generation()).contains(&new.generation())) {
+                        relist.doubtful.push(new);
+                    }
+                }
+                state.listeners().for_each(|listener| listener.on_relist(&relist));
             }
             state.lists += 1;
             state.is_outdated = false;
@@ -339,14 +357,19 @@ impl State {
         self.failure.as_ref().filter(|failure| !failure.is_passing).map(|failure| &failure.error)
     }
 
-    fn upsert(&mut self, new: Arc<Object>) {
+    /// If that is an update, gives the state before.
+    fn upsert(&mut self, new: Arc<Object>) -> Option<Arc<Object>> {
         match self.store.insert(new.clone()) {
-            Some(old) if old.is_identical(&new) => return,
-            Some(old) if old.uid() == new.uid() => return self.announce(&Event::Update { old, new }),
+            Some(old) if old.is_identical(&new) => return None,
+            Some(old) if old.uid() == new.uid() => {
+                self.announce(&Event::Update { old: old.clone(), new });
+                return Some(old);
+            }
             Some(old) => self.announce(&Event::Delete { object: old, final_state_unknown: true }),
             None => {}
         }
         self.announce(&Event::Create { object: new, initial_list: false });
+        None
     }
 
     fn announce(&mut self, event: &Event) {

@@ -31,7 +31,7 @@ pub use catalog::Catalog;
 pub use client::Client;
 pub use cluster::Cluster;
 pub use gate::WriteGate;
-pub use informer::{Informer, InformerId, InformerSpec, Listener};
+pub use informer::{Informer, InformerId, InformerSpec, Listener, Relist};
 pub use informers::{InformerHandle, Lane};
 pub use paging::Meter;
 pub use recorder::EventRecorder;

@@ -168,6 +168,7 @@ impl<'a> Reflector<'a> {
     fn report_rewind(&mut self) {
         let resource = &self.informer.spec().resource;
         tracing::warn!(cluster = &*self.link.label, "the server's {resource} went back in time; listing again");
+        self.informer.mark_outdated();
         self.start_over();
         // An aggregated API has a store of its own.
         let is_built_in = !resource.group.contains('.') || resource.group.ends_with(".k8s.io");

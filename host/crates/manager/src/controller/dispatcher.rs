@@ -76,7 +76,7 @@ async fn dispatch(inbox: &Inbox, version: &Arc<Version>, pending: Pending) {
 async fn route(inbox: &Inbox, version: &Arc<Version>, pending: &Pending) -> Routing {
     let (plugin, PendingEvent { source, event, cause }) = (&inbox.plugin, pending);
     let audience = match cause {
-        Cause::Change(_) => Audience::All,
+        Cause::Change(_) | Cause::Replay(Replay::Doubtful) => Audience::All,
         Cause::Replay(_) => Audience::Watches,
         Cause::Retry(_) => Audience::Mappers,
     };

@@ -10,6 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 use pintle_core::{Event, Key, Object, description::Route, manifest::KeyRef};
+use pintle_kube::Relist;
 use pintle_runtime::{
     children::Owners,
     events::{EventBuffer, PendingEvent, Replay},
@@ -149,6 +150,16 @@ impl Subscriber for Inbox {
         self.plugin.watches_dirty.send_replace(());
         if reads_changed {
             self.queue.wake_readers(|subscriptions| subscriptions.readers_of_source(&source));
+        }
+    }
+
+    fn on_relist(&self, source: Arc<Source>, Relist { doubtful, is_rewound }: &Relist) {
+        if !doubtful.is_empty() {
+            self.post(|buffer| buffer.push_replay(source, doubtful.clone(), Replay::Doubtful));
+        }
+        // A restore also undoes writes to what no informer holds.
+        if *is_rewound && self.epoch().is_some() {
+            self.plugin.spawn(self.queue.requeue_known(WakeReason::Restore, |_, _| true));
         }
     }
 

@@ -8,7 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use pintle_core::{Event, Key, manifest::KeyRef};
-use pintle_kube::{Cluster, InformerHandle, InformerId, Listener};
+use pintle_kube::{Cluster, InformerHandle, InformerId, Listener, Relist};
 use smol_str::SmolStr;
 
 /// Hears of changes in a plugin's caches. It is called with an informer locked, so it must be quick
@@ -18,6 +18,8 @@ pub(crate) trait Subscriber: Send + Sync {
 
     /// The informer synced, failed, recovered or went. `reads_changed` if reads now have another answer.
     fn on_state(&self, source: Arc<Source>, reads_changed: bool);
+
+    fn on_relist(&self, source: Arc<Source>, relist: &Relist);
 
     /// A named secret has another value, because of this event or of its informer's state.
     fn on_secret(&self, entry: &KeyRef, event: Option<&Event>);
@@ -72,6 +74,12 @@ impl Listener for Source {
     fn on_state(&self, reads_changed: bool) {
         if let Some((subscriber, source)) = self.subscriber() {
             subscriber.on_state(source, reads_changed);
+        }
+    }
+
+    fn on_relist(&self, relist: &Relist) {
+        if let Some((subscriber, source)) = self.subscriber() {
+            subscriber.on_relist(source, relist);
         }
     }
 }

@@ -37,6 +37,8 @@ pub enum Replay {
     InitialList,
     /// An initial list that wakes only a canary's keys.
     Canary,
+    /// An initial list of a few objects, whose last update may have looked smaller than it was. It wakes readers too.
+    Doubtful,
     Resync,
 }
 
@@ -89,13 +91,13 @@ impl<S: Clone + Eq + Hash> EventBuffer<S> {
         superseded.map(|version| (version, since))
     }
 
-    /// Takes the place of a like replay that has not finished.
+    /// A replay of all objects takes the place of a like one that has not finished.
     pub fn push_replay(&mut self, source: S, objects: Vec<Arc<Object>>, replay: Replay) {
         match self.replays.iter_mut().find(|(from, kind, _)| (from, *kind) == (&source, replay)) {
             // Starting over each period could mean never reaching the end.
             Some(_) if replay == Replay::Resync => {}
-            Some((_, _, unfinished)) => *unfinished = objects.into_iter(),
-            None => self.replays.push_back((source, replay, objects.into_iter())),
+            Some((_, _, unfinished)) if replay != Replay::Doubtful => *unfinished = objects.into_iter(),
+            _ => self.replays.push_back((source, replay, objects.into_iter())),
         }
     }
 
@@ -154,8 +156,8 @@ impl<S: Clone + Eq + Hash> EventBuffer<S> {
         loop {
             let (source, replay, objects) = self.replays.front_mut()?;
             let event = match (objects.next(), *replay) {
-                (Some(object), Replay::InitialList | Replay::Canary) => Event::Create { object, initial_list: true },
                 (Some(object), Replay::Resync) => Event::Generic(object),
+                (Some(object), _) => Event::Create { object, initial_list: true },
                 (None, _) => {
                     self.replays.pop_front();
                     continue;

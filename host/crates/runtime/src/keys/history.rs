@@ -249,6 +249,7 @@ pub enum WakeReason {
     /// Of what no watch brings.
     Read,
     Swap,
+    Restore,
     Canary,
     Recording,
     Retry,
@@ -263,6 +264,7 @@ impl fmt::Display for WakeReason {
             Self::Enqueued(key) => write!(f, "the reconcile of {key}, which enqueued it"),
             Self::Read => f.write_str("a change in a cache, a named secret or the served kinds, which it had read"),
             Self::Swap => f.write_str("a swap, or the controller taking up work"),
+            Self::Restore => f.write_str("a restore of the cluster's etcd"),
             Self::Canary => f.write_str("a canary"),
             Self::Recording => f.write_str("pintle record"),
             Self::Retry => f.write_str("the end of its back-off"),
