@@ -19,8 +19,7 @@ spec:
     - apiGroups: ["*"]
       resources: ["*"]
       verbs: [get, list, watch, create, patch, delete]
-    # The plugin never uses these verbs itself. The API server asks for them before it lets the
-    # host write a role or a binding that gives rights which the host does not hold.
+    # To write a role or a binding that gives rights which the plugin does not hold.
     - apiGroups: [rbac.authorization.k8s.io]
       resources: [roles, clusterroles]
       verbs: [escalate, bind]

@@ -32,8 +32,7 @@ spec:
       resources: [roles, rolebindings]
       verbs: [get, list, watch, create, patch, delete]
 
-    # The plugin never uses these verbs itself. The API server asks for them before it lets the
-    # host write a Role or RoleBinding that gives rights which the host does not hold.
+    # To copy a Role or a RoleBinding that gives rights which the plugin does not hold.
     - apiGroups: [rbac.authorization.k8s.io]
       resources: [roles]
       verbs: [escalate, bind]

@@ -52,7 +52,7 @@ spec:
       resources: [roles, rolebindings, clusterroles, clusterrolebindings]
       verbs: [get, list, watch, create, patch, delete]
 
-    # The API server lets the host give the agents only rights that it holds itself.
+    # The plugin may give the agents only rights that it holds itself.
     - apiGroups: [placement.kubernetes-fleet.io]
       resources: [works/status]
       verbs: [patch, update]

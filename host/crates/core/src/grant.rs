@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use crate::Resource;
 
 /// Whoever writes Controller objects can use all of the host's RBAC, so this group must be named.
-const OWN_GROUP: &str = "pintle.dev";
+pub const OWN_GROUP: &str = "pintle.dev";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

@@ -41,7 +41,7 @@ pub use digest::Digest;
 pub use error::{ApiError, reason};
 pub use event::Event;
 pub use field_selector::FieldSelector;
-pub use grant::{Access, Grant, Grants};
+pub use grant::{Access, Grant, Grants, OWN_GROUP};
 pub use key::{Key, KindPattern, KindRef};
 pub use label_selector::{LabelSelector, SelectorError};
 pub use object::{Details, Object, OwnerReference};

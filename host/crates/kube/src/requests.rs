@@ -112,13 +112,14 @@ fn delete_options(write: &Write) -> String {
 }
 
 fn guarded_operations(write: &Write) -> serde_json::Result<String> {
-    let mut operations = Vec::new();
-    for (name, value) in preconditions(write) {
-        // Setting a stale version gives the usual Conflict, where a failed test would not.
-        let op = if name == "uid" { "test" } else { "replace" };
-        operations.push(raw(&json!({"op": op, "path": format!("/metadata/{name}"), "value": value}))?);
+    let mut operations: Vec<Box<RawValue>> = serde_json::from_str(&write.body)?;
+    if let Some(uid) = &write.options.uid {
+        operations.insert(0, raw(&json!({"op": "test", "path": "/metadata/uid", "value": uid}))?);
     }
-    operations.extend(serde_json::from_str::<Vec<Box<RawValue>>>(&write.body)?);
+    // Setting a stale version gives the usual Conflict, where a failed test would not. It is last, so that nothing undoes it.
+    if let Some(version) = &write.options.resource_version {
+        operations.push(raw(&json!({"op": "add", "path": "/metadata/resourceVersion", "value": version}))?);
+    }
     serde_json::to_string(&operations)
 }
 
@@ -276,6 +277,14 @@ mod tests {
             serde_json::from_str::<Value>(&as_yaml(json)).unwrap(),
             serde_json::from_str::<Value>(json).unwrap()
         );
+    }
+
+    #[test]
+    fn a_json_patch_cannot_remove_its_precondition() {
+        let removal = json!({"op": "remove", "path": "/metadata/resourceVersion"});
+        let mut request = Write { verb: Verb::JsonPatch, body: json!([removal]).to_string(), ..patch("a", "b") };
+        request.options.resource_version = Some("7".into());
+        assert_eq!(body(&request), json!([removal, {"op": "add", "path": "/metadata/resourceVersion", "value": "7"}]));
     }
 
     #[test]

@@ -7,6 +7,7 @@ pub mod children;
 pub mod conflicts;
 pub mod delta;
 pub mod edits;
+pub mod escalation;
 pub mod events;
 pub mod keys;
 pub mod memory;

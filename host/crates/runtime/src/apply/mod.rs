@@ -27,7 +27,7 @@ const MAX_ATTEMPTS: u32 = 5;
 /// No stored object has this resource version, and the server checks none when an apply creates. So
 /// an apply on this condition only ever creates. A plain create would not do: its fields belong to
 /// another manager than those of later applies, which then could not remove them.
-const ONLY_IF_ABSENT: &str = "1";
+pub const ONLY_IF_ABSENT: &str = "1";
 
 /// How the field manager of every controller starts.
 pub const MANAGER_PREFIX: &str = "pintle/";

@@ -6,16 +6,14 @@ use pintle_core::{
 };
 
 use super::writer::{Request, Sender, WriteResult};
-use crate::api::direct::access;
 
 pub(super) struct Authorized<S>(pub S);
 
 impl<S: Sender> Sender for Authorized<S> {
     async fn send(&self, request: &Request<'_>) -> WriteResult {
-        let Request { call, write: Write { verb, target, options, body }, resource, .. } = request;
-        let (access, is_whole) = (access(verb.rbac(), resource, target), target.subresource.is_empty());
-        // As in RBAC, a create has no name to check: that is in its body.
-        call.authorize(&Access { name: if *verb == Verb::Create && is_whole { "" } else { access.name }, ..access })?;
+        let Request { call, write: Write { verb, target, options, body }, .. } = request;
+        let (access, is_whole) = (request.access(), target.subresource.is_empty());
+        call.authorize(&access)?;
         // Both can create an object, unless they say which one they mean.
         let has_uid = || {
             options.uid.is_some() || pointer(body, "/metadata/uid").is_some_and(|uid| !["null", "\"\""].contains(&uid))

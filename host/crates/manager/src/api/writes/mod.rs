@@ -6,6 +6,7 @@ mod authorized;
 mod conflicts;
 mod expected;
 mod logged;
+mod reviewed;
 mod server;
 mod throttled;
 mod writer;
@@ -17,6 +18,7 @@ use self::{
     conflicts::ConflictTracked,
     expected::Expected,
     logged::Logged,
+    reviewed::Reviewed,
     server::Server,
     throttled::Throttled,
     writer::{Resolved, WriteResult, Writer},
@@ -25,10 +27,12 @@ use super::call::Call;
 
 pub(super) async fn send(call: &Call, write: &Write) -> WriteResult {
     match call.reconcile.as_deref() {
-        None => Resolved(Authorized(Server)).write(call, write).await,
-        Some(run) if write.options.dry_run => Logged(run, Resolved(Authorized(Server))).write(call, write).await,
+        None => Resolved(Authorized(Reviewed(Server))).write(call, write).await,
+        Some(run) if write.options.dry_run => {
+            Logged(run, Resolved(Authorized(Reviewed(Server)))).write(call, write).await
+        }
         Some(run) => {
-            let sender = ConflictTracked(run, Authorized(Expected(run, Server)));
+            let sender = ConflictTracked(run, Authorized(Reviewed(Expected(run, Server))));
             Logged(run, Throttled(run, Resolved(sender))).write(call, write).await
         }
     }

@@ -9,7 +9,7 @@ use pintle_core::{
 
 use super::writer::{Request, Sender, WriteResult};
 
-const MAX_LOST_RACES: u32 = 3;
+pub(super) const MAX_LOST_RACES: u32 = 3;
 
 pub(super) struct Server;
 

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use pintle_core::{ApiError, Object, Resource, request::Write};
+use pintle_core::{
+    Access, ApiError, Object, Resource,
+    request::{Verb, Write},
+};
 use pintle_kube::Cluster;
 
-use crate::api::call::Call;
+use crate::api::{call::Call, direct};
 
 /// Only a delete may give no object.
 pub type WriteResult = Result<Option<Arc<Object>>, ApiError>;
@@ -16,11 +19,21 @@ pub(super) trait Writer: Sync {
 }
 
 /// A write whose cluster and resource are known.
+#[derive(Clone)]
 pub(super) struct Request<'a> {
     pub call: &'a Call,
     pub write: &'a Write,
     pub cluster: &'a Arc<Cluster>,
     pub resource: Arc<Resource>,
+}
+
+impl Request<'_> {
+    pub fn access(&self) -> Access<'_> {
+        let Write { verb, target, .. } = self.write;
+        let access = direct::access(verb.rbac(), &self.resource, target);
+        // As in RBAC, a create has no name to check: that is in its body.
+        Access { name: if *verb == Verb::Create && target.subresource.is_empty() { "" } else { access.name }, ..access }
+    }
 }
 
 /// A stage that comes after [`Resolved`].
