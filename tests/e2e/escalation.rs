@@ -78,7 +78,9 @@ fn a_patch_is_judged_by_what_it_comes_to() {
     assert_eq!(stored["subjects"][0]["name"], "guest");
     assert_eq!(stored["metadata"]["finalizers"], json!(["example.com/a"]));
 
-    assert_written(write(&bench, "apply", "Role", "reader", &format!("{{rules: [{GET_CONFIG_MAPS}]}}")));
+    // On the condition with which the host creates a child.
+    let only_if_absent = format!("{{metadata: {{resourceVersion: '1'}}, rules: [{GET_CONFIG_MAPS}]}}");
+    assert_written(write(&bench, "apply", "Role", "reader", &only_if_absent));
     let wider = format!("{{rules: [{GET_SECRETS}]}}");
     assert_denied(write(&bench, "patch", "Role", "reader", &wider), &[r#"["escalate"]"#, r#"["secrets"]"#]);
     assert_eq!(bench.api.get("Role", "reader")["rules"][0]["resources"], json!(["configmaps"]));

@@ -5,10 +5,13 @@
 use std::sync::Arc;
 
 use pintle_core::{
-    Access, ApiError, Object, Projection, Resource,
+    Access, ApiError, Object, Projection, Resource, reason,
     request::{Target, Verb, Write, WriteOptions},
 };
-use pintle_runtime::{apply::ONLY_IF_ABSENT, escalation::{Author, Change, Review}};
+use pintle_runtime::{
+    apply::ONLY_IF_ABSENT,
+    escalation::{Author, Change, Review},
+};
 use serde_json::Value;
 use smol_str::SmolStr;
 
@@ -51,21 +54,25 @@ async fn rehearse(request: &Request<'_>, review: &Review<'_, Request<'_>>) -> Re
         Err(error) => return Err(error),
     };
     let (mut change, mut options) = (Change { new, ..Change::default() }, options.clone());
-    let identity = |object: &Value| ["uid", "resourceVersion"].map(|it| object["metadata"][it].as_str().map(String::from));
-    match identity(&change.new) {
-        _ if *verb == Verb::Create => {}
-        [_, None] => options.resource_version = Some(ONLY_IF_ABSENT.into()),
-        tried => {
-            change.old = stored(request).await?;
-            if change.old.as_ref().is_some_and(|old| identity(old) != tried) {
-                return Ok(None);
-            }
-            [options.uid, options.resource_version] = tried;
+    let identity =
+        |object: &Value| ["uid", "resourceVersion"].map(|it| object["metadata"][it].as_str().map(String::from));
+    let tried = identity(&change.new);
+    // A dry run that creates gives back whatever version it was sent, so only a look tells that the object is there.
+    if *verb != Verb::Create {
+        match stored(request).await {
+            Err(error) if error.is_not_found() => options.resource_version = Some(ONLY_IF_ABSENT.into()),
+            Err(error) if !error.is_forbidden() => return Err(error),
+            Err(_) if tried[1].is_none() => options.resource_version = Some(ONLY_IF_ABSENT.into()),
+            Ok(old) if identity(&old) != tried => return Ok(None),
+            old => (change.old, [options.uid, options.resource_version]) = (old.ok(), tried),
         }
     }
     if let Some(referent) = review.referent(&change.new) {
         let resource = request.cluster.current_catalog().resolve(&referent.kind)?;
-        change.referent = look_up(request, &resource, &referent).await?;
+        change.referent = match look_up(request, &resource, &referent).await {
+            Err(error) if error.is_not_found() || error.is_forbidden() => None,
+            found => Some(found?),
+        };
         // In a diff nothing is stored, and the role may have had only a dry run too.
         if request.call.reconcile.is_none() && change.referent.is_none() {
             return answer.map(|()| Some(options));
@@ -80,22 +87,20 @@ async fn dry_run(request: &Request<'_>, mut write: Write) -> Result<Value, ApiEr
 }
 
 /// A patch may be all that the host's RBAC allows, and an empty one tells as much as a get.
-async fn stored(request: &Request<'_>) -> Result<Option<Value>, ApiError> {
+async fn stored(request: &Request<'_>) -> Result<Value, ApiError> {
     let Write { verb, target, .. } = request.write;
     if *verb == Verb::Update {
         return look_up(request, &request.resource, target).await;
     }
     let options = WriteOptions::default();
-    dry_run(request, Write { verb: Verb::MergePatch, target: target.clone(), body: "{}".into(), options }).await.map(Some)
+    dry_run(request, Write { verb: Verb::MergePatch, target: target.clone(), body: "{}".into(), options }).await
 }
 
 /// Reads with the host's rights, since the guest sees nothing of it.
-async fn look_up(request: &Request<'_>, resource: &Arc<Resource>, target: &Target) -> Result<Option<Value>, ApiError> {
+async fn look_up(request: &Request<'_>, resource: &Arc<Resource>, target: &Target) -> Result<Value, ApiError> {
     request.call.plugin.metrics.count_api_call("get");
-    match request.cluster.client().look_up(resource, &target.namespace, &target.name, Projection::default()).await {
-        Err(error) if error.is_forbidden() => Ok(None),
-        found => found?.as_deref().map(decode).transpose(),
-    }
+    let found = request.cluster.client().look_up(resource, &target.namespace, &target.name, Projection::default());
+    decode(&*found.await?.ok_or_else(|| ApiError { code: 404, ..ApiError::new(reason::NOT_FOUND, target.key()) })?)
 }
 
 fn decode(object: &Object) -> Result<Value, ApiError> {
