@@ -62,7 +62,10 @@ pub fn roll_back_etcd(world: &mut World, stays_behind: bool) {
     };
     // A member rightly keeps an object that a restored hub knows nothing of. So all are placed before the snapshot.
     eventually(|| world.assert_caught_up());
-    mark("kept");
+    // The script may have set the marker already, so the snapshot gets that value back.
+    let scripted = hub.within("platform").get("ConfigMap", "marker")["data"]["value"].take();
+    mark("barrier");
+    mark(scripted.as_str().unwrap());
     eventually(|| world.assert_caught_up());
 
     let snapshot = hub.snapshot_etcd();
