@@ -142,7 +142,12 @@ fn assemble(
         // A server that has just started may not list every CRD yet.
         let Resource { group, kind, .. } = &**known.preferred();
         let name = (group.clone(), kind.clone());
-        if !kinds.contains_key(&name) && (is_down(group) || crd_of(known).is_ok_and(|crd| crd.is_some())) {
+        let may_have_crd = || match crd_of(known) {
+            Ok(crd) => crd.is_some(),
+            // They are being listed again, as after a restore.
+            Err(error) => !error.is_forbidden() && earlier.crd_generation(known.preferred()).is_some(),
+        };
+        if !kinds.contains_key(&name) && (is_down(group) || may_have_crd()) {
             kinds.insert(name, ServedKind { stale: true, ..ServedKind::clone(known) });
         }
     }
@@ -298,6 +303,27 @@ mod tests {
         let list = ApiGroupList::deserialize(json!({"items": [group]})).unwrap();
         let kinds: Vec<_> = read_kinds(list.items.iter()).into_keys().collect();
         assert_eq!(kinds, [("a.test".into(), "Gauge".into())]);
+    }
+
+    #[test]
+    fn a_custom_kind_that_a_restored_server_has_yet_to_list_is_stale_until_the_crds_tell() {
+        let documents = |groups| {
+            [json!([]), groups].map(|it| Document { groups: Some(Vec::deserialize(it).unwrap()), ..Document::new("") })
+        };
+        let resources = json!([{"resource": "gauges", "responseKind": {"kind": "Gauge"}}]);
+        let group = json!({"metadata": {"name": "a.test"}, "versions": [{"version": "v1", "resources": resources}]});
+        let (resource, projection) = (resource_of::<CustomResourceDefinition>(), Projection::METADATA);
+        let crd = r#"{"metadata": {"name": "gauges.a.test", "generation": 1}}"#;
+        let crd = Object::parse(&resource, crd, projection, &mut pintle_core::Packer::default()).unwrap();
+        let crds = Informer::new(InformerSpec { resource, query: Query::default(), projection });
+        crds.replace(vec![Arc::new(crd)]);
+        let before = assemble(&documents(json!([group])), &crds, &Catalog::default(), None, false);
+
+        crds.mark_outdated();
+        let restored = assemble(&documents(json!([])), &crds, &before, None, false);
+        assert!(restored.kind("a.test", "Gauge").unwrap().stale);
+        crds.replace(Vec::new());
+        assert!(assemble(&documents(json!([])), &crds, &restored, None, false).kind("a.test", "Gauge").is_none());
     }
 
     #[test]
