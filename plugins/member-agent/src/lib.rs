@@ -78,7 +78,7 @@ fn reconcile(cx: &Context, key: &Key) -> Result<Action> {
         Err(error) => {
             let unpruned = &prune::put_off(&work, &error);
             let report = Report { outcomes: &[], unpruned, report_only: false, refusal: Some(&error) };
-            cx.update_status(&work, |stored| report.write(stored, work.generation(), runtime::now()))?;
+            cx.update_status(&work, |stored| report.write(stored, &work, runtime::now()))?;
             return Err(error.clone().terminal(error.reason()));
         }
     };
@@ -92,7 +92,7 @@ fn reconcile(cx: &Context, key: &Key) -> Result<Action> {
         inventory.save(true)?;
     }
     let report = Report { outcomes: &outcomes, unpruned: &unpruned, report_only: strategy.report_only, refusal: None };
-    cx.update_status(&work, |stored| report.write(stored, work.generation(), runtime::now()))?;
+    cx.update_status(&work, |stored| report.write(stored, &work, runtime::now()))?;
 
     let all = || outcomes.iter().chain(&unpruned);
     all().find_map(Outcome::failure).map_or(Ok(()), Err)?;

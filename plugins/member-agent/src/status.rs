@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fleet_api::work::{self, APPLIED, AVAILABLE, DIFF_REPORTED, NOT_TRACKABLE, PRUNED};
-use fleet_api::{all_true, items, some_of};
+use fleet_api::work::{self, APPLIED, AVAILABLE, DIFF_REPORTED, NOT_TRACKABLE, ORDERS_READ, PRUNED};
+use fleet_api::{all_true, items, orders, some_of};
 use pintle_sdk::k8s_openapi::jiff::Timestamp;
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::{Value, json};
@@ -26,7 +26,8 @@ pub struct Report<'a> {
 }
 
 impl Report<'_> {
-    pub fn write(&self, status: &mut Value, generation: i64, now: Timestamp) {
+    pub fn write(&self, status: &mut Value, work: &Object, now: Timestamp) {
+        let generation = work.generation();
         let types = if self.report_only { &[DIFF_REPORTED][..] } else { &[APPLIED, AVAILABLE] };
         let conditions = |outcome: &Outcome, types: &[&str]| -> Vec<_> {
             types.iter().map(|type_| condition(type_, &outcome.state).observing(generation)).collect()
@@ -34,6 +35,7 @@ impl Report<'_> {
         let mut each: Vec<_> = self.outcomes.iter().map(|outcome| (outcome, conditions(outcome, types))).collect();
         let overall = |type_| self.refusal.map_or_else(|| summary(type_, &each), |error| failed(type_, error));
         let mut summaries: Vec<_> = types.iter().copied().map(overall).collect();
+        summaries.extend(orders::receipt(work));
         each.extend(self.unpruned.iter().map(|outcome| (outcome, conditions(outcome, &[PRUNED]))));
         if !self.unpruned.is_empty() {
             let why =
@@ -67,7 +69,7 @@ impl Report<'_> {
 }
 
 fn replace_conditions(holder: &mut Value, conditions: &[Condition], now: Timestamp) {
-    for type_ in [APPLIED, AVAILABLE, DIFF_REPORTED, PRUNED] {
+    for type_ in [APPLIED, AVAILABLE, DIFF_REPORTED, ORDERS_READ, PRUNED] {
         match conditions.iter().find(|condition| condition.type_ == type_) {
             Some(condition) => condition.set_in(holder, now),
             None => Condition::remove_from(holder, type_),

@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::{self, Value, json};
 
-use crate::items;
-use crate::work::{self, APPLIED, PRUNED};
+use crate::work::{self, APPLIED, ORDERS_READ, PRUNED};
+use crate::{digest, items};
 
 /// An annotation, since KubeFleet's CRD has no field for this.
 pub const ANNOTATION: &str = "pintle.dev/delete";
@@ -42,10 +42,18 @@ pub fn of(work: &Object) -> BTreeSet<Key> {
     items(&written["objects"]).iter().filter(|_| written["work"] == work.uid()).filter_map(key).collect()
 }
 
+/// With this the agent says which orders its status is about. A generation would not do, since a
+/// restored hub gives it out again. `None` if there are no orders.
+pub fn receipt(work: &Object) -> Option<Condition> {
+    let orders: Vec<_> = of(work).iter().map(entry).collect();
+    (!orders.is_empty()).then(|| Condition::new(ORDERS_READ, true, ORDERS_READ, digest(&orders.into())))
+}
+
 /// The orders that the agent has not carried out. With each new order the Work has a new generation.
 pub fn pending(work: &Object) -> BTreeSet<Key> {
     let mut orders = of(work);
-    if !orders.is_empty() && work::current(work, APPLIED).is_some() {
+    let is_read = |due: Condition| work::current(work, ORDERS_READ).is_some_and(|given| given.message == due.message);
+    if receipt(work).is_some_and(is_read) && work::current(work, APPLIED).is_some() {
         let status: Value = work.field("/status").ok().flatten().unwrap_or_default();
         let open = items(&status["manifestConditions"]).iter().filter(|it| Condition::find(it, PRUNED).is_some());
         let open: BTreeSet<_> = open.map(|entry| work::key_in(&entry["identifier"])).collect();

@@ -12,6 +12,7 @@ pub const AVAILABLE: &str = "Available";
 pub const DIFF_REPORTED: &str = "DiffReported";
 
 /// It is there only while it is false: for an order to delete that is not carried out yet.
+pub const ORDERS_READ: &str = "OrdersRead";
 pub const PRUNED: &str = "Pruned";
 
 /// The reason of `Available` where the agent cannot tell whether an applied object works.

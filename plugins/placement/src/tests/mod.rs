@@ -94,6 +94,9 @@ impl Hub {
             for (type_, state) in [(work::APPLIED, true), (work::AVAILABLE, available)] {
                 Condition::new(type_, state, reason, "").observing(generation).set_in(&mut status, runtime::now());
             }
+            if let Some(receipt) = fleet_api::orders::receipt(&object(self.get(key))) {
+                receipt.observing(generation).set_in(&mut status, runtime::now());
+            }
             self.patch(key, json!({ "status": status }));
         }
         self.settle();

@@ -20,6 +20,21 @@ fn an_order_stands_until_the_agent_answers_or_the_object_is_back() {
 }
 
 #[test]
+fn a_report_on_a_generation_that_a_restore_undid_answers_no_order() {
+    let hub = Hub::placed_on(&["east"], json!({}));
+    hub.delete(&map_key("settings"));
+    hub.settle();
+    let (mut status, generation) = (json!({}), object(hub.get(&work_key("east"))).generation());
+    Condition::new(work::APPLIED, true, "Applied", "").observing(generation).set_in(&mut status, runtime::now());
+    for other_orders in [None, Some(Condition::new(work::ORDERS_READ, true, "OrdersRead", "another digest"))] {
+        other_orders.into_iter().for_each(|it| it.observing(generation).set_in(&mut status, runtime::now()));
+        hub.patch(&work_key("east"), json!({ "status": status }));
+        hub.settle();
+        assert_eq!(hub.work("east"), "shop -settings");
+    }
+}
+
+#[test]
 fn a_deleted_placement_waits_for_no_agent_and_its_works_carry_the_orders() {
     let hub = Hub::placed_on(&["east"], json!({}));
     hub.delete(&placement_key("shop"));
