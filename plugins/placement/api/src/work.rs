@@ -11,8 +11,10 @@ pub const APPLIED: &str = "Applied";
 pub const AVAILABLE: &str = "Available";
 pub const DIFF_REPORTED: &str = "DiffReported";
 
-/// It is there only while it is false: for an order to delete that is not carried out yet.
+/// It is there only while the Work has orders to delete. Its message is their digest.
 pub const ORDERS_READ: &str = "OrdersRead";
+
+/// It is there only while it is false: for an order to delete that is not carried out yet.
 pub const PRUNED: &str = "Pruned";
 
 /// The reason of `Available` where the agent cannot tell whether an applied object works.
