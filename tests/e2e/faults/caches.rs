@@ -33,6 +33,25 @@ fn after_an_etcd_restore_everything_is_listed_again_whether_or_not_the_host_saw_
 }
 
 #[test]
+fn a_restore_is_noticed_although_no_request_failed_and_the_revision_has_caught_up() {
+    // With this grace, the pause is no cause for a list.
+    let bench = Bench::with(Host::new(&Cluster::private()).timer("watch-timeout", "5s").timer("watch-grace", "1h"));
+    bench.load("");
+    let snapshot = bench.cluster.snapshot_etcd();
+    bench.reconciled(&bench.widget("lost", "value: 1"));
+
+    bench.host.signal(Signal::STOP);
+    bench.cluster.restore_etcd(snapshot);
+    // The server's cache of Widgets now starts at the snapshot, so it accepts a watch from any later version.
+    let first = bench.widget("first", "value: 1");
+    bench.cluster.advance_revision();
+    bench.widget("last", "value: 1");
+    bench.host.signal(Signal::CONT);
+    bench.wait_for(json!({"call": "reconcile", "name": "lost", "exists": false}));
+    bench.reconciled(&first);
+}
+
+#[test]
 fn a_generation_that_a_restored_etcd_gives_out_again_is_reconciled_again() {
     let cluster = Cluster::private();
     let proxy = Proxy::to(&cluster);

@@ -5,7 +5,8 @@
 //!
 //! | The last watch | Next |
 //! |---|---|
-//! | ended, or was cut | a check of the server's version, and then a watch |
+//! | ran its course | a check of the server's version, and then a watch |
+//! | ended early, or was cut | a list, once the last one is a watch period old. Until then, as above |
 //! | got a 429 | the same request again |
 //! | failed otherwise, froze, or outlived a change of its CRD | a list |
 //! | is one of several that broke off with nothing to say | a list |
@@ -36,8 +37,6 @@ use crate::{
 
 /// A watch that ends sooner than this, with nothing to say, counts as a failure.
 const HEALTHY_WATCH: Duration = Duration::from_secs(1);
-/// How many watch periods may pass with nothing but cut watches. A load balancer cuts quiet ones, so this is not few.
-const SILENT_PERIODS: u32 = 5;
 /// A server's Retry-After is honoured up to this.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
 /// Changed objects are compressed this much at a time. By then most have been read, some have changed
@@ -76,8 +75,10 @@ pub(crate) struct Reflector<'a> {
     /// Of the kind's CRD, at the last list.
     crd_generation: Option<i64>,
     outage: Option<Outage>,
-    /// Of the last list, event or orderly end of a watch.
-    last_heard: Instant,
+    last_list: Instant,
+    /// Set if a watch has broken off since the last list. Its server may be back on a restored etcd whose version
+    /// has caught up, which no check would show. But a load balancer cuts quiet watches too, so the list is paced.
+    list_due: Option<Instant>,
     /// Since the last healthy watch. A list alone does not reset it, or a watch that always fails
     /// would mean a list every second.
     failures: u32,
@@ -85,8 +86,8 @@ pub(crate) struct Reflector<'a> {
 
 impl<'a> Reflector<'a> {
     pub fn new(link: &'a Link, informer: &'a Informer, list_turns: &'a Semaphore) -> Self {
-        let (packer, unpacked, version, crd_generation, outage, failures) = Default::default();
-        let (step, last_heard) = (Step::List, Instant::now());
+        let (packer, unpacked, version, crd_generation, outage, list_due, failures) = Default::default();
+        let (step, last_list) = (Step::List, Instant::now());
         Self {
             link,
             informer,
@@ -97,7 +98,8 @@ impl<'a> Reflector<'a> {
             version,
             crd_generation,
             outage,
-            last_heard,
+            last_list,
+            list_due,
             failures,
         }
     }
@@ -220,7 +222,8 @@ impl<'a> Reflector<'a> {
         // Packed later, one of these could replace other content that has the same version.
         self.unpacked = Default::default();
         informer.replace(listed);
-        (self.step, self.version, self.last_heard) = (Step::Watch, version, Instant::now());
+        (self.step, self.version) = (Step::Watch, version);
+        (self.last_list, self.list_due) = (Instant::now(), None);
         Ok(())
     }
 
@@ -247,7 +250,7 @@ impl<'a> Reflector<'a> {
 
     async fn watch(&mut self) -> Result<(), ApiError> {
         let (InformerSpec { resource, query, projection }, timers) = (self.informer.spec(), self.link.timers);
-        let lasting = timers.watch_timeout.mul_f64(1.0 - fastrand::f64() / 4.0).max(Duration::from_secs(1));
+        let lasting = self.next_watch_duration();
         let request = requests::watch(resource, query, *projection, &self.version, lasting)?;
         // The server's clock starts before its answer does. Counted from that, a full watch could seem brief.
         let asked = Instant::now();
@@ -280,20 +283,26 @@ impl<'a> Reflector<'a> {
             return Err(ApiError::new(reason::UNREACHABLE, "the watch has outlived its timeout"));
         }
         let is_brief = !has_news && asked.elapsed() < HEALTHY_WATCH;
-        if has_news || (is_orderly && !is_brief) {
-            self.last_heard = Instant::now();
+        if !is_orderly || asked.elapsed() < lasting {
+            self.list_due = Some(self.last_list + timers.watch_timeout);
         }
-        let is_mute =
-            (is_brief && self.failures > 0) || self.last_heard.elapsed() > timers.watch_timeout * SILENT_PERIODS;
+        let is_doubtful = (is_brief && self.failures > 0) || self.list_due.is_some_and(|due| due <= Instant::now());
         // The server ends a kind's watches when its CRD changes, and sends no event for a new default.
         let generation = self.link.catalog.borrow().crd_generation(resource);
         let is_redefined = generation.zip(self.crd_generation).is_some_and(|(now, then)| now != then);
-        self.step = if is_mute || is_redefined { Step::List } else { Step::Check };
+        self.step = if is_doubtful || is_redefined { Step::List } else { Step::Check };
         match is_brief {
             true => self.back_off(Duration::ZERO).await,
             false => self.failures = 0,
         }
         Ok(())
+    }
+
+    /// In whole seconds, as the server takes it.
+    fn next_watch_duration(&self) -> Duration {
+        let usual = self.link.timers.watch_timeout.mul_f64(1.0 - fastrand::f64() / 4.0);
+        let until_list = self.list_due.map_or(usual, |due| due.saturating_duration_since(Instant::now()));
+        Duration::from_secs(usual.min(until_list).as_secs().max(1))
     }
 
     fn take_in(&mut self, line: &[u8]) -> Result<(), ApiError> {
