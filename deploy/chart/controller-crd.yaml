@@ -367,6 +367,23 @@ spec:
                   that they use.
                 maxProperties: 64
                 type: object
+              serviceAccount:
+                description: >-
+                  The account that its requests go out as, in the host's own cluster. The host's
+                  own if left out.
+                properties:
+                  name:
+                    description: The ServiceAccount's name.
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: The ServiceAccount's namespace.
+                    minLength: 1
+                    type: string
+                required:
+                - namespace
+                - name
+                type: object
               suspend:
                 description: >-
                   Stops reconciles at once. Events are still queued, and are dealt with on
@@ -459,6 +476,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              contender:
+                description: >-
+                  Another that selects it too. That one takes over, unless the first removes this
+                  in time.
+                type: string
               fights:
                 description: Up to ten objects that the controller keeps putting back as they were.
                 items:
@@ -474,6 +496,9 @@ spec:
                       type: string
                   type: object
                 type: array
+              installation:
+                description: The one installation that runs it.
+                type: string
               lastGood:
                 description: >-
                   The newest version that has run. A host falls back to it when the wanted one

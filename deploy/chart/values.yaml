@@ -17,7 +17,7 @@ imagePullSecrets: []
 #     namespace:
 #       enabled: true
 #       crds: true      # false if the original project's CRDs are installed
-#       rbac: true      # false to give the host this plugin's rights yourself
+#       rbac: true      # false to have no account made for it, and to give it its rights yourself
 #       config: {sourceNamespace: shared}
 #
 # Each key of `config` replaces that key in the plugin's manifest. Any other field of a Controller's
@@ -27,6 +27,15 @@ plugins: {}
 
 # Run only the Controller objects whose labels match, such as "team=storage". Empty: all of them.
 controllerSelector: ""
+
+# Lets teams run NamespacedControllers, each as a ServiceAccount of its own namespace. For that the host
+# may impersonate every ServiceAccount. docs/tenants.md has the caps and their defaults.
+tenants:
+  enabled: false
+  # For each namespace, such as {workers: 8, allowedHosts: ["https://*.example.com"]}.
+  caps: {}
+  # Other caps for some namespaces, such as {storage: {memory: 4Gi}}.
+  namespaces: {}
 
 leaderElection:
   enabled: true
@@ -53,7 +62,7 @@ healthProbe:
   port: 8081
 
 crds:
-  # The Controller CRD, upgraded with the release. Only one release in a cluster can own it.
+  # Pintle's own CRDs, upgraded with the release. Only one release in a cluster can own them.
   install: true
   # Leave all CRDs, and so their objects, in place on uninstall.
   keep: true

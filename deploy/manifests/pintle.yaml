@@ -426,6 +426,22 @@ spec:
                   no grant, by the names that they use.
                 maxProperties: 64
                 type: object
+              serviceAccount:
+                description: The account that its requests go out as, in the host's
+                  own cluster. The host's own if left out.
+                properties:
+                  name:
+                    description: The ServiceAccount's name.
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: The ServiceAccount's namespace.
+                    minLength: 1
+                    type: string
+                required:
+                - namespace
+                - name
+                type: object
               suspend:
                 description: Stops reconciles at once. Events are still queued, and
                   are dealt with on resuming.
@@ -518,6 +534,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              contender:
+                description: Another that selects it too. That one takes over, unless
+                  the first removes this in time.
+                type: string
               fights:
                 description: Up to ten objects that the controller keeps putting back
                   as they were.
@@ -536,6 +556,9 @@ spec:
                       type: string
                   type: object
                 type: array
+              installation:
+                description: The one installation that runs it.
+                type: string
               lastGood:
                 description: The newest version that has run. A host falls back to
                   it when the wanted one cannot.
@@ -630,6 +653,13 @@ rules:
     verbs: [list, watch]
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
+    verbs: [list, watch]
+  # And these, when an account's rights may have.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

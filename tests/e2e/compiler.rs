@@ -11,6 +11,12 @@ fn children_of(host: &Host) -> Vec<u32> {
     pids.filter(is_child).collect()
 }
 
+/// None while it is unlimited.
+fn cpu_seconds_of(pid: u32) -> Option<usize> {
+    let limits = fs::read_to_string(format!("/proc/{pid}/limits")).unwrap();
+    limits.lines().find_map(|line| line.strip_prefix("Max cpu time")?.split_whitespace().next()?.parse().ok())
+}
+
 /// A bench whose controller is about to be swapped for a large component, with its compiler frozen.
 fn compiling_for_ever() -> (Bench, u32) {
     let bench = Bench::with(Host::new(&Cluster::shared()).private_cache());
@@ -18,7 +24,8 @@ fn compiling_for_ever() -> (Bench, u32) {
     bench.host.write("scripted.wasm", Component::fixture("scripted").padded());
     let compiler = eventually(|| {
         let child = children_of(&bench.host).pop().expect("a compiler");
-        // Once it has lowered its priority, it is past its start.
+        // Once it has lowered its priority and its limits, it is past its start.
+        assert!(cpu_seconds_of(child).is_some());
         assert_eq!(fs::read_to_string(format!("/proc/{child}/oom_score_adj")).unwrap(), "1000\n");
         child
     });
@@ -47,4 +54,16 @@ fn a_compiler_that_is_killed_leaves_the_old_version_running_and_is_tried_again()
     bench.host.wait_for_log(&["CompileFailed", "the compiler was killed, probably for lack of memory"]);
     bench.settle();
     bench.host.wait_until_running(SCRIPTED, &Component::fixture("scripted").padded());
+}
+
+#[test]
+fn a_component_whose_compiler_uses_up_its_cpu_time_is_refused() {
+    let (bench, compiler) = compiling_for_ever();
+    let seconds = 120 + 20 * (Component::fixture("scripted").padded().as_ref().len() >> 20);
+    assert_eq!(cpu_seconds_of(compiler), Some(seconds));
+    // What the kernel sends at that limit.
+    send_signal(compiler, Signal::XCPU);
+    send_signal(compiler, Signal::CONT);
+    bench.host.wait_for_log(&[&format!("compiling it took more than {seconds} s of CPU")]);
+    bench.settle();
 }

@@ -74,6 +74,7 @@ fn the_schema_takes_every_field_of_a_manifest_and_refuses_what_is_malformed() {
           - {configMap: {namespace: a, name: b, key: c}, kinds: *kinds}
         grants: [{apiGroups: [''], resources: [pods], verbs: [get], resourceNames: [a], namespaces: [b], cluster: hub}]
         clusters: {hub: {secret: {namespace: a, name: b, key: c}}}
+        serviceAccount: {namespace: a, name: b}
         workers: 256
         limits: {memory: 1.5Gi, timeout: 1m30s, writesPerMinute: 600}
         canary: {percent: 5, duration: 1h, minKeys: 10, maxFailedKeys: 1}

@@ -1,6 +1,6 @@
-//! What is in deploy/, installed with real Helm and kubectl, and `pintle rbac`.
+//! What is in deploy/, installed with real Helm and kubectl.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{collections::BTreeSet, fs, path::PathBuf, process::Command, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
@@ -36,10 +36,6 @@ fn template(values: &[&str]) -> Output {
     helm(None, &["template", "--kube-version=1.34.0", "--namespace=here", "pintle"], values)
 }
 
-fn documents(text: &str) -> Vec<Value> {
-    serde_saphyr::from_multiple(text).unwrap()
-}
-
 #[track_caller]
 fn find<'a>(documents: &'a [Value], kind: &str, name: &str) -> &'a Value {
     let found = documents.iter().find(|document| document["kind"] == kind && document["metadata"]["name"] == name);
@@ -59,22 +55,33 @@ fn stock_plugins() -> Vec<String> {
     runnable.map(|folder| folder.file_name().into_string().unwrap()).collect()
 }
 
-fn rbac(manifest: impl ToString, args: &[&str]) -> Output {
-    let dir = temp_dir();
-    let path = dir.path().join("controller.yaml");
-    fs::write(&path, manifest.to_string()).unwrap();
-    run(pintle_command().arg("rbac").arg(path).args(args))
-}
-
-fn controller(name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "pintle.dev/v1alpha1", "kind": "Controller", "metadata": {"name": name}, "spec": spec})
+/// But for the namespace of a named Secret or ConfigMap, which the chart leaves open.
+#[track_caller]
+fn assert_same_rules(rendered: &[Value], plugin: &str, manifest: &str) {
+    let rules_of = |documents: &[Value], name: String| {
+        let mut all = BTreeSet::new();
+        for role in documents.iter().filter(|document| document["metadata"]["name"] == name) {
+            for rule in role["rules"].as_array().into_iter().flatten() {
+                let is_named = rule["resourceNames"].is_array() && rule["resources"][0] != "serviceaccounts";
+                let parts = ["apiGroups", "resources", "verbs", "resourceNames"].map(|field| &rule[field]);
+                all.insert(json!([parts, (!is_named).then_some(&role["metadata"]["namespace"])]).to_string());
+            }
+        }
+        assert!(!all.is_empty(), "{name} has no rules");
+        all
+    };
+    let printed = documents(&rbac(manifest, &["--offline", "--all-groups"]).success());
+    for holder in ["plugin", "host"] {
+        let of_chart = rules_of(rendered, format!("here:pintle:{holder}:{plugin}"));
+        assert_eq!(of_chart, rules_of(&printed, format!("pintle-{holder}-{plugin}")));
+    }
 }
 
 #[test]
 fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
     let cluster = Cluster::private_with_gc();
     let home = restricted_namespace(&cluster);
-    let values = [ON_LOOPBACK, "plugins.namespace.enabled=true"];
+    let values = [ON_LOOPBACK, "plugins.namespace.enabled=true,tenants.enabled=true,tenants.caps.workers=3"];
     install(&cluster, &home.namespace, &values);
     let deployment = home.get("Deployment", "pintle");
     assert_eq!(deployment["spec"]["replicas"], 2);
@@ -93,6 +100,15 @@ fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
     }
     let refused = || cluster.requests_by(&[&pod.user]).matching(|request| request.code == Some(403)).to_vec();
     assert!(refused().is_empty(), "{:#?}", refused());
+    let account = home.account_name("pintle-namespace");
+    let writes = cluster.requests_by(&[&pod.user]).writes().matching(|request| request.finished);
+    assert!(writes.iter().any(|write| write.resource == "configmaps"));
+    assert!(writes.iter().all(|write| write.acting_as == account || write.resource == "leases"), "{writes:#?}");
+    for (verb, resource) in
+        [("create", "configmaps"), ("delete", "secrets"), ("bind", "clusterroles.rbac.authorization.k8s.io")]
+    {
+        assert_eq!([&account, &pod.user].map(|user| cluster.may(user, verb, resource)), [true, false], "{resource}");
+    }
     let mut warnings = host.log_lines(&[r#""level":"warn""#]);
     // The server turns a new CRD's first requests away until its own cache of that kind has started.
     warnings.retain(|line| !line.to_string().contains("storage is (re)initializing"));
@@ -116,7 +132,7 @@ fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
     let manifest = controller("own", spec);
     cluster.apply(&manifest);
     host.wait_for_problem("own", &["forbidden"]);
-    cluster.apply(rbac(&manifest, &[]).success());
+    cluster.apply_rbac(&manifest, &[]);
     team.widget("a", "{value: 7, steps: [writeStatus]}");
     eventually(|| assert_eq!(team.status_of("a")["value"], 7));
     eventually(|| {
@@ -124,6 +140,38 @@ fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
         assert!(conditions.as_array().unwrap().iter().any(|it| it["type"] == "Ready" && it["status"] == "True"));
         assert!(!cluster.events("own").is_empty());
     });
+
+    // A tenant's, with no right but `admin` in its namespace.
+    let (tenant, member) = (Bench { api: cluster.new_namespace(), ..team }, cluster.user_without_rights());
+    let subjects = json!([{"kind": "User", "name": member.name}]);
+    let admin = json!({"kind": "ClusterRole", "name": "admin"});
+    tenant
+        .api
+        .apply(json!({"kind": "RoleBinding", "metadata": {"name": "admin"}, "roleRef": admin, "subjects": subjects}));
+    eventually(|| assert!(tenant.api.may(&member.name, "create", "namespacedcontrollers.pintle.dev")));
+    let own = tenant.api.as_user(&member);
+    own.apply(json!({"kind": "ConfigMap", "metadata": {"name": "plugin"}, "binaryData": code}));
+    let mut manifest = yaml(
+        "
+        apiVersion: pintle.dev/v1alpha1
+        kind: NamespacedController
+        spec:
+          reconciler: {configMap: {name: plugin, key: code}}
+          serviceAccountName: own
+          config: {describe: {watches: [{kind: {kind: Service}}]}, onReconcile: [apply: {kind: ConfigMap, body: {}}]}
+          grants: [{apiGroups: [''], resources: [services, configmaps], verbs: [list, watch, create, patch]}]",
+    );
+    manifest["metadata"] = json!({"namespace": own.namespace, "name": "own"});
+    own.apply(rbac(&manifest, &["--offline"]).success());
+    own.apply(&manifest);
+    let ready = || condition(&own.get("NamespacedController", "own")["status"], "Ready");
+    eventually(|| assert_contains(ready()["message"].clone(), &["cap on workers is 3"]));
+    own.patch("NamespacedController", "own", json!({"spec": {"workers": 3}}));
+    own.apply(json!({"kind": "Service", "metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}}));
+    eventually(|| {
+        assert!(own.exists("ConfigMap", "web") && ready()["status"] == "True" && !own.events("own").is_empty())
+    });
+    assert!(!tenant.api.may(&pod.user, "list", "services"));
 
     assert_eq!(host.pid(), pid);
     assert!(host.stop().success());
@@ -138,7 +186,7 @@ fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
 }
 
 #[test]
-fn the_plain_manifests_and_a_second_release_with_every_stock_plugin_install_side_by_side() {
+fn beside_the_plain_manifests_a_second_release_runs_every_stock_plugin_as_its_own_account() {
     let cluster = Cluster::private();
     let mut kubectl = Command::new("kubectl");
     kubectl.args(["apply", "--warnings-as-errors", "-f"]).arg(checkout().join("deploy/manifests"));
@@ -151,19 +199,38 @@ fn the_plain_manifests_and_a_second_release_with_every_stock_plugin_install_side
     let home = restricted_namespace(&cluster);
     install(&cluster, &home.namespace, &values);
     let manifests = home.get("ConfigMap", "pintle-plugins")["data"].take();
-    for name in plugins {
+    for name in &plugins {
         // Every file that the manifest names is in the image.
         let spec = yaml(manifests[format!("{name}.yaml")].as_str().unwrap())["spec"].take();
         let predicates = spec["predicates"].as_array().into_iter().flatten();
         for file in predicates.chain([&spec["reconciler"]]).filter_map(|source| source["file"].as_str()) {
             assert!(plugin_dir(file.strip_prefix("/opt/pintle/plugins/").unwrap()).is_file());
         }
-        for file in fs::read_dir(plugin_dir(&name).join("crds")).into_iter().flatten() {
+        for file in fs::read_dir(plugin_dir(name).join("crds")).into_iter().flatten() {
             for crd in documents(&fs::read_to_string(file.unwrap().path()).unwrap()) {
                 assert!(cluster.exists("CustomResourceDefinition", crd["metadata"]["name"].as_str().unwrap()));
             }
         }
     }
+
+    for example in ["namespace/example", "placement/example", "unmanaged-detector/example"] {
+        cluster.apply(plugin_dir(example));
+    }
+    cluster.apply(plugin_dir("import-policy/example/secrets.yaml"));
+    // The cluster is its own hub.
+    let hub = json!({"kubeconfig": cluster.kubeconfig(&cluster.unrestricted_user())});
+    let secret = json!({"kind": "Secret", "metadata": {"name": "hub-kubeconfig"}, "stringData": hub});
+    cluster.within("fleet-system").apply(secret);
+    let pod = Pod::start(&cluster, &home.get("Deployment", "pintle"));
+    let writes = || cluster.requests_by(&[&pod.user]).writes().matching(|request| request.finished);
+    for name in &plugins {
+        // The pod's cache is empty, so it compiles them all.
+        eventually_within(Duration::from_secs(300), || assert_eq!(pod.host.controller(name)["ready"], true, "{name}"));
+        let account = home.account_name(&format!("pintle-{name}"));
+        eventually(|| assert!(writes().iter().any(|write| write.acting_as == account), "{name} has not written"));
+    }
+    let own = writes().matching(|write| write.acting_as.is_empty() && write.resource != "leases").to_vec();
+    assert!(own.is_empty(), "{own:#?}");
 }
 
 #[test]
@@ -201,15 +268,14 @@ fn the_chart_gives_each_stock_plugin_the_rules_that_pintle_rbac_prints() {
         let shipped = yaml(&fs::read_to_string(plugin_dir(&name).join("controller.yaml")).unwrap());
         assert_eq!(yaml(manifest)["spec"]["grants"], shipped["spec"]["grants"]);
 
-        let role = find(&rendered, "ClusterRole", &format!("here:pintle:plugin:{name}"));
-        assert_eq!(role["rules"], documents(&rbac(manifest, &[]).success())[0]["rules"]);
+        assert_same_rules(&rendered, &name, manifest);
     }
 }
 
 #[test]
 fn the_charts_rules_follow_every_field_that_values_replace() {
     let entry = |name| json!({"namespace": "ci", "name": name, "key": "k"});
-    let mut spec = yaml(WIDE_SPEC);
+    let mut spec = yaml(crate::identity::WIDE_SPEC);
     spec["predicates"] = json!([{"configMap": entry("code"), "kinds": [{"group": "*", "kind": "*"}]}]);
     spec["secrets"]["again"] = entry("api");
     spec["enabled"] = json!(true);
@@ -222,9 +288,10 @@ fn the_charts_rules_follow_every_field_that_values_replace() {
     let rendered = documents(&tool(render, None).success());
 
     let manifest = find(&rendered, "ConfigMap", "pintle-plugins")["data"]["namespace.yaml"].as_str().unwrap();
+    assert_same_rules(&rendered, "namespace", manifest);
     let rules = &find(&rendered, "ClusterRole", "here:pintle:plugin:namespace")["rules"];
-    assert_eq!(*rules, documents(&rbac(manifest, &[]).success())[0]["rules"]);
     assert_contains(rules.to_string(), &["nodes", "pull", "code", "hub", "api"]);
+    assert_contains(find(&rendered, "Role", "here:pintle:plugin:namespace")["rules"].to_string(), &["pods"]);
 }
 
 #[test]
@@ -258,75 +325,11 @@ fn wrong_values_are_refused_with_the_cause() {
     for (value, cause) in [
         ("replicaCuont=3", "replicaCuont"),
         ("log.level=loud", "level"),
+        ("tenants.caps.wokers=3", "wokers"),
         ("plugins.namespace.enable=true", "enable"),
         ("plugins.namespaces.enabled=true", "no such stock plugin"),
         ("leaderElection.enabled=false", "more than one replica"),
     ] {
         assert_contains(template(&[value]).failure(), &[cause]);
     }
-}
-
-const WIDE_SPEC: &str = r#"
-    reconciler: {oci: "registry.invalid/a:v1", pullSecret: {namespace: ci, name: pull}}
-    secrets: {token: {namespace: ci, name: api, key: token}}
-    clusters: {hub: {secret: {namespace: ci, name: hub, key: config}}}
-    grants:
-      - {apiGroups: [""], resources: [nodes], verbs: [get]}
-      - {apiGroups: [""], resources: [pods], verbs: [list], namespaces: [ci, shop]}
-      - {apiGroups: [apps], resources: [deployments], verbs: [patch], cluster: hub}
-"#;
-
-#[test]
-fn rbac_prints_one_aggregated_role_and_says_what_that_cannot_express() {
-    let output = rbac(controller("a", yaml(WIDE_SPEC)), &[]);
-    assert_contains(output.stderr.as_str(), &["--service-account", "--cluster hub"]);
-    let expected = r#"
-        apiVersion: rbac.authorization.k8s.io/v1
-        kind: ClusterRole
-        metadata: {name: pintle-plugin-a, labels: {pintle.dev/aggregate-to-host: "true"}}
-        rules:
-          - {apiGroups: [""], resources: [nodes], verbs: [get]}
-          - {apiGroups: [""], resources: [pods], verbs: [list]}
-          - {apiGroups: [""], resources: [secrets], resourceNames: [pull], verbs: [get, list, watch]}
-          - {apiGroups: [""], resources: [secrets], resourceNames: [hub], verbs: [get, list, watch]}
-          - {apiGroups: [""], resources: [secrets], resourceNames: [api], verbs: [get, list, watch]}
-    "#;
-    assert_eq!(documents(&output.success()), [yaml(expected)]);
-}
-
-#[test]
-fn rbac_for_another_cluster_has_only_its_grants_and_is_not_aggregated() {
-    let manifest = controller("a", yaml(WIDE_SPEC));
-    let role = yaml(&rbac(&manifest, &["--cluster", "hub"]).success());
-    assert_eq!(role["rules"], yaml("[{apiGroups: [apps], resources: [deployments], verbs: [patch]}]"));
-    assert_eq!(role["metadata"]["labels"], Value::Null);
-    assert_contains(rbac(&manifest, &["--cluster", "hob"]).failure(), &["no cluster \"hob\""]);
-}
-
-#[test]
-fn rbac_for_a_service_account_holds_only_in_the_granted_namespaces() {
-    let cluster = Cluster::shared();
-    let [ci, shop] = [(); 2].map(|()| cluster.new_namespace().namespace);
-    let spec = WIDE_SPEC.replace("namespace: ci", &format!("namespace: {ci}"));
-    let spec = spec.replace("[ci, shop]", &format!("[{ci}, {shop}]"));
-    let output = rbac(controller(&unique("a"), yaml(&spec)), &["--service-account", &format!("{ci}:host")]);
-    cluster.apply(output.success());
-
-    let may = |verb: &str, resource: &str, namespace: &str, name: &str| {
-        let action = json!({"verb": verb, "resource": resource, "namespace": namespace, "name": name});
-        let spec = json!({"user": format!("system:serviceaccount:{ci}:host"), "resourceAttributes": action});
-        cluster.create(json!({"kind": "SubjectAccessReview", "spec": spec}))["status"]["allowed"] == true
-    };
-    eventually(|| {
-        assert!(may("get", "nodes", "", "") && may("list", "pods", &ci, "") && may("list", "pods", &shop, ""));
-        assert!(may("watch", "secrets", &ci, "pull") && may("watch", "secrets", &ci, "hub"));
-    });
-    assert!(!may("list", "pods", "default", ""));
-    assert!(!may("watch", "secrets", &shop, "pull") && !may("list", "secrets", &ci, ""));
-}
-
-#[test]
-fn rbac_names_the_flaw_in_a_manifest() {
-    assert_contains(rbac(controller("a", yaml("{reconciler: {file: a}, grnats: []}")), &[]).failure(), &["grnats"]);
-    assert_contains(rbac("{apiVersion: v1, kind: ConfigMap}", &[]).failure(), &["holds no Controller"]);
 }

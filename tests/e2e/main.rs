@@ -25,6 +25,7 @@ mod grants;
 mod health;
 mod helm;
 mod hot_swap;
+mod identity;
 mod import_policy;
 mod kinds;
 mod leadership;

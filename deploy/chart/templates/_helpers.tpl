@@ -41,28 +41,6 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 {{- end }}
 
-{{/* Gives the host a role. Takes (list ROOT KIND NAME). */}}
-{{- define "pintle.binding" -}}
-{{- $ := index . 0 }}{{ $kind := index . 1 }}{{ $name := index . 2 -}}
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-metadata:
-  name: {{ $name | quote }}
-  {{- if eq $kind "Role" }}
-  namespace: {{ $.Release.Namespace | quote }}
-  {{- end }}
-  labels:
-    {{- include "pintle.labels" $ | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: {{ $kind }}
-  name: {{ $name | quote }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "pintle.serviceAccountName" $ | quote }}
-    namespace: {{ $.Release.Namespace | quote }}
-{{- end }}
-
 {{/* The CRDs in one of the chart's files. They are templates, since Helm never upgrades crds/. Takes (list ROOT PATH). */}}
 {{- define "pintle.crds" -}}
 {{- $ := index . 0 }}

@@ -10,6 +10,10 @@
   {{- end }}
   {{- if $values.enabled }}
     {{- $spec := $manifest.spec }}
+    {{- if and $.Values.rbac.create (dig "rbac" true $values) }}
+      {{- $account := printf "%s-%s" (include "pintle.fullname" $) $name }}
+      {{- $_ := set $spec "serviceAccount" (dict "namespace" $.Release.Namespace "name" $account) }}
+    {{- end }}
     {{- range $field, $value := omit $values "enabled" "crds" "rbac" "config" }}
       {{- $_ := set $spec $field $value }}
     {{- end }}
@@ -29,25 +33,37 @@
 {{- end }}
 
 {{/*
-The rules that `pintle rbac` prints for a spec. They cannot be generated in advance, since values may
-replace any field that they depend on. Tests compare the two.
+What a spec's account needs, and what the host needs for it, as `pintle rbac` works them out. They cannot be
+generated in advance, since values may replace any field that they depend on. Tests compare the two.
+
+A named object's rule holds for that name in any namespace, since its own may not exist yet.
 */}}
-{{- define "pintle.pluginRules" -}}
-{{- $rules := list }}
+{{- define "pintle.needs" -}}
+{{- $plugin := list }}
 {{- range .grants }}
-  {{- if not .cluster }}{{ $rules = append $rules (omit . "namespaces" "cluster") }}{{ end }}
+  {{- if not .cluster }}{{ $plugin = append $plugin . }}{{ end }}
 {{- end }}
-{{- $follow := dict "apiGroups" (list "") "verbs" (list "get" "list" "watch") }}
+{{- $follow := list "list" "watch" }}
 {{- $places := prepend (.predicates | default list) .reconciler }}
 {{- range .clusters }}{{ $places = append $places . }}{{ end }}
 {{- range .secrets }}{{ $places = append $places (dict "secret" .) }}{{ end }}
-{{- range $places }}
-  {{- with .configMap }}
-    {{- $rules = append $rules (merge (dict "resources" (list "configmaps") "resourceNames" (list .name)) $follow) }}
-  {{- end }}
-  {{- with .pullSecret | default .secret }}
-    {{- $rules = append $rules (merge (dict "resources" (list "secrets") "resourceNames" (list .name)) $follow) }}
+{{- range $place := $places }}
+  {{- range list (list "configMap" "configmaps" $follow) (list "pullSecret" "secrets" (list "get")) (list "secret" "secrets" $follow) }}
+    {{- $rule := dict "apiGroups" (list "") "resources" (list (index . 1)) "verbs" (index . 2) }}
+    {{- with get $place (index . 0) }}{{ $plugin = append $plugin (set $rule "resourceNames" (list .name)) }}{{ end }}
   {{- end }}
 {{- end }}
-{{- uniq $rules | toYaml }}
+{{- $host := list }}
+{{- range $plugin }}
+  {{- $resources := list }}
+  {{- range .resources }}{{ if not (contains "/" .) }}{{ $resources = append $resources . }}{{ end }}{{ end }}
+  {{- if and $resources (or (has "watch" .verbs) (has "*" .verbs)) }}
+    {{- $host = append $host (set (set (deepCopy .) "resources" $resources) "verbs" $follow) }}
+  {{- end }}
+{{- end }}
+{{- with .serviceAccount }}
+  {{- $rule := dict "apiGroups" (list "") "resources" (list "serviceaccounts") "verbs" (list "get" "impersonate") }}
+  {{- $host = append $host (merge $rule (dict "resourceNames" (list .name) "namespaces" (list .namespace))) }}
+{{- end }}
+{{- dict "plugin" $plugin "host" $host | toYaml }}
 {{- end }}

@@ -1,6 +1,9 @@
 {{- $paths := list }}
 {{- if .Values.crds.install }}
   {{- $paths = append $paths "controller-crd.yaml" }}
+  {{- if (.Values.tenants).enabled }}
+    {{- $paths = append $paths "namespacedcontroller-crd.yaml" }}
+  {{- end }}
 {{- end }}
 {{- /* Two plugins may share a CRD, which a release can hold only once. */}}
 {{- $shared := dict }}

@@ -27,7 +27,12 @@ spec:
         {{- with .Values.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- with .Values.podAnnotations }}
+      {{- $annotations := .Values.podAnnotations | default dict | deepCopy }}
+      {{- if (.Values.tenants).enabled }}
+      {{- /* The host reads the caps as it starts. */}}
+      {{- $_ := set $annotations "pintle.dev/tenants" (toYaml .Values.tenants | sha256sum) }}
+      {{- end }}
+      {{- with $annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -56,6 +61,11 @@ spec:
             - --leader-election-lease-duration={{ .Values.leaderElection.leaseDuration }}
             - --leader-election-renew-deadline={{ .Values.leaderElection.renewDeadline }}
             - --leader-election-retry-period={{ .Values.leaderElection.retryPeriod }}
+            {{- else }}
+            - --installation={{ .Release.Namespace }}/{{ include "pintle.leaseName" . }}
+            {{- end }}
+            {{- if (.Values.tenants).enabled }}
+            - --tenants=/etc/pintle/tenants/tenants.yaml
             {{- end }}
             {{- with .Values.controllerSelector }}
             - {{ printf "--controller-selector=%s" . | quote }}
@@ -87,6 +97,9 @@ spec:
           volumeMounts:
             - {name: plugins, mountPath: /etc/pintle/plugins, readOnly: true}
             - {name: cache, mountPath: /var/cache/pintle}
+            {{- if (.Values.tenants).enabled }}
+            - {name: tenants, mountPath: /etc/pintle/tenants, readOnly: true}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -97,6 +110,11 @@ spec:
         - name: cache
           {{- /* Helm merges a volume of another type into the default one. */}}
           {{- omit .Values.cacheVolume "emptyDir" | default .Values.cacheVolume | toYaml | nindent 10 }}
+        {{- if (.Values.tenants).enabled }}
+        - name: tenants
+          configMap:
+            name: {{ include "pintle.fullname" . }}-tenants
+        {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -15,17 +15,21 @@ data:
 {{- range $name, $manifest := $manifests }}
 {{- $values := get $.Values.plugins $name }}
 {{- if and $.Values.rbac.create (dig "rbac" true $values) }}
-{{- $role := printf "%s:plugin:%s" (include "pintle.clusterName" $) $name }}
+{{- $account := $manifest.spec.serviceAccount }}
+{{- if not $values.serviceAccount }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
+apiVersion: v1
+kind: ServiceAccount
 metadata:
-  name: {{ $role | quote }}
+  name: {{ $account.name | quote }}
+  namespace: {{ $account.namespace | quote }}
   labels:
     {{- include "pintle.labels" $ | nindent 4 }}
-rules:
-  {{- include "pintle.pluginRules" $manifest.spec | nindent 2 }}
----
-{{ include "pintle.binding" (list $ "ClusterRole" $role) }}
+automountServiceAccountToken: false
+{{- end }}
+{{- $needs := include "pintle.needs" $manifest.spec | fromYaml }}
+{{- $prefix := include "pintle.clusterName" $ }}
+{{- include "pintle.roles" (list $ (printf "%s:plugin:%s" $prefix $name) $needs.plugin $account) }}
+{{- include "pintle.roles" (list $ (printf "%s:host:%s" $prefix $name) $needs.host (include "pintle.hostAccount" $ | fromYaml)) }}
 {{- end }}
 {{- end }}

@@ -1,4 +1,5 @@
 {{- if .Values.rbac.create }}
+{{- $account := include "pintle.hostAccount" . | fromYaml }}
 {{- $host := printf "%s:host" (include "pintle.clusterName" .) }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -23,8 +24,14 @@ rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     verbs: [list, watch]
----
-{{ include "pintle.binding" (list . "ClusterRole" $host) }}
+  # And these, when an account's rights may have.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [list, watch]
+{{- include "pintle.binding" (list . "" $host $account) }}
 {{- if .Values.rbac.aggregate }}
 {{- $plugins := printf "%s:plugins" (include "pintle.clusterName" .) }}
 ---
@@ -39,8 +46,7 @@ aggregationRule:
   clusterRoleSelectors:
     - matchLabels:
         pintle.dev/aggregate-to-host: "true"
----
-{{ include "pintle.binding" (list . "ClusterRole" $plugins) }}
+{{- include "pintle.binding" (list . "" $plugins $account) }}
 {{- end }}
 {{- if .Values.leaderElection.enabled }}
 {{- $election := printf "%s-leader-election" (include "pintle.fullname" .) }}
@@ -61,7 +67,6 @@ rules:
     resources: [leases]
     resourceNames: [{{ include "pintle.leaseName" . | quote }}]
     verbs: [get, list, watch, update]
----
-{{ include "pintle.binding" (list . "Role" $election) }}
+{{- include "pintle.binding" (list . .Release.Namespace $election $account) }}
 {{- end }}
 {{- end }}

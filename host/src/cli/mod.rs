@@ -9,6 +9,7 @@ mod dev;
 mod diff;
 mod explain;
 mod feed;
+mod identity;
 mod inspect;
 mod kubeconfig;
 mod log_sink;
@@ -74,9 +75,8 @@ enum Command {
     /// Upload a component to an OCI registry, and print the reference that pins it
     Push(push::Args),
     /// Print the CustomResourceDefinition of Controller objects
-    #[command(after_help = "Examples:\n  pintle crd | kubectl apply -f -")]
-    Crd,
-    /// Print the RBAC that the host needs to run a manifest
+    Crd(crd::Args),
+    /// Print the account and the RBAC that a manifest needs
     Rbac(rbac::Args),
     /// Remove the finalizer of a plugin that is gone from every object that has it
     Release(release::Args),
@@ -104,8 +104,8 @@ impl Command {
             Self::Completions(args) => completions::run(args, Cli::command()),
             Self::Push(args) => push::run(args).await,
             Self::Compile => compiler::serve(),
-            Self::Crd => crd::run(),
-            Self::Rbac(args) => rbac::run(args),
+            Self::Crd(args) => crd::run(&args),
+            Self::Rbac(args) => rbac::run(args).await,
             Self::Cluster(args) => cluster::run(args).await,
             Self::Release(args) => release::run(args).await,
         };

@@ -19,7 +19,7 @@ use pintle_kube::{
     lease::{self, Election},
 };
 use pintle_manager::{
-    Host,
+    Host, Setup,
     debug::admin::{self, BindAddress, Phase},
     rollout, source,
 };
@@ -28,7 +28,9 @@ use pintle_wasm::Sandbox;
 use tokio::sync::oneshot;
 use tracing::info;
 
-use super::{kubeconfig::KubeconfigArgs, log_sink, logs::LogArgs, resources, signals::StopSignals};
+use super::{
+    identity::IdentityArgs, kubeconfig::KubeconfigArgs, log_sink, logs::LogArgs, resources, signals::StopSignals,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -53,6 +55,9 @@ pub struct Args {
 
     #[command(flatten)]
     sources: SourceArgs,
+
+    #[command(flatten)]
+    identity: IdentityArgs,
 
     #[command(flatten)]
     election: ElectionArgs,
@@ -148,6 +153,9 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
     let cache_dir = args.cache_dir.or_else(tools::user_cache_dir);
 
     let lease = args.election.into_settings(&config.default_namespace)?;
+    let selector = args.sources.controller_selector.as_ref();
+    let setup =
+        Setup { ignores_accounts: args.sources.is_trial, ..args.identity.into_setup(lease.as_ref(), selector)? };
     let memory = resources::memory_limits(args.memory_budget);
     info!(version = env!("CARGO_PKG_VERSION"), server = %config.cluster_url, memoryBudget = memory.budget, "starting");
     let home = tokio::select! {
@@ -156,7 +164,7 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
     };
     let sandbox = Sandbox::new(cache_dir.as_deref(), memory, timers)?;
     let gate = if lease.is_some() { WriteGate::closed() } else { WriteGate::open() };
-    let host = Host::new(home.clone(), sandbox, gate.clone(), timers);
+    let host = Host::new(home.clone(), sandbox, gate.clone(), setup, timers);
 
     let admin = admin::State::new(host.clone(), lease.as_ref().map(|lease| lease.name.clone()), &log_sink::DROPPED);
     admin.serve(&args.endpoints.into()).await?;

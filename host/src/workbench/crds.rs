@@ -59,11 +59,19 @@ impl Crd {
         self.document["metadata"]["name"].as_str().unwrap_or_default()
     }
 
-    /// The resource's name, if this defines that kind.
-    pub fn plural_of(&self, kind: &KindRef) -> Option<&str> {
+    pub fn defines(&self, kind: &KindRef) -> bool {
         let spec = &self.document["spec"];
-        let is_ours = spec["group"] == kind.group.as_str() && spec["names"]["kind"] == kind.kind.as_str();
-        spec["names"]["plural"].as_str().filter(|_| is_ours)
+        spec["group"] == kind.group.as_str() && spec["names"]["kind"] == kind.kind.as_str()
+    }
+
+    pub fn plural(&self) -> Option<&str> {
+        self.document["spec"]["names"]["plural"].as_str()
+    }
+
+    /// Whether any version has the subresource.
+    pub fn has_status(&self) -> bool {
+        let mut versions = self.document["spec"]["versions"].as_array().into_iter().flatten();
+        versions.any(|version| version["subresources"]["status"].is_object())
     }
 
     /// Returns once its kind is served. It takes no field from another manager, since the cluster

@@ -85,7 +85,8 @@ fn a_secret_needs_no_grant_and_only_the_rbac_that_is_printed_and_reaches_no_log(
     assert_contains(bench.host.controller(SCRIPTED)["message"].take(), &["secrets.token", "forbidden"]);
 
     let manifest = bench.host.plugins().join("scripted.yaml");
-    cluster.allow(&user, yaml(&pintle(&["rbac", manifest.to_str().unwrap()]).success())["rules"].take());
+    let printed = documents(&pintle(&["rbac", "--offline", manifest.to_str().unwrap()]).success());
+    cluster.allow(&user, printed.iter().find(|document| document["kind"] == "Role").unwrap()["rules"].clone());
     wait_for_result(&bench, "reader", json!({"status": 200}));
     assert_eq!(server.visits()[0].header("authorization"), "Bearer open-sesame");
 

@@ -62,6 +62,28 @@ impl Api {
         Self { token: user.token.clone(), ..self.clone() }
     }
 
+    /// Signs in as a ServiceAccount of this namespace.
+    pub fn account(&self, name: &str) -> User {
+        let path = self.path("ServiceAccount", &format!("{name}/token"));
+        let answer = expect(self.request(Method::POST, &path, Some(&json!({"spec": {}}))));
+        User { token: text(&answer["status"]["token"]).into(), ..User::new(self.account_name(name)) }
+    }
+
+    /// What RBAC and the audit log call a ServiceAccount of this namespace.
+    pub fn account_name(&self, name: &str) -> String {
+        format!("system:serviceaccount:{}:{name}", self.namespace)
+    }
+
+    /// Asks the server. The resource is as in `deployments.apps`, and may be followed by a space and a name.
+    pub fn may(&self, user: &str, verb: &str, resource: &str) -> bool {
+        let (resource, name) = resource.split_once(' ').unwrap_or((resource, ""));
+        let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
+        let action =
+            json!({"verb": verb, "group": group, "resource": resource, "namespace": self.namespace, "name": name});
+        let spec = json!({"user": user, "resourceAttributes": action});
+        self.create(json!({"kind": "SubjectAccessReview", "spec": spec}))["status"]["allowed"] == true
+    }
+
     pub fn through(&self, proxy: &Proxy) -> Self {
         Self { url: format!("http://{}", proxy.address()), ..self.clone() }
     }

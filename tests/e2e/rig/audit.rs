@@ -14,6 +14,8 @@ use super::Value;
 #[derive(Clone, Debug)]
 pub struct Request {
     pub user: String,
+    /// Whom the user impersonated. Empty if nobody, or until the server has begun to answer.
+    pub acting_as: String,
     /// As in RBAC: `get`, `list`, `watch`, `create`, `patch` and so on.
     pub verb: String,
     /// As in RBAC: `widgets` or `widgets/status`. Empty for discovery.
@@ -109,6 +111,7 @@ impl AuditLog {
         let resource = [text(&object["resource"]), text(&object["subresource"])].join("/");
         let request = Request {
             user: text(&event["user"]["username"]),
+            acting_as: text(&event["impersonatedUser"]["username"]),
             verb: text(&event["verb"]),
             resource: resource.trim_end_matches('/').into(),
             group: text(&object["apiGroup"]),

@@ -6,6 +6,7 @@ use std::{
     net::SocketAddr,
     ops::Deref,
     path::PathBuf,
+    process::Command,
     sync::{Arc, OnceLock},
 };
 
@@ -14,8 +15,8 @@ use pintle_testenv::{Controllers, DevCluster, EtcdSnapshot, Options};
 use reqwest::Method;
 
 use super::{
-    Api, Requests, Scope, User, Value, api::fetch, audit::AuditLog, eventually, in_parallel, json, run_dir, runtime,
-    unique,
+    Api, Requests, Scope, User, Value, api::fetch, audit::AuditLog, eventually, in_parallel, json, rbac, run, run_dir,
+    runtime, temp_dir, unique,
 };
 
 /// The server reads its token file only as it starts, so users are made in advance.
@@ -140,6 +141,14 @@ impl Cluster {
             fs::write(&path, servers.kubeconfig(servers.admin())).unwrap();
         }
         path
+    }
+
+    /// Pipes `pintle rbac` into `kubectl apply`, with both on this cluster.
+    pub fn apply_rbac(&self, manifest: &Value, args: &[&str]) {
+        let (dir, kubeconfig) = (temp_dir(), format!("--kubeconfig={}", self.admin_kubeconfig().display()));
+        let file = dir.path().join("rbac.yaml");
+        fs::write(&file, rbac(manifest, &[args, &[&kubeconfig]].concat()).success()).unwrap();
+        run(Command::new("kubectl").env("HOME", dir.path()).args([&kubeconfig, "apply", "-f"]).arg(file)).success();
     }
 
     /// With its key, in PEM.

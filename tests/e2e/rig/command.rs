@@ -1,8 +1,11 @@
 //! Commands that run to their end.
 
-use std::process::{Command, ExitStatus};
+use std::{
+    fs,
+    process::{Command, ExitStatus},
+};
 
-use super::{binary, run_dir};
+use super::{binary, run_dir, temp_dir};
 
 #[derive(Debug)]
 pub struct Output {
@@ -29,6 +32,14 @@ impl Output {
 
 pub fn pintle(args: &[&str]) -> Output {
     run(pintle_command().args(args))
+}
+
+/// `pintle rbac` on this manifest.
+pub fn rbac(manifest: impl ToString, args: &[&str]) -> Output {
+    let dir = temp_dir();
+    let path = dir.path().join("controller.yaml");
+    fs::write(&path, manifest.to_string()).unwrap();
+    run(pintle_command().arg("rbac").arg(path).args(args))
 }
 
 /// The binary under test, kept from the developer's own kubeconfig, caches and settings.

@@ -2,12 +2,20 @@
 
 use std::{fs, path::PathBuf};
 
-use super::Value;
+use super::{Value, json};
 
 /// Parses one YAML document.
 #[track_caller]
 pub fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("{error}"))
+}
+
+pub fn documents(text: &str) -> Vec<Value> {
+    text.objects()
+}
+
+pub fn controller(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "pintle.dev/v1alpha1", "kind": "Controller", "metadata": {"name": name}, "spec": spec})
 }
 
 /// What `Api::apply` takes: a JSON value, YAML text, or the path of a YAML file or of a folder.

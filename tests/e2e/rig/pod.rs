@@ -10,9 +10,7 @@ use std::{
     process::Command,
 };
 
-use reqwest::Method;
-
-use super::{Api, Cluster, Host, Value, binary, eventually, json, plugin_dir};
+use super::{Api, Cluster, Host, Value, binary, eventually, plugin_dir};
 
 const ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -45,7 +43,7 @@ impl Pod {
     pub fn start(cluster: &Cluster, deployment: &Value) -> Self {
         let api = cluster.within(text(&deployment["metadata"]["namespace"]));
         let spec = deployment["spec"]["template"]["spec"].clone();
-        let user = format!("system:serviceaccount:{}:{}", api.namespace, text(&spec["serviceAccountName"]));
+        let user = api.account_name(text(&spec["serviceAccountName"]));
         let pod = Self { host: Host::new(cluster), user, api, spec };
         pod.mount_account();
         pod.sync_config_maps();
@@ -68,10 +66,8 @@ impl Pod {
     }
 
     fn mount_account(&self) {
-        let path = self.api.path("ServiceAccount", &format!("{}/token", text(&self.spec["serviceAccountName"])));
-        let answer = self.api.request(Method::POST, &path, Some(&json!({"spec": {}}))).unwrap();
         let dir = self.make_dir(ACCOUNT_DIR);
-        put(&dir.join("token"), text(&answer["status"]["token"]));
+        put(&dir.join("token"), &self.api.account(text(&self.spec["serviceAccountName"])).token);
         put(&dir.join("ca.crt"), &self.host.cluster().ca());
         put(&dir.join("namespace"), &self.api.namespace);
     }

@@ -32,6 +32,28 @@ fn a_controller_is_described_for_its_config_with_no_cluster() {
 }
 
 #[test]
+fn what_finalizers_status_and_children_need_is_inferred_in_every_language() {
+    for language in ["rust", "go", "python"] {
+        let desk = Desk::new();
+        std::fs::write(desk.path("guest.wasm"), Component::language(language).precompiled()).unwrap();
+        let config = "{namespace: a, parent: {pruneOnLeave: false}}";
+        let printed = desk.pintle("", &["inspect", "guest.wasm", "--config", config, "-o", "json"]).success();
+        let grants = serde_json::from_str::<Value>(&printed).unwrap()["grants"].take();
+        let verbs_on = |resource: &str| {
+            let rules = grants.as_array().unwrap().iter();
+            let mut rules = rules.filter(|rule| rule["resources"].as_array().unwrap().contains(&json!(resource)));
+            rules.next().map(|rule| rule["verbs"].clone()).unwrap_or_default()
+        };
+        let expected = json!([
+            ["get", "list", "watch", "patch"],
+            ["patch"],
+            ["get", "list", "watch", "create", "patch", "delete"]
+        ]);
+        assert_eq!(json!(["widgets", "widgets/status", "configmaps"].map(verbs_on)), expected, "{language}");
+    }
+}
+
+#[test]
 fn the_manifest_that_it_prints_lets_the_plugin_do_its_work() {
     let cluster = Cluster::shared();
     let (sources, tenant) = (cluster.new_namespace(), cluster.new_namespace());
@@ -39,7 +61,10 @@ fn the_manifest_that_it_prints_lets_the_plugin_do_its_work() {
     let config = json!({"sourceNamespace": name, "kinds": [{"kind": "ConfigMap"}]}).to_string();
     let host = Host::new(&cluster);
     host.write("namespace.wasm", Component::plugin("namespace"));
-    host.write("controller.yaml", inspect("namespace", &["--config", &config, "--name", name, "-o", "yaml"]).success());
+    let manifest = inspect("namespace", &["--config", &config, "--name", name, "-o", "yaml"]).success();
+    host.write("controller.yaml", &manifest);
+    cluster.apply(json!({"kind": "Namespace", "metadata": {"name": "pintle-system"}}));
+    cluster.apply(rbac(&manifest, &["--offline"]).success());
     cluster.apply(plugin_dir("namespace").join("crds"));
     let host = host.start();
     host.wait_until_ready(name);
@@ -52,6 +77,8 @@ fn the_manifest_that_it_prints_lets_the_plugin_do_its_work() {
     eventually(|| assert!(tenant.exists("ConfigMap", "copied")));
     sources.delete("ConfigMap", "copied");
     eventually(|| assert!(!tenant.exists("ConfigMap", "copied")));
+    let account = cluster.within("pintle-system").account_name(&format!("plugin-{name}"));
+    eventually(|| assert_eq!(host.requests().verb("delete")[0].acting_as, account));
 }
 
 #[test]

@@ -18,6 +18,12 @@ impl AllowedHosts {
     pub fn allows(&self, url: &Url) -> bool {
         self.0.iter().any(|entry| HostPattern::parse(entry).is_ok_and(|pattern| pattern.matches(url)))
     }
+
+    /// Whether one of these allows every URL that `entry` does.
+    pub fn covers(&self, entry: &str) -> bool {
+        let Ok(narrow) = HostPattern::parse(entry) else { return false };
+        self.0.iter().any(|entry| HostPattern::parse(entry).is_ok_and(|wide| wide.covers(&narrow)))
+    }
 }
 
 /// `[SCHEME://][*.]HOST[:PORT]`
@@ -59,6 +65,19 @@ impl HostPattern {
             return Err(malformed);
         }
         Ok(Self { scheme, is_suffix, host: url.host_str().ok_or(malformed)?.into(), port })
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        let is_below = other.host.strip_suffix(&self.host).is_some_and(|start| start.ends_with('.'));
+        let is_host = (self.is_suffix && is_below) || (self.is_suffix, &self.host) == (other.is_suffix, &other.host);
+        is_host && other.endpoints().all(|endpoint| self.endpoints().any(|ours| ours == endpoint))
+    }
+
+    /// Each scheme, with its port.
+    fn endpoints(&self) -> impl Iterator<Item = (&'static str, u16)> {
+        let usual = [("http", 80), ("https", 443)].into_iter();
+        let allowed = usual.filter(|(scheme, _)| self.scheme.is_none_or(|only| only == *scheme));
+        allowed.map(|(scheme, port)| (scheme, self.port.unwrap_or(port)))
     }
 
     fn matches(&self, url: &Url) -> bool {
@@ -179,6 +198,26 @@ mod tests {
         ] {
             assert!(HostPattern::parse(entry).is_err_and(|error| error.contains(cause)), "{entry}");
             assert_allows(entry, &[], &["https://a.test"]);
+        }
+    }
+
+    #[test]
+    fn an_entry_is_covered_only_by_one_that_is_as_wide() {
+        let cap = AllowedHosts(["https://*.example.com", "vault.svc:8200"].map(Into::into).into());
+        for entry in
+            ["https://a.example.com:443", "https://*.example.com", "https://*.a.example.com", "http://vault.svc:8200"]
+        {
+            assert!(cap.covers(entry), "{entry}");
+        }
+        for entry in [
+            "a.example.com",
+            "https://example.com",
+            "https://*.com",
+            "https://anexample.com",
+            "vault.svc",
+            "*.vault.svc:8200",
+        ] {
+            assert!(!cap.covers(entry), "{entry}");
         }
     }
 }

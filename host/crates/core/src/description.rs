@@ -50,6 +50,17 @@ impl Description {
         }
     }
 
+    /// For a tenant, every namespace means its own. An empty `namespace` changes nothing.
+    pub fn confined_to(mut self, namespace: &SmolStr) -> Self {
+        for watch in self.watches.iter_mut().filter(|watch| watch.query.namespace.is_empty()) {
+            watch.query.namespace = namespace.clone();
+        }
+        for grant in self.grants.iter_mut().filter(|grant| grant.namespaces.is_empty() && !namespace.is_empty()) {
+            grant.namespaces.push(namespace.clone());
+        }
+        self
+    }
+
     pub fn routed_to<'a>(&'a self, route: &'a Route) -> impl Iterator<Item = &'a Watch> {
         self.watches.iter().filter(move |watch| watch.route == *route)
     }

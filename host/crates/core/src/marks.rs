@@ -13,7 +13,9 @@ pub const CHILD_KIND: &str = "pintle.dev/child-kind";
 pub const APPLIED_FIELDS: &str = "pintle.dev/applied-fields";
 pub const REWRITTEN: &str = "pintle.dev/rewritten";
 pub const ORPHANED: &str = "pintle.dev/orphaned";
-pub const ANNOTATIONS: [&str; 6] = [OWNER_KEY, OWNER_UID, CHILD_KIND, APPLIED_FIELDS, REWRITTEN, ORPHANED];
+pub const INSTALLATION: &str = "pintle.dev/installation";
+pub const ANNOTATIONS: [&str; 7] =
+    [OWNER_KEY, OWNER_UID, CHILD_KIND, APPLIED_FIELDS, REWRITTEN, ORPHANED, INSTALLATION];
 
 pub fn is_mark(key: &str) -> bool {
     LABELS.contains(&key) || ANNOTATIONS.contains(&key)

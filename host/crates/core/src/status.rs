@@ -5,10 +5,11 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Digest;
+use crate::{ApiError, Digest};
 
 /// The reasons that more than one place gives or looks for. docs/operating.md says what each means.
 pub mod reason {
+    pub const ACCOUNT_FORBIDDEN: &str = "AccountForbidden";
     pub const CANARY: &str = "Canary";
     pub const COMPILE_FAILED: &str = "CompileFailed";
     pub const DUPLICATE_NAME: &str = "DuplicateName";
@@ -16,6 +17,8 @@ pub mod reason {
     pub const HOST_FORBIDDEN: &str = "HostForbidden";
     pub const INVALID_MANIFEST: &str = "InvalidManifest";
     pub const LOADING: &str = "Loading";
+    pub const OTHER_INSTALLATION: &str = "OtherInstallation";
+    pub const OVER_QUOTA: &str = "OverQuota";
     pub const PATH_NOT_ALLOWED: &str = "PathNotAllowed";
     pub const ROLLED_BACK: &str = "RolledBack";
     pub const SYNCING: &str = "Syncing";
@@ -196,5 +199,9 @@ pub struct Problem {
 impl Problem {
     pub fn new(reason: &'static str, message: impl fmt::Display) -> Self {
         Self { reason, message: message.to_string() }
+    }
+
+    pub fn host_forbidden(refusal: &ApiError) -> Self {
+        Self::new(reason::HOST_FORBIDDEN, format_args!("the host lacks RBAC: {}", refusal.message))
     }
 }

@@ -44,6 +44,10 @@ timers! {
     stall = Duration::from_secs(30),
     /// How often discovery is read although no CRD or APIService changed.
     discovery_poll = Duration::from_secs(300),
+    /// The longest that the server's word on an account's right is relied on. It is asked again after half of that.
+    rights_expiry = Duration::from_secs(300),
+    /// How long an installation has to answer another that selects its Controller too, before that one takes over.
+    takeover = Duration::from_secs(300),
     /// How long an informer outlives its last user, so that a returning one need not list again.
     informer_linger = Duration::from_secs(30),
     /// How long after an informer starts a read will still wait for it, and how long discovery waits for the CRDs.

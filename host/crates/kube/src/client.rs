@@ -4,19 +4,22 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response};
+use k8s_openapi::{api::authorization::v1::SelfSubjectAccessReview, apimachinery::pkg::apis::meta::v1::APIGroupList};
 use kube::{api::Portforwarder, client::Body};
 use pintle_core::{
-    ApiError, FieldSelector, Object, Outline, Packer, Projection, Query, Resource, Timers, pointer,
+    Access, ApiError, FieldSelector, Object, Outline, Packer, Projection, Query, Resource, Timers, pointer, reason,
     request::{Target, Verb, Write},
 };
+use serde_json::json;
+use smol_str::SmolStr;
 use tokio::{sync::watch, time::timeout};
 
 use crate::{
     Meter,
     files::Turns,
     paging::Pager,
-    requests,
+    requests, resource_of,
     transport::{Connection, Transport, garbled},
 };
 
@@ -26,6 +29,8 @@ pub struct Client {
     connection: watch::Sender<Connection>,
     request_timeout: Duration,
     turns: Arc<Turns>,
+    /// The user whom each request impersonates.
+    user: Option<Arc<str>>,
 }
 
 impl Client {
@@ -36,7 +41,22 @@ impl Client {
     }
 
     pub(crate) fn with_connection(connection: Connection, turns: Arc<Turns>, timers: Timers) -> Self {
-        Self { connection: watch::Sender::new(connection), request_timeout: timers.request_timeout, turns }
+        Self { connection: watch::Sender::new(connection), request_timeout: timers.request_timeout, turns, user: None }
+    }
+
+    pub(crate) fn impersonating(&self, user: &str) -> Self {
+        Self { user: Some(user.into()), ..self.clone() }
+    }
+
+    fn as_user(&self, mut request: Request<Bytes>) -> Result<Request<Bytes>, ApiError> {
+        let Some(user) = &self.user else { return Ok(request) };
+        // kube would put the kubeconfig's header in the place of ours.
+        if self.transport()?.config.auth_info.impersonate.is_some() {
+            let message = format_args!("cannot act as {user}, since the kubeconfig impersonates a user already");
+            return Err(ApiError::new(reason::INVALID_KUBECONFIG, message));
+        }
+        request.headers_mut().insert("impersonate-user", HeaderValue::from_str(user).map_err(ApiError::invalid)?);
+        Ok(request)
     }
 
     pub(crate) async fn separate(&self, timers: Timers) -> anyhow::Result<Self> {
@@ -115,7 +135,7 @@ impl Client {
         meter: Option<&dyn Meter>,
         each: impl FnMut(Outline<'_>) -> usize,
     ) -> Result<String, ApiError> {
-        let request = |limit, next: &str| requests::list(resource, query, projection, limit, next);
+        let request = |limit, next: &str| self.as_user(requests::list(resource, query, projection, limit, next)?);
         Pager { connection: self.connection_changes(), timeout: self.request_timeout, request, meter }.read(each).await
     }
 
@@ -146,6 +166,25 @@ impl Client {
         }
     }
 
+    /// The core group, and each other that the server has.
+    pub async fn served_groups(&self) -> Result<Vec<SmolStr>, ApiError> {
+        let response = self.fetch(Request::get("/apis").body(Bytes::new()).map_err(ApiError::invalid)?).await?;
+        let list: APIGroupList = serde_json::from_slice(response.body()).map_err(garbled)?;
+        Ok(list.groups.iter().map(|group| group.name.as_str()).chain([""]).map(SmolStr::new).collect())
+    }
+
+    /// Asks the server whether this client's user may. Only in a self review does an account have its groups.
+    pub async fn may(&self, access: &Access<'_>) -> Result<bool, ApiError> {
+        let Access { verb, group, resource, subresource, namespace, name, .. } = access;
+        let action = json!({
+            "verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": namespace, "name": name,
+        });
+        let reviews = resource_of::<SelfSubjectAccessReview>();
+        let review = Write::new(Verb::Create, &reviews, "", "", &json!({"spec": {"resourceAttributes": action}}));
+        let response = self.fetch(requests::write(&reviews, &review, "")?).await?;
+        Ok(pointer(text(response.body())?, "/status/allowed") == Some("true"))
+    }
+
     /// Opens a tunnel to a port of a Pod. The deadline covers only the opening.
     pub async fn forward(&self, namespace: &str, pod: &str, port: u16) -> Result<Portforwarder, ApiError> {
         let transport = self.transport()?;
@@ -172,7 +211,7 @@ impl Client {
 
     /// Sends a request and reads all of the answer.
     pub(crate) async fn fetch(&self, request: Request<Bytes>) -> Result<Response<Bytes>, ApiError> {
-        let transport = self.transport()?;
+        let (transport, request) = (self.transport()?, self.as_user(request)?);
         let exchange = async {
             let _turn = self.turns.requests.acquire().await;
             let (head, body) = transport.send(request).await?.into_parts();
@@ -183,7 +222,7 @@ impl Client {
 
     /// Sends a request whose answer is a stream. The deadline covers only the headers.
     pub(crate) async fn open(&self, request: Request<Bytes>) -> Result<Body, ApiError> {
-        let transport = self.transport()?;
+        let (transport, request) = (self.transport()?, self.as_user(request)?);
         let response = timeout(self.request_timeout, transport.send(request)).await;
         Ok(response.map_err(|_| transport.timed_out(self.request_timeout))??.into_body())
     }

@@ -327,6 +327,15 @@ impl Informer {
         self.change_state(|state| (state.is_outdated, state.recent) = (true, VecDeque::new()));
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        self.state.read().store.bytes()
+    }
+
+    /// Drops all that it holds, and sends no deletes. It answers no read until the next list.
+    pub(crate) fn evict(&self) {
+        self.change_state(|state| (state.is_outdated, state.store) = (true, Store::default()));
+    }
+
     /// Sends no deletes: the objects may well live on, in another version.
     pub(crate) fn mark_gone(&self) {
         self.change_state(|state| (state.gone, state.failure, state.store) = (true, None, Store::default()));

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use pintle_core::{Resource, status::InformerStatus};
 use tokio::sync::{Semaphore, watch};
 
-use crate::{Informer, InformerSpec, files::WatchSlot, link::Link, reflector::Reflector};
+use crate::{Informer, InformerSpec, files::WatchSlot, link::Link, quota::Share, reflector::Reflector};
 
 /// In each lane.
 const CONCURRENT_LISTS: usize = 4;
@@ -52,7 +52,7 @@ impl Informers {
         let shared = Arc::new(Shared { informer: Informer::new(spec), users: watch::Sender::new(0) });
         let handle = InformerHandle::new(&shared);
         siblings.push(shared.clone());
-        self.link.spawn(self.clone().run(shared, lane, WatchSlot::take()));
+        self.link.spawn(self.clone().run(shared, lane, WatchSlot::take(), self.link.quota.clone().map(Share::new)));
         handle
     }
 
@@ -75,8 +75,8 @@ impl Informers {
         running.values().flatten().map(status).collect()
     }
 
-    async fn run(self: Arc<Self>, shared: Arc<Shared>, lane: Lane, _slot: WatchSlot) {
-        let reflector = Reflector::new(&self.link, &shared.informer, &self.list_turns[lane as usize]);
+    async fn run(self: Arc<Self>, shared: Arc<Shared>, lane: Lane, _slot: WatchSlot, share: Option<Share>) {
+        let reflector = Reflector::new(&self.link, &shared.informer, &self.list_turns[lane as usize], share);
         let mut catalog = self.link.catalog.clone();
         let resource = &shared.informer.spec().resource;
         let withdrawn = async { drop(catalog.wait_for(|catalog| catalog.lacks(resource)).await) };

@@ -6,7 +6,7 @@ use pintle_core::{Backoff, Timers};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Catalog, Client};
+use crate::{CacheQuota, Catalog, Client};
 
 #[derive(Clone)]
 pub(crate) struct Link {
@@ -17,6 +17,8 @@ pub(crate) struct Link {
     pub rediscover: Arc<Notify>,
     /// Ticks when an informer has found that the server's store went back in time.
     pub rewinds: watch::Sender<()>,
+    /// None for the host's own caches.
+    pub quota: Option<Arc<CacheQuota>>,
     pub timers: Timers,
     pub stop: CancellationToken,
 }

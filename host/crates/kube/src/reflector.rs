@@ -27,11 +27,12 @@ use tokio::{
 };
 
 use crate::{
-    Informer, InformerSpec,
+    Informer, InformerSpec, Meter,
     frames::{Change, Frame, Lines},
     informer::Failure,
     link::Link,
     outage::Outage,
+    quota::Share,
     requests,
 };
 
@@ -66,6 +67,7 @@ pub(crate) struct Reflector<'a> {
     link: &'a Link,
     informer: &'a Informer,
     list_turns: &'a Semaphore,
+    share: Option<Arc<Share>>,
     packer: Packer,
     /// Stored as they came, with their size in all.
     unpacked: (Vec<Weak<Object>>, usize),
@@ -85,13 +87,14 @@ pub(crate) struct Reflector<'a> {
 }
 
 impl<'a> Reflector<'a> {
-    pub fn new(link: &'a Link, informer: &'a Informer, list_turns: &'a Semaphore) -> Self {
+    pub fn new(link: &'a Link, informer: &'a Informer, list_turns: &'a Semaphore, share: Option<Share>) -> Self {
         let (packer, unpacked, version, crd_generation, outage, list_due, failures) = Default::default();
         let (step, last_list) = (Step::List, Instant::now());
         Self {
             link,
             informer,
             list_turns,
+            share: share.map(Arc::new),
             packer,
             unpacked,
             step,
@@ -179,7 +182,15 @@ impl<'a> Reflector<'a> {
         }
     }
 
+    fn count_store(&self) -> Result<(), ApiError> {
+        self.share.iter().try_for_each(|share| share.hold(self.informer.bytes()))
+    }
+
     fn handle(&mut self, verb: &str, error: ApiError) {
+        // A list that failed has left the store as it was, and the share as far as it got.
+        if error.reason == reason::LIMIT_EXCEEDED || self.count_store().is_err() {
+            self.informer.evict();
+        }
         if !error.is_throttled() {
             self.step = Step::List;
         }
@@ -210,13 +221,14 @@ impl<'a> Reflector<'a> {
         let InformerSpec { resource, query, projection } = informer.spec();
         let _turn = self.list_turns.acquire().await;
         self.crd_generation = self.link.catalog.borrow().crd_generation(resource);
-        let mut listed = Vec::new();
+        let (mut listed, share) = (Vec::new(), self.share.clone());
+        share.iter().try_for_each(|share| share.hold(0))?;
         let keep = |item: Outline<'_>| {
             informer.note_contact();
-            listed.extend(self.read(&item).map(|object| self.for_keeping(object)));
-            0
+            self.read(&item).map_or(0, |object| listed.push_mut(self.for_keeping(object)).stored_bytes())
         };
-        let version = client.scan(resource, query, *projection, None, keep).await?;
+        let meter = share.as_deref().map(|share| share as &dyn Meter);
+        let version = client.scan(resource, query, *projection, meter, keep).await?;
         informer.note_contact();
         self.ensure_not_ahead_of(&version)?;
         // Packed later, one of these could replace other content that has the same version.
@@ -273,6 +285,7 @@ impl<'a> Reflector<'a> {
             lines.feed(chunk);
             while let Some(line) = lines.next()? {
                 self.take_in(&line)?;
+                self.count_store()?;
                 (has_news, self.failures) = (true, 0);
                 tokio::task::consume_budget().await;
             }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs::File, sync::Arc, time::Duration};
 use futures::future::join_all;
 use parking_lot::Mutex;
 use pintle_core::{
-    Timers,
+    ControllerId, Timers,
     manifest::validate_name,
     status::{HostStatus, InformerStatus},
 };
@@ -15,7 +15,10 @@ use pintle_kube::{
 };
 use pintle_wasm::{Budget, Sandbox};
 
-use crate::{controller::Controller, services::Services};
+use crate::{
+    controller::Controller,
+    services::{Services, Setup},
+};
 
 pub struct Host {
     services: Arc<Services>,
@@ -26,15 +29,15 @@ pub struct Host {
 
 #[derive(Default)]
 struct Controllers {
-    by_name: BTreeMap<String, Arc<Controller>>,
+    by_id: BTreeMap<ControllerId, Arc<Controller>>,
     draining: bool,
     /// Both files and objects have been read.
     is_complete: bool,
 }
 
 impl Host {
-    pub fn new(home: Arc<Cluster>, sandbox: Sandbox, gate: WriteGate, timers: Timers) -> Arc<Self> {
-        let services = Arc::new(Services::new(home, sandbox, gate, timers));
+    pub fn new(home: Arc<Cluster>, sandbox: Sandbox, gate: WriteGate, setup: Setup, timers: Timers) -> Arc<Self> {
+        let services = Arc::new(Services::new(home, sandbox, gate, setup, timers));
         let health = Health::new(timers.stall);
         let host = Arc::new(Self { services, controllers: Mutex::default(), notes: Notes::default(), health });
         let (weak, period) = (Arc::downgrade(&host), (timers.stall / 4).min(Duration::from_secs(1)));
@@ -48,6 +51,10 @@ impl Host {
 
     pub fn home(&self) -> &Arc<Cluster> {
         &self.services.home
+    }
+
+    pub(crate) fn services(&self) -> &Arc<Services> {
+        &self.services
     }
 
     pub fn gate(&self) -> &WriteGate {
@@ -70,7 +77,10 @@ impl Host {
     /// Reports progress, if tasks run, no controller is stuck, and the process can still open a connection.
     pub(crate) fn check_health(&self) {
         let is_complete = self.controllers.lock().is_complete;
-        let controllers = self.controllers();
+        let (tenants, controllers): (Vec<_>, Vec<_>) =
+            self.controllers().into_iter().partition(|it| it.id().is_tenant());
+        // Whether a tenant's runs is left out, or a tenant could keep every standby from being ready.
+        tenants.iter().for_each(|controller| _ = controller.check_health());
         let name = |controller: &Arc<Controller>| controller.name().to_owned();
         let running = controllers.iter().filter(|controller| controller.check_health()).map(name).collect();
         // A broken file that has never given a name goes by its path, and may be any controller's.
@@ -86,33 +96,33 @@ impl Host {
     }
 
     /// Makes it on first use. It is idle until a version is flipped in.
-    pub fn controller(&self, name: &str) -> Arc<Controller> {
-        let Controllers { by_name, draining, .. } = &mut *self.controllers.lock();
-        let controller = by_name.entry(name.into()).or_insert_with(|| Controller::start(name, self.services.clone()));
-        self.services.names.take(name);
+    pub fn controller(&self, id: &ControllerId) -> Arc<Controller> {
+        let Controllers { by_id, draining, .. } = &mut *self.controllers.lock();
+        let controller = by_id.entry(id.clone()).or_insert_with(|| Controller::start(id, self.services.clone()));
+        self.services.names.take(id);
         if *draining {
             controller.plugin.draining.cancel();
         }
         controller.clone()
     }
 
-    /// Sorted by name.
+    /// Sorted by namespace and name.
     pub fn controllers(&self) -> Vec<Arc<Controller>> {
-        self.controllers.lock().by_name.values().cloned().collect()
+        self.controllers.lock().by_id.values().cloned().collect()
     }
 
     /// Lets its reconciles finish first. Wait for this before using the name again, or a key
     /// could run twice at once.
-    pub async fn remove(&self, name: &str) {
-        let Some(controller) = self.controllers.lock().by_name.get(name).cloned() else { return };
+    pub async fn remove(&self, id: &ControllerId) {
+        let Some(controller) = self.controllers.lock().by_id.get(id).cloned() else { return };
         self.wind_down(std::slice::from_ref(&controller)).await;
         controller.plugin.removed.cancel();
-        let by_name = &mut self.controllers.lock().by_name;
-        by_name.remove(name);
-        for (waiter, key) in self.services.names.release(name) {
-            by_name.get(waiter.as_str()).inspect(|waiter| waiter.queue.wake_readers(|_| [key].into()));
+        let by_id = &mut self.controllers.lock().by_id;
+        by_id.remove(id);
+        for (waiter, key) in self.services.names.release(id) {
+            by_id.get(&waiter).inspect(|waiter| waiter.queue.wake_readers(|_| [key].into()));
         }
-        tracing::info!(controller = name, "removed");
+        tracing::info!(controller = controller.name(), "removed");
     }
 
     /// Starts no more reconciles, and waits for those in flight.
@@ -142,6 +152,9 @@ impl Host {
     /// Of every cluster.
     pub fn informer_statuses(&self) -> Vec<InformerStatus> {
         let clusters = [self.home().clone()].into_iter().chain(self.services.remotes.all());
-        clusters.flat_map(|cluster| cluster.informer_statuses()).collect()
+        clusters
+            .flat_map(|cluster| cluster.informer_statuses())
+            .chain(self.services.accounts.informer_statuses())
+            .collect()
     }
 }

@@ -1,9 +1,10 @@
 //! Joins clusters, the sandbox and the runtime's rules into controllers. Imports point one way:
 //!
 //! ```text
-//! debug, rollout -> source, host -> controller -> recording, api -> queue -> plugin -> services
+//! debug, rollout -> source, host -> controller -> recording, api -> queue -> plugin -> services -> accounts
 //! ```
 
+mod accounts;
 pub mod activity;
 mod api;
 pub mod controller;
@@ -15,6 +16,8 @@ pub mod recording;
 pub mod rollout;
 mod services;
 pub mod source;
+mod throttle;
 
 pub use api::Offline;
 pub use host::Host;
+pub use services::Setup;

@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use pintle_core::{ApiError, Backoff, Key};
 use pintle_runtime::keys::{
-    Ended, Finished, KeyTable, MAX_KEYS_HELD, Next, Priority, Readers, Subscriptions, Taken, WakeReason,
+    Ended, Finished, Full, KeyTable, MAX_KEYS_HELD, Next, Priority, Readers, Subscriptions, Taken, WakeReason,
 };
 use pintle_wasm::{Breaches, Limit};
 use prometheus_client::metrics::{
@@ -39,10 +39,10 @@ pub(crate) struct QueueMetrics {
 }
 
 impl Queue {
-    pub fn new(backoff: Backoff) -> Self {
+    pub fn new(backoff: Backoff, quota: Option<usize>) -> Self {
         let seconds = || Histogram::new(exponential_buckets(1e-8, 10.0, 12));
         Self {
-            keys: Mutex::new(KeyTable::new(backoff, Instant::now())),
+            keys: Mutex::new(KeyTable::new(backoff, quota, Instant::now())),
             next_due_changed: Notify::new(),
             canary_results: Notify::new(),
             metrics: QueueMetrics { retries: Counter::default(), queue_seconds: seconds(), work_seconds: seconds() },
@@ -128,10 +128,11 @@ impl Queue {
 
     /// For a key that a guest has named.
     pub fn check_room_for(&self, key: &Key, breaches: &Breaches) -> Result<(), ApiError> {
-        if self.read().has_room_for(key) {
-            return Ok(());
-        }
-        let message = format_args!("the controller holds {MAX_KEYS_HELD} keys, and takes no new ones");
+        let message = match self.read().check_room_for(key) {
+            Ok(()) => return Ok(()),
+            Err(Full::AtLimit) => format!("the controller holds {MAX_KEYS_HELD} keys, and takes no new ones"),
+            Err(Full::OverQuota) => "the controller's keys fill the cap on cacheBytes, so it takes no new ones".into(),
+        };
         Err(breaches.refuse(Limit::Keys, message))
     }
 
@@ -147,7 +148,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_waiting_worker_hears_of_an_earlier_key() {
-        let queue = Queue::new(Backoff { base: Duration::ZERO, cap: Duration::ZERO });
+        let queue = Queue::new(Backoff { base: Duration::ZERO, cap: Duration::ZERO }, None);
         let [late, early] = ["late", "early"].map(|name| Key { name: name.into(), ..Key::default() });
         queue.update(|keys, now| keys.add(&late, Priority::High, Duration::from_secs(3600), WakeReason::Read, now));
         let (taken, ()) =

@@ -6,11 +6,28 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use pintle_core::{Backoff, Key, Timers};
+use pintle_core::{ApiError, Backoff, ControllerId, Key, Timers, manifest::Spec};
 use pintle_kube::{Cluster, Remotes, WriteGate};
-use pintle_runtime::conflicts::RecentRounds;
+use pintle_runtime::{
+    conflicts::RecentRounds,
+    tenants::{Caps, Tenants},
+};
 use pintle_wasm::Sandbox;
 use smol_str::SmolStr;
+use tokio::sync::OnceCell;
+
+use crate::accounts::{Account, Accounts};
+
+/// Which installation the host belongs to, and whom it acts for.
+pub struct Setup {
+    pub installation: SmolStr,
+    /// None: ask the cluster.
+    pub cluster_id: Option<SmolStr>,
+    /// None: it runs no NamespacedController.
+    pub tenants: Option<Tenants>,
+    /// For a trial by a plugin's author, where no account has been set up: every controller acts as the host.
+    pub ignores_accounts: bool,
+}
 
 pub struct Services {
     pub home: Arc<Cluster>,
@@ -18,37 +35,73 @@ pub struct Services {
     pub sandbox: Sandbox,
     pub gate: WriteGate,
     pub timers: Timers,
+    pub setup: Setup,
     /// Of keys that fail.
     pub backoff: Backoff,
     pub recent_rounds: Mutex<RecentRounds>,
     pub names: Names,
+    pub(crate) accounts: Accounts,
+    cluster_id: OnceCell<SmolStr>,
 }
 
 impl Services {
-    pub fn new(home: Arc<Cluster>, sandbox: Sandbox, gate: WriteGate, timers: Timers) -> Self {
+    pub fn new(home: Arc<Cluster>, sandbox: Sandbox, gate: WriteGate, setup: Setup, timers: Timers) -> Self {
         let (remotes, (recent_rounds, names)) = (Remotes::new(home.clone(), timers), Default::default());
         let backoff = Backoff { base: timers.backoff_base, cap: timers.backoff_cap };
-        Self { home, remotes, sandbox, gate, timers, backoff, recent_rounds, names }
+        let accounts = Accounts::new(home.clone(), setup.tenants.clone().unwrap_or_default(), timers);
+        let cluster_id = OnceCell::new_with(setup.cluster_id.clone());
+        Self { home, remotes, sandbox, gate, timers, setup, backoff, recent_rounds, names, accounts, cluster_id }
+    }
+
+    pub(crate) fn account_of(&self, controller: &ControllerId, spec: &Spec) -> Option<Arc<Account>> {
+        (!self.setup.ignores_accounts).then(|| self.accounts.of(controller, spec))?
+    }
+
+    /// None unless the controller is a tenant's.
+    pub fn caps_of(&self, controller: &ControllerId) -> Option<&Caps> {
+        Some(self.setup.tenants.as_ref().filter(|_| controller.is_tenant())?.caps(&controller.namespace))
+    }
+
+    /// The ID of the host's own cluster.
+    pub async fn cluster_id(&self) -> Result<SmolStr, ApiError> {
+        self.cluster_id.get_or_try_init(|| self.home.read_uid()).await.cloned()
     }
 }
 
-/// The names of the host's controllers, each with the keys of others that wait for it to be removed.
+/// The host's controllers by their marks, each with the keys of others that wait for it to be removed.
 #[derive(Default)]
-pub struct Names(Mutex<HashMap<String, HashSet<Waiter>>>);
+pub struct Names(Mutex<HashMap<SmolStr, (ControllerId, HashSet<Waiter>)>>);
 
-/// A controller's name, and one of its keys.
-type Waiter = (SmolStr, Arc<Key>);
+/// A controller, and one of its keys.
+type Waiter = (ControllerId, Arc<Key>);
 
 impl Names {
-    pub fn take(&self, name: &str) {
-        self.0.lock().entry(name.into()).or_default();
+    pub fn take(&self, controller: &ControllerId) {
+        self.0.lock().entry(controller.mark()).or_insert_with(|| (controller.clone(), HashSet::new()));
     }
 
-    pub fn is_taken(&self, name: &str, waiter: Option<Waiter>) -> bool {
-        self.0.lock().get_mut(name).map(|waiters| waiters.extend(waiter)).is_some()
+    /// A tenant can put any mark on its objects, and must not learn from that what another tenant runs.
+    pub fn is_taken(&self, mark: &str, asker: &ControllerId, key: Option<&Arc<Key>>) -> bool {
+        let is_hidden = |it: &ControllerId| it.is_tenant() && asker.is_tenant() && it.namespace != asker.namespace;
+        let mut names = self.0.lock();
+        let found = names.get_mut(mark).filter(|(controller, _)| !is_hidden(controller));
+        found.map(|(_, waiters)| waiters.extend(key.map(|key| (asker.clone(), key.clone())))).is_some()
     }
 
-    pub fn release(&self, name: &str) -> HashSet<Waiter> {
-        self.0.lock().remove(name).unwrap_or_default()
+    pub fn release(&self, controller: &ControllerId) -> HashSet<Waiter> {
+        self.0.lock().remove(&controller.mark()).map(|(_, waiters)| waiters).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tenant_does_not_learn_what_another_runs() {
+        let (names, id) = (Names::default(), ControllerId::new);
+        names.take(&id("bank", "a"));
+        let askers = [id("bank", "b"), id("", "b"), id("shop", "b")];
+        assert_eq!(askers.map(|asker| names.is_taken("bank_a", &asker, None)), [true, true, false]);
     }
 }

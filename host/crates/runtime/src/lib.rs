@@ -12,4 +12,6 @@ pub mod events;
 pub mod keys;
 pub mod memory;
 pub mod redaction;
+pub mod rights;
 pub mod rollout;
+pub mod tenants;

@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::Context;
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, setrlimit};
 use wasmtime::{Engine, component::Component};
 
 use crate::{
@@ -27,6 +27,12 @@ pub const SUBCOMMAND: &str = "compile-for-host";
 
 /// A third of the share of a thread of the host. Any less, and a busy host could never swap.
 const NICENESS: i32 = 5;
+
+/// The CPU time that a compile may take, so that no component holds up the others' for ever.
+/// The SDKs' components need about a tenth of it.
+fn cpu_seconds_for(wasm: &[u8]) -> u64 {
+    120 + 20 * (wasm.len() as u64 >> 20)
+}
 
 /// Native code, as this program's own wasmtime wrote it.
 pub(crate) struct Compiled(Vec<u8>);
@@ -51,6 +57,9 @@ pub(crate) fn compile(wasm: &[u8], watchdog: Watchdog) -> Result<Compiled, CodeE
     match complaint.trim_end().strip_prefix("error: ") {
         _ if status.success() => Ok(Compiled(stdout)),
         Some(cause) => Err(CodeError::Refused(cause.into())),
+        None if status.signal() == Some(Signal::XCPU.as_raw()) => {
+            Err(CodeError::Refused(format!("compiling it took more than {} s of CPU", cpu_seconds_for(wasm))))
+        }
         None if status.signal() == Some(Signal::KILL.as_raw()) => {
             Err(CodeError::Interrupted("the compiler was killed, probably for lack of memory".into()))
         }
@@ -103,10 +112,18 @@ pub fn serve() -> anyhow::Result<()> {
     give_way();
     let mut wasm = Vec::new();
     io::stdin().read_to_end(&mut wasm).context("could not read the component")?;
+    limit_cpu(cpu_seconds_for(&wasm));
     let code = Engine::new(&engine_config())?.precompile_component(&componentize(&wasm)?);
     let code = code.map_err(|error| CodeError::Compile(format!("{error:#}")))?;
     let mut output = io::stdout();
     output.write_all(&code).and_then(|()| output.flush()).context("could not hand over the code")
+}
+
+/// Beyond it, the kernel ends this process, with no core dump. Setting it fails only under a lower limit.
+fn limit_cpu(seconds: u64) {
+    for (resource, limit) in [(Resource::Core, 0), (Resource::Cpu, seconds)] {
+        let _ = setrlimit(resource, Rlimit { current: Some(limit), ..getrlimit(resource) });
+    }
 }
 
 /// Each step is a courtesy, which a sandboxed process may be refused. Threads made later inherit them.
@@ -126,7 +143,7 @@ pub(crate) fn engine_config() -> wasmtime::Config {
     let mut config = wasmtime::Config::new();
     config.epoch_interruption(true);
     // Reserving 4 GiB for each memory spares the bounds checks, but needs the address space.
-    if rustix::process::getrlimit(rustix::process::Resource::As).current.is_some() {
+    if getrlimit(Resource::As).current.is_some() {
         config.memory_reservation(0).memory_guard_size(64 << 10).memory_reservation_for_growth(8 << 20);
     }
     config

@@ -37,8 +37,8 @@ pub(super) async fn read(given: &str, controller: &str, registries: &Registries)
 
 async fn read_manifest(path: &Path, controller: &str, registries: &Registries) -> anyhow::Result<Candidate> {
     let manifests = source::read_manifests(path)?;
-    let Some(manifest) = manifests.iter().find(|manifest| manifest.name == controller) else {
-        let names: Vec<_> = manifests.iter().map(|manifest| manifest.name.as_str()).collect();
+    let Some(manifest) = manifests.iter().find(|manifest| manifest.id.to_string() == controller) else {
+        let names: Vec<_> = manifests.iter().map(|manifest| manifest.id.to_string()).collect();
         bail!("{} has no Controller named {controller}; it has [{}]", path.display(), names.join(", "));
     };
     let folder = if path.is_dir() { path.into() } else { path.with_file_name("") };

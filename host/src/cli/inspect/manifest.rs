@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Context;
 use pintle_core::{
     Grant, KindPattern,
-    manifest::{self, ClusterSource, Flaw, GROUP, KIND, KeyRef, PredicateSpec, Source, VERSION},
+    manifest::{self, ClusterSource, Flaw, GROUP, KIND, KeyRef, PredicateSpec, ServiceAccount, Source, VERSION},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 use serde_saphyr::FlowMap;
 
 use crate::{cli::printable, workbench::inspect::Inspection};
+
+/// The namespace of the install guide.
+const HOME: &str = "pintle-system";
 
 /// The fields are in the order in which people expect them.
 #[derive(Serialize)]
@@ -25,8 +28,10 @@ struct Document<'a> {
 
 /// Leaves out all that has a default, so that the manifest follows the host's.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Spec<'a> {
     reconciler: Source,
+    service_account: FlowMap<ServiceAccount>,
     #[serde(skip_serializing_if = "Option::is_none")]
     config: Option<Value>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -44,10 +49,11 @@ pub fn of_controller(
     let clusters: BTreeSet<_> = clusters.filter(|cluster| !cluster.is_empty()).collect();
     let kubeconfig_of = |cluster: &str| {
         let name = format!("{cluster}-kubeconfig");
-        FlowMap(ClusterSource::Secret(KeyRef { namespace: "pintle-system".into(), name, key: "kubeconfig".into() }))
+        FlowMap(ClusterSource::Secret(KeyRef { namespace: HOME.into(), name, key: "kubeconfig".into() }))
     };
     let spec = Spec {
         reconciler,
+        service_account: FlowMap(ServiceAccount { namespace: HOME.into(), name: format!("plugin-{name}") }),
         config,
         clusters: clusters.iter().map(|&cluster| (cluster, kubeconfig_of(cluster))).collect(),
         grants: inspection.grants.iter().map(FlowMap).collect(),
@@ -55,7 +61,10 @@ pub fn of_controller(
     let verdict = Flaw::unless_shaped::<manifest::Spec>(&json!(spec)).and_then(|spec| spec.validate());
     verdict.context("the plugin asks for what no manifest can give")?;
 
-    let mut notes = vec!["The grants are what the plugin declares, and what its watches imply. Review them.".into()];
+    let mut notes = vec![
+        "The grants are what the plugin declares, and what its watches imply. Review them.".into(),
+        "`pintle rbac` prints the account, and gives it those grants.".into(),
+    ];
     notes.extend(inspection.notes.iter().cloned());
     notes.extend(clusters.iter().map(|cluster| format!("Say where the kubeconfig of the cluster {cluster} is.")));
     let document =

@@ -14,23 +14,35 @@ use crate::workbench::crds::Crd;
 /// The order in which people write them. Any others follow.
 const USUAL_VERBS: [&str; 7] = ["get", "list", "watch", "create", "update", "patch", "delete"];
 
-/// What it declares and what its watches imply, in few rules, with a note on each guess.
+/// What it declares and what its watches and finalizers imply, in few rules, with a note on each guess.
 pub fn needed_by(description: &Description, crds: &[Crd]) -> (Vec<Grant>, Vec<String>) {
     let mut notes = BTreeSet::new();
     let mut grants = description.grants.clone();
     for watch in &description.watches {
         for kind in kinds_of(watch) {
-            let (plural, doubt) = plural_of(&kind, crds);
+            let crd = crds.iter().find(|crd| crd.defines(&kind));
+            let (plural, doubt) = plural_of(&kind, crd);
             notes.extend(doubt);
             let namespace = &watch.query.namespace;
-            grants.push(Grant {
-                api_groups: vec![kind.group],
-                resources: vec![plural],
-                verbs: verbs_for(&watch.route).iter().copied().map(SmolStr::new).collect(),
+            let rule = |resource: SmolStr, verbs: &[&str]| Grant {
+                api_groups: vec![kind.group.clone()],
+                resources: vec![resource],
+                verbs: verbs.iter().map(SmolStr::new).collect(),
                 namespaces: Vec::from_iter((!namespace.is_empty()).then(|| namespace.clone())),
-                cluster: kind.cluster,
+                cluster: kind.cluster.clone(),
                 ..Grant::default()
-            });
+            };
+            grants.push(rule(plural.clone(), verbs_for(&watch.route)));
+            if watch.route != (Route::Own {}) {
+                continue;
+            }
+            grants.extend((!description.finalizers.is_empty()).then(|| rule(plural.clone(), &["patch"])));
+            // A custom kind's status is its reconciler's to write. That of a built-in kind seldom is.
+            let is_guess = crd.is_none() && watch.kinds.every().is_none() && !is_built_in(&kind);
+            if is_guess || crd.is_some_and(Crd::has_status) {
+                grants.push(rule(format!("{plural}/status").into(), &["patch"]));
+                notes.extend(is_guess.then(|| format!("It is guessed to write the status of {kind}.")));
+            }
         }
     }
     (merged(&grants), notes.into_iter().collect())
@@ -60,17 +72,20 @@ fn verbs_for(route: &Route) -> &'static [&'static str] {
 }
 
 /// Only a cluster knows for sure, but Kubernetes' own kinds follow the rules of English.
-fn plural_of(kind: &KindRef, crds: &[Crd]) -> (SmolStr, Option<String>) {
+fn plural_of(kind: &KindRef, crd: Option<&Crd>) -> (SmolStr, Option<String>) {
     if kind.kind == "*" {
         return ("*".into(), Some("A wildcard watch covers what is granted, so narrow `*` to what you want.".into()));
     }
-    if let Some(plural) = crds.iter().find_map(|crd| crd.plural_of(kind)) {
+    if let Some(plural) = crd.and_then(Crd::plural) {
         return (plural.into(), None);
     }
     let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(&kind.group, "", &kind.kind)).plural;
-    let is_built_in = !kind.group.contains('.') || kind.group.ends_with(".k8s.io");
-    let doubt = (!is_built_in).then(|| format!("The resource of {kind} is guessed to be {plural}."));
+    let doubt = (!is_built_in(kind)).then(|| format!("The resource of {kind} is guessed to be {plural}."));
     (plural.into(), doubt)
+}
+
+fn is_built_in(kind: &KindRef) -> bool {
+    !kind.group.contains('.') || kind.group.ends_with(".k8s.io")
 }
 
 /// The same accesses, with one rule for all the resources that have the same verbs in one scope.
@@ -131,5 +146,27 @@ mod tests {
         ]);
         assert_eq!(json!(grants), expected);
         assert_eq!(notes, ["The resource of Policy.a.io in cluster hub is guessed to be policies."]);
+    }
+
+    #[test]
+    fn a_reconciled_kind_needs_its_finalizers_and_if_it_is_custom_its_status() {
+        let description = json!({
+            "watches": [
+                {"kind": {"group": "a.io", "kind": "Policy"}},
+                {"kind": {"kind": "Service"}},
+                {"kind": {"group": "b.io", "kind": "Input"}, "route": {"to": "none"}},
+            ],
+            "finalizers": ["a.io/clean-up"],
+        });
+        let (grants, notes) = needed_by(&Description::parse(&description.to_string(), "test").unwrap(), &[]);
+        let own = ["get", "list", "watch", "patch"];
+        let expected = json!([
+            {"apiGroups": [""], "resources": ["services"], "verbs": own},
+            {"apiGroups": ["a.io"], "resources": ["policies"], "verbs": own},
+            {"apiGroups": ["a.io"], "resources": ["policies/status"], "verbs": ["patch"]},
+            {"apiGroups": ["b.io"], "resources": ["inputs"], "verbs": ["list", "watch"]},
+        ]);
+        assert_eq!(json!(grants), expected);
+        assert_eq!(notes[0], "It is guessed to write the status of Policy.a.io.");
     }
 }

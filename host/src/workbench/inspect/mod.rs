@@ -11,6 +11,7 @@ use pintle_runtime::api::FaultKind;
 use pintle_wasm::{Guest, Sandbox, Settings, Usage, Wasm};
 use serde::Serialize;
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use super::crds::Crd;
 
@@ -63,6 +64,8 @@ pub async fn inspect(sandbox: &Sandbox, wasm: &Wasm, setting: Setting<'_>) -> an
     let limits = Limits::default();
     let settings = Settings {
         controller_name: setting.name.into(),
+        namespace: SmolStr::default(),
+        installation: None,
         config: setting.config.to_string(),
         memory_limit: limits.memory_bytes(),
         timeout: limits.call_timeout(),

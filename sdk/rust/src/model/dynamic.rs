@@ -55,7 +55,7 @@ fn is_claim(key: &str, value: &str) -> bool {
         | ("configmanagement.gke.io" | "configsync.gke.io", _)
         | ("config.k8s.io", "owning-inventory")
         | ("kubectl.kubernetes.io", "last-applied-configuration")
-        | ("pintle.dev", "controller" | "owner" | "owner-key" | "owner-uid")
+        | ("pintle.dev", "controller" | "owner" | "owner-key" | "owner-uid" | "installation")
         | ("pintle.dev", "child" | "child-kind" | "applied-fields" | "rewritten") => true,
         ("helm.sh", name) => name.starts_with("hook"),
         ("app.kubernetes.io", "managed-by") => matches!(value, "Helm" | "configmanagement.gke.io"),

@@ -1,4 +1,4 @@
-//! The CustomResourceDefinition of `Controller`, generated from [`Spec`] and the status types.
+//! The CustomResourceDefinitions of `Controller` and `NamespacedController`, generated from [`Spec`] and the status types.
 
 #![expect(dead_code, reason = "the structs here exist for their schemas")]
 
@@ -9,10 +9,22 @@ use schemars::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{GROUP, KIND, Spec, VERSION, limits::MAX_NAME_BYTES};
+use super::{GROUP, KIND, NAMESPACED_KIND, Spec, VERSION, limits::MAX_NAME_BYTES};
 use crate::status::{CanaryStatus, Fight};
 
+const REFUSED: &str = "Only a Controller may have this.";
+const OWN_NAMESPACE: &str = "Its own namespace, which is also the default.";
+
 pub fn crd() -> Value {
+    definition(KIND, "Cluster", schema())
+}
+
+pub fn namespaced_crd() -> Value {
+    definition(NAMESPACED_KIND, "Namespaced", namespaced_schema())
+}
+
+fn definition(kind: &str, scope: &str, schema: Value) -> Value {
+    let singular = kind.to_lowercase();
     let ready = |field| format!(r#".status.conditions[?(@.type=="Ready")].{field}"#);
     let columns = json!([
         {"name": "Ready", "type": "string", "jsonPath": ready("status")},
@@ -36,24 +48,24 @@ pub fn crd() -> Value {
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("controllers.{GROUP}")},
+        "metadata": {"name": format!("{singular}s.{GROUP}")},
         "spec": {
             "group": GROUP,
             "names": {
-                "kind": KIND,
-                "listKind": format!("{KIND}List"),
-                "plural": "controllers",
-                "singular": "controller",
+                "kind": kind,
+                "listKind": format!("{kind}List"),
+                "plural": format!("{singular}s"),
+                "singular": singular,
                 "categories": ["pintle"],
             },
-            "scope": "Cluster",
+            "scope": scope,
             "versions": [{
                 "name": VERSION,
                 "served": true,
                 "storage": true,
                 "subresources": {"status": {}},
                 "additionalPrinterColumns": columns,
-                "schema": {"openAPIV3Schema": schema()},
+                "schema": {"openAPIV3Schema": schema},
             }],
         },
     })
@@ -69,6 +81,38 @@ fn schema() -> Value {
     // Without it, kstatus would take an object that no host has seen yet for ready.
     schema["properties"]["status"]["default"] = json!({"observedGeneration": 0});
     schema
+}
+
+/// What a tenant may not use stays in it, so that the host can refuse that by name. The server would drop it.
+fn namespaced_schema() -> Value {
+    let text = |description| json!({"type": "string", "description": description});
+    let mut schema = schema();
+    schema["description"] = "A WebAssembly reconciler that runs as a ServiceAccount of its own namespace.".into();
+
+    let spec = &mut schema["properties"]["spec"]["properties"];
+    spec["serviceAccountName"] = text("The account that its requests go out as. The one named default if left out.");
+    for source in ["/reconciler", "/predicates/items"] {
+        let fields = &mut spec.pointer_mut(source).expect("a spec has sources")["properties"];
+        fields["file"]["description"] = REFUSED.into();
+        make_namespace_optional(&mut fields["configMap"]);
+        make_namespace_optional(&mut fields["pullSecret"]);
+    }
+    make_namespace_optional(&mut spec["secrets"]["additionalProperties"]);
+    spec["grants"]["items"]["properties"]["namespaces"]["description"] = OWN_NAMESPACE.into();
+    for field in ["serviceAccount", "clusters"] {
+        spec[field] = json!({"type": "object", "description": REFUSED, "x-kubernetes-preserve-unknown-fields": true});
+    }
+
+    let status = &mut schema["properties"]["status"]["properties"];
+    status["lastError"] = text("The latest failure among the keys whose last reconcile failed.");
+    status["warnings"] =
+        json!({"type": "array", "items": {"type": "string"}, "description": "Troubles that leave it ready."});
+    schema
+}
+
+fn make_namespace_optional(reference: &mut Value) {
+    reference["required"].as_array_mut().expect("it has required fields").retain(|field| field != "namespace");
+    reference["properties"]["namespace"]["description"] = OWN_NAMESPACE.into();
 }
 
 /// Turns one node of a JSON Schema into what the API server takes.
@@ -139,6 +183,10 @@ struct Metadata {
 struct Status {
     /// The generation that the conditions speak of.
     observed_generation: Option<i64>,
+    /// The one installation that runs it.
+    installation: Option<String>,
+    /// Another that selects it too. That one takes over, unless the first removes this in time.
+    contender: Option<String>,
     /// One of three is true. Ready: this generation runs. Reconciling: it is on its way. Stalled: it
     /// cannot run until something is mended.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]

@@ -5,11 +5,12 @@
 mod crd;
 mod limits;
 mod spec;
+mod tenant;
 mod validate;
 
-pub use crd::crd;
+pub use crd::{crd, namespaced_crd};
 pub use spec::{
-    Artifact, Canary, ClusterSource, GROUP, KIND, KeyRef, Limits, MAX_DEPTH, Manifest, ObjectRef, PredicateSpec,
-    Source, Spec, VERSION,
+    Artifact, Canary, ClusterSource, GROUP, KIND, KeyRef, Limits, MAX_DEPTH, Manifest, NAMESPACED_KIND, ObjectRef,
+    PredicateSpec, ServiceAccount, Source, Spec, VERSION,
 };
 pub use validate::{Flaw, validate_name};

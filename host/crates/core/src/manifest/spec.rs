@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
+use oci_spec::distribution::Reference;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,18 +11,19 @@ use smol_str::SmolStr;
 use super::limits::{
     CANARY_PERCENT, MAX_ALLOWED_HOSTS, MAX_CANARY_KEYS, MAX_PREDICATES, MAX_SECRETS, WORKERS, WRITES_PER_MINUTE,
 };
-use crate::{AllowedHosts, Grants, KindPattern, builtin, units};
+use crate::{AllowedHosts, ControllerId, Grants, KindPattern, builtin, units};
 
 pub const GROUP: &str = "pintle.dev";
 pub const VERSION: &str = "v1alpha1";
 pub const KIND: &str = "Controller";
+pub const NAMESPACED_KIND: &str = "NamespacedController";
 
 /// How deep a document's maps and lists may nest.
 pub const MAX_DEPTH: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Manifest {
-    pub name: String,
+    pub id: ControllerId,
     pub labels: BTreeMap<String, String>,
     pub spec: Spec,
 }
@@ -41,6 +43,9 @@ pub struct Spec {
     /// All that the components may read and write, as RBAC rules. Narrowing takes effect at once.
     #[serde(default)]
     pub grants: Grants,
+    /// The account that its requests go out as, in the host's own cluster. The host's own if left out.
+    #[serde(default, rename = "serviceAccount", skip_serializing_if = "Option::is_none")]
+    pub service_account: Option<ServiceAccount>,
     /// Entries of Secrets that the components may read with no grant, by the names that they use.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = MAX_SECRETS))]
@@ -103,6 +108,15 @@ impl Artifact {
     }
 }
 
+impl Source {
+    /// Whether the same people decide what both hold: they are one file or entry, or in one repository.
+    pub fn is_same_place(&self, other: &Self) -> bool {
+        let (Self::Oci(a), Self::Oci(b)) = (self, other) else { return self == other };
+        let [Ok(a), Ok(b)] = [a, b].map(|artifact| artifact.reference.parse::<Reference>()) else { return false };
+        (a.registry(), a.repository()) == (b.registry(), b.repository())
+    }
+}
+
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -156,6 +170,30 @@ pub struct ObjectRef {
     /// The Secret's name.
     #[schemars(length(min = 1))]
     pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a map with a namespace and a name")]
+pub struct ServiceAccount {
+    /// The ServiceAccount's namespace.
+    #[schemars(length(min = 1))]
+    pub namespace: String,
+    /// The ServiceAccount's name.
+    #[schemars(length(min = 1))]
+    pub name: String,
+}
+
+impl ServiceAccount {
+    /// What RBAC and the audit log call it.
+    pub fn user_name(&self) -> String {
+        format!("system:serviceaccount:{}:{}", self.namespace, self.name)
+    }
+}
+
+impl fmt::Display for ServiceAccount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
 }
 
 /// One entry of a Secret or a ConfigMap. The CRD describes its fields with the right one of those words.

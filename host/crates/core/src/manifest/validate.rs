@@ -79,6 +79,9 @@ impl Spec {
         for (index, rule) in self.grants.0.iter().enumerate() {
             grant(rule, self).map_err(|flaw| flaw.within(format_args!("grants[{index}]")))?;
         }
+        if let Some(account) = &self.service_account {
+            object_ref(&account.namespace, &account.name).map_err(|flaw| flaw.within("serviceAccount"))?;
+        }
         require(self.secrets.len() <= MAX_SECRETS, "secrets", format_args!("give at most {MAX_SECRETS}"))?;
         for (name, entry) in &self.secrets {
             secret(name, entry).map_err(|flaw| flaw.within(format_args!("secrets.{name}")))?;
@@ -192,15 +195,15 @@ fn between<T: PartialOrd + Copy>(
     require(range.contains(&value), field, format_args!("{given} is not between {least} and {most}"))
 }
 
-fn require(holds: bool, field: impl Display, otherwise: impl Display) -> Result<(), Flaw> {
+pub(super) fn require(holds: bool, field: impl Display, otherwise: impl Display) -> Result<(), Flaw> {
     if holds { Ok(()) } else { Err(Flaw::new(field, otherwise)) }
 }
 
-fn is_label(text: &str) -> bool {
+pub(super) fn is_label(text: &str) -> bool {
     text.len() <= 63 && !text.contains('.') && is_subdomain(text)
 }
 
-fn is_subdomain(text: &str) -> bool {
+pub(super) fn is_subdomain(text: &str) -> bool {
     let is_part = |part: &str| {
         !part.is_empty()
             && part.trim_matches('-') == part

@@ -259,9 +259,7 @@ impl Elector {
 
     fn observe(&mut self, object: Option<Object>) -> Result<(), ApiError> {
         self.stored = object.map(|object| object.decode()).transpose().map_err(ApiError::invalid)?;
-        if let Some(lease) = &self.stored {
-            self.notes.observe(lease.metadata.annotations.clone().unwrap_or_default());
-        }
+        self.notes.observe(self.stored.as_ref().map(|lease| lease.metadata.annotations.clone().unwrap_or_default()));
         self.health.observe(self.notes.get(health::ANNOTATION).as_deref());
         let record = self.stored.as_ref().map(|lease| lease.spec.clone().unwrap_or_default());
         self.observation.update(record.as_ref(), Instant::now());

@@ -41,6 +41,7 @@ impl Election {
         notes: Notes,
         health: Health,
     ) -> anyhow::Result<Self> {
+        notes.expect_lease();
         let informer = cluster.informer(InformerSpec {
             resource: resource_of::<Lease>(),
             query: Query::one(&settings.namespace, &settings.name),

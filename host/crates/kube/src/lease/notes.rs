@@ -18,13 +18,36 @@ pub struct Notes(watch::Sender<Sheet>);
 
 #[derive(Default)]
 pub struct Sheet {
+    lease: LeaseState,
     /// As last seen. They outlive a Lease that is deleted, and go into the next.
     stored: Annotations,
     /// Still to be written, or with none, removed.
     pending: BTreeMap<String, Option<String>>,
 }
 
+#[derive(Default, PartialEq)]
+enum LeaseState {
+    #[default]
+    NoElection,
+    Unread,
+    Read,
+}
+
 impl Notes {
+    pub fn are_on_a_lease(&self) -> bool {
+        self.0.borrow().lease != LeaseState::NoElection
+    }
+
+    /// Whether a note that is absent has really not been left.
+    pub fn are_known(&self) -> bool {
+        self.0.borrow().lease != LeaseState::Unread
+    }
+
+    /// Returns once the note has been written to the Lease, or given up.
+    pub async fn flushed(&self, name: &str) {
+        drop(self.changes().wait_for(|it| it.lease == LeaseState::NoElection || !it.pending.contains_key(name)).await);
+    }
+
     pub fn get(&self, name: &str) -> Option<String> {
         let sheet = self.0.borrow();
         sheet.pending.get(name).cloned().unwrap_or_else(|| sheet.stored.get(name).cloned())
@@ -32,7 +55,8 @@ impl Notes {
 
     /// `name` must be fit for an annotation. A note for which there is no room is dropped.
     pub fn set(&self, name: &str, note: Option<String>) {
-        let bytes = self.annotations().iter().map(|(name, note)| name.len() + note.len()).sum::<usize>();
+        let others = self.annotations().into_iter().filter(|(other, _)| other != name);
+        let bytes = others.map(|(name, note)| name.len() + note.len()).sum::<usize>();
         if self.get(name) != note && note.as_ref().is_none_or(|note| bytes + name.len() + note.len() <= MAX_BYTES) {
             self.0.send_modify(|sheet| drop(sheet.pending.insert(name.into(), note)));
         }
@@ -44,16 +68,23 @@ impl Notes {
 
     /// What the next write of the Lease should have.
     pub(super) fn annotations(&self) -> Annotations {
-        let Sheet { stored, pending } = &*self.0.borrow();
+        let Sheet { stored, pending, .. } = &*self.0.borrow();
         let kept = stored.iter().filter(|(name, _)| !pending.contains_key(*name));
         let new = pending.iter().filter_map(|(name, note)| Some((name, note.as_ref()?)));
         kept.chain(new).map(|(name, note)| (name.clone(), note.clone())).collect()
     }
 
-    pub(super) fn observe(&self, stored: Annotations) {
+    pub(super) fn expect_lease(&self) {
+        self.0.send_modify(|sheet| sheet.lease = LeaseState::Unread);
+    }
+
+    /// None if there is no Lease.
+    pub(super) fn observe(&self, stored: Option<Annotations>) {
         self.0.send_if_modified(|sheet| {
+            let is_first = std::mem::replace(&mut sheet.lease, LeaseState::Read) != LeaseState::Read;
+            let (Some(stored), pending) = (stored, sheet.pending.len()) else { return is_first };
             sheet.pending.retain(|name, note| stored.get(name) != note.as_ref());
-            std::mem::replace(&mut sheet.stored, stored) != sheet.stored
+            std::mem::replace(&mut sheet.stored, stored) != sheet.stored || is_first || sheet.pending.len() < pending
         });
     }
 

@@ -9,12 +9,16 @@ use pintle_core::{
 };
 use pintle_kube::{Catalog, Cluster, Informer, InformerHandle, InformerSpec, Lane, files};
 use pintle_runtime::{api::KindView, keys::Topic};
+use smol_str::SmolStr;
 
 use super::{
     call::{Call, Reconcile},
     confirm::{ServerRead, versions_of},
 };
-use crate::plugin::Source;
+use crate::{
+    accounts::{Account, Refusal},
+    plugin::Source,
+};
 
 pub(super) async fn get(call: &Call, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
     let Target { kind, namespace, name, .. } = target;
@@ -29,7 +33,7 @@ pub(super) async fn get(call: &Call, target: Target, options: ReadOptions) -> Re
     let (mut query, projection) = options.into_parts(&namespace);
     query.fields = query.fields.and_named(&name);
     let wanted = InformerSpec { resource, query, projection };
-    let source = source_for(call, &kind, cluster, &wanted, &name)?;
+    let source = source_for(call, &kind, cluster, &wanted, &name).await?;
 
     if subscribes {
         let sort_key = Object::sort_key_of(&namespace, &name).into();
@@ -59,7 +63,7 @@ pub(super) async fn list(
     let (subscribes, is_guarded) = (!options.unsubscribed, options.guarded);
     let (query, projection) = options.into_parts(namespace);
     let wanted = InformerSpec { resource, query, projection };
-    let source = source_for(call, kind, cluster, &wanted, wanted.query.fields.name().unwrap_or_default())?;
+    let source = source_for(call, kind, cluster, &wanted, wanted.query.fields.name().unwrap_or_default()).await?;
 
     if subscribes {
         let query = Arc::new(source.informer.left_to_check(&wanted.query));
@@ -75,9 +79,14 @@ pub(super) async fn list(
 pub(super) async fn secret(call: &Call, name: &str) -> Result<Bytes, ApiError> {
     let (secret, services) = (call.version.secret(name, &call.plugin.permissions)?, &call.plugin.services);
     call.subscribe(Topic::Secret(secret.entry.clone()))?;
-    secret.informer.settle(services.timers.sync_wait).await;
-    let query = &secret.informer.spec().query;
-    let found = async { noted(call, &services.home, &secret.informer, query, Vec::from_iter(secret.cached()?)).await };
+    let InformerSpec { resource, query, .. } = secret.informer.spec();
+    let found = async {
+        if let Some(account) = &call.version.account {
+            account.require_follow(resource, &secret.entry.namespace, &secret.entry.name).await?;
+        }
+        secret.informer.settle(services.timers.sync_wait).await;
+        noted(call, call.version.cluster("")?, &secret.informer, query, Vec::from_iter(secret.cached()?)).await
+    };
     secret.value(call.note_failure(false, found.await)?.pop().as_deref())
 }
 
@@ -105,7 +114,7 @@ async fn noted(
 
 /// List and watch are needed even where an informer already runs, so that what one plugin may read
 /// never depends on which others are loaded.
-fn source_for(
+async fn source_for(
     call: &Call,
     kind: &KindRef,
     cluster: &Arc<Cluster>,
@@ -116,6 +125,14 @@ fn source_for(
     for verb in ["list", "watch"] {
         call.authorize(&Access::to(&kind.cluster, verb, resource, &wanted.query.namespace, name))?;
     }
+    // As wide as may be, so that a thousand reads start neither a thousand informers nor a thousand reviews.
+    let narrowest = (wanted.query.namespace.as_str(), name);
+    let wider = [("", ""), (narrowest.0, ""), ("", name)].into_iter();
+    let mut wider = wider.filter(|(namespace, name)| may_watch(call, &kind.cluster, resource, namespace, name));
+    let permitted = match version.account_in(&kind.cluster) {
+        Some(account) => Some(widest_for(account, resource, &mut wider, narrowest).await?),
+        None => None,
+    };
     let mut own = plugin.sources.of_kind(&kind.cluster, &resource.group, &resource.kind);
     own.retain(|source| source.is_from(cluster) && source.informer.spec().covers(wanted) && !source.informer.is_gone());
     if let Some(best) =
@@ -126,7 +143,7 @@ fn source_for(
     cluster.current_catalog().require_watchable(resource)?;
     let informer = match cluster.covering_informer(wanted) {
         Some(informer) => informer,
-        None => start_informer(cluster, widest(call, &kind.cluster, wanted, name))?,
+        None => start_informer(cluster, widened(wanted, permitted.or_else(|| wider.next()).unwrap_or(narrowest)))?,
     };
     Ok(plugin.sources.acquire(&kind.cluster, cluster, informer))
 }
@@ -139,16 +156,29 @@ fn start_informer(cluster: &Cluster, spec: InformerSpec) -> Result<InformerHandl
             format!("the host's limit of {limit} open files leaves no room to watch {resource}: use a live read");
         return Err(ApiError::new(reason::LIMIT_EXCEEDED, message));
     }
+    cluster.check_room_for(usize::from(!cluster.has_informer(&spec)))?;
     Ok(cluster.informer_in(Lane::OnDemand, spec))
 }
 
-/// As wide as the grants allow, so that a thousand reads do not start a thousand informers.
-fn widest(call: &Call, cluster: &str, wanted: &InformerSpec, name: &str) -> InformerSpec {
-    let namespace = wanted.query.namespace.as_str();
-    let mut scopes = [("", ""), (namespace, ""), ("", name)].into_iter();
-    let (namespace, name) = scopes
-        .find(|(namespace, name)| may_watch(call, cluster, &wanted.resource, namespace, name))
-        .unwrap_or((namespace, name));
+/// A namespace and a name. Empty means all.
+type Scope<'a> = (&'a str, &'a str);
+
+async fn widest_for<'a>(
+    account: &Account,
+    resource: &Resource,
+    wider: impl Iterator<Item = Scope<'a>>,
+    narrowest: Scope<'a>,
+) -> Result<Scope<'a>, Refusal> {
+    for (namespace, name) in wider {
+        match account.require_follow(resource, namespace, name).await {
+            Err(Refusal::Denied(_)) => {}
+            answer => return answer.map(|()| (namespace, name)),
+        }
+    }
+    account.require_follow(resource, narrowest.0, narrowest.1).await.map(|()| narrowest)
+}
+
+fn widened(wanted: &InformerSpec, (namespace, name): Scope<'_>) -> InformerSpec {
     let fields = if name.is_empty() { FieldSelector::default() } else { FieldSelector::named(name) };
     let metadata_only = wanted.projection.metadata_only && wanted.query.fields.reads_only_metadata();
     InformerSpec {
@@ -172,14 +202,17 @@ pub(super) fn kinds(call: &Call, cluster: &str, group: Option<&str>) -> Result<V
     let in_group = catalog.kinds().filter(|kind| group.is_none_or(|group| kind.preferred().group == group));
     let views = in_group.map(|served| {
         let resource = served.preferred();
-        let mut namespaces =
-            grants.namespaces().map(|namespace| namespace.as_str()).filter(|_| resource.namespaced).chain([""]);
+        let namespaces = grants.namespaces().map(SmolStr::as_str).filter(|_| resource.namespaced).chain([""]);
+        let mut granted = namespaces.filter(|namespace| may_watch(call, cluster, resource, namespace, "")).peekable();
+        let is_denied =
+            |namespace| call.version.account_in(cluster).is_some_and(|it| it.is_denied(resource, namespace));
         let mut sources = call.plugin.sources.of_kind(cluster, &resource.group, &resource.kind);
         sources.retain(|source| !source.informer.is_gone());
         KindView {
             served: served.clone(),
-            granted: namespaces.any(|namespace| may_watch(call, cluster, resource, namespace, "")),
-            forbidden: sources.iter().any(|source| source.informer.trouble().is_some_and(|error| error.is_forbidden())),
+            granted: granted.peek().is_some(),
+            forbidden: sources.iter().any(|source| source.informer.trouble().is_some_and(|error| error.is_forbidden()))
+                || (sources.is_empty() && call.version.account.is_some() && granted.any(is_denied)),
             synced: !sources.is_empty() && sources.iter().all(|source| source.informer.is_readable()),
         }
     });

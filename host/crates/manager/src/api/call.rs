@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pintle_core::{Access, ApiError, Key, KindRef, Resource, reason};
 use pintle_kube::{Catalog, Cluster};
-use pintle_runtime::keys::{MAX_SUBSCRIPTIONS, Topic};
+use pintle_runtime::keys::{Full, MAX_SUBSCRIPTIONS, Topic};
 use pintle_wasm::{Limit, Stopwatch};
 
 use super::{
@@ -50,6 +50,17 @@ impl Call {
         self.plugin.permissions.authorize(&self.version.spec, access)
     }
 
+    /// The server checks all else of a request that goes out as an account.
+    pub async fn require_account(&self) -> Result<(), ApiError> {
+        let Some(account) = &self.version.account else { return Ok(()) };
+        Ok(account.require_exists().await?)
+    }
+
+    /// For a tenant, every namespace means its own.
+    pub fn narrowed<'a>(&'a self, namespace: &'a str) -> &'a str {
+        if namespace.is_empty() { &self.plugin.id.namespace } else { namespace }
+    }
+
     /// Call it before the read, so that no change can slip between the two.
     pub fn subscribe(&self, topic: Topic<Arc<Source>>) -> Result<(), ApiError> {
         let Some(Reconcile { queue, key, .. }) = self.reconcile.as_deref() else { return Ok(()) };
@@ -57,11 +68,13 @@ impl Call {
             let message = format_args!("a name is longer than {} bytes", Key::MAX_BYTES);
             return Err(ApiError::new(reason::LIMIT_EXCEEDED, message));
         }
-        if queue.update(|keys, _| keys.subscribe(key, topic)) {
-            return Ok(());
-        }
-        let message =
-            format!("one reconcile may make {MAX_SUBSCRIPTIONS} different cached reads; a list counts as one");
+        let message = match queue.update(|keys, _| keys.subscribe(key, topic)) {
+            Ok(()) => return Ok(()),
+            Err(Full::AtLimit) => {
+                format!("one reconcile may make {MAX_SUBSCRIPTIONS} different cached reads; a list counts as one")
+            }
+            Err(Full::OverQuota) => "the controller's cached reads fill the cap on cacheBytes".into(),
+        };
         Err(self.plugin.metrics.usage.breaches.refuse(Limit::Subscriptions, message))
     }
 

@@ -97,7 +97,7 @@ impl ServerRead {
         Self { cluster: cluster.clone(), informer: informer.id(), sent, left_to_check: informer.left_to_check(query) }
     }
 
-    /// A list, since that is what the host is sure to have the right to.
+    /// A list, since that is what a cache's reader is sure to have the right to.
     pub async fn send(&self, live_reads: &LiveReads, projection: Projection) -> Result<Vec<Arc<Object>>, ApiError> {
         let metadata_only = projection.metadata_only && self.left_to_check.fields.reads_only_metadata();
         let sent = InformerSpec { projection: Projection { metadata_only, ..projection }, ..self.sent.clone() };

@@ -18,6 +18,7 @@ pub(super) async fn get(call: &Call, target: &Target, options: ReadOptions) -> R
         return Err(ApiError::invalid("a live get takes no selectors"));
     }
     call.authorize(&access("get", &resource, target))?;
+    call.require_account().await?;
     call.plugin.metrics.count_api_call("get");
     match cluster.client().get(&resource, target, projection).await? {
         Some(object) => call.live_reads.hold(Arc::new(object)).await.map(Some),
@@ -34,6 +35,7 @@ pub(super) async fn list(
     let (cluster, resource) = call.resolve(kind)?;
     let (query, projection) = options.into_parts(namespace);
     call.authorize(&Access::to(&kind.cluster, "list", &resource, namespace, query.fields.name().unwrap_or_default()))?;
+    call.require_account().await?;
     call.plugin.metrics.count_api_call("list");
     let limit = call.version.spec.limits.memory_bytes();
     call.live_reads.list(cluster.client(), &InformerSpec { resource, query, projection }, limit).await
@@ -46,6 +48,7 @@ pub(super) async fn record_event(call: &Call, notice: &Notice) -> Result<(), Api
     for verb in ["create", "patch"] {
         call.authorize(&Access::to(&kind.cluster, verb, &events, EventRecorder::namespace_for(namespace), ""))?;
     }
+    call.require_account().await?;
     let plugin = &call.plugin;
     plugin.metrics.count_api_call("event");
     plugin.services.gate.guard(cluster.recorder().record(&plugin.field_manager, &resource, notice)).await

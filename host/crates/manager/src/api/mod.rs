@@ -89,7 +89,7 @@ impl HostApi for ClusterApi {
         namespace: &str,
         options: ReadOptions,
     ) -> Result<Vec<Arc<Object>>, ApiError> {
-        self.0.note_failure(options.guarded, cached::list(&self.0, &kind, namespace, options).await)
+        self.0.note_failure(options.guarded, cached::list(&self.0, &kind, self.0.narrowed(namespace), options).await)
     }
 
     fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<KindView>, ApiError> {
@@ -116,8 +116,7 @@ impl HostApi for ClusterApi {
 
     fn is_running(&self, controller: &str) -> Result<bool, ApiError> {
         let Call { plugin, reconcile, .. } = &self.0;
-        let waiter = reconcile.as_ref().map(|reconcile| (plugin.name.clone(), reconcile.key.clone()));
-        Ok(plugin.services.names.is_taken(controller, waiter))
+        Ok(plugin.services.names.is_taken(controller, &plugin.id, reconcile.as_ref().map(|reconcile| &reconcile.key)))
     }
 
     async fn live_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
@@ -130,7 +129,7 @@ impl HostApi for ClusterApi {
         namespace: &str,
         options: ReadOptions,
     ) -> Result<Vec<Arc<Object>>, ApiError> {
-        direct::list(&self.0, &kind, namespace, options).await
+        direct::list(&self.0, &kind, self.0.narrowed(namespace), options).await
     }
 
     async fn write(&self, write: Write) -> Result<Option<Arc<Object>>, ApiError> {
@@ -138,6 +137,7 @@ impl HostApi for ClusterApi {
     }
 
     async fn record_event(&self, notice: Notice) -> Result<(), ApiError> {
+        writes::wait_if_tenant(&self.0).await?;
         direct::record_event(&self.0, &notice).await
     }
 

@@ -78,7 +78,7 @@ impl CanaryRun<'_> {
 
     fn obstacle(&self) -> Option<Obstacle> {
         let plugin = &self.inbox.plugin;
-        if !plugin.services.gate.is_open() {
+        if !plugin.is_ours_to_run() {
             return Some(Obstacle::ForNow("this host is a standby, and the leader judges it".into()));
         }
         let Some(running) = plugin.running() else {

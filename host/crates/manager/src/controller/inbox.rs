@@ -9,7 +9,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use pintle_core::{Event, Key, Object, description::Route, manifest::KeyRef};
+use pintle_core::{ControllerId, Event, Key, Object, description::Route, manifest::KeyRef};
 use pintle_kube::Relist;
 use pintle_runtime::{
     children::Owners,
@@ -43,10 +43,10 @@ struct State {
 
 impl Inbox {
     /// It starts closed, with a new plugin whose subscriber it is.
-    pub(super) fn new(name: &str, services: Arc<Services>) -> Arc<Self> {
+    pub(super) fn new(id: &ControllerId, services: Arc<Services>) -> Arc<Self> {
         Arc::<Self>::new_cyclic(|inbox| Self {
-            queue: Arc::new(Queue::new(services.backoff)),
-            plugin: Arc::new(Plugin::new(name, services, inbox.clone())),
+            queue: Arc::new(Queue::new(services.backoff, services.caps_of(id).map(|caps| caps.cache_bytes as usize))),
+            plugin: Arc::new(Plugin::new(id, services, inbox.clone())),
             state: Mutex::default(),
             posted: Notify::new(),
             has_children: AtomicBool::new(false),
@@ -166,6 +166,10 @@ impl Subscriber for Inbox {
     /// These skip the buffer, so neither a predicate nor the lack of a grant hides one.
     fn on_secret(&self, entry: &KeyRef, event: Option<&Event>) {
         self.plugin.changed.send_replace(());
+        let account = self.plugin.running().and_then(|version| version.account.clone());
+        if account.zip(event).is_some_and(|(account, event)| !account.may_see(event.object())) {
+            return;
+        }
         let Some(changes) = event.map(Fingerprint::of_event).map(Changes::of) else {
             return self.queue.wake_readers(|subscriptions| subscriptions.readers_of_secret(entry));
         };

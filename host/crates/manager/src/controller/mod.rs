@@ -22,6 +22,7 @@ use std::{sync::Arc, time::Instant};
 pub use candidate::Candidate;
 use parking_lot::Mutex;
 use pintle_core::{
+    ControllerId,
     manifest::Spec,
     status::{CanaryStatus, ControllerStatus, Problem},
 };
@@ -50,14 +51,18 @@ pub struct Controller {
 }
 
 impl Controller {
-    pub(crate) fn start(name: &str, services: Arc<Services>) -> Arc<Self> {
-        let inbox = Inbox::new(name, services);
+    pub(crate) fn start(id: &ControllerId, services: Arc<Services>) -> Arc<Self> {
+        let inbox = Inbox::new(id, services);
         let (plugin, queue) = (inbox.plugin.clone(), inbox.queue.clone());
         let workers = Workers::new(plugin.clone(), queue.clone());
         plugin.spawn(watch_sync::run(inbox.clone()).instrument(plugin.span()));
         plugin.spawn(dispatcher::run(inbox.clone()).instrument(plugin.span()));
         plugin.spawn(workers.clone().run());
         Arc::new(Self { plugin, inbox, queue, workers, rollout: Mutex::default() })
+    }
+
+    pub fn id(&self) -> &ControllerId {
+        &self.plugin.id
     }
 
     pub fn name(&self) -> &str {

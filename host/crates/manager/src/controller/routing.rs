@@ -40,6 +40,7 @@ impl Lookups<Arc<Guest>> for Router<'_> {
         let (cluster, object) = (&self.source.cluster_name, self.event.object());
         let access = Access::to(cluster, "watch", object.resource(), object.namespace(), object.name());
         self.plugin.permissions.allows(&self.version.spec, &access)
+            && self.version.account_in(cluster).is_none_or(|account| account.may_see(object))
     }
 
     fn readers(&self) -> Readers {

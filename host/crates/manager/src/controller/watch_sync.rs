@@ -23,7 +23,7 @@ pub(super) async fn run(inbox: Arc<Inbox>) {
         // Before the versions are read, so that no swap or canary can slip in between.
         let mut dirty = plugin.watches_dirty.subscribe();
         let versions: Vec<_> = plugin.running().into_iter().chain(inbox.queue.canary()).collect();
-        let catalog_change = select_all(versions.iter().map(|version| Box::pin(version.catalog_change())));
+        let outside_change = select_all(versions.iter().map(|version| Box::pin(version.outside_change())));
         for (version, replay) in versions.iter().zip([Replay::InitialList, Replay::Canary]) {
             sync_watches(&inbox, version, replay);
             wake_readers_of_discovery(&inbox, version);
@@ -51,7 +51,7 @@ pub(super) async fn run(inbox: Arc<Inbox>) {
         drop(versions);
         tokio::select! {
             _ = dirty.changed() => {}
-            _ = catalog_change => {}
+            _ = outside_change => {}
             () = sleep_until(next.into()) => {}
         }
     }
@@ -59,6 +59,10 @@ pub(super) async fn run(inbox: Arc<Inbox>) {
 
 /// A source that the version has not been shown yet is replayed as `first_sight`.
 fn sync_watches(inbox: &Inbox, version: &Version, first_sight: Replay) {
+    if version.has_regained_a_right() {
+        version.watches.forget_replays();
+        inbox.resync_all();
+    }
     let was_blocked = version.watches.blocker();
     if inbox.plugin.sync_watches(version) {
         inbox.plugin.changed.send_replace(());

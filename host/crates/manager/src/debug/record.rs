@@ -62,7 +62,7 @@ pub async fn record(controller: &Controller, key: &Key) -> anyhow::Result<Record
 fn obstacle(plugin: &Plugin) -> Option<String> {
     let why = match plugin.running() {
         None => "no version of it is running".into(),
-        Some(_) if !plugin.services.gate.is_open() => "this host is a standby; ask the leader".into(),
+        Some(_) if !plugin.is_ours_to_run() => "this host is a standby; ask the leader".into(),
         Some(version) if plugin.permissions.is_suspended(&version.spec) => "it is suspended".into(),
         Some(version) => version.watches.blocker()?.message,
     };

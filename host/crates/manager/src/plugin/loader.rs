@@ -2,8 +2,9 @@
 
 use std::{fmt::Display, sync::Arc};
 
+use k8s_openapi::jiff::Timestamp;
 use pintle_core::{
-    Grant,
+    Grant, Installation,
     builtin::Builtin,
     description::{self, Description, Route},
     manifest::{PredicateSpec, Spec},
@@ -38,11 +39,23 @@ pub struct Release {
 /// `api` is what the guests see of the outside meanwhile.
 pub(crate) async fn load(plugin: &Plugin, release: Release, api: Arc<dyn HostApi>) -> Result<Arc<Version>, Problem> {
     let Release { spec, reconciler, predicates } = release;
-    let loader = Loader { plugin, spec: &spec, api };
+    let cluster_id = if spec.clusters.is_empty() { Ok(SmolStr::default()) } else { plugin.services.cluster_id().await };
+    let installation = Installation {
+        name: plugin.services.setup.installation.clone(),
+        cluster_id: cluster_id.clone().unwrap_or_default(),
+        since: Timestamp::now().as_second(),
+    };
+    let loader = Loader { plugin, spec: &spec, installation, api };
 
     let role = format!("the reconciler {}", spec.reconciler);
     let reconciler = loader.guest(&role, &reconciler, &spec.config, ("controller", Code::is_controller)).await?;
     let description = Arc::new(loader.describe(&reconciler).await?);
+    if description.routed_to(&Route::Children {}).any(|watch| !watch.kinds.cluster().is_empty()) {
+        cluster_id.map_err(|error| {
+            let message = format_args!("its children in other clusters need this one's ID, or --cluster-id: {error}");
+            Problem::new(status::reason::HOST_FORBIDDEN, message)
+        })?;
+    }
     let described = |predicates: &[description::Predicate]| -> Result<Vec<_>, _> {
         predicates.iter().map(|predicate| described_predicate(predicate, &reconciler)).collect()
     };
@@ -52,12 +65,13 @@ pub(crate) async fn load(plugin: &Plugin, release: Release, api: Arc<dyn HostApi
     for (predicate, wasm) in spec.predicates.iter().zip(&predicates) {
         by_kind.push(loader.manifest_predicate(predicate, wasm.as_ref()).await?);
     }
-    let handler = EventHandler { controller: plugin.name.clone(), description, by_kind: Chain::new(by_kind), by_watch };
+    let handler = EventHandler { controller: plugin.id.mark(), description, by_kind: Chain::new(by_kind), by_watch };
 
     // Predicates of one name count together.
     let names = handler.chains().flat_map(Chain::predicates).map(|predicate| &predicate.name);
     let verdicts = names.map(|name| (name.clone(), plugin.metrics.verdicts_of(name))).collect();
-    let (home, subscriber) = (&plugin.services.home, &plugin.sources.subscriber);
+    let (account, subscriber) = (plugin.services.account_of(&plugin.id, &spec), &plugin.sources.subscriber);
+    let home = account.as_ref().map_or(&plugin.services.home, |account| &account.cluster);
     let remotes = spec.clusters.iter().map(|(name, source)| (name.clone(), plugin.services.remotes.connect(source)));
     let clusters = remotes.chain([(SmolStr::default(), home.clone())]);
     let secrets = spec.secrets.iter().map(|(name, entry)| (name.clone(), NamedSecret::follow(home, entry, subscriber)));
@@ -66,6 +80,8 @@ pub(crate) async fn load(plugin: &Plugin, release: Release, api: Arc<dyn HostApi
         predicate_digests: predicates.iter().map(|wasm| wasm.as_ref().map(|wasm| wasm.digest)).collect(),
         secrets: secrets.collect(),
         watches: Watches::default(),
+        regains_seen: account.as_ref().map_or(0, |account| account.regains()).into(),
+        account,
         verdicts,
         handler,
         reconciler,
@@ -76,6 +92,7 @@ pub(crate) async fn load(plugin: &Plugin, release: Release, api: Arc<dyn HostApi
 struct Loader<'a> {
     plugin: &'a Plugin,
     spec: &'a Spec,
+    installation: Installation,
     api: Arc<dyn HostApi>,
 }
 
@@ -105,7 +122,9 @@ impl Loader<'_> {
         }
         let config = if config.is_null() { &Value::Object(serde_json::Map::new()) } else { config };
         let settings = Settings {
-            controller_name: self.plugin.name.clone(),
+            controller_name: self.plugin.id.mark(),
+            namespace: self.plugin.id.namespace.clone(),
+            installation: Some(self.installation.clone()),
             config: config.to_string(),
             memory_limit: self.spec.limits.memory_bytes(),
             timeout: self.spec.limits.call_timeout(),
@@ -144,7 +163,9 @@ impl Loader<'_> {
     async fn describe(&self, reconciler: &Guest) -> Result<Description, Problem> {
         let failed = |fault| Problem::new("DescribeFailed", format_args!("the reconciler's describe: {fault}"));
         let json = reconciler.describe(self.api.clone()).await.map_err(failed)?;
-        let description = Description::parse(&json, &self.plugin.name).map_err(invalid_description)?;
+        let id = &self.plugin.id;
+        let description =
+            Description::parse(&json, &id.mark()).map_err(invalid_description)?.confined_to(&id.namespace);
         self.check(&description, reconciler.code()).map(|()| description)
     }
 

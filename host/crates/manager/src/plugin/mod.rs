@@ -9,15 +9,18 @@ mod metrics;
 mod permissions;
 mod secrets;
 mod sources;
-mod throttle;
 mod version;
 mod watches;
 
-use std::sync::{Arc, Weak};
+use std::sync::{
+    Arc, Weak,
+    atomic::{AtomicBool, Ordering},
+};
 
 pub use guest_metrics::{GuestMetrics, Series, SeriesKind};
 pub use metrics::{CanaryStep, Metrics, Verdicts};
 use parking_lot::{Mutex, RwLock};
+use pintle_core::ControllerId;
 use pintle_runtime::{apply, children::Owners, conflicts::ConflictTracker};
 use smol_str::SmolStr;
 pub(crate) use sources::{Source, Subscriber};
@@ -26,14 +29,17 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use version::Version;
 pub(crate) use watches::Binding;
 
-use self::{log_limit::LogLimits, permissions::Permissions, sources::Sources, throttle::Throttle};
-use crate::services::Services;
+use self::{log_limit::LogLimits, permissions::Permissions, sources::Sources};
+use crate::{services::Services, throttle::Throttle};
 
 pub(crate) struct Plugin {
+    pub id: ControllerId,
+    /// What status, logs and metrics call it.
     pub name: SmolStr,
     pub field_manager: String,
     pub services: Arc<Services>,
     running: RwLock<Option<Arc<Version>>>,
+    is_held: AtomicBool,
     pub permissions: Arc<Permissions>,
     pub sources: Sources,
     pub owners: Mutex<Owners>,
@@ -52,26 +58,28 @@ pub(crate) struct Plugin {
 
 impl Plugin {
     /// `subscriber` hears of every change in the plugin's caches.
-    pub fn new(name: &str, services: Arc<Services>, subscriber: Weak<dyn Subscriber>) -> Self {
-        Self::with(name, services, Permissions::default(), Some(subscriber))
+    pub fn new(id: &ControllerId, services: Arc<Services>, subscriber: Weak<dyn Subscriber>) -> Self {
+        Self::with(id, services, Permissions::default(), Some(subscriber))
     }
 
     /// Another plugin of this name, which has no right that `running` lacks here, and shares only the informers.
     pub fn confined_to(&self, running: &Version) -> Self {
         let permissions = Permissions::within(self.permissions.clone(), running.spec.clone());
-        Self::with(&self.name, self.services.clone(), permissions, None)
+        Self::with(&self.id, self.services.clone(), permissions, None)
     }
 
     fn with(
-        name: &str,
+        id: &ControllerId,
         services: Arc<Services>,
         permissions: Permissions,
         subscriber: Option<Weak<dyn Subscriber>>,
     ) -> Self {
-        let (field_manager, metrics) = (apply::field_manager(name), Metrics::default());
+        let (field_manager, metrics) = (apply::field_manager(&id.mark()), Metrics::default());
         Self {
-            name: name.into(),
+            id: id.clone(),
+            name: id.to_string().into(),
             running: RwLock::default(),
+            is_held: AtomicBool::new(false),
             permissions: Arc::new(permissions),
             sources: Sources::new(subscriber),
             owners: Owners::new(services.timers.orphan_grace).into(),
@@ -98,14 +106,26 @@ impl Plugin {
         self.running.write().replace(version)
     }
 
-    /// The running version, unless it is suspended or this host is a standby.
+    /// Whether this host is the one to run it: it leads, and a Controller object's status names its installation.
+    pub fn is_ours_to_run(&self) -> bool {
+        self.services.gate.is_open() && !self.is_held.load(Ordering::Relaxed)
+    }
+
+    pub fn set_held(&self, is_held: bool) {
+        if self.is_held.swap(is_held, Ordering::Relaxed) != is_held {
+            self.changed.send_replace(());
+        }
+    }
+
+    /// The running version, unless it is suspended or is not this host's to run.
     pub fn active(&self) -> Option<Arc<Version>> {
-        self.running().filter(|version| !self.permissions.is_suspended(&version.spec) && self.services.gate.is_open())
+        self.running().filter(|version| !self.permissions.is_suspended(&version.spec) && self.is_ours_to_run())
     }
 
     /// What the version's watches come to now. It starts the informers that they need.
     pub fn bind(&self, version: &Version) -> Binding {
-        Binding::new(&version.spec, version.description(), &version.clusters, &self.permissions, &self.sources)
+        let Version { spec, clusters, account, .. } = version;
+        Binding::new(spec, version.description(), clusters, account.as_deref(), &self.permissions, &self.sources)
     }
 
     /// Starts and releases informers as needed. Tells whether the blocker or the warnings changed.
@@ -116,12 +136,12 @@ impl Plugin {
     /// Completes on the first change after this call that may bear on `version`'s watches. Nothing tells when
     /// other controllers leave room for more, so it also completes after a while.
     pub fn next_watch_change(&self, version: &Version) -> impl Future<Output = ()> + use<> {
-        let (mut dirty, catalog_change) = (self.watches_dirty.subscribe(), version.catalog_change());
+        let (mut dirty, outside_change) = (self.watches_dirty.subscribe(), version.outside_change());
         let patience = self.services.timers.rescan;
         async move {
             tokio::select! {
                 _ = dirty.changed() => {}
-                () = catalog_change => {}
+                () = outside_change => {}
                 () = tokio::time::sleep(patience) => {}
             }
         }

@@ -23,8 +23,10 @@ impl Permissions {
     /// Tells whether the `running` version may now have a right that the spec before denied it.
     pub fn set_newest(&self, spec: &Spec, running: Option<&Spec>) -> bool {
         let earlier = self.newest.write().replace(Arc::new(spec.clone()));
-        let differ =
-            |a: &Spec, b: &Spec| (&a.grants, &a.secrets, &a.allowed_hosts) != (&b.grants, &b.secrets, &b.allowed_hosts);
+        let differ = |a: &Spec, b: &Spec| {
+            (&a.grants, &a.secrets, &a.allowed_hosts) != (&b.grants, &b.secrets, &b.allowed_hosts)
+                || a.service_account != b.service_account
+        };
         earlier.zip(running).is_some_and(|(earlier, running)| differ(&earlier, spec) && differ(&earlier, running))
     }
 
@@ -40,7 +42,17 @@ impl Permissions {
     pub fn authorize(&self, own: &Spec, access: &Access<'_>) -> Result<(), ApiError> {
         match self.allows(own, access) {
             true => Ok(()),
-            false => Err(ApiError::new(reason::NOT_GRANTED, lacks_rule(access))),
+            false => self.check_account(own).and(Err(ApiError::new(reason::NOT_GRANTED, lacks_rule(access)))),
+        }
+    }
+
+    /// A version has no right left once the manifest has taken its identity away.
+    pub fn check_account(&self, own: &Spec) -> Result<(), ApiError> {
+        match self.both(own, |_| true) {
+            true => Ok(()),
+            false => {
+                Err(ApiError::new(reason::NOT_GRANTED, "not granted: the manifest has another serviceAccount now"))
+            }
         }
     }
 
@@ -59,7 +71,8 @@ impl Permissions {
     }
 
     fn both(&self, own: &Spec, allows: impl Fn(&Spec) -> bool) -> bool {
-        allows(own) && self.newest.read().as_deref().is_none_or(allows)
+        let agrees = |newest: &Spec| newest.service_account == own.service_account && allows(newest);
+        allows(own) && self.newest.read().as_deref().is_none_or(agrees)
     }
 }
 

@@ -8,6 +8,7 @@ use pintle_core::{ApiError, Event, Object, Projection, Query, manifest::KeyRef, 
 use pintle_kube::{Cluster, InformerHandle, InformerSpec, Listener, resource_of};
 
 use super::sources::Subscriber;
+use crate::accounts::{Account, Refusal};
 
 pub(crate) struct NamedSecret {
     pub entry: Arc<KeyRef>,
@@ -23,6 +24,10 @@ impl NamedSecret {
         let secret = Arc::new(Self { entry: Arc::new(entry.clone()), informer, subscriber: subscriber.clone() });
         secret.informer.listen(Arc::<Self>::downgrade(&secret));
         secret
+    }
+
+    pub fn check_for(&self, account: &Account) -> Result<(), Refusal> {
+        account.check_follow(&self.informer.spec().resource, &self.entry.namespace, &self.entry.name)
     }
 
     pub fn cached(&self) -> Result<Option<Arc<Object>>, ApiError> {

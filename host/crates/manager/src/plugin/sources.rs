@@ -38,7 +38,7 @@ pub(crate) struct Source {
 impl Source {
     /// After a swap, a name may stand for another cluster.
     pub fn is_from(&self, cluster: &Arc<Cluster>) -> bool {
-        Arc::ptr_eq(&self.cluster, cluster)
+        self.cluster.shares_caches_with(cluster)
     }
 
     fn identity(&self) -> (InformerId, &str) {

@@ -1,7 +1,14 @@
 //! One loaded version of a plugin: what a swap replaces.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
+use futures::FutureExt;
 use pintle_core::{
     ApiError, Digest, Key, KindRef, Query,
     description::{Description, Route},
@@ -20,6 +27,7 @@ use super::{
     sources::{Source, Sources},
     watches::{NamedCluster, Watches},
 };
+use crate::accounts::Account;
 
 pub(crate) struct Version {
     pub spec: Arc<Spec>,
@@ -29,6 +37,10 @@ pub(crate) struct Version {
     pub verdicts: BTreeMap<SmolStr, Verdicts>,
     /// Of the manifest's predicates, in its order.
     pub predicate_digests: Vec<Option<Digest>>,
+    /// None if it acts as the host.
+    pub account: Option<Arc<Account>>,
+    /// [`Account::regains`], when its keys were last queued for that.
+    pub(super) regains_seen: AtomicU64,
     /// By the manifest's names. The host's own cluster has the empty one.
     pub clusters: BTreeMap<SmolStr, NamedCluster>,
     pub(super) secrets: BTreeMap<SmolStr, Arc<NamedSecret>>,
@@ -50,6 +62,17 @@ impl Version {
         Ok(&named.cluster)
     }
 
+    /// The account whose rights bound what it reads from this cluster's caches. Another cluster knows it by its kubeconfig.
+    pub fn account_in(&self, cluster: &str) -> Option<&Account> {
+        self.account.as_deref().filter(|_| cluster.is_empty())
+    }
+
+    /// Whether its account has been given a right since the last call.
+    pub fn has_regained_a_right(&self) -> bool {
+        let regains = self.account.as_deref().map_or(0, Account::regains);
+        self.regains_seen.swap(regains, Ordering::Relaxed) != regains
+    }
+
     pub fn secret(&self, name: &str, permissions: &Permissions) -> Result<&NamedSecret, ApiError> {
         let secret = self.secrets.get(name).filter(|_| permissions.allows_secret(&self.spec, name));
         secret.map(Arc::as_ref).ok_or_else(|| {
@@ -60,7 +83,9 @@ impl Version {
     /// One for each secret that cannot be read. None holds the plugin up: it may do without.
     pub fn secret_warnings(&self) -> impl Iterator<Item = String> {
         self.secrets.iter().filter_map(|(name, secret)| {
-            let error = secret.cached().and_then(|cached| secret.value(cached.as_deref())).err()?;
+            let may_read =
+                self.account.iter().try_for_each(|account| secret.check_for(account)).map_err(ApiError::from);
+            let error = may_read.and(secret.cached()).and_then(|cached| secret.value(cached.as_deref())).err()?;
             (error.reason != reason::NOT_SYNCED).then(|| format!("secrets.{name}: {}", error.message))
         })
     }
@@ -100,15 +125,16 @@ impl Version {
         self.handler.by_kind.guests().chain([&self.reconciler])
     }
 
-    /// Returns when any of its clusters' catalogs changes after this call.
-    pub fn catalog_change(&self) -> impl Future<Output = ()> + use<> {
-        let changes = self.clusters.values().map(|named| {
+    /// Returns when any of its clusters' catalogs changes after this call, or its account's rights do.
+    pub fn outside_change(&self) -> impl Future<Output = ()> + use<> {
+        let of_catalogs = self.clusters.values().map(|named| {
             let mut catalog = named.cluster.catalog();
             catalog.mark_unchanged();
-            Box::pin(async move { drop(catalog.changed().await) })
+            async move { drop(catalog.changed().await) }.boxed()
         });
-        let any = futures::future::select_all(changes);
-        async { drop(any.await) }
+        let of_rights = self.account.as_deref().map(Account::changes);
+        let of_rights = of_rights.map(|mut changes| async move { drop(changes.changed().await) }.boxed());
+        futures::future::select_all(of_catalogs.chain(of_rights)).map(drop)
     }
 }
 

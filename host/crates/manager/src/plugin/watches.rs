@@ -5,24 +5,26 @@ use std::{
     sync::Arc,
 };
 
+use k8s_openapi::api::core::v1::Secret;
 use parking_lot::{Mutex, RwLock};
 use pintle_core::{
     Access, ApiError, KindRef, Query, Resource,
     description::{Description, EveryKind, Kinds, Watch},
-    manifest::Spec,
+    manifest::{ClusterSource, Spec},
     reason,
     status::{
         Problem,
-        reason::{HOST_FORBIDDEN, SYNCING, TOO_MANY_WATCHES},
+        reason::{HOST_FORBIDDEN, OVER_QUOTA, SYNCING, TOO_MANY_WATCHES},
     },
 };
-use pintle_kube::{Catalog, Cluster, InformerSpec, Lane, files};
+use pintle_kube::{Catalog, Cluster, InformerSpec, Lane, files, resource_of};
 use smol_str::SmolStr;
 
 use super::{
     permissions::Permissions,
     sources::{Source, Sources},
 };
+use crate::accounts::Account;
 
 const MAX_WARNINGS: usize = 10;
 
@@ -100,11 +102,15 @@ impl Binding {
         spec: &Spec,
         description: &Description,
         clusters: &BTreeMap<SmolStr, NamedCluster>,
+        account: Option<&Account>,
         permissions: &Permissions,
         all_sources: &Sources,
     ) -> Self {
         let (wanted, blockers, warnings) = Default::default();
-        let mut binder = Binder { spec, permissions, wanted, blockers, warnings };
+        let mut binder = Binder { spec, account, permissions, wanted, blockers, warnings };
+        if let Err(problem) = binder.check_identity() {
+            return Self { blocker: Some(problem), ..Self::default() };
+        }
         for (name, named) in clusters {
             binder.check_cluster(name, &named.cluster);
         }
@@ -122,6 +128,7 @@ impl Binding {
 
 struct Binder<'a> {
     spec: &'a Spec,
+    account: Option<&'a Account>,
     permissions: &'a Permissions,
     wanted: Vec<Wanted<'a>>,
     blockers: Vec<Problem>,
@@ -137,6 +144,19 @@ struct Wanted<'a> {
 }
 
 impl<'a> Binder<'a> {
+    /// Nothing is watched for an account that is gone, or that may not read the kubeconfig of another cluster.
+    fn check_identity(&self) -> Result<(), Problem> {
+        self.permissions.check_account(self.spec).map_err(|error| problem("", &error))?;
+        let Some(account) = self.account else { return Ok(()) };
+        account.check_exists()?;
+        for source in self.spec.clusters.values() {
+            if let ClusterSource::Secret(entry) = source {
+                account.check_follow(&resource_of::<Secret>(), &entry.namespace, &entry.name)?;
+            }
+        }
+        Ok(())
+    }
+
     fn check_cluster(&mut self, name: &str, cluster: &Cluster) {
         let error = cluster.client().problem().or_else(|| cluster.current_catalog().trouble());
         self.blockers.extend(error.map(|error| problem(name, &error)));
@@ -163,7 +183,7 @@ impl<'a> Binder<'a> {
     fn bind_every(&mut self, number: usize, watch: &'a Watch, kinds: &EveryKind, cluster: &'a Arc<Cluster>) {
         let catalog = cluster.current_catalog();
         if let Some(error) = catalog.crd_error().filter(|_| kinds.crd_labels.is_some()) {
-            self.note_trouble(watch, error);
+            self.note_trouble(watch, problem(&kinds.cluster, error));
         }
         for resource in catalog.kinds().filter_map(|kind| kinds.pick(kind)) {
             for namespace in self.granted_namespaces(watch, resource) {
@@ -173,8 +193,7 @@ impl<'a> Binder<'a> {
     }
 
     /// One member of a wildcard does not hold up the rest.
-    fn note_trouble(&mut self, watch: &Watch, error: &ApiError) {
-        let problem = problem(watch.kinds.cluster(), error);
+    fn note_trouble(&mut self, watch: &Watch, problem: Problem) {
         match watch.kinds {
             Kinds::One(_) => self.blockers.push(problem),
             Kinds::Every(_) => self.warnings.extend((problem.reason != SYNCING).then_some(problem.message)),
@@ -209,6 +228,12 @@ impl<'a> Binder<'a> {
         resource: &Arc<Resource>,
         namespace: &SmolStr,
     ) {
+        if let Some(account) = self.account.filter(|_| watch.kinds.cluster().is_empty())
+            && let Err(refusal) =
+                account.check_follow(resource, namespace, watch.query.fields.name().unwrap_or_default())
+        {
+            return self.note_trouble(watch, refusal.into());
+        }
         let query = Query { namespace: namespace.clone(), ..watch.query.clone() };
         let spec = InformerSpec { resource: resource.clone(), query, projection: watch.projection };
         self.wanted.push(Wanted { number, watch, cluster, spec });
@@ -219,10 +244,16 @@ impl<'a> Binder<'a> {
         let room = files::room_for_watches();
         let is_new = |wanted: &&Wanted| !wanted.cluster.has_informer(&wanted.spec);
         let new = || self.wanted.iter().filter(is_new).map(|it| (it.watch.kinds.cluster(), &it.spec));
-        if self.wanted.len() > room && new().collect::<HashSet<_>>().len() > room {
+        let count_new = || new().collect::<HashSet<_>>().len();
+        let refusal = if self.wanted.len() > room && count_new() > room {
             let (count, limit) = (self.wanted.len(), files::limit());
             let message = format!("the host's limit of {limit} open files leaves no room for its {count} watches");
-            self.blockers.push(Problem::new(TOO_MANY_WATCHES, message));
+            Some(Problem::new(TOO_MANY_WATCHES, message))
+        } else {
+            self.account.and_then(|it| it.cluster.check_room_for(count_new()).err()).map(|error| problem("", &error))
+        };
+        if let Some(refusal) = refusal {
+            self.blockers.push(refusal);
             self.wanted.retain(|wanted| !is_new(&wanted));
         }
     }
@@ -235,7 +266,7 @@ impl<'a> Binder<'a> {
         for Wanted { number, watch, cluster, spec } in std::mem::take(&mut self.wanted) {
             let lane = if watch.kinds.every().is_some() { Lane::Wildcard } else { Lane::Named };
             let source = all_sources.acquire(watch.kinds.cluster(), cluster, cluster.informer_in(lane, spec));
-            source.informer.trouble().inspect(|error| self.note_trouble(watch, error));
+            source.informer.trouble().inspect(|error| self.note_trouble(watch, problem(watch.kinds.cluster(), error)));
             sources.entry(source).or_default().push(number);
         }
 
@@ -254,6 +285,7 @@ fn problem(cluster_name: &str, error: &ApiError) -> Problem {
         (403, _) => (HOST_FORBIDDEN, "the host lacks RBAC: "),
         (0, reason::NOT_SYNCED) => (SYNCING, ""),
         (0, reason::NOT_GRANTED) => (reason::NOT_GRANTED, ""),
+        (0, reason::LIMIT_EXCEEDED) => (OVER_QUOTA, ""),
         (0, reason::INVALID_KUBECONFIG) => (reason::INVALID_KUBECONFIG, ""),
         (0, reason::UNKNOWN_KIND) | (404, _) => (reason::UNKNOWN_KIND, ""),
         (0, reason::INVALID_ARGUMENT) | (400 | 405, _) => ("InvalidWatch", ""),

@@ -1,8 +1,9 @@
 //! The file of a recording, and how it is read.
 
-use pintle_core::{Digest, Key};
+use pintle_core::{Digest, Installation, Key};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
+use smol_str::SmolStr;
 
 use super::answers::{Blob, Refusal};
 
@@ -19,6 +20,11 @@ pub struct Recording {
     pub(super) host_version: String,
     pub recorded_at: String,
     pub controller: String,
+    /// A NamespacedController's.
+    #[serde(default, skip_serializing_if = "SmolStr::is_empty")]
+    pub(super) namespace: SmolStr,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) installation: Option<Installation>,
     pub digest: Digest,
     pub key: Key,
     pub(super) config: Box<RawValue>,

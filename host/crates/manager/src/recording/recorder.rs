@@ -49,6 +49,8 @@ pub async fn record(
         host_version: env!("CARGO_PKG_VERSION").into(),
         recorded_at: recorded_at.to_string(),
         controller: settings.controller_name.to_string(),
+        namespace: settings.namespace.clone(),
+        installation: settings.installation.clone(),
         digest: guest.code().digest(),
         key: key.clone(),
         config: RawValue::from_string(settings.config.clone()).expect("a config is JSON"),

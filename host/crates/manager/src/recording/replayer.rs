@@ -54,6 +54,8 @@ pub struct Divergence {
 pub async fn replay(recording: Arc<Recording>, sandbox: &Sandbox, code: Arc<Code>) -> Result<Replay, ParseError> {
     let settings = Settings {
         controller_name: recording.controller.as_str().into(),
+        namespace: recording.namespace.clone(),
+        installation: recording.installation.clone(),
         config: recording.config.get().into(),
         memory_limit: recording.memory_bytes,
         timeout: Duration::from_millis(recording.timeout_ms),
@@ -75,7 +77,8 @@ pub async fn replay(recording: Arc<Recording>, sandbox: &Sandbox, code: Arc<Code
     let guest = Guest::new(sandbox, code, settings);
     // On an instance of its own, as in the host. A guest that fails at this fails its reconcile too.
     let described = guest.fresh().describe(Arc::new(Offline::default())).await.unwrap_or_default();
-    let description = Arc::new(Description::parse(&described, &replayer.recording.controller).unwrap_or_default());
+    let description = Description::parse(&described, &replayer.recording.controller).unwrap_or_default();
+    let description = Arc::new(description.confined_to(&replayer.recording.namespace));
     let reconcile = guest.reconcile(replayer.clone(), &description, &replayer.recording.key);
     let result = replayer.ended.run_until_cancelled(reconcile).await;
     let mut progress = replayer.progress.lock();

@@ -13,20 +13,20 @@ use futures::{
     channel::mpsc,
     stream::{self, BoxStream},
 };
-use pintle_core::{manifest::Canary, status::Problem};
+use pintle_core::{Digest, manifest::Canary, status::Problem};
 use pintle_runtime::rollout::{AttemptId, AttemptUpdate, Input, Origin, ResolvedVersion};
 use pintle_wasm::Wasm;
 
 use crate::{
     controller::{Candidate, Controller},
     plugin::loader::Release,
-    source::Fetcher,
+    source::{Fetcher, Places},
 };
 
 /// The rollout asks for each step only after the one before it has succeeded, so a missing piece is a bug.
 pub struct Attempts {
     controller: Arc<Controller>,
-    fetcher: Arc<Fetcher>,
+    places: Arc<Places>,
     by_id: BTreeMap<AttemptId, Resources>,
 }
 
@@ -47,13 +47,13 @@ enum Output {
 }
 
 impl Attempts {
-    pub fn new(controller: Arc<Controller>, fetcher: Arc<Fetcher>) -> Self {
-        Self { controller, fetcher, by_id: BTreeMap::new() }
+    pub fn new(controller: Arc<Controller>, places: Arc<Places>) -> Self {
+        Self { controller, places, by_id: BTreeMap::new() }
     }
 
-    pub fn fetch(&mut self, id: AttemptId, origin: Origin, version: ResolvedVersion) {
-        let fetcher = self.fetcher.clone();
-        let fetch = async move { Output::Fetched(fetcher.release(&origin, &version).await) };
+    pub fn fetch(&mut self, id: AttemptId, origin: Origin, version: ResolvedVersion, stored: Vec<Digest>) {
+        let fetcher = Fetcher::new(self.places.clone(), self.controller.id(), origin, &version.spec);
+        let fetch = async move { Output::Fetched(fetcher.release(&version, &stored).await) };
         self.by_id.entry(id).or_default().begin(fetch.into_stream());
     }
 

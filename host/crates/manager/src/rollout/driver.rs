@@ -19,14 +19,14 @@ use super::{
 };
 use crate::{
     Host,
-    source::{Fetcher, LastGoodStore, Resolver},
+    source::{Fetcher, LastGoodStore, Places, Resolver},
 };
 
 /// What all drivers use.
 #[derive(Clone)]
 pub struct DriverContext {
     pub host: Arc<Host>,
-    pub fetcher: Arc<Fetcher>,
+    pub places: Arc<Places>,
     pub store: LastGoodStore,
     /// Ticks after each scan of the plugin directories.
     pub scans: watch::Receiver<()>,
@@ -56,10 +56,10 @@ impl Driver {
     ) -> Self {
         let (controller, first) = (handle.controller.clone(), desired.borrow_and_update().clone());
         let (rollout, effects) =
-            Rollout::start(controller.name(), first, record, context.fetcher.backoff(), Instant::now());
+            Rollout::start(&controller.id().mark(), first, record, context.places.backoff(), Instant::now());
         let mut driver = Self {
-            note_name: format!("canary.pintle.dev/{}", controller.name()),
-            attempts: Attempts::new(controller, context.fetcher.clone()),
+            note_name: format!("canary.pintle.dev/{}", controller.id().mark()),
+            attempts: Attempts::new(controller, context.places.clone()),
             answers: stream::pending().boxed(),
             write: Fuse::terminated(),
             context,
@@ -116,15 +116,19 @@ impl Driver {
     }
 
     fn apply(&mut self, effect: Effect) {
-        let DriverContext { host, fetcher, store, scans } = &self.context;
+        let DriverContext { host, places, store, scans } = &self.context;
         match effect {
             Effect::Restrict(spec) => self.handle.controller.restrict(&spec),
             Effect::Resolve { revision, spec, known } => {
-                let resolver = Resolver::new(fetcher.clone(), revision, spec, self.desired.clone(), scans, &known);
+                let fetcher = Fetcher::new(places.clone(), self.handle.controller.id(), revision.origin.clone(), &spec);
+                let resolver = Resolver::new(fetcher, revision, spec, self.desired.clone(), scans, &known);
                 self.answers = resolver.into_stream().boxed();
             }
             Effect::StopResolving => self.answers = stream::pending().boxed(),
-            Effect::Fetch { attempt, origin, version } => self.attempts.fetch(attempt, origin, version),
+            Effect::Fetch { attempt, origin, version } => {
+                let stored = self.rollout.stored().into_iter().flat_map(|stored| stored.digests.iter());
+                self.attempts.fetch(attempt, origin, version, stored.collect());
+            }
             Effect::Prepare(attempt) => self.attempts.prepare(attempt),
             Effect::AwaitSync(attempt) => self.attempts.await_sync(attempt),
             Effect::StartCanary(attempt, settings) => self.attempts.start_canary(attempt, settings),

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use parking_lot::Mutex;
-use pintle_runtime::rollout::{CanaryEvent, RolloutStatus};
+use pintle_runtime::rollout::{CanaryEvent, Claim, RolloutStatus};
 use tokio::sync::Notify;
 
 use crate::controller::Controller;
@@ -18,13 +18,45 @@ pub struct RolloutHandle {
     /// None until the driver has started.
     status: Mutex<Option<RolloutStatus>>,
     events: Mutex<VecDeque<CanaryEvent>>,
+    claim: Mutex<ClaimState>,
     /// Wakes the status writer.
     changed: Arc<Notify>,
 }
 
+#[derive(Default, PartialEq)]
+enum ClaimState {
+    #[default]
+    Unclaimed,
+    /// The status cannot take a claim: the CRD is an older one, or the host cannot write there.
+    Waived,
+    Settled,
+}
+
 impl RolloutHandle {
     pub fn new(controller: Arc<Controller>, changed: Arc<Notify>) -> Self {
-        Self { controller, status: Mutex::default(), events: Mutex::default(), changed }
+        Self { controller, status: Mutex::default(), events: Mutex::default(), claim: Mutex::default(), changed }
+    }
+
+    /// A controller works only while its installation has the claim.
+    pub fn set_claim(&self, claim: Claim<'_>) {
+        let mut state = self.claim.lock();
+        *state = match claim {
+            Claim::Unclaimed if *state == ClaimState::Waived => ClaimState::Waived,
+            Claim::Unclaimed => ClaimState::Unclaimed,
+            Claim::Ours | Claim::Theirs(_) => ClaimState::Settled,
+        };
+        self.controller.plugin.set_held(claim != Claim::Ours && *state != ClaimState::Waived);
+    }
+
+    /// Lets it work for as long as nobody has the claim. Tells whether that is news.
+    pub fn waive_claim(&self) -> bool {
+        let mut state = self.claim.lock();
+        let is_news = *state == ClaimState::Unclaimed;
+        if is_news {
+            *state = ClaimState::Waived;
+            self.controller.plugin.set_held(false);
+        }
+        is_news
     }
 
     pub fn status(&self) -> Option<RolloutStatus> {

@@ -6,35 +6,45 @@ use std::{
     sync::Arc,
 };
 
-use pintle_core::manifest::Source;
-use pintle_runtime::rollout::{DesiredState, LastGoodRecord};
+use pintle_core::{
+    ControllerId,
+    manifest::Source,
+    status::{Problem, reason},
+};
+use pintle_runtime::rollout::{Claim, DesiredState, LastGoodRecord};
 use tokio::{
     sync::{oneshot, watch},
     task::JoinSet,
+    time::sleep,
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    admission::{self, Verdict},
     driver::{Driver, DriverContext},
     handle::RolloutHandle,
-    object_status::NameOwner,
+    object_status::Treatment,
+    status_keeper,
     status_writer::StatusWriter,
 };
 use crate::{
     Host,
-    source::{Fetcher, Files, LastGoodStore, Objects},
+    source::{ControllerObject, Files, LastGoodStore, Objects, Places},
 };
+
+/// Of Controllers, and of NamespacedControllers. Each kind has its own, so that no tenant holds up a Controller.
+pub type ByKind<T> = [T; 2];
 
 pub struct RolloutManager {
     context: DriverContext,
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<ControllerId, Entry>,
     /// Each ends with its name, once its controller is gone.
-    tasks: JoinSet<String>,
+    tasks: JoinSet<ControllerId>,
     /// Records from an earlier run that no manifest has claimed yet.
     unclaimed: Vec<LastGoodRecord>,
     scans: watch::Sender<()>,
     component_dirs: watch::Sender<BTreeSet<PathBuf>>,
-    status_writer: Arc<StatusWriter>,
+    writers: ByKind<Arc<StatusWriter>>,
 }
 
 struct Entry {
@@ -47,20 +57,20 @@ struct Entry {
 impl RolloutManager {
     pub fn new(
         host: Arc<Host>,
-        fetcher: Fetcher,
+        places: Places,
         store: LastGoodStore,
         records: Vec<LastGoodRecord>,
-        status_writer: Arc<StatusWriter>,
+        writers: ByKind<Arc<StatusWriter>>,
     ) -> Self {
         let scans = watch::Sender::new(());
         Self {
-            context: DriverContext { host, fetcher: Arc::new(fetcher), store, scans: scans.subscribe() },
+            context: DriverContext { host, places: Arc::new(places), store, scans: scans.subscribe() },
             entries: BTreeMap::new(),
             tasks: JoinSet::new(),
             unclaimed: records,
             scans,
             component_dirs: watch::Sender::default(),
-            status_writer,
+            writers,
         }
     }
 
@@ -69,95 +79,135 @@ impl RolloutManager {
         self.component_dirs.subscribe()
     }
 
-    /// Either side is `None` until it is known. Returns only if a rollout panics.
+    /// Each input is `None` until it is known. Returns only if a rollout panics.
     pub async fn run(
         mut self,
         mut files: watch::Receiver<Option<Files>>,
-        mut objects: watch::Receiver<Option<Objects>>,
+        [mut controllers, mut tenants]: ByKind<watch::Receiver<Option<Objects>>>,
         started: oneshot::Sender<()>,
     ) -> anyhow::Error {
-        let mut started = Some(started);
+        let (mut started, host) = (Some(started), self.context.host.clone());
+        let (mut notes, services) = (host.notes().changes(), host.services());
         loop {
             let mut was_scanned = false;
             tokio::select! {
                 biased;
                 Ok(()) = files.changed() => was_scanned = true,
-                Ok(()) = objects.changed() => {}
+                Ok(()) = controllers.changed() => {}
                 Some(ended) = self.tasks.join_next() => match ended {
-                    Ok(name) => drop(self.entries.remove(&name)),
+                    Ok(id) => drop(self.entries.remove(&id)),
                     Err(error) => return anyhow::Error::new(error).context("a rollout failed"),
                 },
+                Ok(()) = notes.changed() => {}
+                Ok(()) = tenants.changed() => {}
+                // On a standby, nothing else tells that a swap has left room within a tenant's caps.
+                () = sleep(services.timers.rescan), if services.setup.tenants.is_some() => {}
             }
             // Files come first, or an object could run under a name that a file is about to take.
             let Some(files) = files.borrow().clone() else { continue };
-            let objects = objects.borrow().clone();
-            self.assign(&files, objects.as_ref().unwrap_or(&Objects::new()));
-            if objects.is_some() {
-                self.context.host.mark_complete();
+            let [of_controllers, of_tenants] = &self.writers;
+            let verdicts = [self.admit(&controllers, of_controllers), self.admit(&tenants, of_tenants)];
+            self.assign(&files, &verdicts);
+            if verdicts[0].is_some() {
+                host.mark_complete();
             }
             // After the manifests, so that no rollout pairs a new component with an old spec.
             if was_scanned {
                 self.scans.send_replace(());
             }
-            self.drop_unclaimed(objects.is_some()).await;
+            self.drop_unclaimed(verdicts.iter().all(Option::is_some)).await;
             if let Some(started) = started.take() {
                 let _ = started.send(());
             }
         }
     }
 
-    fn assign(&mut self, files: &Files, objects: &Objects) {
-        let mut all: BTreeMap<_, _> = objects.iter().map(|(name, object)| (name, object.desired.clone())).collect();
+    /// None until both the objects and their seals are known.
+    fn admit(&self, objects: &watch::Receiver<Option<Objects>>, writer: &StatusWriter) -> Option<Vec<Verdict>> {
+        let (objects, seals) = (objects.borrow().clone()?, writer.vouchers.current()?);
+        let running = |id: &ControllerId| self.live(id)?.handle.status()?.running;
+        Some(admission::admit(self.context.host.services(), &objects, &seals, running))
+    }
+
+    fn live(&self, id: &ControllerId) -> Option<&Entry> {
+        self.entries.get(id).filter(|entry| !entry.removed.is_cancelled())
+    }
+
+    fn assign(&mut self, files: &Files, verdicts: &ByKind<Option<Vec<Verdict>>>) {
+        let admitted = verdicts.iter().flatten().flatten();
+        let admitted = admitted.filter_map(|(object, it)| Some((object.id.clone(), (it.clone().ok()?, Some(object)))));
+        let mut all: BTreeMap<_, _> = admitted.collect();
         for (name, desired) in files {
-            let mut desired = desired.clone();
-            if objects.contains_key(name) {
+            let (id, mut desired) = (ControllerId::new("", name), desired.clone());
+            if all.contains_key(&id) {
                 desired.warnings.push("a Controller object has this name too, and is ignored: the file wins".into());
             }
-            all.insert(name, desired);
+            all.insert(id, (desired, None));
         }
-        self.update_component_dirs(all.values());
+        self.update_component_dirs(all.values().map(|(desired, _)| desired));
 
-        for (name, entry) in self.entries.iter().filter(|(_, entry)| !entry.removed.is_cancelled()) {
+        for (id, entry) in self.entries.iter().filter(|(_, entry)| !entry.removed.is_cancelled()) {
             let earlier = entry.desired.borrow().clone();
-            match all.get(name).filter(|desired| desired.revision.origin.continues(&earlier.revision.origin)) {
-                Some(desired) if *desired == earlier => {}
-                Some(desired) => drop(entry.desired.send_replace(desired.clone())),
+            match all.get(id).filter(|(desired, _)| desired.revision.origin.continues(&earlier.revision.origin)) {
+                Some((desired, object)) => {
+                    entry.handle.set_claim(self.claim_on(*object));
+                    if *desired != earlier {
+                        entry.desired.send_replace(desired.clone());
+                    }
+                }
                 None => entry.removed.cancel(),
             }
         }
-        for (name, desired) in all {
-            if !self.entries.contains_key(name) {
-                self.start(name.clone(), desired);
+        for (id, (desired, object)) in all {
+            if !self.entries.contains_key(&id) {
+                self.start(id, desired, object);
             }
         }
-
-        self.status_writer.set_objects(objects.iter().filter_map(|(name, object)| {
-            let owner = match files.get(name).and_then(|desired| desired.revision.origin.file()) {
-                Some(file) => NameOwner::File(file.into()),
-                None => {
-                    NameOwner::Rollout(self.entries.get(name).filter(|it| !it.removed.is_cancelled())?.handle.clone())
-                }
-            };
-            Some((object.clone(), owner))
-        }));
+        for (writer, verdicts) in self.writers.iter().zip(verdicts) {
+            let treated = |verdict: &Verdict| (verdict.0.clone(), self.treatment(files, verdict));
+            verdicts.iter().for_each(|verdicts| writer.set_objects(verdicts.iter().map(treated).collect()));
+        }
     }
 
-    fn start(&mut self, name: String, desired: DesiredState) {
-        let origin = &desired.revision.origin;
+    /// A file is its host's own.
+    fn claim_on<'a>(&self, object: Option<&'a Arc<ControllerObject>>) -> Claim<'a> {
+        object.map_or(Claim::Ours, |it| Claim::of(&it.status, &self.context.host.services().setup.installation))
+    }
+
+    fn treatment(&self, files: &Files, (object, verdict): &Verdict) -> Treatment {
+        let namesake = files.get(object.id.name.as_str()).filter(|_| !object.id.is_tenant());
+        if let Some(file) = namesake.and_then(|desired| desired.revision.origin.file()) {
+            let message = format_args!("this object is ignored: the file {} has its name, and wins", file.display());
+            return Treatment::Ignored(Problem::new(reason::DUPLICATE_NAME, message));
+        }
+        match (verdict, self.live(&object.id)) {
+            (Err(problem), _) => Treatment::Ignored(problem.clone()),
+            (Ok(_), Some(entry)) => Treatment::Rollout(entry.handle.clone()),
+            (Ok(_), None) => Treatment::Waiting,
+        }
+    }
+
+    fn start(&mut self, id: ControllerId, desired: DesiredState, object: Option<&Arc<ControllerObject>>) {
+        let (origin, mark) = (&desired.revision.origin, id.mark());
         let is_own = |record: &LastGoodRecord| {
-            record.name == name && (record.origin == *origin || record.origin.file().and(origin.file()).is_some())
+            record.name == mark && (record.origin == *origin || record.origin.file().and(origin.file()).is_some())
         };
         let record = self.unclaimed.iter().position(is_own).map(|index| self.unclaimed.swap_remove(index));
-        let desired = watch::Sender::new(desired);
+        let (desired, writer) = (watch::Sender::new(desired), &self.writers[usize::from(id.is_tenant())]);
         let (host, removed) = (self.context.host.clone(), CancellationToken::new());
-        let handle = Arc::new(RolloutHandle::new(host.controller(&name), self.status_writer.waker()));
+        let handle = Arc::new(RolloutHandle::new(host.controller(&id), writer.waker()));
+        handle.set_claim(self.claim_on(object));
         let driver = Driver::start(self.context.clone(), handle.clone(), desired.subscribe(), record);
 
-        self.entries.insert(name.clone(), Entry { handle, desired, removed: removed.clone() });
+        self.entries.insert(id.clone(), Entry { handle, desired, removed: removed.clone() });
+        let object = object.map(|it| it.object.clone());
         self.tasks.spawn(async move {
             driver.run(removed).await;
-            host.remove(&name).await;
-            name
+            host.remove(&id).await;
+            if let Some(object) = object {
+                status_keeper::release(&host, &object).await;
+            }
+            id
         });
     }
 
@@ -174,7 +224,7 @@ impl RolloutManager {
         for DesiredState { revision, .. } in all {
             for source in revision.spec.iter().flat_map(|spec| spec.sources()) {
                 if let Source::File(path) = source {
-                    dirs.extend(self.context.fetcher.dirs_of(&revision.origin, path));
+                    dirs.extend(self.context.places.dirs_of(&revision.origin, path));
                 }
             }
         }

@@ -10,23 +10,29 @@
 //!
 //! There is one driver for each controller name, whether that comes from a file or from an object.
 
+mod admission;
 mod attempts;
 mod driver;
 mod handle;
 mod manager;
 mod object_status;
+mod status_keeper;
 mod status_writer;
+mod vouchers;
 
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Context;
-use pintle_core::{LabelSelector, Timers};
+use pintle_core::{
+    LabelSelector, Timers,
+    manifest::{KIND, NAMESPACED_KIND},
+};
 use tokio::sync::{oneshot, watch};
 
-use self::{manager::RolloutManager, status_writer::StatusWriter};
+use self::{manager::RolloutManager, status_writer::StatusWriter, vouchers::Vouchers};
 use crate::{
     Host,
-    source::{Directories, Fetcher, LastGoodStore, Registries, follow_objects},
+    source::{Directories, LastGoodStore, Objects, Places, Registries, follow_objects},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -52,18 +58,28 @@ pub async fn run(host: Arc<Host>, options: Options, started: oneshot::Sender<()>
     let store = LastGoodStore::new(cache_dir, &controller_selector);
     let records = store.records(plugin_dirs.clone()).await;
     let directories = Directories::new(plugin_dirs.clone(), controller_selector.clone(), &records, timers);
-    let fetcher = Fetcher::new(host.home().clone(), plugin_dirs, registries, store.clone(), timers)?;
+    let services = host.services();
+    let places = Places::new(services.clone(), plugin_dirs, registries, store.clone())?;
 
+    let has_tenants = services.setup.tenants.is_some();
     let (publish_files, files) = watch::channel(None);
-    let (publish_objects, objects) = watch::channel(None);
-    let status_writer = Arc::new(StatusWriter::new(host.clone(), timers));
-    let manager = RolloutManager::new(host.clone(), fetcher, store, records, status_writer.clone());
+    let (publish_controllers, controllers) = watch::channel(None);
+    let (publish_tenants, tenants) = watch::channel((!has_tenants).then(Objects::new));
+    let writer = async |kind| {
+        let vouchers = Vouchers::open(host.notes().clone(), store.clone(), &services.setup.installation, kind).await;
+        Arc::new(StatusWriter::new(host.clone(), vouchers))
+    };
+    let writers = [writer(KIND).await, writer(NAMESPACED_KIND).await];
+    let manager = RolloutManager::new(host.clone(), places, store.clone(), records, writers.clone());
     let component_dirs = manager.component_dirs();
+    let follow = |kind, publish| follow_objects(services, kind, controller_selector.clone(), publish);
     tokio::select! {
         never = directories.follow(component_dirs, publish_files) => match never {},
-        never = follow_objects(host.home(), controller_selector, publish_objects), if !files_only => match never {},
-        never = status_writer.run() => match never {},
-        error = manager.run(files, objects, started) => Err(error),
+        never = follow(KIND, publish_controllers), if !files_only => match never {},
+        never = follow(NAMESPACED_KIND, publish_tenants), if has_tenants => match never {},
+        never = writers[0].run() => match never {},
+        never = writers[1].run(), if has_tenants => match never {},
+        error = manager.run(files, [controllers, tenants], started) => Err(error),
     }
 }
 

@@ -1,9 +1,9 @@
 //! Works out the status that a Controller object should have, in the terms of kstatus.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
-use pintle_core::status::{ControllerStatus, reason};
+use pintle_core::status::{ControllerStatus, Problem, reason};
 use pintle_runtime::rollout::{CanaryRecord, ResolvedVersion, RolloutStatus};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -14,14 +14,16 @@ use crate::source::ControllerObject;
 /// A guest may have written the message.
 const MAX_MESSAGE_BYTES: usize = 4096;
 const MAX_FIGHTS: usize = 10;
+const MAX_WARNINGS: usize = 10;
 
-/// What has an object's name on this host.
+/// What this host does with an object.
 #[derive(Clone)]
-pub enum NameOwner {
-    /// The object's own rollout.
+pub enum Treatment {
     Rollout(Arc<RolloutHandle>),
-    /// This manifest file, so the object is ignored.
-    File(PathBuf),
+    /// A file has its name, or it is a tenant's of which no version may run.
+    Ignored(Problem),
+    /// An earlier controller of its name has yet to end.
+    Waiting,
 }
 
 /// Exactly one is true at a time. The variants' names are written to the status.
@@ -40,21 +42,43 @@ pub struct Readiness {
 }
 
 /// The status that the object should have. None while its rollout has not seen this generation.
-pub fn desired_status(entry: &ControllerObject, owner: &NameOwner) -> Option<(Value, Readiness)> {
+///
+/// `believed` is as much of the stored one as is. A tenant has no logs, so with `tells_troubles` its status gets the
+/// controller's warnings and its last error.
+pub fn desired_status(
+    entry: &ControllerObject,
+    believed: &Value,
+    treatment: &Treatment,
+    installation: &str,
+    tells_troubles: bool,
+) -> Option<(Value, Readiness)> {
     let generation = entry.object.generation();
-    let mut status = if entry.status.is_object() { entry.status.clone() } else { json!({}) };
-    let summary = match owner {
-        NameOwner::File(file) => {
-            status.as_object_mut()?.remove("running");
-            let message = format!("this object is ignored: the file {} has its name, and wins", file.display());
-            Readiness { condition: ConditionType::Stalled, reason: reason::DUPLICATE_NAME.into(), message }
+    let mut status = if believed.is_object() { believed.clone() } else { json!({}) };
+    status.as_object_mut()?.remove("contender");
+    let summary = match treatment {
+        Treatment::Waiting => return None,
+        Treatment::Ignored(Problem { reason, message }) => {
+            let outdated = ["installation", "wanted", "running", "warnings", "lastError"];
+            status.as_object_mut()?.retain(|field, _| !outdated.contains(&field.as_str()));
+            Readiness {
+                condition: ConditionType::Stalled,
+                reason: (*reason).into(),
+                message: shortened(message).into(),
+            }
         }
-        NameOwner::Rollout(rollout) => {
+        Treatment::Rollout(rollout) => {
+            status["installation"] = installation.into();
             let progress = rollout.status().filter(|progress| progress.generation == generation)?;
             let own = rollout.controller.status();
             match &own.fights[..] {
                 [] => drop(status.as_object_mut()?.remove("fights")),
                 fights => status["fights"] = json!(fights[..fights.len().min(MAX_FIGHTS)]),
+            }
+            if tells_troubles {
+                let warnings: Vec<_> = own.warnings.iter().take(MAX_WARNINGS).map(|it| shortened(it)).collect();
+                status["warnings"] = json!((!warnings.is_empty()).then_some(warnings));
+                status["lastError"] = json!(own.last_error.as_deref().map(shortened));
+                status.as_object_mut()?.retain(|_, value| !value.is_null());
             }
             let summary = summarize(own, &progress);
             set_wanted(&mut status, &progress)?;
@@ -135,7 +159,11 @@ fn summarize(status: ControllerStatus, progress: &RolloutStatus) -> Readiness {
         false if reason::is_progress(&reason) => ConditionType::Reconciling,
         false => ConditionType::Stalled,
     };
-    Readiness { condition, reason, message: message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].into() }
+    Readiness { condition, reason, message: shortened(&message).into() }
+}
+
+fn shortened(message: &str) -> &str {
+    &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]
 }
 
 fn condition(kind: ConditionType, summary: &Readiness, generation: i64, earlier_status: &Value) -> Value {

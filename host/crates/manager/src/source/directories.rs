@@ -182,7 +182,7 @@ impl Scan {
             let cause = "the file holds no Controller any more; to remove the controller, delete the file";
             self.doubtful.insert(file.into(), ReadError::new(file, None, cause));
         }
-        for document in documents {
+        for document in documents.into_iter().map(Document::unless_a_tenants) {
             if let Err(error) = &document.manifest {
                 self.doubtful.entry(file.into()).or_insert_with(|| error.clone());
             }

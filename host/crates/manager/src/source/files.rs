@@ -14,14 +14,15 @@ pub fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit as u64) as usize);
     file.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > limit {
-        return Err(io::Error::other(too_large(limit)));
+        return Err(io::Error::other(TooLarge(limit)));
     }
     Ok(bytes)
 }
 
-pub fn too_large(limit: usize) -> String {
-    format!("larger than the limit of {}", units::format_quantity(limit as u64))
-}
+/// With the limit, in bytes.
+#[derive(Debug, thiserror::Error)]
+#[error("larger than the limit of {}", units::format_quantity(*.0 as u64))]
+pub struct TooLarge(pub usize);
 
 /// What `path` means in the manifest file `manifest`.
 pub fn beside(manifest: &Path, path: &Path) -> PathBuf {

@@ -3,6 +3,7 @@
 //! ```text
 //! CACHE_DIR/last-good/v1/NAME.SCOPE.json   a LastGoodRecord
 //! CACHE_DIR/last-good/v1/blobs/HEX         a component that some record names, by its SHA-256
+//! CACHE_DIR/last-good/v1/SCOPE.note        a note that a host with an election keeps on its Lease
 //! ```
 //!
 //! Hosts may share it. Whatever is missing, unreadable or damaged counts as never stored.
@@ -15,7 +16,7 @@ use std::{
     sync::Arc,
 };
 
-use pintle_core::{Digest, LabelSelector, manifest::validate_name};
+use pintle_core::{ControllerId, Digest, LabelSelector};
 use pintle_runtime::rollout::{LastGoodRecord, Origin};
 use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
 use tokio::sync::Mutex;
@@ -56,6 +57,22 @@ impl LastGoodStore {
         blocking(move || disk.component(digest)).await
     }
 
+    pub async fn note(&self, name: &str) -> Option<String> {
+        let path = self.disk.as_ref()?.note(name);
+        blocking(move || fs::read_to_string(path).ok()).await
+    }
+
+    pub async fn set_note(&self, name: &str, text: String) {
+        let Some(disk) = self.disk.clone() else { return };
+        let (path, _turn) = (disk.note(name), self.turn.lock().await);
+        blocking(move || {
+            if let Err(error) = disk.lock().and_then(|_lock| disk.write(&path, text.as_bytes())) {
+                tracing::warn!("cannot write {}: {error}", path.display());
+            }
+        })
+        .await;
+    }
+
     /// Puts `new` in the place of `old`. `components` are those of `new` that the store may lack.
     /// A failure is only logged, since a controller can run without its copy.
     pub async fn replace(&self, old: Option<LastGoodRecord>, new: Option<LastGoodRecord>, components: Vec<Wasm>) {
@@ -82,7 +99,7 @@ impl Disk {
         let read = |path: PathBuf| serde_json::from_slice::<LastGoodRecord>(&fs::read(path).ok()?).ok();
         entries(&self.dir)
             .filter_map(read)
-            .filter(|record| validate_name(&record.name).is_ok() && record.version.is_valid())
+            .filter(|record| ControllerId::is_mark(&record.name) && record.version.is_valid())
     }
 
     fn component(&self, digest: Digest) -> Option<Wasm> {
@@ -96,10 +113,7 @@ impl Disk {
         new: Option<&LastGoodRecord>,
         components: &[Wasm],
     ) -> io::Result<()> {
-        fs::create_dir_all(self.blobs())?;
-        // Or another host could sweep away a blob before the record that names it is there.
-        let lock = File::create(self.dir.join("lock"))?;
-        lock.lock()?;
+        let _lock = self.lock()?;
         for wasm in components.iter().filter(|wasm| self.component(wasm.digest).is_none()) {
             self.write(&self.blob(wasm.digest), &wasm.bytes)?;
         }
@@ -113,6 +127,13 @@ impl Disk {
             }
         }
         self.sweep()
+    }
+
+    /// Or another host could sweep away a draft, or a blob before the record that names it is there.
+    fn lock(&self) -> io::Result<File> {
+        fs::create_dir_all(self.blobs())?;
+        let lock = File::create(self.dir.join("lock"))?;
+        lock.lock().map(|()| lock)
     }
 
     /// Drafts start among the blobs, so those that a crash left go too.
@@ -140,6 +161,10 @@ impl Disk {
         };
         let scope = Digest::of(&[place, b"\0", self.selector.as_bytes()].concat());
         self.dir.join(format!("{}.{}.json", record.name, &scope.hex()[..16]))
+    }
+
+    fn note(&self, name: &str) -> PathBuf {
+        self.dir.join(format!("{}.note", &Digest::of(name.as_bytes()).hex()[..16]))
     }
 
     fn blobs(&self) -> PathBuf {

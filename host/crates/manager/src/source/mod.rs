@@ -10,6 +10,7 @@ mod files;
 mod last_good;
 mod objects;
 mod oci;
+mod places;
 mod reader;
 mod resolver;
 mod saves;
@@ -26,5 +27,6 @@ pub(crate) use self::{
     fetch::Fetcher,
     last_good::LastGoodStore,
     objects::{ControllerObject, Objects, follow_objects},
+    places::Places,
     resolver::Resolver,
 };

@@ -18,7 +18,7 @@ use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
 
 use super::{
     credentials::Login,
-    files::{self, blocking},
+    files::{TooLarge, blocking},
 };
 
 /// What wasm-to-oci and its kin pushed before there was a standard.
@@ -69,7 +69,7 @@ impl Registries {
                 ..ClientConfig::default()
             })?)
         });
-        Ok(Repository { client: client.await?, reference, login })
+        Ok(Repository { client: client.await?, reference, login, max_bytes: MAX_COMPONENT_BYTES })
     }
 }
 
@@ -78,6 +78,8 @@ pub struct Repository {
     client: Client,
     reference: Reference,
     login: Login,
+    /// Of a component.
+    pub(super) max_bytes: usize,
 }
 
 impl Repository {
@@ -98,7 +100,7 @@ impl Repository {
             }
             layers => bail!("it is not a Wasm artifact: it has {} layers, not one", layers.len()),
         };
-        ensure!(layer.size <= MAX_COMPONENT_BYTES as i64, files::too_large(MAX_COMPONENT_BYTES));
+        ensure!(layer.size <= self.max_bytes as i64, TooLarge(self.max_bytes));
         layer.digest.parse().map_err(anyhow::Error::msg)
     }
 
@@ -110,7 +112,7 @@ impl Repository {
             in_time(self.client.pull_blob_stream(&self.reference, digest.as_str())).await?.map_err(explain)?;
         let mut bytes = Vec::new();
         while let Some(chunk) = in_time(blob.try_next()).await?.context("the component did not arrive intact")? {
-            ensure!(bytes.len() + chunk.len() <= MAX_COMPONENT_BYTES, files::too_large(MAX_COMPONENT_BYTES));
+            ensure!(bytes.len() + chunk.len() <= self.max_bytes, TooLarge(self.max_bytes));
             bytes.extend_from_slice(&chunk);
         }
         Ok(blocking(move || Wasm::new(bytes.into())).await)

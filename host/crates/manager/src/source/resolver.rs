@@ -6,6 +6,7 @@ use std::{collections::HashMap, future::pending, sync::Arc};
 
 use futures::{
     Stream, StreamExt,
+    future::OptionFuture,
     stream::{self, FuturesUnordered},
 };
 use pintle_core::{
@@ -20,7 +21,7 @@ use tokio::sync::watch;
 use super::fetch::Fetcher;
 
 pub struct Resolver {
-    fetcher: Arc<Fetcher>,
+    fetcher: Fetcher,
     revision: ManifestRevision,
     spec: Arc<Spec>,
     desired: watch::Receiver<DesiredState>,
@@ -29,6 +30,7 @@ pub struct Resolver {
     /// Each ticks when a source may have changed.
     triggers: Vec<watch::Receiver<()>>,
     _informers: Vec<InformerHandle>,
+    rights: Option<watch::Receiver<u64>>,
     last: Option<Result<ResolvedVersion, Problem>>,
     failures: u32,
 }
@@ -36,7 +38,7 @@ pub struct Resolver {
 impl Resolver {
     /// `known` are versions that have run, the least trusted first.
     pub fn new(
-        fetcher: Arc<Fetcher>,
+        fetcher: Fetcher,
         revision: ManifestRevision,
         spec: Arc<Spec>,
         desired: watch::Receiver<DesiredState>,
@@ -64,7 +66,19 @@ impl Resolver {
                 }
             }
         }
-        Self { fetcher, revision, spec, desired, artifacts, triggers, _informers: informers, last: None, failures: 0 }
+        let rights = fetcher.account.as_ref().map(|account| account.changes());
+        Self {
+            fetcher,
+            revision,
+            spec,
+            desired,
+            artifacts,
+            triggers,
+            _informers: informers,
+            rights,
+            last: None,
+            failures: 0,
+        }
     }
 
     /// The first answer, and from then on the next that differs.
@@ -87,7 +101,7 @@ impl Resolver {
     }
 
     async fn wait_for_trigger(&mut self) {
-        let retry = self.failures.checked_sub(1).map(|earlier| self.fetcher.backoff().delay(earlier));
+        let retry = self.failures.checked_sub(1).map(|earlier| self.fetcher.places.backoff().delay(earlier));
         let retry = async {
             match retry {
                 Some(delay) => tokio::time::sleep(delay).await,
@@ -97,6 +111,7 @@ impl Resolver {
         let mut triggers: FuturesUnordered<_> = self.triggers.iter_mut().map(watch::Receiver::changed).collect();
         tokio::select! {
             Some(Ok(())) = triggers.next() => {}
+            Some(Ok(())) = OptionFuture::from(self.rights.as_mut().map(watch::Receiver::changed)) => {}
             Ok(()) = self.desired.changed() => {}
             () = retry => {}
         }
@@ -109,7 +124,7 @@ impl Resolver {
             let reference = if let Source::Oci(artifact) = source { Some(&artifact.reference) } else { None };
             let digest = match reference.and_then(|reference| self.artifacts.get(reference)) {
                 Some(digest) => *digest,
-                None => self.fetcher.digest(&self.revision.origin, source).await?,
+                None => self.fetcher.digest(source).await?,
             };
             self.artifacts.extend(reference.map(|reference| (reference.clone(), digest)));
             digests.push(digest);

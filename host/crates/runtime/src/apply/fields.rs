@@ -3,6 +3,7 @@
 //! A manager's field set is a tree. `f:NAME` is a field, and `k:KEYS` or `v:VALUE` an item of a list.
 //! A node is owned if it is a leaf (`{}`) or has the member `.`.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 const SET: &str = "fieldsV1";
@@ -17,6 +18,12 @@ impl<'a> ManagedFields<'a> {
     /// Whether this manager has ever written the object. A restored or cloned one has other managers.
     pub fn has_written(&self) -> bool {
         self.ours().next().is_some()
+    }
+
+    /// When this manager last changed the object, in seconds since the epoch.
+    pub fn last_written(&self) -> Option<i64> {
+        let times = self.entries.iter().filter(|entry| self.is_ours(entry)).filter_map(|entry| entry["time"].as_str());
+        times.filter_map(|time| time.parse().ok()).map(Timestamp::as_second).max()
     }
 
     pub(super) fn has_applied(&self) -> bool {

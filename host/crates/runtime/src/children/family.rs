@@ -48,7 +48,8 @@ pub enum Removal {
 
 impl<'a> Family<'a> {
     pub fn new(caller: Caller<'a>, owner: &'a Owner) -> Self {
-        Self { caller, api: caller.api, kinship: Kinship::new(caller.controller, owner), is_listed_in_full: false }
+        let kinship = Kinship::new(caller.controller, caller.installation, owner);
+        Self { caller, api: caller.api, kinship, is_listed_in_full: false }
     }
 
     pub fn owner(&self) -> &'a Owner {

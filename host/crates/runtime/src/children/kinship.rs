@@ -1,6 +1,6 @@
 //! The marks and the reference that tie a child to its owner, and what they make of a stored object.
 
-use pintle_core::{Key, Object, marks};
+use pintle_core::{Installation, Key, Object, marks};
 use serde_json::{Value, json};
 
 use crate::{
@@ -13,6 +13,7 @@ pub struct Kinship<'a> {
     pub owner: &'a Owner,
     pub manager: String,
     controller: &'a str,
+    installation: Option<&'a Installation>,
     /// The values of [`marks::OWNER_KEY`] and [`marks::OWNER`].
     path: String,
     pub digest: String,
@@ -23,7 +24,8 @@ pub struct Kinship<'a> {
 pub enum Relation {
     /// The only kind that is ever pruned.
     Child,
-    /// It is adopted if it is wanted: the owner controls it, or it has marks that may only be inherited.
+    /// It is adopted if it is wanted: the owner controls it, another installation made it for the owner, or it has
+    /// marks that may only be inherited.
     Adoptable,
     /// The child of this owner under a controller of that name.
     Renamed(String),
@@ -32,9 +34,16 @@ pub enum Relation {
 }
 
 impl<'a> Kinship<'a> {
-    pub fn new(controller: &'a str, owner: &'a Owner) -> Self {
+    pub fn new(controller: &'a str, installation: Option<&'a Installation>, owner: &'a Owner) -> Self {
         let path = owner.key.path();
-        Self { owner, manager: apply::field_manager(controller), controller, digest: marks::digest(&path), path }
+        Self {
+            owner,
+            manager: apply::field_manager(controller),
+            controller,
+            installation,
+            digest: marks::digest(&path),
+            path,
+        }
     }
 
     /// Makes `body` that of the child `key`. `references` are those that the plugin gave it.
@@ -46,6 +55,9 @@ impl<'a> Kinship<'a> {
         metadata["labels"][marks::CHILD] = place(&key.namespace, &key.name).into();
         metadata["annotations"][marks::OWNER_KEY] = self.path.as_str().into();
         metadata["annotations"][marks::CHILD_KIND] = format!("{}/{}", key.group, key.kind).into();
+        if let Some(installation) = self.installation {
+            metadata["annotations"][marks::INSTALLATION] = installation.mark(&key.cluster).into();
+        }
         if !uid.is_empty() {
             metadata["annotations"][marks::OWNER_UID] = uid.as_str().into();
         }
@@ -88,17 +100,27 @@ impl<'a> Kinship<'a> {
             return unmarked;
         }
         let controller = object.label(marks::CONTROLLER).unwrap_or(self.controller);
+        let marked = self.installation.zip(stored.annotation(marks::INSTALLATION));
+        let other_installation = marked.filter(|(ours, mark)| ours.mark(&key.cluster) != *mark);
+        let is_from_afar = other_installation.is_some_and(|(ours, mark)| !ours.is_neighbour_of(mark, &key.cluster));
         match stored.annotation(marks::OWNER_KEY) {
             Some(path) if path != self.path => Relation::Foreign,
+            Some(_) if is_from_afar && stored.annotation(marks::OWNER_UID) != Some(&self.owner.uid) => {
+                Relation::Foreign
+            }
             // A namesake of the owner, in the cluster of another host.
             Some(_) if controller != self.controller && !is_controlled && !was_made_for(stored, &self.owner.uid) => {
                 Relation::Foreign
             }
             Some(_) if controller != self.controller => Relation::Renamed(controller.into()),
+            Some(_) if let Some((ours, _)) = other_installation => match fields.last_written() > Some(ours.since) {
+                true => Relation::Foreign,
+                false => Relation::Adoptable,
+            },
             Some(_) if stored.annotation(marks::CHILD_KIND).is_some() || fields.has_written() => Relation::Child,
             Some(_) => Relation::Adoptable,
             // Someone took the annotations off. Labels alone prove nothing, since Endpoints inherit them.
-            None if fields.has_written() && self.has_labels(object) => Relation::Child,
+            None if other_installation.is_none() && fields.has_written() && self.has_labels(object) => Relation::Child,
             None => unmarked,
         }
     }
@@ -178,7 +200,8 @@ mod tests {
     /// What the controller `test` makes of its own child, once `change` is merged into the metadata.
     fn judge<T>(change: Value, judge: impl Fn(&Kinship, &Key, &Stored) -> T) -> T {
         let (owner, key) = (owner(), "//ConfigMap/shop/near".parse().unwrap());
-        let kinship = Kinship::new("test", &owner);
+        let installation = Installation { name: "ops/pintle".into(), cluster_id: "home".into(), since: 60 };
+        let kinship = Kinship::new("test", Some(&installation), &owner);
         let set = json!({"f:metadata": {"f:ownerReferences": {r#"k:{"uid":"u"}"#: {}}}});
         let mut body = json!({"metadata": {"managedFields": [{"manager": "pintle/test", "fieldsV1": set}]}});
         kinship.mark(&key, &mut body, &[]);
@@ -196,6 +219,7 @@ mod tests {
     #[test]
     fn only_marks_that_are_an_objects_own_make_it_a_child() {
         let service = json!([{"apiVersion": "v1", "kind": "Service", "name": "s", "uid": "s", "controller": true}]);
+        let lately = json!([{"manager": "pintle/test", "time": "1970-01-01T00:01:01Z"}]);
         let unowned = |mut change: Value| {
             (change["ownerReferences"], change["managedFields"]) = (Value::Null, Value::Null);
             change
@@ -211,6 +235,18 @@ mod tests {
             (unowned(json!({"annotations": null})), Relation::Unowned),
             (unowned(json!({"annotations": {marks::CHILD_KIND: "/Service"}})), Relation::Unowned),
             (unowned(json!({"labels": {marks::CHILD: "elsewhere"}})), Relation::Unowned),
+            (json!({"annotations": {marks::INSTALLATION: null}}), Relation::Child),
+            (json!({"annotations": {marks::INSTALLATION: "shop/pintle"}}), Relation::Adoptable),
+            (json!({"annotations": {marks::INSTALLATION: "ops/pintle@far"}}), Relation::Adoptable),
+            (
+                json!({"annotations": {marks::INSTALLATION: "ops/pintle@far", marks::OWNER_UID: "far"}}),
+                Relation::Foreign,
+            ),
+            (
+                json!({"annotations": {marks::INSTALLATION: "ops/pintle@far", marks::OWNER_UID: null}}),
+                Relation::Foreign,
+            ),
+            (json!({"annotations": {marks::INSTALLATION: "shop/pintle"}, "managedFields": lately}), Relation::Foreign),
             (json!({"ownerReferences": service}), Relation::Foreign),
             (json!({"annotations": {marks::OWNER_KEY: "////other"}}), Relation::Foreign),
             (

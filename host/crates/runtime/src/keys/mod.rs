@@ -9,6 +9,7 @@ mod effect;
 mod expectations;
 mod history;
 mod queue;
+mod quota;
 mod record;
 mod subscriptions;
 #[cfg(test)]
@@ -33,6 +34,7 @@ pub use subscriptions::{MAX_SUBSCRIPTIONS, Readers, Subscriptions, Topic};
 use self::{
     canary::Role,
     queue::Schedule,
+    quota::Quota,
     record::{Record, Run},
 };
 use crate::api::Fault;
@@ -55,6 +57,16 @@ pub struct KeyTable<S, V> {
     pub canary: Option<Canary<V>>,
     backoff: Backoff,
     adds: u64,
+    /// Only a tenant's controller has one.
+    quota: Option<Quota>,
+}
+
+/// Why a guest cannot have one more key or subscription.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Full {
+    /// There are [`MAX_KEYS_HELD`] keys, or the run has [`MAX_SUBSCRIPTIONS`].
+    AtLimit,
+    OverQuota,
 }
 
 /// A key that has left the queue, and is the caller's alone until it is finished.
@@ -121,7 +133,8 @@ pub struct Summary {
 }
 
 impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
-    pub fn new(backoff: Backoff, now: Instant) -> Self {
+    /// `quota` is the bytes that its keys may take, and its subscriptions as many again.
+    pub fn new(backoff: Backoff, quota: Option<usize>, now: Instant) -> Self {
         Self {
             records: HashMap::new(),
             queue: Schedule::default(),
@@ -130,6 +143,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
             canary: None,
             backoff,
             adds: 0,
+            quota: quota.map(Quota::new),
         }
     }
 
@@ -182,14 +196,19 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         Begun { canary: canary.map(|canary| canary.version.clone()), stale_runs }
     }
 
-    /// Subscribes a running key, from this moment. False if it has [`MAX_SUBSCRIPTIONS`] others.
-    pub fn subscribe(&mut self, key: &Arc<Key>, topic: Topic<S>) -> bool {
-        let Some(run) = self.records.get_mut(key).and_then(|record| record.run.as_mut()) else { return true };
-        if run.topics.len() == MAX_SUBSCRIPTIONS || run.topics.contains(&topic) {
-            return run.topics.contains(&topic);
+    /// Subscribes a running key, from this moment.
+    pub fn subscribe(&mut self, key: &Arc<Key>, topic: Topic<S>) -> Result<(), Full> {
+        let run = self.records.get_mut(key).and_then(|record| record.run.as_mut());
+        let Some(run) = run.filter(|run| !run.topics.contains(&topic)) else { return Ok(()) };
+        if run.topics.len() == MAX_SUBSCRIPTIONS {
+            return Err(Full::AtLimit);
+        }
+        if self.quota.as_mut().is_some_and(|quota| !quota.try_add(&topic)) {
+            return Err(Full::OverQuota);
         }
         self.subscriptions.insert(key, &topic);
-        run.topics.insert(topic)
+        run.topics.insert(topic);
+        Ok(())
     }
 
     /// Notes a running key's write: the events that it may cause, and the caches that have yet to show it.
@@ -241,7 +260,9 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         let Run { priority, taken, began, role, woken_by, topics } = *record.run.take().expect("the key runs");
         let next = record.count_attempt(result, self.backoff);
         let is_last_run = matches!(next, Next::Nothing | Next::GiveUp) && (is_object_gone || is_kind_gone);
+        self.quota.iter_mut().for_each(|quota| quota.remove(topics.iter().chain(&record.topics)));
         let unsubscribed = record.finish(topics, failure.as_deref(), is_last_run, now);
+        self.quota.iter_mut().for_each(|quota| quota.add(&record.topics));
         let changed_meanwhile = record.observe_end(self.backoff, now);
         unsubscribed.into_iter().for_each(|topic| self.subscriptions.remove(key, topic));
         if let Some(place) = &record.place {
@@ -270,6 +291,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     pub fn forget(&mut self, key: &Key) {
         let Some((key, record)) = self.records.get_key_value(key).filter(|(_, it)| it.run.is_none()) else { return };
         let (key, topics) = (key.clone(), record.topics.clone());
+        self.quota.iter_mut().for_each(|quota| quota.remove(&topics));
         topics.into_iter().for_each(|topic| self.subscriptions.remove(&key, topic));
         self.records.entry(key.clone()).and_modify(Record::forget);
         self.drop_if_empty(&key);
@@ -292,8 +314,13 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     }
 
     /// A guest can make up any number of keys, and each costs the host memory.
-    pub fn has_room_for(&self, key: &Key) -> bool {
-        self.records.len() < MAX_KEYS_HELD || self.records.contains_key(key)
+    pub fn check_room_for(&self, key: &Key) -> Result<(), Full> {
+        match self.records.len() {
+            _ if self.records.contains_key(key) => Ok(()),
+            MAX_KEYS_HELD.. => Err(Full::AtLimit),
+            held if self.quota.as_ref().is_some_and(|quota| held >= quota.max_keys()) => Err(Full::OverQuota),
+            _ => Ok(()),
+        }
     }
 
     pub fn subscriptions(&self) -> &Subscriptions<S> {

@@ -27,7 +27,7 @@ impl CanaryRecord {
     }
 
     pub fn is_verdict_on(&self, version: &ResolvedVersion) -> bool {
-        self.is_verdict() && self.id == version.id()
+        self.is_verdict() && version.spec.canary.is_some() && self.id == version.id()
     }
 }
 

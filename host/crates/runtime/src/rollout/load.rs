@@ -28,7 +28,7 @@ pub(super) struct Load {
     stage: Stage,
     fetch_backoff: Backoff,
     fetch_failures: u32,
-    compile_failures: u32,
+    prepare_failures: u32,
 }
 
 #[derive(Debug, PartialEq)]
@@ -45,7 +45,7 @@ enum Stage {
 
 impl Load {
     pub fn new(attempt: Attempt, fetch_backoff: Backoff, now: Instant) -> Self {
-        Self { attempt, stage: Stage::FetchDue(now), fetch_backoff, fetch_failures: 0, compile_failures: 0 }
+        Self { attempt, stage: Stage::FetchDue(now), fetch_backoff, fetch_failures: 0, prepare_failures: 0 }
     }
 
     pub fn is_synced(&self) -> bool {
@@ -86,7 +86,10 @@ impl Load {
             }
             // The compiler may have been killed for lack of memory. The retry fetches the bytes again.
             (Stage::Preparing, AttemptUpdate::PrepareFailed(problem)) if problem.reason == reason::COMPILE_FAILED => {
-                (retry(COMPILE_BACKOFF, &mut self.compile_failures), Some(problem))
+                (retry(COMPILE_BACKOFF, &mut self.prepare_failures), Some(problem))
+            }
+            (Stage::Preparing, AttemptUpdate::PrepareFailed(problem)) if problem.reason == reason::HOST_FORBIDDEN => {
+                (retry(self.fetch_backoff, &mut self.prepare_failures), Some(problem))
             }
             (Stage::Preparing, AttemptUpdate::PrepareFailed(problem)) => (Stage::Failed, Some(problem)),
             (Stage::Syncing, AttemptUpdate::Blocked(problem)) => (Stage::Syncing, Some(problem)),

@@ -116,6 +116,11 @@ impl Rollout {
         matches!(self.phase, Phase::Removed)
     }
 
+    /// The version whose components the store holds for this controller.
+    pub fn stored(&self) -> Option<&ResolvedVersion> {
+        self.storage.record().map(|record| &record.version)
+    }
+
     pub fn status(&self) -> RolloutStatus {
         RolloutStatus {
             generation: self.desired.revision.generation,
@@ -278,7 +283,9 @@ impl Rollout {
         let revision = self.desired.revision.clone();
         match revision.spec.clone() {
             Ok(spec) => {
-                self.effects.push(Effect::Resolve { revision, spec, known: self.good_versions().cloned().collect() });
+                // Not the status's, which must not say what a pinned reference stands for.
+                let known = self.inherited.iter().chain(self.current()).cloned().collect();
+                self.effects.push(Effect::Resolve { revision, spec, known });
                 Phase::Resolving
             }
             Err(problem) => {

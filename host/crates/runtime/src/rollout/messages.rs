@@ -56,7 +56,7 @@ pub enum AttemptUpdate {
 pub enum Effect {
     /// Limit whichever version runs to this spec's rights and `suspend`.
     Restrict(Arc<Spec>),
-    /// Follow the digests of this spec's components. `known` are versions that have run, the least trusted first.
+    /// Follow the digests of this spec's components. `known` are versions that have run on this host, the least trusted first.
     Resolve {
         revision: ManifestRevision,
         spec: Arc<Spec>,

@@ -11,6 +11,7 @@
 //! While the wanted version is stuck, or needs a baseline for its canary, the last good version is loaded beside it.
 
 mod canary;
+mod claim;
 mod desired;
 mod load;
 mod machine;
@@ -23,6 +24,7 @@ mod tests;
 mod version;
 
 pub use canary::{CanaryEvent, CanaryRecord};
+pub use claim::{Claim, Contest, Move};
 pub use desired::{DesiredState, ManifestRevision, Origin};
 pub use machine::Rollout;
 pub use messages::{AttemptId, AttemptUpdate, Effect, Input, LogEntry, RolloutStatus};

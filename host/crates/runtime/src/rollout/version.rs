@@ -46,6 +46,12 @@ impl ResolvedVersion {
         self.spec.sources().zip(self.digests.iter())
     }
 
+    /// Whether all of its code, and its way to other clusters, come from places that `spec` names too.
+    pub fn stays_within(&self, spec: &Spec) -> bool {
+        self.spec.sources().all(|source| spec.sources().any(|named| named.is_same_place(source)))
+            && self.spec.clusters.iter().all(|(name, source)| spec.clusters.get(name) == Some(source))
+    }
+
     /// Check this after reading one back, since anybody may have edited it.
     pub fn is_valid(&self) -> bool {
         self.spec.validate().is_ok() && self.spec.sources().count() == self.digests.iter().count()

@@ -3,7 +3,7 @@
 use pintle_core::{ApiError, Key, request};
 use pintle_runtime::{
     api::{self, ChildState, SyncRequest, Task, TaskResult, Wanted},
-    children::{self, Caller},
+    children,
 };
 
 use super::Answer;
@@ -30,7 +30,7 @@ impl Host for State {
             let api = self.api(Phase::Reconcile)?;
             let request = self.sync_request(owner, wanted, keep, &options)?;
             let (description, _pause) = (self.call().description.clone(), self.call().pause_clock());
-            let caller = Caller { api: &*api, controller: &self.settings.controller_name, description: &description };
+            let caller = self.settings.caller(&*api, &description);
             api.begin_task(Task::Sync(&request));
             let synced = children::sync(caller, &request).await;
             api.end_task(synced.as_deref().map(TaskResult::Synced));
@@ -54,7 +54,7 @@ impl Host for State {
             let call = self.call();
             let (description, has_synced, _pause) =
                 (call.description.clone(), call.synced.contains(&owner), call.pause_clock());
-            let caller = Caller { api: &*api, controller: &self.settings.controller_name, description: &description };
+            let caller = self.settings.caller(&*api, &description);
             api.begin_task(Task::CleanUp(&owner));
             let cleaned = children::clean_up(caller, &owner, has_synced).await;
             api.end_task(cleaned.as_ref().map(|()| TaskResult::CleanedUp));

@@ -5,6 +5,8 @@ metadata:
 spec:
   reconciler:
     file: {{name}}.wasm
+  # Its requests go out as this account, which `pintle rbac` prints. `pintle dev` does without.
+  serviceAccount: {namespace: pintle-system, name: "plugin-{{name}}"}
   config:
     salutation: Hello
   # The plugin can do this, and nothing else.

@@ -6,6 +6,8 @@ spec:
   # A predicate stands in front of a reconciler. This one does nothing, and watches what its config says.
   reconciler:
     file: stand_in.wasm
+  # Its requests go out as this account, which `pintle rbac` prints. `pintle dev` does without.
+  serviceAccount: {namespace: pintle-system, name: "plugin-{{name}}"}
   config:
     watches:
       - kind: {group: "", kind: Namespace}

@@ -34,9 +34,7 @@ struct GreetingSpec {
 
 #[controller(schema = CONFIG_SCHEMA)]
 fn greeter(_: &Config) -> Controller {
-    Controller::of::<Greeting>(reconcile)
-        .owns::<ConfigMap>()
-        .needs(Grant::new("example.com", &["greetings/status"], &["patch"]))
+    Controller::of::<Greeting>(reconcile).owns::<ConfigMap>()
 }
 
 /// Runs whenever the Greeting changes, or its ConfigMap, or anything else that it read through `cx`.

@@ -21,6 +21,7 @@ impl<S: Sender> Sender for Authorized<S> {
         if matches!(verb, Verb::Apply | Verb::Update) && is_whole && !has_uid() {
             call.authorize(&Access { verb: "create", ..access })?;
         }
+        call.require_account().await?;
         self.0.send(request).await
     }
 }

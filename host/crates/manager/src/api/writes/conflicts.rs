@@ -35,7 +35,7 @@ impl<S: Sender> Sender for ConflictTracked<'_, S> {
             }
         }
 
-        let cluster = Arc::as_ptr(cluster).addr();
+        let cluster = cluster.id();
         let written = Written { cluster, object: &object, write, stored: stored.as_ref(), foreign_change };
         let round = plugin.conflicts.lock().record(written, &plugin.services.recent_rounds, Instant::now());
         let Some(Round { number, update }) = round else { return Ok(stored) };

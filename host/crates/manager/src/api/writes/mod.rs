@@ -11,7 +11,7 @@ mod server;
 mod throttled;
 mod writer;
 
-use pintle_core::request::Write;
+use pintle_core::{ApiError, request::Write};
 
 use self::{
     authorized::Authorized,
@@ -25,10 +25,19 @@ use self::{
 };
 use super::call::Call;
 
+/// A tenant's write limit is its operator's, so it covers dry runs and Events too.
+pub(super) async fn wait_if_tenant(call: &Call) -> Result<(), ApiError> {
+    match call.reconcile.as_deref() {
+        Some(run) if call.plugin.id.is_tenant() => throttled::wait_for_turn(call, run).await,
+        _ => Ok(()),
+    }
+}
+
 pub(super) async fn send(call: &Call, write: &Write) -> WriteResult {
     match call.reconcile.as_deref() {
         None => Resolved(Authorized(Reviewed(Server))).write(call, write).await,
         Some(run) if write.options.dry_run => {
+            wait_if_tenant(call).await?;
             Logged(run, Resolved(Authorized(Reviewed(Server)))).write(call, write).await
         }
         Some(run) => {

@@ -16,7 +16,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::{
-    server::{MAX_LOST_RACES, Server},
+    server::{Server, until_no_race_is_lost},
     writer::{Request, Sender, WriteResult},
 };
 
@@ -25,20 +25,14 @@ pub(super) struct Reviewed<S>(pub S);
 impl<S: Sender> Sender for Reviewed<S> {
     async fn send(&self, request: &Request<'_>) -> WriteResult {
         let Some(review) = Review::of(request.access(), request) else { return self.0.send(request).await };
-        let mut races_left = MAX_LOST_RACES;
-        loop {
-            let result = match rehearse(request, &review).await? {
-                Some(options) => {
-                    let write = Write { options, ..request.write.clone() };
-                    self.0.send(&Request { write: &write, ..request.clone() }).await
-                }
-                None => Err(ApiError::conflict(format_args!("{} keeps changing", request.write.target.key()))),
+        until_no_race_is_lost(|| async {
+            let Some(options) = rehearse(request, &review).await? else {
+                return Ok(Err(ApiError::conflict(format_args!("{} keeps changing", request.write.target.key()))));
             };
-            match result {
-                Err(error) if error.is_conflict() && races_left > 0 => races_left -= 1,
-                other => return other,
-            }
-        }
+            let write = Write { options, ..request.write.clone() };
+            Ok(self.0.send(&Request { write: &write, ..request.clone() }).await)
+        })
+        .await
     }
 }
 
@@ -96,7 +90,7 @@ async fn stored(request: &Request<'_>) -> Result<Value, ApiError> {
     dry_run(request, Write { verb: Verb::MergePatch, target: target.clone(), body: "{}".into(), options }).await
 }
 
-/// Reads with the host's rights, since the guest sees nothing of it.
+/// Needs no grant, since the guest sees nothing of it.
 async fn look_up(request: &Request<'_>, resource: &Arc<Resource>, target: &Target) -> Result<Value, ApiError> {
     request.call.plugin.metrics.count_api_call("get");
     let found = request.cluster.client().look_up(resource, &target.namespace, &target.name, Projection::default());

@@ -9,7 +9,7 @@ use pintle_core::{
 
 use super::writer::{Request, Sender, WriteResult};
 
-pub(super) const MAX_LOST_RACES: u32 = 3;
+const MAX_LOST_RACES: u32 = 3;
 
 pub(super) struct Server;
 
@@ -36,15 +36,26 @@ async fn send(Request { call, cluster, resource, .. }: &Request<'_>, write: &Wri
 async fn send_pinned(request: &Request<'_>, uid: &str) -> WriteResult {
     let write = request.write;
     let with = |options| Write { options, ..write.clone() };
-    let mut races_left = MAX_LOST_RACES;
-    loop {
+    until_no_race_is_lost(|| async {
         let current = send(request, &with(WriteOptions { dry_run: true, ..write.options.clone() })).await?;
         let Some(current) = current.filter(|current| current.uid() == uid) else {
             let message = format!("{} {:?} no longer has the UID {uid}", request.resource, write.target.name);
             return Err(ApiError::conflict(message));
         };
         let resource_version = Some(current.resource_version().into());
-        match send(request, &with(WriteOptions { resource_version, ..write.options.clone() })).await {
+        Ok(send(request, &with(WriteOptions { resource_version, ..write.options.clone() })).await)
+    })
+    .await
+}
+
+/// An attempt looks at the object, and then writes on the condition that it is unchanged. Its outer error is the look's.
+pub(super) async fn until_no_race_is_lost<F>(attempt: impl Fn() -> F) -> WriteResult
+where
+    F: Future<Output = Result<WriteResult, ApiError>>,
+{
+    let mut races_left = MAX_LOST_RACES;
+    loop {
+        match attempt().await? {
             Err(error) if error.is_conflict() && races_left > 0 => races_left -= 1,
             other => return other,
         }

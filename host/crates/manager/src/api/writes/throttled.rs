@@ -28,7 +28,7 @@ impl<W: Writer> Writer for Throttled<'_, W> {
 
 /// The wait can be far longer than a call may last, so it is given up when the call should end.
 /// Whatever ends it also runs the key again.
-async fn wait_for_turn(Call { plugin, version, .. }: &Call, reconcile: &Reconcile) -> Result<(), ApiError> {
+pub(super) async fn wait_for_turn(Call { plugin, version, .. }: &Call, reconcile: &Reconcile) -> Result<(), ApiError> {
     let Reconcile { queue, key, throttled, .. } = reconcile;
     let Some(per_minute) = plugin.permissions.writes_per_minute(&version.spec) else { return Ok(()) };
     let is_serving =

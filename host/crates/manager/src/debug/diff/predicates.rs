@@ -33,6 +33,11 @@ pub(super) async fn compare(
     pace: &mut Pace<'_>,
 ) -> Comparison {
     for version in versions {
+        // The account itself is asked about first, and then its watches.
+        for account in [&version.account; 2].into_iter().flatten() {
+            plugin.sync_watches(version);
+            account.settle().await;
+        }
         plugin.sync_watches(version);
         for source in version.watches.sources() {
             source.informer.settle(plugin.services.timers.request_timeout).await;

@@ -104,6 +104,11 @@ pub(super) fn confine(release: &mut Release, live: &Plugin, running: &Version) -
         }
         shared.is_some()
     });
+    if spec.service_account != ours.service_account {
+        withheld
+            .push(spec.service_account.as_ref().map_or("the host's identity".into(), |it| format!("the account {it}")));
+        spec.service_account = ours.service_account.clone();
+    }
     if spec.limits.memory > ours.limits.memory {
         withheld.push(format!("more memory than {}", units::format_quantity(ours.limits.memory)));
         spec.limits.memory = ours.limits.memory;

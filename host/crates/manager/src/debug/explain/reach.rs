@@ -8,7 +8,10 @@ use pintle_core::{
 };
 
 use super::inquiry::{Gate, Holding, Inquiry, Stop, with_timeout};
-use crate::plugin::{Plugin, Version};
+use crate::{
+    accounts::Refusal,
+    plugin::{Plugin, Version},
+};
 
 pub(super) struct Reach {
     pub holdings: Vec<Holding>,
@@ -54,6 +57,12 @@ async fn through(plugin: &Plugin, version: &Version, number: usize, inquiry: &In
     for verb in ["list", "watch"] {
         let access = Access::to(cluster, verb, resource, scope, query.fields.name().unwrap_or_default());
         plugin.permissions.authorize(&version.spec, &access).or_else(|error| Gate::Grant.stop(error.message))?;
+    }
+    if let Some(account) = version.account_in(cluster).filter(|_| source.is_none())
+        && let Err(Refusal::Denied(message)) =
+            account.check_follow(resource, scope, query.fields.name().unwrap_or_default())
+    {
+        return Gate::Grant.stop(message);
     }
     match (&inquiry.live, cached) {
         (Ok(None), _) => Gate::Absent.stop("it does not exist"),

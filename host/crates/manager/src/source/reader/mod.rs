@@ -11,7 +11,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use pintle_core::manifest::{ClusterSource, Flaw, GROUP, KIND, Manifest, Spec, VERSION, validate_name};
+use pintle_core::{
+    ControllerId,
+    manifest::{ClusterSource, Flaw, GROUP, KIND, Manifest, NAMESPACED_KIND, Spec, VERSION, validate_name},
+};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
@@ -29,6 +32,19 @@ pub(super) struct Document {
     pub labels: BTreeMap<String, String>,
     pub place: Location,
     pub manifest: Result<Manifest, ReadError>,
+}
+
+impl Document {
+    /// For a host, which takes a NamespacedController only from the cluster.
+    pub fn unless_a_tenants(self) -> Self {
+        let cause = "a NamespacedController cannot be a file; apply it to the cluster";
+        match &self.manifest {
+            Ok(manifest) if manifest.id.is_tenant() => {
+                Self { name: None, manifest: Err(ReadError::new(&self.place.file, self.place.line, cause)), ..self }
+            }
+            _ => self,
+        }
+    }
 }
 
 /// The manifests in a file, or in all the manifest files of a directory.
@@ -130,11 +146,11 @@ fn drop_nulls(value: &mut Value) {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[expect(dead_code, reason = "a field must be named to be allowed")]
-struct Fields {
+struct Fields<S> {
     api_version: IgnoredAny,
     kind: IgnoredAny,
     metadata: Metadata,
-    spec: Spec,
+    spec: S,
     status: Option<IgnoredAny>,
 }
 
@@ -160,13 +176,17 @@ struct Metadata {
 }
 
 fn manifest(file: &Path, document: &Value) -> Result<Manifest, Flaw> {
-    for (field, expected) in [("apiVersion", format!("{GROUP}/{VERSION}").as_str()), ("kind", KIND)] {
+    let kind = if document["kind"] == NAMESPACED_KIND { NAMESPACED_KIND } else { KIND };
+    for (field, expected) in [("apiVersion", format!("{GROUP}/{VERSION}").as_str()), ("kind", kind)] {
         if document[field] != expected {
             let found = document.get(field).map_or("nothing".into(), Value::to_string);
             return Err(Flaw::new(field, format_args!("expected {expected}, found {found}")));
         }
     }
-    let Fields { metadata: Metadata { name, labels, .. }, mut spec, .. } = Flaw::unless_shaped(document)?;
+    if kind == NAMESPACED_KIND {
+        return tenants_manifest(document);
+    }
+    let Fields::<Spec> { metadata: Metadata { name, labels, .. }, mut spec, .. } = Flaw::unless_shaped(document)?;
     validate_name(&name)?;
     spec.validate()?;
     for cluster in spec.clusters.values_mut() {
@@ -174,5 +194,13 @@ fn manifest(file: &Path, document: &Value) -> Result<Manifest, Flaw> {
             *path = files::beside(file, path);
         }
     }
-    Ok(Manifest { name, labels, spec })
+    Ok(Manifest { id: ControllerId::new("", &name), labels, spec })
+}
+
+fn tenants_manifest(document: &Value) -> Result<Manifest, Flaw> {
+    let Fields { metadata: Metadata { name, labels, .. }, spec, .. } = Flaw::unless_shaped(document)?;
+    let namespace = document["metadata"]["namespace"].as_str().unwrap_or_default();
+    let spec = Spec::of_tenant(namespace, spec)?;
+    validate_name(&name).and(spec.validate()).and(spec.check_confined_to(namespace))?;
+    Ok(Manifest { id: ControllerId::new(namespace, &name), labels, spec })
 }

@@ -12,7 +12,7 @@ fn with_canary(keys: usize, percent: u8, max_failed_keys: u32) -> Sim {
     let mut sim = Sim::new(Backoff { base: ms(500), cap: PERIOD });
     for key in (0..keys).map(key) {
         sim.start_key(&key);
-        sim.table.subscribe(&key, topic("settings"));
+        sim.table.subscribe(&key, topic("settings")).unwrap();
         sim.finish(&key, DONE);
     }
     let settings = Settings { percent, duration: PERIOD, min_keys: 3, max_failed_keys };
@@ -28,7 +28,7 @@ fn play(sim: &mut Sim, mut run: impl FnMut(&Key, bool) -> Result) -> Review {
     keys.iter().for_each(|key| sim.add(key, Low, NOW));
     loop {
         while let Some((key, begun)) = sim.start() {
-            sim.table.subscribe(&key, topic("settings"));
+            sim.table.subscribe(&key, topic("settings")).unwrap();
             sim.finish(&key, run(&key, begun.canary.is_some()));
         }
         match review(sim) {

@@ -61,7 +61,7 @@ struct Sim {
 impl Sim {
     fn new(backoff: Backoff) -> Self {
         let now = Instant::now();
-        Self { table: KeyTable::new(backoff, now), now }
+        Self { table: KeyTable::new(backoff, None, now), now }
     }
 
     fn add(&mut self, key: &Key, priority: Priority, delay: Duration) {

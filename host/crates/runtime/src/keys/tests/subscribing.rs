@@ -54,7 +54,7 @@ fn random_histories_wake_the_keys_that_a_scan_would() {
                 }
                 Some(read) if random.u8(..3) > 0 => {
                     let topic = random_topic(&mut random);
-                    assert!(sim.table.subscribe(&key, topic.clone()));
+                    sim.table.subscribe(&key, topic.clone()).unwrap();
                     read.insert(topic);
                 }
                 Some(read) => {
@@ -98,9 +98,37 @@ fn random_histories_wake_the_keys_that_a_scan_would() {
 fn one_run_has_only_so_many_subscriptions() {
     let (mut sim, key) = (Sim::new(BACKOFF), key(1));
     sim.start_key(&key);
-    let taken = (0..=MAX_SUBSCRIPTIONS).filter(|number| sim.table.subscribe(&key, topic(&number.to_string())));
+    let taken = (0..=MAX_SUBSCRIPTIONS).filter(|number| sim.table.subscribe(&key, topic(&number.to_string())).is_ok());
     assert_eq!(taken.count(), MAX_SUBSCRIPTIONS);
-    assert!(sim.table.subscribe(&key, topic("0")));
+    assert_eq!(sim.table.subscribe(&key, topic("0")), Ok(()));
+}
+
+#[test]
+fn a_quota_bounds_the_subscriptions_of_all_keys_and_is_given_back() {
+    let mut sim = Sim::new(BACKOFF);
+    sim.table = KeyTable::new(BACKOFF, Some(10 * 260), sim.now);
+    let run = |sim: &mut Sim, number: usize, reads: usize, result: Result| {
+        sim.start_key(&key(number));
+        let fitting = (0..reads).filter(|read| sim.table.subscribe(&key(number), topic(&format!("{read:04}"))).is_ok());
+        let count = fitting.count();
+        sim.finish(&key(number), result);
+        count
+    };
+    assert_eq!(run(&mut sim, 1, 4, DONE), 4);
+    // A run that fails keeps what the one before it read.
+    assert_eq!(run(&mut sim, 1, 1, terminal()), 1);
+    assert_eq!(run(&mut sim, 2, 20, DONE), 6);
+    assert_eq!(run(&mut sim, 2, 0, DONE), 0);
+    sim.table.forget(&key(1));
+    assert_eq!(run(&mut sim, 3, 20, DONE), 10);
+}
+
+#[test]
+fn a_quota_bounds_the_keys_that_a_guest_makes_up() {
+    let mut sim = Sim::new(BACKOFF);
+    sim.table = KeyTable::new(BACKOFF, Some(8 << 10), sim.now);
+    (0..2).for_each(|number| sim.add(&key(number), High, NOW));
+    assert_eq!([1, 2].map(|number| sim.table.check_room_for(&key(number))), [Ok(()), Err(Full::OverQuota)]);
 }
 
 #[test]
@@ -108,7 +136,7 @@ fn a_key_that_waits_for_a_worker_has_read_nothing_yet() {
     let (mut sim, key) = (Sim::new(BACKOFF), key(1));
     let object = samples::object(&mut fastrand::Rng::with_seed(1));
     sim.start_key(&key);
-    sim.table.subscribe(&key, topic(object.sort_key()));
+    sim.table.subscribe(&key, topic(object.sort_key())).unwrap();
     sim.finish(&key, DONE);
 
     sim.now += ms(1);

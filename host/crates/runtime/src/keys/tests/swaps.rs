@@ -7,7 +7,7 @@ fn a_swap_knows_the_keys_that_run_have_read_or_have_failed_and_no_others() {
     for (key, result) in [(&idle, DONE), (&reader, DONE), (&failed, terminal()), (&gone, terminal())] {
         sim.start_key(key);
         if [&reader, &gone].contains(&key) {
-            sim.table.subscribe(key, topic("settings"));
+            sim.table.subscribe(key, topic("settings")).unwrap();
         }
         sim.finish_as(key, result, *key == gone);
     }

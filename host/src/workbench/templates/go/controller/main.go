@@ -38,7 +38,6 @@ func setup(mgr *controller.Manager, config Config) error {
 	if err := mgr.AddToScheme(corev1.AddToScheme, addGreetingToScheme); err != nil {
 		return err
 	}
-	mgr.Need(controller.Grant{APIGroups: []string{"example.com"}, Resources: []string{"greetings/status"}, Verbs: []string{"patch"}})
 	return controller.NewControllerManagedBy(mgr).
 		For(&Greeting{}).
 		Children(&corev1.ConfigMap{}).

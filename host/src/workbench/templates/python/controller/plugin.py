@@ -13,11 +13,6 @@ class Config:
     salutation: str = field(metadata={"description": "What each greeting starts with."})
 
 
-@pintle.on.startup
-def declare(settings: pintle.Settings) -> None:
-    settings.needs.append({"apiGroups": ["example.com"], "resources": ["greetings/status"], "verbs": ["patch"]})
-
-
 @pintle.on.reconcile("example.com/v1", "Greeting", children=[("v1", "ConfigMap")])
 def greet(body: pintle.Object, children: pintle.Children, patch: pintle.Patch, config: Config) -> None:
     """Runs whenever the Greeting changes, or its ConfigMap, or anything else that it read from a cache."""

@@ -1,4 +1,4 @@
-//! Holds a plugin's writes to `limits.writesPerMinute`. Users know it as the brake.
+//! Makes requests wait their turn. For a plugin's writes, users know it as the brake.
 
 use std::sync::Arc;
 

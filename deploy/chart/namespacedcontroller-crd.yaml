@@ -1,0 +1,531 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: namespacedcontrollers.pintle.dev
+spec:
+  group: pintle.dev
+  names:
+    categories:
+    - pintle
+    kind: NamespacedController
+    listKind: NamespacedControllerList
+    plural: namespacedcontrollers
+    singular: namespacedcontroller
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - description: The newest generation.
+      jsonPath: .metadata.generation
+      name: Wanted
+      type: integer
+    - description: The generation that runs.
+      jsonPath: .status.running.generation
+      name: Running
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.running.digest
+      name: Digest
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A WebAssembly reconciler that runs as a ServiceAccount of its own namespace.
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            properties:
+              name:
+                maxLength: 63
+                type: string
+            type: object
+          spec:
+            description: What to run, and what it may do.
+            properties:
+              allowedHosts:
+                description: >-
+                  Where the reconciler may send HTTP, each as [SCHEME://][*.]HOST[:PORT].
+                  Narrowing takes effect at once.
+                items:
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+              canary:
+                description: >-
+                  Tries each new version on a share of the keys, and then promotes it or rolls it
+                  back.
+                properties:
+                  duration:
+                    description: How long it has them before it is promoted, from 1s to 168h. 5m if left out.
+                    pattern: ^\+?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+$
+                    type: string
+                  maxFailedKeys:
+                    description: On how many keys it may fail where the old version does not. 0 if left out.
+                    maximum: 10000
+                    minimum: 0
+                    type: integer
+                  minKeys:
+                    description: How many keys must have passed by then, or the share is widened. 3 if left out.
+                    maximum: 10000
+                    minimum: 1
+                    type: integer
+                  percent:
+                    description: The share of the keys. 10 if left out.
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                type: object
+              clusters:
+                description: Only a Controller may have this.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              config:
+                description: The reconciler's own settings, which it checks itself.
+                x-kubernetes-preserve-unknown-fields: true
+              grants:
+                description: >-
+                  All that the components may read and write, as RBAC rules. Narrowing takes
+                  effect at once.
+                items:
+                  properties:
+                    apiGroups:
+                      description: "\"\" is the core group. \"*\" is every group but pintle.dev."
+                      items:
+                        type: string
+                      minItems: 1
+                      type: array
+                    cluster:
+                      description: One of spec.clusters. The host's own cluster if left out.
+                      type: string
+                    namespaces:
+                      description: Its own namespace, which is also the default.
+                      items:
+                        type: string
+                      type: array
+                    resourceNames:
+                      description: Only objects of these names. Every name if left out.
+                      items:
+                        type: string
+                      type: array
+                    resources:
+                      description: Plural names such as deployments or deployments/status, or "*".
+                      items:
+                        minLength: 1
+                        type: string
+                      minItems: 1
+                      type: array
+                    verbs:
+                      description: Such as get, list, watch, create, update, patch and delete, or "*".
+                      items:
+                        type: string
+                      minItems: 1
+                      type: array
+                  required:
+                  - apiGroups
+                  - resources
+                  - verbs
+                  type: object
+                type: array
+              limits:
+                description: What the components may use.
+                properties:
+                  memory:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: The memory of one instance, from 1Mi to 4Gi. 64Mi if left out.
+                    minimum: 0
+                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                  timeout:
+                    description: The time of one call, from 1ms to 1h. 30s if left out.
+                    pattern: ^\+?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+$
+                    type: string
+                  writesPerMinute:
+                    description: >-
+                      How many writes the controller may send. More wait their turn. No limit if left
+                      out.
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                type: object
+              predicates:
+                description: >-
+                  Filters on the events that wake the reconciler, beside its own. The first "no"
+                  ends an event.
+                items:
+                  properties:
+                    builtin:
+                      description: A predicate that the host has itself.
+                      enum:
+                      - generation-changed
+                      - resource-version-changed
+                      - labels-changed
+                      - annotations-changed
+                      - label-selector
+                      - all
+                      - any
+                      - not
+                      type: string
+                    config:
+                      description: The predicate's own settings.
+                      x-kubernetes-preserve-unknown-fields: true
+                    configMap:
+                      description: An entry of a ConfigMap's binaryData. A change to it swaps the component.
+                      properties:
+                        key:
+                          description: The entry's key.
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The ConfigMap's name.
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Its own namespace, which is also the default.
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      - key
+                      type: object
+                    file:
+                      description: Only a Controller may have this.
+                      minLength: 1
+                      type: string
+                    kinds:
+                      description: The kinds whose events it judges.
+                      items:
+                        properties:
+                          group:
+                            description: An API group, "" for the core one, or "*".
+                            type: string
+                          kind:
+                            description: A kind, or "*".
+                            minLength: 1
+                            type: string
+                          version:
+                            description: Any version if left out.
+                            type: string
+                        required:
+                        - group
+                        - kind
+                        type: object
+                      minItems: 1
+                      type: array
+                    oci:
+                      description: An OCI reference. A tag is resolved once for each generation.
+                      minLength: 1
+                      type: string
+                    pullSecret:
+                      description: A Secret of type kubernetes.io/dockerconfigjson, for oci.
+                      properties:
+                        name:
+                          description: The Secret's name.
+                          minLength: 1
+                          type: string
+                        namespace:
+                          description: Its own namespace, which is also the default.
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  required:
+                  - kinds
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give exactly one of builtin, file, oci and configMap
+                    rule: "[has(self.builtin), has(self.file), has(self.oci), has(self.configMap)].exists_one(given, given)"
+                  - message: pullSecret goes only with oci
+                    rule: has(self.oci) || !has(self.pullSecret)
+                maxItems: 64
+                type: array
+              reconciler:
+                description: Where the reconciler's component is.
+                properties:
+                  configMap:
+                    description: An entry of a ConfigMap's binaryData. A change to it swaps the component.
+                    properties:
+                      key:
+                        description: The entry's key.
+                        minLength: 1
+                        type: string
+                      name:
+                        description: The ConfigMap's name.
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: Its own namespace, which is also the default.
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    - key
+                    type: object
+                  file:
+                    description: Only a Controller may have this.
+                    minLength: 1
+                    type: string
+                  oci:
+                    description: An OCI reference. A tag is resolved once for each generation.
+                    minLength: 1
+                    type: string
+                  pullSecret:
+                    description: A Secret of type kubernetes.io/dockerconfigjson, for oci.
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: Its own namespace, which is also the default.
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: give exactly one of file, oci and configMap
+                  rule: "[has(self.file), has(self.oci), has(self.configMap)].exists_one(given, given)"
+                - message: pullSecret goes only with oci
+                  rule: has(self.oci) || !has(self.pullSecret)
+              secrets:
+                additionalProperties:
+                  properties:
+                    key:
+                      description: The entry's key.
+                      minLength: 1
+                      type: string
+                    name:
+                      description: The Secret's name.
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: Its own namespace, which is also the default.
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  - key
+                  type: object
+                description: >-
+                  Entries of Secrets that the components may read with no grant, by the names
+                  that they use.
+                maxProperties: 64
+                type: object
+              serviceAccount:
+                description: Only a Controller may have this.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              serviceAccountName:
+                description: The account that its requests go out as. The one named default if left out.
+                type: string
+              suspend:
+                description: >-
+                  Stops reconciles at once. Events are still queued, and are dealt with on
+                  resuming.
+                type: boolean
+              workers:
+                description: How many keys may be reconciled at once. 4 if left out.
+                maximum: 256
+                minimum: 1
+                type: integer
+            required:
+            - reconciler
+            type: object
+          status:
+            default:
+              observedGeneration: 0
+            description: What the leading host has made of the spec.
+            properties:
+              canary:
+                description: >-
+                  How the wanted version's canary stands, or how it ended. Every host takes a
+                  verdict from here.
+                properties:
+                  digest:
+                    description: The SHA-256 of its reconciler.
+                    type: string
+                  id:
+                    description: A hash of the spec and the components that it is about.
+                    type: string
+                  keys:
+                    description: The keys that it ran, once it has ended.
+                    properties:
+                      excused:
+                        description: They failed on both versions.
+                        type: integer
+                      failed:
+                        description: They failed, and then succeeded on the old version.
+                        type: integer
+                      passed:
+                        description: They succeeded.
+                        type: integer
+                    type: object
+                  message:
+                    description: The same for people.
+                    type: string
+                  percent:
+                    description: Its share of the keys.
+                    type: integer
+                  phase:
+                    description: Waiting, Running, Promoted or RolledBack.
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              conditions:
+                description: "One of three is true. Ready: this generation runs. Reconciling: it is on its way. Stalled: it cannot run until something is mended."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When its status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The same for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that it speaks of.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: One word for the controller's state.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: Ready, Reconciling or Stalled.
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              contender:
+                description: >-
+                  Another that selects it too. That one takes over, unless the first removes this
+                  in time.
+                type: string
+              fights:
+                description: Up to ten objects that the controller keeps putting back as they were.
+                items:
+                  properties:
+                    field:
+                      description: Left out if the fight is over whether the object exists.
+                      type: string
+                    object:
+                      description: Its kind, namespace and name.
+                      type: string
+                    rival:
+                      description: The other party's field manager, if that can be known.
+                      type: string
+                  type: object
+                type: array
+              installation:
+                description: The one installation that runs it.
+                type: string
+              lastError:
+                description: The latest failure among the keys whose last reconcile failed.
+                type: string
+              lastGood:
+                description: >-
+                  The newest version that has run. A host falls back to it when the wanted one
+                  cannot.
+                properties:
+                  digest:
+                    description: The SHA-256 of its reconciler.
+                    type: string
+                  generation:
+                    description: The generation of its spec.
+                    format: int64
+                    type: integer
+                  predicateDigests:
+                    description: The same for each predicate that is not built in, in order.
+                    items:
+                      type: string
+                    type: array
+                  spec:
+                    description: That generation's spec, with its defaults.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              observedGeneration:
+                description: The generation that the conditions speak of.
+                format: int64
+                type: integer
+              running:
+                description: The version that serves.
+                properties:
+                  digest:
+                    description: The SHA-256 of its reconciler.
+                    type: string
+                  generation:
+                    description: The generation of its spec.
+                    format: int64
+                    type: integer
+                  predicateDigests:
+                    description: The same for each predicate that is not built in, in order.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              wanted:
+                description: >-
+                  What the newest generation's sources came to. Every host takes a tag's digest
+                  from here.
+                properties:
+                  digest:
+                    description: The SHA-256 of its reconciler.
+                    type: string
+                  generation:
+                    description: The generation of its spec.
+                    format: int64
+                    type: integer
+                  predicateDigests:
+                    description: The same for each predicate that is not built in, in order.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              warnings:
+                description: Troubles that leave it ready.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
