@@ -28,9 +28,18 @@ type job struct {
 	namespace string
 	// Beyond the first. Each of Pintle's is a distinct component.
 	moreControllers int
+	// Pintle acts as the account that ensureAccount gives the namespace.
+	impersonates bool
 }
 
 type object = map[string]any
+
+// Every plugin's grants, and every account's rights.
+var rules = []object{{
+	"apiGroups": []string{"", "bench.pintle.dev"},
+	"resources": []string{"pods", "configmaps", "widgets", "widgets/status"},
+	"verbs":     []string{"get", "list", "watch", "create", "patch", "delete"},
+}}
 
 // start returns once the caches are synced, and tells how long that took from the exec.
 func (b *bench) start(who contender, job job) (*process, time.Duration) {
@@ -56,17 +65,22 @@ func (b *bench) startPintle(name string, specs []object) (*process, time.Duratio
 	for number, spec := range specs {
 		b.writeManifest(number, spec)
 	}
+	return b.runPintle(name, len(specs), "--plugins", b.path("plugins"))
+}
+
+// runPintle returns once this many controllers have started.
+func (b *bench) runPintle(name string, controllers int, flags ...string) (*process, time.Duration) {
 	metrics := freeAddress()
-	command := exec.Command(b.path("bin", "pintle"), "run", "--plugins", b.path("plugins"),
-		"--cache-dir", b.path("cache"), "--metrics-bind-address", metrics,
-		"--health-probe-bind-address=0", "--admin-bind-address=0")
+	command := exec.Command(b.path("bin", "pintle"), "run", "--cache-dir", b.path("cache"),
+		"--metrics-bind-address", metrics, "--health-probe-bind-address=0", "--admin-bind-address=0")
+	command.Args = append(command.Args, flags...)
 	command.Env = []string{"KUBECONFIG=" + b.cluster.kubeconfig}
 	p := startProcess(b.ctx, command, metrics)
 	if b.profile {
 		check(os.MkdirAll(b.path("profiles"), 0o755))
 		p.profileInto(b.path("profiles", name+".data"))
 	}
-	return p, p.awaitLines(" started", len(specs)).Sub(p.started)
+	return p, p.awaitLines(" started", controllers).Sub(p.started)
 }
 
 // warmUp fills Pintle's compile cache, and the API server's own caches.
@@ -81,10 +95,14 @@ func (b *bench) manifests(job job) (specs []object) {
 		return []object{podSpec(object{"file": b.path("pods.wasm")}, predicate)}
 	}
 	for number := range 1 + job.moreControllers {
-		specs = append(specs, object{
+		spec := object{
 			"reconciler": object{"file": b.variant(b.path("widgets.wasm"), strconv.Itoa(number))},
 			"config":     object{"work": job.work, "namespace": job.namespace},
-		})
+		}
+		if job.impersonates {
+			spec["serviceAccount"] = object{"namespace": job.namespace, "name": accountName}
+		}
+		specs = append(specs, spec)
 	}
 	return specs
 }
@@ -96,11 +114,7 @@ func podSpec(reconciler, predicate object) object {
 
 func (b *bench) writeManifest(number int, spec object) {
 	spec["workers"] = 4
-	spec["grants"] = []object{{
-		"apiGroups": []string{"", "bench.pintle.dev"},
-		"resources": []string{"pods", "configmaps", "widgets", "widgets/status"},
-		"verbs":     []string{"get", "list", "watch", "create", "patch", "delete"},
-	}}
+	spec["grants"] = rules
 	name := fmt.Sprint("bench-", number)
 	manifest := object{"apiVersion": "pintle.dev/v1alpha1", "kind": "Controller", "metadata": object{"name": name}, "spec": spec}
 	file := b.path("plugins", name+".json")

@@ -32,6 +32,7 @@ var scenarios = []struct {
 	run  func(*bench)
 }{
 	{"idle", (*bench).idle},
+	{"tenants", (*bench).tenants},
 	{"converge", (*bench).converge},
 	{"widgets", (*bench).syncWidgets},
 	{"wake", (*bench).wake},

@@ -73,7 +73,7 @@ func (b *bench) report() {
 		}
 	}
 	page := table(rows) +
-		r.table(pintle, controllerRuntime, controllerRuntimeListing, kube, bareFetch, pintleWithHelpers) +
+		r.table(pintle, controllerRuntime, controllerRuntimeListing, kube, bareFetch, pintleWithHelpers, pintleAsAccount) +
 		r.table(languages...)
 	fmt.Print(page)
 	check(os.WriteFile(b.path("results.md"), []byte(page), 0o644))

@@ -15,6 +15,7 @@ const (
 	idleAnonymous    = "Idle, one controller: anonymous (MiB)"
 	furtherAnonymous = "Each further idle controller: anonymous (MiB)"
 	furtherRSS       = "Each further idle controller: RSS (MiB)"
+	tenantAnonymous  = "Each further tenant: anonymous (MiB)"
 	convergeCPU      = "Converge 5,000 Widgets: CPU (s)"
 	convergeWall     = "Converge 5,000 Widgets: wall time (s)"
 	latencyP50       = "Change to write: p50 (ms)"
@@ -52,8 +53,10 @@ func (r *results) targets() []target {
 		toPeer(idleRSS, 1),
 		{furtherAnonymous, further, 0.5},
 		{"The same, to a controller-runtime process each", further / r.median(idleAnonymous, controllerRuntime), 0},
+		{tenantAnonymous, r.median(tenantAnonymous, pintle), 1},
 		toPeer(headline(refusedUpdate), 0.7),
 		toPeer(convergeCPU, 1),
+		{withoutUnit(convergeCPU) + ", as an account to as the host", r.median(convergeCPU, pintleAsAccount) / r.median(convergeCPU, pintle), 1.1},
 		toPeer(convergeWall, 1.1),
 		toPeer(latencyP50, 1.1),
 		toPeer(latencyP99, 1.1),

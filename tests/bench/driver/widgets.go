@@ -23,7 +23,10 @@ const (
 	wakes             = 1_000
 )
 
-const pintleWithHelpers contender = "Pintle, SDK helpers"
+const (
+	pintleWithHelpers contender = "Pintle, SDK helpers"
+	pintleAsAccount   contender = "Pintle, as an account"
+)
 
 func (b *bench) idle() {
 	one := job{work: "read-widgets", namespace: "idle"}
@@ -71,15 +74,19 @@ func (b *bench) converge() {
 	const namespace = "converge"
 	b.warmUp(job{work: "converge", namespace: namespace})
 	defer b.cluster.resetWidgets(namespace, 0)
-	alternate(b, []contender{pintle, controllerRuntime, kube, pintleWithHelpers}, func(who contender) {
+	b.cluster.ensureAccount(namespace)
+	alternate(b, []contender{pintle, pintleAsAccount, controllerRuntime, kube, pintleWithHelpers}, func(who contender) {
 		b.cluster.resetWidgets(namespace, convergingWidgets)
 		statuses := b.watch(namespace, &api.WidgetList{})
 		defer statuses.Stop()
-		program, work := who, "converge"
-		if who == pintleWithHelpers {
-			program, work = pintle, "converge-with-helpers"
+		program, job := who, job{work: "converge", namespace: namespace}
+		switch who {
+		case pintleWithHelpers:
+			program, job.work = pintle, "converge-with-helpers"
+		case pintleAsAccount:
+			program, job.impersonates = pintle, true
 		}
-		p, _ := b.start(program, job{work: work, namespace: namespace})
+		p, _ := b.start(program, job)
 		defer p.stop()
 		for pending := widgetNames(convergingWidgets); len(pending) > 0; {
 			if widget := next[*api.Widget](b, statuses); widget.Status.ObservedGeneration == widget.Generation {
