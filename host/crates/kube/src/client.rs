@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use bytes::Bytes;
-use http::{HeaderValue, Request, Response};
+use http::{HeaderValue, Request, Response, header};
 use k8s_openapi::{api::authorization::v1::SelfSubjectAccessReview, apimachinery::pkg::apis::meta::v1::APIGroupList};
 use kube::{api::Portforwarder, client::Body};
 use pintle_core::{
@@ -31,6 +31,7 @@ pub struct Client {
     turns: Arc<Turns>,
     /// The user whom each request impersonates.
     user: Option<Arc<str>>,
+    closes_connections: bool,
 }
 
 impl Client {
@@ -41,14 +42,23 @@ impl Client {
     }
 
     pub(crate) fn with_connection(connection: Connection, turns: Arc<Turns>, timers: Timers) -> Self {
-        Self { connection: watch::Sender::new(connection), request_timeout: timers.request_timeout, turns, user: None }
+        let (connection, request_timeout) = (watch::Sender::new(connection), timers.request_timeout);
+        Self { connection, request_timeout, turns, user: None, closes_connections: false }
     }
 
     pub(crate) fn impersonating(&self, user: &str) -> Self {
         Self { user: Some(user.into()), ..self.clone() }
     }
 
-    fn as_user(&self, mut request: Request<Bytes>) -> Result<Request<Bytes>, ApiError> {
+    /// For a rare, large answer. It grows its connection's buffer to 500 KiB, which a watch would then inherit and keep.
+    pub fn closing_connections(&self) -> Self {
+        Self { closes_connections: true, ..self.clone() }
+    }
+
+    fn with_headers(&self, mut request: Request<Bytes>) -> Result<Request<Bytes>, ApiError> {
+        if self.closes_connections {
+            request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
         let Some(user) = &self.user else { return Ok(request) };
         // kube would put the kubeconfig's header in the place of ours.
         if self.transport()?.config.auth_info.impersonate.is_some() {
@@ -135,7 +145,7 @@ impl Client {
         meter: Option<&dyn Meter>,
         each: impl FnMut(Outline<'_>) -> usize,
     ) -> Result<String, ApiError> {
-        let request = |limit, next: &str| self.as_user(requests::list(resource, query, projection, limit, next)?);
+        let request = |limit, next: &str| self.with_headers(requests::list(resource, query, projection, limit, next)?);
         Pager { connection: self.connection_changes(), timeout: self.request_timeout, request, meter }.read(each).await
     }
 
@@ -211,7 +221,7 @@ impl Client {
 
     /// Sends a request and reads all of the answer.
     pub(crate) async fn fetch(&self, request: Request<Bytes>) -> Result<Response<Bytes>, ApiError> {
-        let (transport, request) = (self.transport()?, self.as_user(request)?);
+        let (transport, request) = (self.transport()?, self.with_headers(request)?);
         let exchange = async {
             let _turn = self.turns.requests.acquire().await;
             let (head, body) = transport.send(request).await?.into_parts();
@@ -222,7 +232,7 @@ impl Client {
 
     /// Sends a request whose answer is a stream. The deadline covers only the headers.
     pub(crate) async fn open(&self, request: Request<Bytes>) -> Result<Body, ApiError> {
-        let (transport, request) = (self.transport()?, self.as_user(request)?);
+        let (transport, request) = (self.transport()?, self.with_headers(request)?);
         let response = timeout(self.request_timeout, transport.send(request)).await;
         Ok(response.map_err(|_| transport.timed_out(self.request_timeout))??.into_body())
     }

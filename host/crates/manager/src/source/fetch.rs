@@ -147,7 +147,8 @@ impl Fetcher {
     async fn config_map(&self, entry: &KeyRef) -> Result<(String, Wasm), Problem> {
         self.require_follow(entry).await?;
         let query = Query::one(&entry.namespace, &entry.name);
-        let listed = self.home().client().list(&resource_of::<ConfigMap>(), &query, Projection::default()).await;
+        let client = self.home().client().closing_connections();
+        let listed = client.list(&resource_of::<ConfigMap>(), &query, Projection::default()).await;
         let mut listed = listed.map_err(|error| match error.is_transient() {
             true => Problem::new(reason::LOADING, error.message),
             false => refused(error),
