@@ -229,11 +229,12 @@ fn keys_that_fail_on_both_versions_are_excused_and_a_lasting_error_is_not() {
 #[test]
 fn a_version_whose_every_key_is_excused_stays_on_trial_until_one_passes() {
     let bench = Bench::running(&good("old", ENDLESS));
-    bench.widget("only", "steps: [{terminal: outage}]");
-    bench.wait_for_reconciles("only", 1);
+    bench.widget("broken", "steps: [{terminal: outage}]");
+    bench.wait_for_reconciles("broken", 1);
     bench.write(&good("new", "percent: 100, duration: 2s"));
     wait_for_phase(&bench, "Running", &["no key has passed yet"]);
-    bench.widget("only", "value: 1");
+    // A fix to the first could come between its two runs, and so count against the new version.
+    bench.widget("sound", "value: 1");
     wait_for_phase(&bench, "Promoted", &["passed on 1"]);
 }
 

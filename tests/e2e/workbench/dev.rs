@@ -61,6 +61,8 @@ fn a_new_controller_passes_its_tests_runs_and_follows_each_save() {
 
     // The same panic in the log of an ordinary host.
     assert_eq!(desk.pintle("hello-world", &["build"]).success(), "Built hello-world.wasm\n");
+    cluster.apply(json!({"kind": "Namespace", "metadata": {"name": "pintle-system"}}));
+    cluster.apply(rbac(desk.read("hello-world/controller.yaml"), &["--offline"]).success());
     let host = Host::new(&cluster);
     for file in ["hello-world.wasm", "controller.yaml"] {
         host.write(file, fs::read(desk.path("hello-world").join(file)).unwrap());

@@ -70,7 +70,8 @@ pub struct Plugin {
 impl World {
     pub fn calm(hub: Cluster, member: Cluster) -> Self {
         let user = hub.unrestricted_user();
-        let (replica, agent) = (Host::new(&hub), Host::new(&member));
+        // The name that the troubled replicas take from their Lease, so that children's marks compare equal.
+        let (replica, agent) = (Host::new(&hub).args(&["--installation=default/pintle"]), Host::new(&member));
         agent.write("hub.kubeconfig", hub.kubeconfig(&user));
         Self::start(vec![replica], agent, user, Vec::new())
     }
