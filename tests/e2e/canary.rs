@@ -229,12 +229,28 @@ fn keys_that_fail_on_both_versions_are_excused_and_a_lasting_error_is_not() {
 #[test]
 fn a_version_whose_every_key_is_excused_stays_on_trial_until_one_passes() {
     let bench = Bench::running(&good("old", ENDLESS));
-    bench.widget("broken", "steps: [{terminal: outage}]");
-    bench.wait_for_reconciles("broken", 1);
+    bench.widget("only", "steps: [{terminal: outage}]");
+    bench.wait_for_reconciles("only", 1);
     bench.write(&good("new", "percent: 100, duration: 2s"));
     wait_for_phase(&bench, "Running", &["no key has passed yet"]);
-    // A fix to the first could come between its two runs, and so count against the new version.
-    bench.widget("sound", "value: 1");
+    bench.widget("only", "value: 1");
+    wait_for_phase(&bench, "Promoted", &["passed on 1"]);
+}
+
+#[test]
+fn an_object_that_is_mended_while_the_new_version_fails_on_it_does_not_count_against_that() {
+    let bench = Bench::running(&good("old", ENDLESS));
+    bench.config_map("go", "");
+    bench.widget("only", "steps: [{waitFor: {kind: ConfigMap, name: go}}, {terminal: broken}]");
+    bench.wait_for_reconciles("only", 1);
+    bench.host.wait_until_idle(SCRIPTED);
+    bench.api.delete("ConfigMap", "go");
+    let looks = || bench.host.requests().verb("get").matching(|request| request.code == Some(404)).len();
+    let before = looks();
+    bench.write(&good("new", "percent: 100, duration: 2s"));
+    eventually(|| assert!(looks() > before + 10));
+    bench.widget("only", "value: 1");
+    bench.config_map("go", "");
     wait_for_phase(&bench, "Promoted", &["passed on 1"]);
 }
 

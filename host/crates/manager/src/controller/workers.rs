@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use pintle_core::{Key, request::Outcome};
 use pintle_runtime::{
     api::{Fault, FaultKind},
-    keys::{Begun, Ended, Finished, Next, PendingWrite, Priority, Taken, WakeReason},
+    keys::{Begun, Content, Ended, Finished, Next, PendingWrite, Priority, Taken, WakeReason},
 };
 use tokio::sync::{oneshot, watch};
 use tracing::Instrument;
@@ -139,15 +139,21 @@ impl Workers {
 
     async fn reconcile(&self, running: &Arc<Version>, key: &Arc<Key>) {
         let Self { plugin, queue, .. } = self;
-        let Begun { canary, stale_runs } = queue.update(|keys, now| keys.begin(key, now));
+        let Begun { canary, is_control, stale_runs } = queue.update(|keys, now| keys.begin(key, now));
         let version = canary.as_ref().unwrap_or(running);
+        let content = || plugin.sources.object_of(key).as_deref().map(Content::of);
+        if canary.is_some() {
+            let content = content();
+            queue.update(|keys, _| keys.canary.iter_mut().for_each(|canary| canary.note_content(key, content)));
+        }
         let started = Instant::now();
         let result = self.call(version, ClusterApi::for_reconcile(plugin, version, queue, key, stale_runs), key).await;
         let took = started.elapsed();
         plugin.metrics.count_reconcile(&result, took);
 
         let (is_object_gone, is_kind_gone) = (version.is_object_gone(key, &plugin.sources), version.is_kind_gone(key));
-        let ended = Ended { result: &result, digest: version.digest(), is_object_gone, is_kind_gone };
+        let content = is_control.then(content).flatten();
+        let ended = Ended { result: &result, digest: version.digest(), is_object_gone, is_kind_gone, content };
         let Finished { next, failure, .. } = queue.finish(key, ended);
         activity::reconciled(key, &result, next, took);
         if let Some(failure) = failure.filter(|_| plugin.log_limits.failures.admit()) {

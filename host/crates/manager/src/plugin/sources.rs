@@ -7,7 +7,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use pintle_core::{Event, Key, manifest::KeyRef};
+use pintle_core::{Event, Key, Object, manifest::KeyRef};
 use pintle_kube::{Cluster, InformerHandle, InformerId, Listener, Relist};
 use smol_str::SmolStr;
 
@@ -125,6 +125,11 @@ impl Sources {
 
     pub fn of_key(&self, key: &Key) -> Vec<Arc<Source>> {
         self.of_kind(&key.cluster, &key.group, &key.kind)
+    }
+
+    /// From the first cache that has it.
+    pub fn object_of(&self, key: &Key) -> Option<Arc<Object>> {
+        self.of_key(key).iter().find_map(|source| source.informer.get(&key.namespace, &key.name).ok()?)
     }
 
     pub fn all(&self) -> Vec<Arc<Source>> {

@@ -2,15 +2,16 @@
 //!
 //! Rates of failure say little about a few keys, so each key is its own control: where the new
 //! version fails, the old one runs next. If that fails too, the fault is the object's or the
-//! cluster's. If it succeeds, the key counts against the new version.
+//! cluster's. If it succeeds, the key counts against the new version, unless the two saw different objects.
 
 use std::{
     collections::{HashMap, HashSet},
+    hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use pintle_core::{Key, manifest::Canary as Settings, status::Tally};
+use pintle_core::{Cursor, Key, Object, manifest::Canary as Settings, status::Tally};
 use sha2::{Digest as _, Sha256};
 use smol_str::SmolStr;
 
@@ -61,11 +62,40 @@ pub enum Review {
     RollBack(String),
 }
 
+/// Stands for an object without its metadata and status, which reconciles write themselves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Content(u64);
+
+impl Content {
+    pub fn of(object: &Object) -> Self {
+        let mut hasher = DefaultHasher::new();
+        (object.uid(), object.generation()).hash(&mut hasher);
+        Cursor::new(&object.json()).members(|name, cursor| {
+            let value = cursor.value()?;
+            if !matches!(&*name, "metadata" | "status") {
+                (name, value).hash(&mut hasher);
+            }
+            Some(())
+        });
+        Self(hasher.finish())
+    }
+}
+
 struct Undecided {
     since: Instant,
     failing_since: Option<Instant>,
     /// The failure that the control run is to test.
     failure: Option<String>,
+    /// Of the key's object, as the new version's last run began.
+    content: Option<Content>,
+    /// There is only one, or an object that never stops changing would never be decided.
+    is_second_try: bool,
+}
+
+impl Undecided {
+    fn new(since: Instant) -> Self {
+        Self { since, failing_since: None, failure: None, content: None, is_second_try: false }
+    }
 }
 
 /// The same on every host and in every release.
@@ -119,8 +149,14 @@ impl<V> Canary<V> {
         if !self.has(key) {
             return None;
         }
-        let (hash, new) = (self.hash(key), Undecided { since: now, failing_since: None, failure: None });
+        let (hash, new) = (self.hash(key), Undecided::new(now));
         Some(if self.undecided.entry(hash).or_insert(new).failure.is_some() { Role::Control } else { Role::Subject })
+    }
+
+    /// For a run on the new version that is about to call it.
+    pub fn note_content(&mut self, key: &Key, content: Option<Content>) {
+        let hash = self.hash(key);
+        self.undecided.entry(hash).and_modify(|undecided| undecided.content = content);
     }
 
     /// Tells how soon the key must run again, whatever its back-off says, for it to be decided.
@@ -130,6 +166,7 @@ impl<V> Canary<V> {
         role: Role,
         result: RunResult,
         failure: Option<&str>,
+        content: Option<Content>,
         now: Instant,
     ) -> Option<Duration> {
         let hash = self.hash(key);
@@ -137,6 +174,10 @@ impl<V> Canary<V> {
         match (role, failure) {
             (Role::Subject, None) => transfer(hash, &mut self.excused, &mut self.passed),
             (Role::Control, Some(_)) => transfer(hash, &mut self.passed, &mut self.excused),
+            (Role::Control, None) if content != undecided.content && !undecided.is_second_try => {
+                self.undecided.insert(hash, Undecided { is_second_try: true, ..Undecided::new(undecided.since) });
+                return Some(Duration::ZERO);
+            }
             (Role::Control, None) => self.count_failure(hash, undecided.failure.unwrap_or_default()),
             (Role::Subject, Some(failure)) => {
                 let grace = match result {
@@ -228,6 +269,17 @@ mod tests {
     fn a_keys_hash_is_the_start_of_the_sha_256_of_its_controller_and_itself() {
         let digest = pintle_core::Digest::of(b"demo//example.com/Widget/shop/a");
         assert_eq!(format!("{:016x}", hash("a").0), digest.hex()[..16]);
+    }
+
+    #[test]
+    fn content_is_all_but_metadata_and_status() {
+        let content = |version: &str, data: &str, status: &str| {
+            let metadata = serde_json::json!({"name": "a", "resourceVersion": version});
+            let object = serde_json::json!({"metadata": metadata, "data": {"a": data}, "status": status});
+            Content::of(&pintle_core::samples::config_map(object))
+        };
+        assert_eq!(content("1", "x", "old"), content("2", "x", "new"));
+        assert_ne!(content("1", "x", "old"), content("1", "y", "old"));
     }
 
     #[test]

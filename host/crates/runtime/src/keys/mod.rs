@@ -22,7 +22,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use canary::{Canary, Review};
+pub use canary::{Canary, Content, Review};
 pub use effect::WriteEffect;
 pub use expectations::{Changes, Fingerprint, PendingWrite};
 pub use history::{EventKind, EventRecord, History, Moment, Past, RunRecord, RunResult, WakeReason};
@@ -81,6 +81,8 @@ pub struct Taken<S> {
 pub struct Begun<V> {
     /// The canary's version, if this run is to use it.
     pub canary: Option<V>,
+    /// Whether it runs on the old version because the canary's has failed.
+    pub is_control: bool,
     /// How many runs in a row, before this one, read from a cache that proved stale.
     pub stale_runs: u32,
 }
@@ -92,6 +94,8 @@ pub struct Ended<'a> {
     pub is_object_gone: bool,
     /// The server no longer serves the key's kind.
     pub is_kind_gone: bool,
+    /// Of the key's object now. Only a [control](Begun::is_control) needs it.
+    pub content: Option<Content>,
 }
 
 pub struct Finished {
@@ -193,7 +197,11 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         let woken_by = self.history.begin(key);
         let stale_runs = self.running(key).begin(role, woken_by, now);
         let canary = self.canary.as_ref().filter(|_| role == Some(Role::Subject));
-        Begun { canary: canary.map(|canary| canary.version.clone()), stale_runs }
+        Begun {
+            canary: canary.map(|canary| canary.version.clone()),
+            is_control: role == Some(Role::Control),
+            stale_runs,
+        }
     }
 
     /// Subscribes a running key, from this moment.
@@ -245,7 +253,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     }
 
     pub fn finish(&mut self, key: &Arc<Key>, ended: Ended<'_>, now: Instant) -> Finished {
-        let Ended { result, digest, is_object_gone, is_kind_gone } = ended;
+        let Ended { result, digest, is_object_gone, is_kind_gone, content } = ended;
         let how = RunResult::of(result);
         let result = match result {
             // Its objects went with the kind, and would otherwise be retried for ever.
@@ -273,7 +281,8 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         let run = RunRecord { ended: self.history.moment(now), seconds, result: how, digest, woken_by };
         self.history.finish(key, run, changed_meanwhile.is_some());
         let canary = self.canary.as_mut().zip(role);
-        let for_canary = canary.and_then(|(canary, role)| canary.finish(key, role, how, failure.as_deref(), now));
+        let for_canary =
+            canary.and_then(|(canary, role)| canary.finish(key, role, how, failure.as_deref(), content, now));
         if for_canary == Some(Duration::ZERO) {
             self.history.woke(key, WakeReason::Canary);
         }

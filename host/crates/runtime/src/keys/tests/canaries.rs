@@ -130,3 +130,21 @@ fn only_keys_that_fail_on_the_new_version_alone_roll_it_back() {
         }
     }
 }
+
+#[test]
+fn an_object_that_changed_between_the_two_runs_gives_the_new_version_one_more_try() {
+    for (second, failed) in [(DONE, 0), (terminal(), 1)] {
+        let mut sim = with_canary(1, 100, 0);
+        let mut results = [terminal(), DONE, second, DONE].into_iter();
+        sim.add(&key(0), High, NOW);
+        while let Some((key, begun)) = sim.start() {
+            // It is gone by the end of each control.
+            let content = Content::of(&pintle_core::samples::object(&mut fastrand::Rng::with_seed(1)));
+            if begun.canary.is_some() {
+                sim.table.canary.as_mut().unwrap().note_content(&key, Some(content));
+            }
+            sim.finish(&key, results.next().unwrap());
+        }
+        assert_eq!(canary(&sim).tally(), Tally { passed: 1 - failed, failed, excused: 0 });
+    }
+}

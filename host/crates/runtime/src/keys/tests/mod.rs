@@ -87,7 +87,8 @@ impl Sim {
     }
 
     fn finish_as(&mut self, key: &Arc<Key>, result: Result, is_object_gone: bool) -> Next {
-        let ended = Ended { result: &result, digest: Digest::of(b""), is_object_gone, is_kind_gone: false };
+        let ended =
+            Ended { result: &result, digest: Digest::of(b""), is_object_gone, is_kind_gone: false, content: None };
         self.table.finish(key, ended, self.now).next
     }
 

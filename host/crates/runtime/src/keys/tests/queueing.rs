@@ -53,7 +53,7 @@ fn a_key_whose_kind_is_gone_is_not_retried_for_that() {
         sim.start_key(&key);
         let failure = Failure { reason: reason::UNKNOWN_KIND.into(), message: String::new() };
         let result = &Ok(Outcome::Error { failure, max_retries: None, min_delay: NOW });
-        let ended = Ended { result, digest: Digest::of(b""), is_object_gone: false, is_kind_gone };
+        let ended = Ended { result, digest: Digest::of(b""), is_object_gone: false, is_kind_gone, content: None };
         assert_eq!(sim.table.finish(&key, ended, sim.now).next, expected);
         assert_eq!(sim.table.records.is_empty(), is_kind_gone);
     }
