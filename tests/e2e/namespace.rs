@@ -36,6 +36,8 @@ impl Platform {
     fn with(host: Host, edit: impl FnOnce(&mut Value)) -> Self {
         let cluster = host.cluster().clone();
         let sources = cluster.new_namespace();
+        // Or another test's host would take these copies for its own, and prune them.
+        let host = host.args(&[&format!("--installation={}", sources.namespace)]);
         host.install("namespace", |spec| {
             spec["config"]["sourceNamespace"] = json!(sources.namespace);
             edit(spec);

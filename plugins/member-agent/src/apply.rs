@@ -137,7 +137,8 @@ impl<'a> Applier<'a> {
     }
 
     fn update(&mut self, manifest: &Value, object: &Object, taken_over: bool) -> Result<State> {
-        let mut write = write_to(manifest).if_uid(object.uid());
+        // The body keeps what the member's controllers had set in this version, and would undo a later change.
+        let mut write = write_to(manifest).if_uid(object.uid()).if_version(object.resource_version());
         let obstacle = if taken_over { Some("it was taken over") } else { replacement::obstacle(manifest, object)? };
         match (Run::of(manifest), Run::recorded_on(object)) {
             (Some(run), Some(earlier)) if !run.repeats(&earlier) => return self.make_way(object, obstacle),

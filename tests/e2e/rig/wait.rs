@@ -2,11 +2,15 @@
 
 use std::{
     cell::Cell,
+    fs::File,
+    io::Write,
     panic::{self, AssertUnwindSafe},
     sync::Once,
     thread,
     time::{Duration, Instant},
 };
+
+use super::scratch_dir;
 
 /// Only a failing test waits this long, so it can suit the slowest machine.
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -26,7 +30,7 @@ pub fn eventually_within<T>(limit: Duration, mut check: impl FnMut() -> T) -> T 
     if RETRYING.get() {
         return check();
     }
-    silence_retried_panics();
+    install_panic_hook();
     let deadline = Instant::now() + limit;
     let mut pause = Duration::from_millis(10);
     while Instant::now() < deadline {
@@ -43,13 +47,16 @@ pub fn eventually_within<T>(limit: Duration, mut check: impl FnMut() -> T) -> T 
     check()
 }
 
-fn silence_retried_panics() {
+/// Silences the panics that are retried, and notes the others for `make test` to print last, below the hosts' logs.
+fn install_panic_hook() {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {
         let report = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
             if !RETRYING.get() {
                 report(panic);
+                let file = File::options().append(true).create(true).open(scratch_dir().join("e2e-failures"));
+                drop(file.and_then(|mut file| writeln!(file, "{}: {panic}", thread::current().name().unwrap_or("?"))));
             }
         }));
     });

@@ -185,7 +185,8 @@ impl Condition {
 }
 
 pub async fn ensure(api: &dyn HostApi, controller: &str, request: &EnsureRequest) -> Result<Ensured, ApiError> {
-    let EnsureRequest { target, options: EnsureOptions { uid, exact, replace_immutable, compare_only }, .. } = request;
+    let EnsureRequest { target, options, .. } = request;
+    let EnsureOptions { uid, resource_version, exact, replace_immutable, compare_only } = options;
     if !target.subresource.is_empty() {
         return Err(ApiError::invalid("ensure takes no subresource"));
     }
@@ -216,6 +217,9 @@ pub async fn ensure(api: &dyn HostApi, controller: &str, request: &EnsureRequest
             return Err(ApiError { code: 409, ..ApiError::new("Conflict", message) });
         };
         let differences = applier.differences(&stored);
+        if !differences.is_empty() && !["", stored.object.resource_version()].contains(&resource_version.as_str()) {
+            return Err(ApiError::conflict(format_args!("{} has changed since it was read", target.key())));
+        }
         takeover.is_adoption |= stored.fields(manager).is_anothers();
         let applied = match stored.object.is_deleting() {
             true => Ok(Applied::Unchanged(stored.object)),

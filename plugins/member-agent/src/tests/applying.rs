@@ -92,6 +92,27 @@ fn an_object_that_the_cache_has_yet_to_see_is_neither_overwritten_nor_deleted() 
 }
 
 #[test]
+fn an_item_that_is_injected_between_the_agents_read_and_its_write_stays() {
+    let member = Member::new();
+    let account = |secrets: Value| {
+        let metadata = json!({"namespace": "shop", "name": "app"});
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata, "imagePullSecrets": secrets})
+    };
+    let manifest = account(json!([{"name": "vendor"}]));
+    let (work, key) = (member.apply("work", std::slice::from_ref(&manifest)), work::key_of(&manifest));
+    let (injected, reads) = (account(json!([{"name": "vendor"}, {"name": "local"}])), std::cell::Cell::new(0));
+    let patch = injected.clone();
+    member.intercept(move |cluster, request| {
+        if request.key == key && request.verb == "get" && reads.replace(reads.get() + 1) == 1 {
+            cluster.patch(&key, patch.clone());
+        }
+        Ok(())
+    });
+    member.agent.reconcile(&work).unwrap();
+    assert_eq!(member.live(&manifest)["imagePullSecrets"], injected["imagePullSecrets"]);
+}
+
+#[test]
 fn a_refused_change_replaces_the_object_unless_that_could_lose_data() {
     let retaining = |policy: &str| json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": policy}});
     for (api_version, kind, spec, is_replaced) in [

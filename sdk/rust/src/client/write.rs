@@ -155,6 +155,7 @@ impl Write {
     ///
     /// With [`if_uid`](Self::if_uid) it changes that object, and without it only ever creates one.
     /// Any other object of the name, or none where one was meant, is the error `Conflict`.
+    /// Add [`if_version`](Self::if_version) if `body` depends on what the object held.
     pub fn ensure(self, body: &Value) -> Result<Ensured> {
         let ensured = backend().ensure(&self.target, &body.to_string(), &self.options)?;
         if let Ensured { object: Some(object), written: true, .. } = &ensured {

@@ -102,8 +102,8 @@ impl Applier<'_> {
 }
 
 pub fn ensure(world: &World, target: &Target, body: &str, options: &WriteOptions) -> Result<Ensured> {
-    refuse_options_but(options, &["uid", "exact", "replaceImmutable", "compareOnly"])?;
-    let WriteOptions { uid, exact, replace_immutable, compare_only, .. } = options;
+    refuse_options_but(options, &["uid", "resourceVersion", "exact", "replaceImmutable", "compareOnly"])?;
+    let WriteOptions { uid, resource_version, exact, replace_immutable, compare_only, .. } = options;
     let mut body = normalize(&target.key(), serde_json::from_str(body)?)?;
     if !compare_only {
         seal(&mut body);
@@ -124,6 +124,10 @@ pub fn ensure(world: &World, target: &Target, body: &str, options: &WriteOptions
             return Err(Error::new("Conflict", format!("{} no longer has the UID {uid}", target.key())).with_code(409));
         };
         let differences = applier.differences(&found)?;
+        if !differences.is_empty() && !["", found.resource_version()].contains(&resource_version.as_str()) {
+            let message = format!("{} has changed since it was read", target.key());
+            return Err(Error::new("Conflict", message).with_code(409));
+        }
         match if found.deleting() { Applied::Unchanged(found) } else { applier.repair(found)? } {
             Applied::Unchanged(object) => Ok(Ensured { object: Some(object), written: false, differences }),
             Applied::Written(object) => Ok(Ensured { object: Some(object), written: true, differences }),

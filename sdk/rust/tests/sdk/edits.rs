@@ -143,6 +143,9 @@ fn ensure_creates_or_changes_only_the_object_that_is_meant_and_only_if_it_differ
     assert_eq!(cluster.take_writes(), NOTHING);
 
     cluster.patch(&created.key(), json!({"data": {"theirs": "1"}}));
+    let as_read = || write().if_uid(created.uid()).if_version(created.resource_version());
+    assert!(!as_read().ensure(&body("1")).unwrap().written);
+    assert!(as_read().ensure(&body("2")).unwrap_err().is("Conflict"));
     assert!(write().if_uid(created.uid()).exact().ensure(&body("2")).unwrap().written);
     assert_eq!(cluster.get(&created.key())["data"], json!({"a/b": "2"}));
 }

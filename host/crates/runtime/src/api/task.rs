@@ -109,6 +109,7 @@ pub struct EnsureRequest {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct EnsureOptions {
     pub uid: String,
+    pub resource_version: String,
     pub exact: bool,
     pub replace_immutable: bool,
     pub compare_only: bool,
