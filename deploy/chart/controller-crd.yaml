@@ -59,6 +59,66 @@ spec:
           spec:
             description: What to run, and what it may do.
             properties:
+              admission:
+                description: >-
+                  The requests to the API server that the plugin's hooks judge. Narrowing takes
+                  effect at once.
+                items:
+                  properties:
+                    apiGroups:
+                      description: "\"\" is the core group. \"*\" is every group but pintle.dev and those of access reviews."
+                      items:
+                        type: string
+                      minItems: 1
+                      type: array
+                    failurePolicy:
+                      description: What becomes of a request if the hook fails. Fail if left out.
+                      enum:
+                      - Fail
+                      - Ignore
+                      type: string
+                    mutate:
+                      description: >-
+                        Whether the plugin may change the objects, beside refusing them. False if left
+                        out.
+                      type: boolean
+                    namespaces:
+                      description: >-
+                        Only in these namespaces. If left out, everywhere but in the host's own,
+                        kube-system and kube-node-lease.
+                      items:
+                        type: string
+                      type: array
+                    operations:
+                      description: CREATE, UPDATE, DELETE and CONNECT, or "*".
+                      items:
+                        enum:
+                        - CREATE
+                        - UPDATE
+                        - DELETE
+                        - CONNECT
+                        - "*"
+                        type: string
+                      minItems: 1
+                      type: array
+                    resources:
+                      description: Plural names such as deployments or deployments/scale, or "*".
+                      items:
+                        minLength: 1
+                        type: string
+                      minItems: 1
+                      type: array
+                    timeout:
+                      description: How long the hook may take, from 1ms to 30s. 10s if left out.
+                      pattern: ^\+?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+$
+                      type: string
+                  required:
+                  - apiGroups
+                  - resources
+                  - operations
+                  type: object
+                maxItems: 64
+                type: array
               allowedHosts:
                 description: >-
                   Where the reconciler may send HTTP, each as [SCHEME://][*.]HOST[:PORT].
@@ -129,6 +189,13 @@ spec:
               config:
                 description: The reconciler's own settings, which it checks itself.
                 x-kubernetes-preserve-unknown-fields: true
+              conversion:
+                description: The CustomResourceDefinitions whose versions the plugin converts, by name.
+                items:
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
               grants:
                 description: >-
                   All that the components may read and write, as RBAC rules. Narrowing takes

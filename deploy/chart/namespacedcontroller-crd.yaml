@@ -57,6 +57,9 @@ spec:
           spec:
             description: What to run, and what it may do.
             properties:
+              admission:
+                description: Only a Controller may have this.
+                x-kubernetes-preserve-unknown-fields: true
               allowedHosts:
                 description: >-
                   Where the reconciler may send HTTP, each as [SCHEME://][*.]HOST[:PORT].
@@ -97,6 +100,9 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               config:
                 description: The reconciler's own settings, which it checks itself.
+                x-kubernetes-preserve-unknown-fields: true
+              conversion:
+                description: Only a Controller may have this.
                 x-kubernetes-preserve-unknown-fields: true
               grants:
                 description: >-

@@ -37,6 +37,15 @@ tenants:
   # Other caps for some namespaces, such as {storage: {memory: 4Gi}}.
   namespaces: {}
 
+# Serves plugins' admission and conversion webhooks. Whoever may write a Controller can then change any object as it is
+# written. See docs/webhooks.md.
+webhooks:
+  enabled: false
+  port: 9443
+  # A Secret in the release's namespace that cert-manager keeps, for RELEASE-webhook.NAMESPACE.svc.
+  # Empty: the host makes and renews its own certificate.
+  certSecret: ""
+
 leaderElection:
   enabled: true
   # The Lease's name, in the release's namespace. Empty: the release's full name.

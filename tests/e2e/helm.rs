@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, path::PathBuf, process::Command, time::Dura
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use crate::rig::*;
+use crate::{rig::*, webhooks};
 
 /// The pod shares this machine's network, so its listeners move to free ports on loopback.
 const ON_LOOPBACK: &str = "extraArgs={--metrics-bind-address=127.0.0.1:0,--health-probe-bind-address=127.0.0.1:0,--admin-bind-address=127.0.0.1:0}";
@@ -183,6 +183,85 @@ fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
     tool(uninstall, Some(&cluster)).success();
     assert!(!home.exists("ServiceAccount", "pintle"));
     assert!(cluster.exists("Controller", "own") && cluster.exists("NamespaceSelector", "web"));
+}
+
+#[test]
+fn the_charts_webhooks_are_reached_by_its_service_survive_an_upgrade_and_go_on_uninstall() {
+    let (cluster, endpoints) = (Cluster::private(), Balancer::start());
+    let (home, api) = (restricted_namespace(&cluster), cluster.new_namespace());
+    let flags = format!(",--webhook-bind-address=127.0.0.1:0,--webhook-service=pintle-webhook:{}}}", endpoints.port);
+    let values = [&*ON_LOOPBACK.replace('}', &flags), "webhooks.enabled=true"];
+    install(&cluster, &home.namespace, &values);
+    // Nothing routes a cluster IP here. The server still checks the certificate against the Service's name.
+    let local = "spec: {type: ExternalName, externalName: localhost, clusterIP: null, clusterIPs: null, ipFamilies: null, ipFamilyPolicy: null}";
+    home.patch("Service", "pintle-webhook", yaml(local));
+    let _aggregation = cluster.run_controllers(&["clusterrole-aggregation-controller"]);
+    let pod = Pod::start(&cluster, &home.get("Deployment", "pintle"));
+    endpoints.add(pod.host.address("webhook"));
+
+    let crd = api.apply(webhooks::gadgets(&api));
+    let (group, crd) = (crd["spec"]["group"].as_str().unwrap(), crd["metadata"]["name"].as_str().unwrap());
+    let code = json!({"code": BASE64_STANDARD.encode(Component::fixture("hooks"))});
+    api.apply(json!({"kind": "ConfigMap", "metadata": {"name": "plugin"}, "binaryData": code}));
+    let kind = |version| json!({"group": group, "version": version, "kind": "Gadget"});
+    let hooks = json!([
+        {"type": "validate", "kind": {"kind": "ConfigMap"}},
+        {"type": "convert", "kind": kind("v1"), "to": "v2", "callback": "size replicas"},
+        {"type": "convert", "kind": kind("v2"), "to": "v1", "callback": "replicas size"},
+    ]);
+    let manifest = controller(
+        "guard",
+        json!({
+            "reconciler": {"configMap": {"namespace": api.namespace, "name": "plugin", "key": "code"}},
+            "config": {"describe": {"hooks": hooks}},
+            "admission": [{"apiGroups": [""], "resources": ["configmaps"], "operations": ["CREATE"]}],
+            "conversion": [crd],
+        }),
+    );
+    cluster.apply_rbac(&manifest, &[]);
+    cluster.apply(&manifest);
+    pod.host.wait_until_ready("guard");
+    let unwanted =
+        |api: &Api| api.rehearse(yaml("{kind: ConfigMap, metadata: {name: a, labels: {verdict: refuse}}}")).0;
+    eventually(|| assert_contains(unwanted(&api).unwrap_err()["message"].clone(), &["as asked"]));
+    unwanted(&home).unwrap();
+    eventually(|| {
+        api.apply(json!({"apiVersion": format!("{group}/v2"), "kind": "Gadget", "metadata": {"name": "a"}, "spec": {"replicas": 2}}))
+    });
+
+    let name = format!("pintle-webhooks.{}", home.namespace);
+    let owned = || ["ValidatingWebhookConfiguration", "Secret"].map(|kind| home.get(kind, &name));
+    let before = owned();
+    install(&cluster, &home.namespace, &[values[0], values[1], "replicaCount=3"]);
+    assert_eq!(owned(), before);
+
+    let mut uninstall = Command::new("helm");
+    uninstall.args(["uninstall", "--timeout=2m", "--namespace", &home.namespace, "pintle"]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| tool(uninstall, Some(&cluster)).success());
+        let job = eventually(|| home.list("Job").pop().unwrap());
+        let (job, spec) = (job["metadata"]["name"].as_str().unwrap(), &job["spec"]["template"]["spec"]);
+        let kubeconfig = pod.host.dir().join("job.kubeconfig");
+        fs::write(&kubeconfig, cluster.kubeconfig(&home.account(spec["serviceAccountName"].as_str().unwrap())))
+            .unwrap();
+        let args =
+            Vec::from_iter(spec["containers"][0]["args"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()));
+        let run_job =
+            || run(pintle_command().args(&args).args(["-n", &home.namespace, "--kubeconfig"]).arg(&kubeconfig));
+
+        assert_contains(run_job().failure(), &[crd, "still need their converter"]);
+        unwanted(&api).unwrap_err();
+        api.delete("Gadget", "a");
+        run_job().success();
+        let at = "2030-01-01T00:00:00Z";
+        let conditions = ["SuccessCriteriaMet", "Complete"].map(|it| json!({"type": it, "status": "True"}));
+        let status = json!({"startTime": at, "completionTime": at, "succeeded": 1, "conditions": conditions});
+        home.patch("Job", &format!("{job}/status"), json!({"status": status}));
+    });
+    assert_eq!(owned(), [Value::Null, Value::Null]);
+    assert_eq!(cluster.get("CustomResourceDefinition", crd)["spec"]["conversion"], json!({"strategy": "None"}));
+    assert_eq!(cluster.get("Controller", "guard")["metadata"]["finalizers"], Value::Null);
+    eventually(|| unwanted(&api).unwrap());
 }
 
 #[test]

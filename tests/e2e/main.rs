@@ -47,4 +47,5 @@ mod status;
 mod subscriptions;
 mod unmanaged_detector;
 mod upgrade;
+mod webhooks;
 mod workbench;

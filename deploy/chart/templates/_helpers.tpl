@@ -22,6 +22,11 @@
 {{ .Values.leaderElection.id | default (include "pintle.fullname" .) }}
 {{- end }}
 
+{{/* Of the webhook configurations, which are cluster-scoped and take no colon, and of their Secret and Lease. */}}
+{{- define "pintle.webhookName" -}}
+{{ include "pintle.fullname" . }}-webhooks.{{ .Release.Namespace }}
+{{- end }}
+
 {{- define "pintle.selectorLabels" -}}
 app.kubernetes.io/name: {{ include "pintle.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

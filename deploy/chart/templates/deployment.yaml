@@ -67,6 +67,14 @@ spec:
             {{- if (.Values.tenants).enabled }}
             - --tenants=/etc/pintle/tenants/tenants.yaml
             {{- end }}
+            {{- if (.Values.webhooks).enabled }}
+            - --webhook-bind-address=:{{ .Values.webhooks.port }}
+            - --webhook-service={{ include "pintle.fullname" . }}-webhook
+            - --webhook-name={{ include "pintle.webhookName" . }}
+            {{- with .Values.webhooks.certSecret }}
+            - --webhook-cert-secret={{ . }}
+            {{- end }}
+            {{- end }}
             {{- with .Values.controllerSelector }}
             - {{ printf "--controller-selector=%s" . | quote }}
             {{- end }}
@@ -81,6 +89,9 @@ spec:
             - {name: health, containerPort: {{ .Values.healthProbe.port }}}
             {{- if .Values.metrics.enabled }}
             - {name: metrics, containerPort: {{ .Values.metrics.port }}}
+            {{- end }}
+            {{- if (.Values.webhooks).enabled }}
+            - {name: webhook, containerPort: {{ .Values.webhooks.port }}}
             {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: health}

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 
-use super::{signals::StopSignals, stdout::print};
+use super::{resources::memory_limits, signals::StopSignals, stdout::print};
 use crate::workbench::Project;
 
 #[derive(clap::Args)]
@@ -21,7 +21,7 @@ pub async fn run(Args { dir }: Args) -> anyhow::Result<()> {
     let project = Project::open(&dir)?;
     let mut signals = StopSignals::listen()?;
     let file = tokio::select! {
-        built = project.build() => dir.join(built?),
+        built = project.build(memory_limits(None)) => dir.join(built?),
         signal = signals.next() => bail!("{signal} stopped the build"),
     };
     print(&format!("Built {}\n", file.strip_prefix(".").unwrap_or(&file).display()))

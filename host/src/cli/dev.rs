@@ -11,13 +11,13 @@ use std::{
 };
 
 use anyhow::Context;
-use pintle_core::Timers;
+use pintle_core::{Timers, marks};
 use pintle_kube::{Client, kubeconfig};
 use pintle_manager::source::{self, Registries};
 use pintle_testenv::{DevCluster, port::Port};
 use tracing::{error, info, warn};
 
-use super::{feed, run, signals::StopSignals, stdout::print};
+use super::{feed, resources::memory_limits, run, signals::StopSignals, stdout::print, webhooks::WebhookArgs};
 use crate::workbench::{Changes, Project, Session, crds};
 
 #[derive(clap::Args)]
@@ -37,6 +37,9 @@ pub struct Args {
 
     #[command(flatten)]
     registries: Registries,
+
+    #[command(flatten, next_help_heading = "Webhooks (on loopback, if the cluster is)")]
+    webhooks: WebhookArgs,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -65,7 +68,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     print(&format!("\nIn another terminal, run `source .pintle/env` in the project, or:\n{env}\n"))?;
     info!("following each save, until Ctrl-C");
 
-    let host = run::Args::for_project(project.dir(), admin.address(), args.registries);
+    // The same for each session of a project, so that the next one mends what a killed one left.
+    let name = format!("pintle-dev-{}", &marks::digest(&project.dir().to_string_lossy())[..8]);
+    let webhooks = args.webhooks.for_trial(&place.config, name);
+    let host = run::Args::for_project(project.dir(), admin.address(), args.registries, webhooks);
     let outcome = tokio::select! {
         outcome = run::serve(host, place.config.clone(), &mut signals) => outcome,
         failure = failure_of(place.local.as_mut()) => Err(failure.into()),
@@ -119,7 +125,7 @@ async fn on_each(changes: &mut Changes, action: impl AsyncFn()) -> Infallible {
 async fn build(project: &Project) {
     info!("building");
     let started = Instant::now();
-    match project.build().await {
+    match project.build(memory_limits(None)).await {
         Ok(file) => info!("built {file} in {:.1}s", started.elapsed().as_secs_f32()),
         Err(error) => error!("the build failed, so nothing is swapped: {error:#}"),
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use pintle_core::Key;
 use pintle_manager::debug::{
     admin,
-    explain::report::{Account, Excerpt, Explanation, LastEvent, LastReconcile},
+    explain::report::{Account, Excerpt, Explanation, HookAccount, LastCall, LastEvent, LastReconcile},
 };
 use reqwest::Method;
 
@@ -90,7 +90,7 @@ fn describe(Explanation { cluster, group, kind, namespace, name, exists, mut con
         sections.push("No controllers.\n".into());
     }
     // Those that have nothing to do with it come last.
-    controllers.sort_by_key(|account| account.gate.as_deref() == Some("watch"));
+    controllers.sort_by_key(|account| account.gate.as_deref() == Some("watch") && account.hooks.is_empty());
     sections.extend(controllers.iter().map(describe_account));
     sections.join("\n")
 }
@@ -110,13 +110,21 @@ fn describe_account(account: &Account) -> String {
         ("wakes", list(&account.wakes)),
         ("subscribed to", list(&account.subscriptions)),
     ];
-    for (label, value) in details {
+    for (label, value) in
+        details.into_iter().chain(account.hooks.iter().map(|it| (it.hook.as_str(), Some(describe_hook(it)))))
+    {
         if let Some(value) = value {
             text +=
                 &format!("{:COLUMN$}{}\n", format!("    {label}"), printable::indented(&value, &" ".repeat(COLUMN)));
         }
     }
     text
+}
+
+fn describe_hook(HookAccount { message, last_call, .. }: &HookAccount) -> String {
+    let Some(LastCall { request, result, message: why, seconds_ago }) = last_call else { return message.clone() };
+    let colon = if why.is_empty() { "" } else { ": " };
+    format!("{message}\nlast here: {request}, {} ago, {result}{colon}{why}", span(*seconds_ago))
 }
 
 fn describe_event(LastEvent { event, seconds_ago, refused_by, keys_woken }: &LastEvent) -> String {

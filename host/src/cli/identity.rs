@@ -42,6 +42,7 @@ impl IdentityArgs {
             cluster_id: self.cluster_id,
             tenants: self.tenants.as_deref().map(read_tenants).transpose()?,
             ignores_accounts: false,
+            exemptions: None,
         })
     }
 }

@@ -28,6 +28,8 @@ mod run;
 mod signals;
 mod status;
 mod stdout;
+mod unregister;
+mod webhooks;
 
 use std::process::ExitCode;
 
@@ -60,10 +62,10 @@ enum Command {
     Explain(explain::Args),
     /// Make a project for a new plugin
     New(new::Args),
-    /// Compile a project to NAME.wasm
+    /// Compile a project to NAME.wasm, and write the CRDs that follow from its types
     Build(build::Args),
     /// Run a project on a local cluster, swap it in at each save, and show what it does
-    Dev(dev::Args),
+    Dev(Box<dev::Args>),
     /// Show what a component exports, watches and needs, or print a manifest for it
     Inspect(inspect::Args),
     /// Show what a new version of a controller would change, without changing it
@@ -80,6 +82,8 @@ enum Command {
     Rbac(rbac::Args),
     /// Remove the finalizer of a plugin that is gone from every object that has it
     Release(release::Args),
+    /// Take an installation's webhooks off the API server, before its hosts go for good
+    Unregister(unregister::Args),
     /// Run a throwaway Kubernetes control plane on loopback, with no nodes
     Cluster(cluster::Args),
     /// Print the script that makes a shell complete these commands
@@ -99,7 +103,7 @@ impl Command {
             Self::Explain(args) => explain::run(args).await,
             Self::New(args) => new::run(args),
             Self::Build(args) => build::run(args).await,
-            Self::Dev(args) => dev::run(args).await,
+            Self::Dev(args) => dev::run(*args).await,
             Self::Inspect(args) => inspect::run(args).await,
             Self::Completions(args) => completions::run(args, Cli::command()),
             Self::Push(args) => push::run(args).await,
@@ -108,6 +112,7 @@ impl Command {
             Self::Rbac(args) => rbac::run(args).await,
             Self::Cluster(args) => cluster::run(args).await,
             Self::Release(args) => release::run(args).await,
+            Self::Unregister(args) => unregister::run(args).await,
         };
         done.map(|()| ExitCode::SUCCESS)
     }

@@ -22,6 +22,7 @@ use pintle_manager::{
     Host, Setup,
     debug::admin::{self, BindAddress, Phase},
     rollout, source,
+    webhook::{self, Webhooks},
 };
 use pintle_testenv::tools;
 use pintle_wasm::Sandbox;
@@ -30,6 +31,7 @@ use tracing::info;
 
 use super::{
     identity::IdentityArgs, kubeconfig::KubeconfigArgs, log_sink, logs::LogArgs, resources, signals::StopSignals,
+    webhooks::WebhookArgs,
 };
 
 #[derive(clap::Args)]
@@ -64,6 +66,9 @@ pub struct Args {
 
     #[command(flatten)]
     endpoints: EndpointArgs,
+
+    #[command(flatten)]
+    webhooks: WebhookArgs,
 
     #[command(flatten)]
     logs: LogArgs,
@@ -154,10 +159,12 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
 
     let lease = args.election.into_settings(&config.default_namespace)?;
     let selector = args.sources.controller_selector.as_ref();
-    let setup =
-        Setup { ignores_accounts: args.sources.is_trial, ..args.identity.into_setup(lease.as_ref(), selector)? };
+    let (setup, is_trial) = (args.identity.into_setup(lease.as_ref(), selector)?, args.sources.is_trial);
     let memory = resources::memory_limits(args.memory_budget);
     info!(version = env!("CARGO_PKG_VERSION"), server = %config.cluster_url, memoryBudget = memory.budget, "starting");
+    let bound = args.webhooks.bind(&setup.installation, &config.default_namespace, lease.as_ref()).await?;
+    let setup =
+        Setup { ignores_accounts: is_trial, exemptions: bound.as_ref().map(|it| it.exemptions.clone()), ..setup };
     let home = tokio::select! {
         home = Cluster::start("", config, timers) => home?,
         signal = signals.next() => bail!("{signal} came before the kubeconfig's credentials"),
@@ -175,11 +182,31 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
         None => None,
     };
 
+    let registered_as = bound.as_ref().map(|bound| bound.settings.clone());
+    let mut webhooks = bound.map(|bound| Webhooks::start(host.clone(), bound.settings, bound.listener)).transpose()?;
+
     let options = args.sources.into_options(cache_dir, timers);
-    let outcome = pintle_supervisor::run(run_controllers(&host, options, &admin, signals)).await;
+    let outcome = pintle_supervisor::run(run_controllers(&host, options, &admin, webhooks.as_mut(), signals)).await;
     gate.close();
     if let Some(election) = election {
         election.leave().await;
+    }
+    if let Some(webhooks) = webhooks {
+        match registered_as.filter(|_| is_trial) {
+            // A trial has no other replica, and no next start at this address.
+            Some(webhook::Settings { namespace, name, .. }) => {
+                let removed = webhook::unregister(home.client(), &namespace, &name, true);
+                if let Ok(Err(error)) = tokio::time::timeout(timers.webhook_drain, removed).await {
+                    tracing::warn!("{error:#}");
+                }
+            }
+            None if outcome.is_ok() => tokio::select! {
+                () = webhooks.drained() => {}
+                _ = signals.next() => {}
+            },
+            None => {}
+        }
+        webhooks.stop().await;
     }
     info!("stopped");
     outcome
@@ -190,6 +217,7 @@ async fn run_controllers(
     host: &Arc<Host>,
     options: rollout::Options,
     admin: &admin::State,
+    webhooks: Option<&mut Webhooks>,
     signals: &mut StopSignals,
 ) -> anyhow::Result<()> {
     let (started, has_started) = oneshot::channel();
@@ -213,6 +241,7 @@ async fn run_controllers(
         signal = signals.next() => info!(signal, "stopping: reconciles in flight may finish"),
     }
     admin.advance_to(Phase::Stopping);
+    webhooks.into_iter().for_each(Webhooks::begin_drain);
     // The sources go on meanwhile, so that a grant that is taken away is still taken away at once.
     tokio::select! {
         () = host.drain() => Ok(()),
@@ -223,10 +252,16 @@ async fn run_controllers(
 
 impl Args {
     /// For `pintle dev`: a trial of one folder's manifests, with no endpoint but the admin's.
-    pub(super) fn for_project(dir: &Path, admin: SocketAddr, registries: source::Registries) -> Self {
+    pub(super) fn for_project(
+        dir: &Path,
+        admin: SocketAddr,
+        registries: source::Registries,
+        webhooks: WebhookArgs,
+    ) -> Self {
         let no_flags = <Self as clap::Args>::augment_args(clap::Command::new("run")).get_matches_from(["run"]);
         let mut args = Self::from_arg_matches(&no_flags).expect("no flag is required");
         args.sources = SourceArgs { plugins: vec![dir.into()], controller_selector: None, registries, is_trial: true };
+        args.webhooks = webhooks;
         args.endpoints = EndpointArgs {
             admin_bind_address: BindAddress::At(admin.to_string()),
             admin_users: Vec::new(),
@@ -308,7 +343,12 @@ mod tests {
         std::fs::write(&kubeconfig, cluster.kubeconfig(cluster.admin())).unwrap();
         let config = pintle_kube::kubeconfig::load(Some(&kubeconfig), None).await.unwrap();
 
-        let mut args = Args::for_project(cluster.dir(), ([127, 0, 0, 1], 0).into(), source::Registries::default());
+        let mut args = Args::for_project(
+            cluster.dir(),
+            ([127, 0, 0, 1], 0).into(),
+            source::Registries::default(),
+            WebhookArgs::default(),
+        );
         args.sources.plugins.clear();
         args.cache_dir = Some(cluster.dir().join("cache"));
         args.election.leader_elect = true;

@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use super::Changes;
 
-const FOLDER: &str = "crds";
+pub(super) const FOLDER: &str = "crds";
 const FIELD_MANAGER: &str = "pintle-dev";
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);

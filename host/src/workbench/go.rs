@@ -17,7 +17,7 @@ use wasmparser::{Parser, Payload};
 use wit_component::ComponentEncoder;
 
 use super::{
-    Kind, Language, child, contract,
+    Kind, Language, child, contract, controller_gen,
     language::{Compiled, Toolchain},
     scaffold::Scaffold,
 };
@@ -99,8 +99,9 @@ impl Toolchain for GoBuild {
         child::output_of(go).await?;
 
         let go_mod = fs::read_to_string(self.project.join("go.mod")).context("cannot read go.mod")?;
-        let name = project_name(&go_mod).context("go.mod names no module")?.into();
-        Ok(Compiled { name, wasm: component_of(fs::read(&output).context("go wrote no module")?)? })
+        let name = project_name(&go_mod).context("go.mod names no module")?;
+        let wasm = component_of(fs::read(&output).context("go wrote no module")?)?;
+        Ok(Compiled { name: name.into(), wasm, crds: controller_gen::crds(&self.go, &self.project, name).await? })
     }
 }
 
@@ -122,7 +123,8 @@ fn component_of(mut module: Vec<u8>) -> anyhow::Result<Vec<u8>> {
     }
     let has = |function| exports.iter().any(|name| name.starts_with("pintle:plugin/") && name.ends_with(function));
     ensure!(has("#accept"), "the program is no plugin: it imports neither {SDK_MODULE}/controller nor /predicate");
-    let world = if has("#reconcile") { "controller-plugin" } else { "predicate-plugin" };
+    let worlds = [("#convert", "operator-plugin"), ("#reconcile", "controller-plugin")];
+    let world = worlds.into_iter().find(|(function, _)| has(function)).map_or("predicate-plugin", |(_, world)| world);
 
     contract::embed(&mut module, world)?;
     let encoder = ComponentEncoder::default().module(&module)?;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use async_trait::async_trait;
+use serde_json::Value;
 
 use super::{Kind, scaffold::Scaffold};
 
@@ -41,4 +42,6 @@ pub struct Compiled {
     pub name: String,
     /// A component, or a core module that can be wrapped as one.
     pub wasm: Vec<u8>,
+    /// Those that follow from its types, beside any that the component itself tells. None if that is not known.
+    pub crds: Option<Vec<Value>>,
 }

@@ -6,8 +6,10 @@
 mod changes;
 mod child;
 mod contract;
+mod controller_gen;
 pub mod crds;
 mod create;
+mod derived;
 mod go;
 pub mod inspect;
 mod language;

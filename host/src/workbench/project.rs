@@ -8,8 +8,9 @@ use std::{
 };
 
 use anyhow::Context;
+use pintle_wasm::MemoryLimits;
 
-use super::{Changes, Language, go, language::Toolchain, python, rust};
+use super::{Changes, Language, derived, go, language::Toolchain, python, rust};
 
 /// A folder is in the first language whose marker it has. The first is also the default of `new`.
 pub const LANGUAGES: &[&dyn Language] = &[&rust::Rust, &go::Go, &python::Python];
@@ -36,10 +37,14 @@ impl Project {
         &self.dir
     }
 
-    /// Writes the component `NAME.wasm`, and gives that name. A failure leaves the file as it was.
-    pub async fn build(&self) -> anyhow::Result<String> {
+    /// Writes `crds` and the component `NAME.wasm`, and gives that name. A failure leaves the file as it was.
+    pub async fn build(&self, memory: MemoryLimits) -> anyhow::Result<String> {
         let compiled = self.toolchain.compile().await?;
         let component = pintle_wasm::componentize(&compiled.wasm).context("what was built is not a plugin")?;
+        if let Some(mut crds) = compiled.crds {
+            crds.extend(derived::of_component(&component, memory).await.context("could not derive its CRDs")?);
+            derived::write(&self.dir, &compiled.name, &crds)?;
+        }
         let file = format!("{}.wasm", compiled.name);
         self.replace(&file, &component).with_context(|| format!("could not write {file}"))?;
         Ok(file)

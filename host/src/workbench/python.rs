@@ -14,6 +14,7 @@ use pintle_testenv::tools;
 use super::{
     Kind, Language, child,
     contract::WIT,
+    derived,
     language::{Compiled, Toolchain},
     scaffold::Scaffold,
 };
@@ -125,6 +126,8 @@ impl Toolchain for Componentize {
         let output = scratch.path().join("component.wasm");
         let args = ["-m", "pintle._build", output.to_str().context("the temporary folder's name is not UTF-8")?];
         let name = self.run(&self.python().await?, &args).await?.trim().into();
-        Ok(Compiled { name, wasm: fs::read(&output).context("componentize-py wrote no component")? })
+        // A project has its own copy of the SDK, which may know no custom resources.
+        let crds = derived::of_types(&fs::read_to_string(output.with_extension("json")).unwrap_or("[]".into()))?;
+        Ok(Compiled { name, wasm: fs::read(&output).context("componentize-py wrote no component")?, crds: Some(crds) })
     }
 }

@@ -170,7 +170,7 @@ impl Toolchain for Cargo {
         let module =
             module.context(r#"cargo wrote no .wasm: Cargo.toml needs `crate-type = ["cdylib"]` under [lib]"#)?;
         let wasm = fs::read(module).with_context(|| format!("cannot read {}", module.display()))?;
-        Ok(Compiled { name: artifact.package_name().into(), wasm })
+        Ok(Compiled { name: artifact.package_name().into(), wasm, crds: Some(Vec::new()) })
     }
 }
 

@@ -19,6 +19,8 @@ const WORLDS: &str = "
         include pintle:plugin/imports@0.1.0;
         export pintle:plugin/controller@0.1.0;
         export pintle:plugin/mapper@0.1.0;
+        export pintle:plugin/admission@0.1.0;
+        export pintle:plugin/conversion@0.1.0;
     }
 ";
 
@@ -58,7 +60,7 @@ fn fit(source: &str, world: &str) -> String {
     for support in ["runtime", "types"] {
         code = code.replace(&format!("go.bytecodealliance.org/pkg/wit/{support}"), &format!("{INTERNAL}/abi"));
     }
-    for interface in ["predicate", "configurable", "controller", "mapper"] {
+    for interface in ["predicate", "configurable", "controller", "mapper", "admission", "conversion"] {
         let alias = format!("export_pintle_plugin_{interface}");
         code = code.replace(&format!(r#""{INTERNAL}/wit/{alias}""#), &format!(r#"{alias} "{INTERNAL}/host""#));
     }

@@ -49,8 +49,8 @@ func Register[C any](setup func(mgr *Manager, config C) error) {
 		if err := setup(mgr, config); err != nil {
 			return nil, err
 		}
-		if len(mgr.primaries) == 0 && mgr.otherKeys == nil {
-			return nil, errors.New("setup completed no controller")
+		if len(mgr.primaries) == 0 && mgr.otherKeys == nil && len(mgr.plugin.Description.Hooks) == 0 {
+			return nil, errors.New("setup completed no controller and no webhook")
 		}
 		return &mgr.plugin, nil
 	}

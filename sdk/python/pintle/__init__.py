@@ -11,7 +11,7 @@ from . import http, on
 from ._children import ChildKind, Children, Report
 from ._cluster import Cluster, adopt, info, warn
 from ._config import config
-from ._errors import ApiError, PermanentError, TemporaryError
+from ._errors import AdmissionError, ApiError, PermanentError, TemporaryError
 from ._model import Condition, Ensured, Event, Key, Kind, Object, Owner, ServedKind
 from ._patch import Patch
 from ._registry import (
@@ -24,6 +24,7 @@ from ._registry import (
     Settings,
     predicate,
 )
+from ._resource import resource
 from ._runtime import add_to_counter, confirm, controller_name, enqueue, now, random_bytes, secret, set_gauge
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "GENERATION_CHANGED",
     "LABELS_CHANGED",
     "RESOURCE_VERSION_CHANGED",
+    "AdmissionError",
     "ApiError",
     "ChildKind",
     "Children",
@@ -62,6 +64,7 @@ __all__ = [
     "on",
     "predicate",
     "random_bytes",
+    "resource",
     "secret",
     "set_gauge",
     "warn",

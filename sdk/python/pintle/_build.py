@@ -1,10 +1,11 @@
 """Makes a component of the project in the current folder. `pintle build` runs this.
 
-It takes the file to write, and prints the project's name.
+It takes the file to write, puts the custom resources beside that as JSON, and prints the project's name.
 """
 
 import contextlib
 import importlib
+import json
 import subprocess
 import sys
 import sysconfig
@@ -23,7 +24,10 @@ sys.dont_write_bytecode = True
 import {MODULE}
 from pintle._exports import Configurable, Predicate
 """
-_CONTROLLER_ENTRY = "from pintle._controller_exports import Controller, Mapper\n"
+_CONTROLLER_ENTRY = (
+    "from pintle._controller_exports import Controller, Mapper\n"
+    "from pintle._hook_exports import Admission, Conversion\n"
+)
 
 
 def main(output: str) -> None:
@@ -45,12 +49,13 @@ def main(output: str) -> None:
         Path(folder, "_pintle_entry.py").write_text(_ENTRY + (_CONTROLLER_ENTRY if is_controller else ""))
         command = [sys.executable, "-c", "import componentize_py; componentize_py.script()", "--quiet"]
         command += ["--wit-path", str(PACKAGE / "wit")]
-        command += ["--world", "controller-plugin" if is_controller else "predicate-plugin"]
+        command += ["--world", "operator-plugin" if is_controller else "predicate-plugin"]
         command += ["componentize", "_pintle_entry", "--output", output]
         for path in (folder, ".", str(PACKAGE.parent), sysconfig.get_path("purelib")):
             command += ["--python-path", path]
         if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
             sys.exit("componentize-py failed")
+    Path(output).with_suffix(".json").write_text(json.dumps(_registry.current.resources))
     print(name)
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import types
 import typing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, TypeVar, Union
 
 from . import _registry
@@ -27,22 +27,25 @@ def config(cls: type[T]) -> type[T]:
     return cls
 
 
-def schema(annotation: Any) -> dict[str, Any]:
+def schema(
+    annotation: Any, more: Callable[["dataclasses.Field[Any]", Any], dict[str, Any]] = lambda *_: {}
+) -> dict[str, Any]:
+    """`more` gives further keywords for a dataclass's field and its type."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if annotation is Any:
         return {}
     if origin is Literal:
         return {"enum": list(arguments)}
     if origin in (Union, types.UnionType):
-        return {"anyOf": [schema(argument) for argument in arguments]}
+        return {"anyOf": [schema(argument, more) for argument in arguments]}
     if origin is list:
-        return {"type": "array", "items": schema(arguments[0])}
+        return {"type": "array", "items": schema(arguments[0], more)}
     if origin is dict and arguments[0] is str:
-        return {"type": "object", "additionalProperties": schema(arguments[1])}
+        return {"type": "object", "additionalProperties": schema(arguments[1], more)}
     if dataclasses.is_dataclass(annotation):
         properties, required = {}, []
         for name, field, field_type in _fields(annotation):
-            properties[name] = schema(field_type)
+            properties[name] = schema(field_type, more) | more(field, field_type)
             if "description" in field.metadata:
                 properties[name]["description"] = field.metadata["description"]
             if _is_required(field):
@@ -50,7 +53,7 @@ def schema(annotation: Any) -> dict[str, Any]:
         return {"type": "object", "additionalProperties": False, "required": required, "properties": properties}
     if annotation in _SCALARS:
         return {"type": _SCALARS[annotation]}
-    raise TypeError(f"a config cannot hold a {annotation}")
+    raise TypeError(f"a config cannot hold a {annotation}, nor can a resource")
 
 
 def parse(annotation: Any, value: Any, path: str = "config") -> Any:

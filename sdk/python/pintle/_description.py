@@ -26,6 +26,12 @@ class Description:
             "finalizers": [handler.finalizer for handler in registry.finalizers],
             "grants": settings.needs,
         }
+        if registry.hooks:
+            self.document["hooks"] = [
+                {"type": hook.role, "kind": _pattern(hook.kind), "callback": str(index)}
+                | ({"to": hook.to} if hook.to else {})
+                for index, hook in enumerate(registry.hooks)
+            ]
         if settings.resync is not None:
             self.document["resyncSeconds"] = max(math.ceil(settings.resync), 1)
 

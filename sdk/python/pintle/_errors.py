@@ -35,3 +35,14 @@ class ApiError(TemporaryError):
     def __init__(self, reason: str, message: str, *, code: int = 0, delay: float | None = None) -> None:
         super().__init__(message, delay=delay, reason=reason)
         self.code = code
+
+
+class AdmissionError(PermanentError):
+    """Refuses a request, with a message for whoever made it. `code` is the HTTP status that they get.
+
+    Any other exception in a hook is a failure, and the manifest's `failurePolicy` decides.
+    """
+
+    def __init__(self, message: str = "", code: int = 403) -> None:
+        super().__init__(message, reason="Refused")
+        self.code = code

@@ -1,5 +1,6 @@
 """What a handler wants changed in its own object."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -58,7 +59,7 @@ def send(patch: Patch) -> Object:
         return target
     # `target.body` will not do: the handler may have changed it.
     current = {name: target.field(f"/{name}") for name in patch}
-    changes = _differences(patch, current)
+    changes = differences(patch, current)
     status = {"status": changes.pop("status")} if "status" in changes else {}
     cluster = Cluster(target.kind.cluster)
     try:
@@ -91,12 +92,23 @@ def _section(parent: dict[str, Any], name: str) -> dict[str, Any]:
     return section
 
 
-def _differences(patch: Mapping[str, Any], current: Mapping[str, Any]) -> dict[str, Any]:
+def merged(document: Any, patch: dict[str, Any]) -> dict[str, Any]:
+    """RFC 7386."""
+    result: dict[str, Any] = copy.deepcopy(document) if isinstance(document, dict) else {}
+    for name, value in patch.items():
+        if value is None:
+            result.pop(name, None)
+        else:
+            result[name] = merged(result.get(name), value) if isinstance(value, dict) else value
+    return result
+
+
+def differences(patch: Mapping[str, Any], current: Mapping[str, Any]) -> dict[str, Any]:
     changes = {}
     for name, wanted in patch.items():
         found = current.get(name)
         if isinstance(wanted, Mapping):
-            if nested := _differences(wanted, found if isinstance(found, Mapping) else {}):
+            if nested := differences(wanted, found if isinstance(found, Mapping) else {}):
                 changes[name] = nested
         elif wanted != found or isinstance(wanted, bool) != isinstance(found, bool):
             changes[name] = wanted

@@ -1,9 +1,10 @@
 """A plugin with its config applied: the way of each of the host's calls to its handlers."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import Any
 
-from . import _children, _config, _host, _patch, _registry
+from . import _children, _config, _hooks, _host, _patch, _registry
 from ._callback import Callback
 from ._children import Children
 from ._cluster import Cluster, warn
@@ -55,6 +56,12 @@ class Plugin:
         if not all(isinstance(key, Key) for key in keys):
             raise TypeError(f"{callback.name} must give pintle.Key objects")
         return keys
+
+    def admit(self, hook: int, new: Object | None, old: Object | None, details: Mapping[str, Any]) -> _hooks.Verdict:
+        return _hooks.admit(self.registry.hooks[hook], self._config, new, old, details)
+
+    def convert(self, hook: int, subject: Object) -> str:
+        return _hooks.convert(self.registry.hooks[hook], self._config, subject)
 
     def reconcile(self, key: Key) -> float | None:
         """Returns the seconds until the next run, if a handler asked for one."""

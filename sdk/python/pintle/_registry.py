@@ -87,7 +87,7 @@ class Watch:
         return Kind(key.group, version, key.kind, key.cluster)
 
 
-def _matches(pattern: Kind, key: Key) -> bool:
+def _matches(pattern: Kind, key: Key | Kind) -> bool:
     return pattern.group in ("*", key.group) and pattern.kind in ("*", key.kind)
 
 
@@ -103,6 +103,21 @@ class Handler:
     @property
     def makes_children(self) -> bool:
         return self.callback.takes("children")
+
+
+@dataclass
+class Hook:
+    #: `validate`, `mutate` or `convert`.
+    role: str
+    kind: Kind
+    callback: Callback
+    #: Empty: all that the manifest covers.
+    operations: Sequence[str] = ()
+    #: The version that a converter gives.
+    to: str = ""
+
+    def takes(self, role: str, kind: Kind) -> bool:
+        return self.role == role and self.kind.version in ("", kind.version) and _matches(self.kind, kind)
 
 
 @dataclass
@@ -129,10 +144,13 @@ class Registry:
     finalizers: list[Handler] = field(default_factory=list)
     mappers: list[Handler] = field(default_factory=list)
     key_handlers: list[Callback] = field(default_factory=list)
+    hooks: list[Hook] = field(default_factory=list)
+    #: Entries of the contract's `custom-resources`.
+    resources: list[Mapping[str, Any]] = field(default_factory=list)
 
     @property
     def is_controller(self) -> bool:
-        has_handlers = bool(self.reconcilers or self.finalizers or self.mappers or self.key_handlers)
+        has_handlers = bool(self.reconcilers or self.finalizers or self.mappers or self.key_handlers or self.hooks)
         return has_handlers or (bool(self.startups) and self.predicate is None)
 
     def copy(self) -> "Registry":

@@ -10,6 +10,7 @@ from typing import Any
 from ._errors import ApiError
 from ._host import Options, Target, Verb
 from ._model import Key, Kind, Object, Owner
+from ._patch import merged
 
 Document = dict[str, Any]
 
@@ -184,17 +185,6 @@ def _revised(old: Document, asked: Document, subresource: str) -> Document:
     if any(old.get(name) != new.get(name) for name in (old.keys() | new.keys()) - {"metadata", "status"}):
         new["metadata"]["generation"] += 1
     return new
-
-
-def merged(document: Any, patch: Document) -> Document:
-    """RFC 7386."""
-    result: Document = copy.deepcopy(document) if isinstance(document, dict) else {}
-    for name, value in patch.items():
-        if value is None:
-            result.pop(name, None)
-        else:
-            result[name] = merged(result.get(name), value) if isinstance(value, dict) else value
-    return result
 
 
 def _dropped(before: Document, after: Any) -> Document:

@@ -12,10 +12,11 @@ from . import _host, _registry
 from ._callback import OF_OBJECT, Callback
 from ._children import ChildKind
 from ._cluster import ViewOptions
+from ._hooks import OF_CONVERSION, OF_REQUEST
 from ._model import Kind
-from ._registry import OF_EVENT, F, Handler, KindName, Predicate, Watch
+from ._registry import EVERYTHING, OF_EVENT, F, Handler, Hook, KindName, Predicate, Watch
 
-__all__ = ["WatchOptions", "delete", "key", "map", "reconcile", "startup"]
+__all__ = ["WatchOptions", "convert", "delete", "key", "map", "mutate", "reconcile", "startup", "validate"]
 
 _OF_HANDLER = (*OF_OBJECT, "patch")
 
@@ -110,6 +111,55 @@ def map(api_version: str, kind: str = "", **options: Unpack[WatchOptions]) -> Ca
 
     def register(function: F) -> F:
         _registry.current.mappers.append(Handler(watch, Callback(function, OF_EVENT)))
+        return function
+
+    return register
+
+
+def validate(api_version: str, kind: str = "", *, operations: Sequence[str] = ()) -> Callable[[F], F]:
+    """Judges each request for this kind that the manifest's `admission` covers, or only these `operations`.
+
+    To refuse, it raises `pintle.AdmissionError`. Beside the object's parts, it may take `old`, `new`, `operation`,
+    `subresource`, `userinfo`, `dryrun`, and `warnings`, a list to add to. For a delete, `body` is the object that is
+    to go. It may read from the cache, and can neither write nor send HTTP.
+    """
+    return _admission("validate", api_version, kind, operations, OF_REQUEST)
+
+
+def mutate(api_version: str, kind: str = "", *, operations: Sequence[str] = ()) -> Callable[[F], F]:
+    """As `validate`, but it runs first, and what it puts in `patch` is changed in the object.
+
+    It needs an entry of `admission` with `mutate`, and may be called again on its own result.
+    """
+    return _admission("mutate", api_version, kind, operations, (*OF_REQUEST, "patch"))
+
+
+def convert(api_version: str, kind: str, *, to: str) -> Callable[[F], F]:
+    """Returns the object as the version `to` has it, such as `v2`, for a CRD in the manifest's `conversion`.
+
+    Declare both directions. The host chains them, and sets `apiVersion`, `kind` and `metadata`. A server-side apply
+    converts parts of objects too, so any field may be absent. It cannot read from the cluster.
+    """
+    _registry.check_kind(api_version, kind)
+
+    def register(function: F) -> F:
+        callback = Callback(function, OF_CONVERSION)
+        _registry.current.hooks.append(Hook("convert", Kind.of(api_version, kind), callback, to=to.rpartition("/")[2]))
+        return function
+
+    return register
+
+
+def _admission(
+    role: str, api_version: str, kind: str, operations: Sequence[str], offered: Sequence[str]
+) -> Callable[[F], F]:
+    _registry.check_kind(api_version, kind)
+    if not set(operations) <= {"CREATE", "UPDATE", "DELETE", "CONNECT"}:
+        raise TypeError('`operations` takes a list of "CREATE", "UPDATE", "DELETE" and "CONNECT"')
+    pattern = Kind("*", "", "*") if api_version == EVERYTHING else Kind.of(api_version, kind)
+
+    def register(function: F) -> F:
+        _registry.current.hooks.append(Hook(role, pattern, Callback(function, offered), operations))
         return function
 
     return register

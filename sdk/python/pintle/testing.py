@@ -19,12 +19,13 @@ from . import _fake_edits, _host, _plugin
 from ._cluster import Cluster
 from ._errors import ApiError
 from ._fake_children import FakeChildren
+from ._hooks import Verdict
 from ._host import Child, Edit, Entry, Options, Pairs, Parent, Subject, Target, Verb
 from ._model import Ensured, Event, Key, Object, ServedKind
 from ._store import Store, Stored
 from .http import Response
 
-__all__ = ["FakeCluster", "RecordedEvent", "Request", "make_object"]
+__all__ = ["FakeCluster", "RecordedEvent", "Request", "Verdict", "make_object"]
 
 _MAX_ROUNDS = 50
 
@@ -93,6 +94,46 @@ class FakeCluster:
     def accept(self, event: Event) -> bool:
         """Asks the `@pintle.predicate`."""
         return self._plugin.accept("", event)
+
+    def admit(
+        self,
+        new: Mapping[str, Any] | None,
+        old: Mapping[str, Any] | None = None,
+        *,
+        userinfo: Mapping[str, Any] | None = None,
+        dryrun: bool = False,
+    ) -> Verdict:
+        """Puts a create, an update or with no `new` a delete to the hooks that mutate, then to those that validate.
+
+        It stores nothing, and raises what a hook raises, but for a refusal.
+        """
+        operation = "DELETE" if new is None else "CREATE" if old is None else "UPDATE"
+        details, kind = (
+            {"operation": operation, "userInfo": userinfo, "dryRun": dryrun},
+            make_object(new or old or {}).kind,
+        )
+        verdict, hooks = Verdict(), list(enumerate(self._plugin.registry.hooks))
+        roles = ["validate"] if new is None else ["mutate", "validate"]
+        for index in [index for role in roles for index, hook in hooks if hook.takes(role, kind)]:
+            objects = [None if it is None else make_object(it) for it in (verdict.changed or new, old)]
+            own = self._plugin.admit(index, objects[0], objects[1], details)
+            verdict = Verdict(own.refusal, verdict.warnings + own.warnings, own.changed or verdict.changed)
+            if verdict.refusal:
+                break
+        return verdict
+
+    def convert(self, body: Mapping[str, Any], to: str) -> dict[str, Any]:
+        """Calls the converter from the object's version to another, such as `v2`."""
+        subject = make_object(body)
+        for index, hook in enumerate(self._plugin.registry.hooks):
+            if hook.takes("convert", subject.kind) and hook.to == to:
+                identity = {"apiVersion": f"{subject.kind.group}/{to}", "kind": subject.kind.kind}
+                return {
+                    "metadata": body.get("metadata", {}),
+                    **json.loads(self._plugin.convert(index, subject)),
+                    **identity,
+                }
+        raise AssertionError(f"no converter leads from {subject.kind.version} to {to}")
 
     def reconcile(self, key: Key) -> float | None:
         """Runs one key once. Returns the seconds until a requeue, and raises what a handler raises."""

@@ -1,13 +1,15 @@
 //! The contract's exports, for any type that the macros made a [`Component`].
 //!
-//! There are two worlds, so that a predicate can export the first alone.
+//! There are three worlds, so that a predicate can export the first alone, and only a plugin with `crds` the last.
 
 use std::cell::OnceCell;
 
+use self::defining::exports::pintle::plugin::definitions;
 use self::filtering::exports::pintle::plugin::{configurable, predicate};
-use self::reconciling::exports::pintle::plugin::{controller, mapper};
+use self::reconciling::exports::pintle::plugin::{admission, controller, conversion, mapper};
 use crate::backend::wasm::bindings::pintle::plugin::{objects, runtime::callback};
 use crate::backend::wasm::millis;
+use crate::controller::hooks::{Answer, Request};
 use crate::controller::{Action, Running};
 use crate::model::{Error, Event, Object, Result};
 use crate::plugin::{Component, Loaded, Plugin};
@@ -37,6 +39,8 @@ pub mod reconciling {
             world reconciling {
                 export pintle:plugin/controller@0.1.0;
                 export pintle:plugin/mapper@0.1.0;
+                export pintle:plugin/admission@0.1.0;
+                export pintle:plugin/conversion@0.1.0;
             }
         ",
         path: "wit",
@@ -44,6 +48,22 @@ pub mod reconciling {
         with: { "pintle:plugin/objects@0.1.0": crate::backend::wasm::bindings::pintle::plugin::objects },
         pub_export_macro: true,
         export_macro_name: "export_reconciling",
+    });
+}
+
+pub mod defining {
+    wit_bindgen::generate!({
+        inline: "
+            package pintle:sdk-defining;
+            world defining {
+                export pintle:plugin/definitions@0.1.0;
+            }
+        ",
+        path: "wit",
+        world: "pintle:sdk-defining/defining",
+        with: { "pintle:plugin/objects@0.1.0": crate::backend::wasm::bindings::pintle::plugin::objects },
+        pub_export_macro: true,
+        export_macro_name: "export_defining",
     });
 }
 
@@ -73,7 +93,7 @@ fn running(load: fn() -> Result<Loaded>) -> Result<&'static Running> {
 
 impl<C: Component> configurable::Guest for C {
     fn config_schema() -> Option<String> {
-        C::CONFIG_SCHEMA.map(Into::into)
+        C::config_schema()
     }
 
     fn check_config() -> Result<(), String> {
@@ -105,6 +125,34 @@ impl<C: Component> controller::Guest for C {
 
     fn reconcile(key: objects::Key) -> controller::Outcome {
         outcome(running(C::load).and_then(|running| running.reconcile(&key.into())))
+    }
+}
+
+impl<C: Component> admission::Guest for C {
+    fn validate(request: admission::Request) -> Result<admission::Verdict, String> {
+        <C as admission::Guest>::mutate(request).map(|mutation| mutation.verdict)
+    }
+
+    fn mutate(
+        admission::Request { object, old_object, details }: admission::Request,
+    ) -> Result<admission::Mutation, String> {
+        let request = Request { object: object.map(Object::new), old: old_object.map(Object::new), details };
+        let answer = running(C::load).and_then(|running| running.hook(&callback())?.admit(request, running.config));
+        let Answer { refusal, warnings, change } = answer.map_err(message)?;
+        let (before, after) = change.map(|[before, after]| (before, after)).unzip();
+        Ok(admission::Mutation { verdict: admission::Verdict { refusal, warnings }, before, after })
+    }
+}
+
+impl<C: Component> conversion::Guest for C {
+    fn convert(object: objects::Object) -> Result<String, String> {
+        running(C::load).and_then(|running| running.hook(&callback())?.apply(&Object::new(object))).map_err(message)
+    }
+}
+
+impl<C: Component> definitions::Guest for C {
+    fn custom_resources() -> String {
+        serde_json::Value::from(C::custom_resources()).to_string()
     }
 }
 

@@ -59,18 +59,20 @@ pub mod http;
 mod model;
 mod plugin;
 pub mod runtime;
+mod schema;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
 
 pub use children::{Children, Report};
 pub use client::{Cluster, Ensured, EveryKind, List, Propagation, Query, ServedKind, Write};
-pub use controller::{Action, Context, Controller, Grant, Predicate, Verdict, Watch};
+pub use controller::{Action, Admission, Context, Controller, Grant, Operation, Predicate, User, Verdict, Watch};
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
 pub use model::{
     AnyObject, Condition, Dynamic, Error, Event, FromObject, Key, Kind, Object, Resource, Result, ResultExt, Selector,
     StringMap, named,
 };
 pub use plugin::{ControllerFn, PredicateFn};
+pub use schema::Conditions;
 pub use {k8s_openapi, serde_json};
 
 /// Exports `fn(&Event) -> bool` or `fn(&Event, &Config) -> bool` as the crate's predicate.
@@ -85,7 +87,10 @@ pub use pintle_sdk_macros::predicate;
 /// taken as `&'static Config`. If it does not parse, or the function returns `Result<Controller>`
 /// and fails, the host refuses the load and the last good version keeps serving.
 ///
-/// `#[controller(schema = include_str!("config.schema.json"))]` publishes a JSON Schema for it.
+/// If `Config` derives schemars' `JsonSchema`, the plugin publishes that schema. To write one by hand,
+/// use `#[controller(schema = include_str!("config.schema.json"))]`.
+///
+/// With `#[controller(crds(v1::Widget, v2::Widget))]`, `pintle build` writes the CRDs of these types.
 pub use pintle_sdk_macros::controller;
 
 /// Implements [`trait@Resource`] for a struct with a field `metadata: ObjectMeta`.
@@ -102,14 +107,18 @@ pub use pintle_sdk_macros::controller;
 ///
 /// assert_eq!(Kind::of::<Widget>(), Kind::new("example.com", "v1", "Widget"));
 /// ```
+///
+/// For a CRD to be derived, the type derives `JsonSchema` too, and skips `metadata` there. `resource` then
+/// also takes `plural = "..."`, `short_name = "..."`, `cluster_scoped`, `storage`, and
+/// `column(name = "...", path = ".spec.size", type = "integer")`.
 pub use pintle_sdk_macros::Resource;
 
 /// What nearly every plugin needs.
 pub mod prelude {
     pub use crate::{
-        Action, AnyObject, Cluster, Condition, Context, Controller, Dynamic, Error, Event, EveryKind, Grant, Key, Kind,
-        Object, ObjectMeta, Predicate, Resource, Result, ResultExt, Selector, Watch, controller, http, named,
-        predicate, runtime,
+        Action, Admission, AnyObject, Cluster, Condition, Conditions, Context, Controller, Dynamic, Error, Event,
+        EveryKind, Grant, Key, Kind, Object, ObjectMeta, Operation, Predicate, Resource, Result, ResultExt, Selector,
+        Watch, controller, http, named, predicate, runtime,
     };
 }
 
@@ -117,8 +126,9 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     #[cfg(target_family = "wasm")]
-    pub use crate::export::{filtering, reconciling};
+    pub use crate::export::{defining, filtering, reconciling};
     pub use crate::plugin::{Component, Loaded, controller, predicate};
+    pub use crate::schema::{Config, Derived, NotDerived, custom_resource};
 }
 
 /// Natively there is nothing to export to, but the function must not look unused.
@@ -151,5 +161,14 @@ macro_rules! export_controller {
         $crate::__private::reconciling::export_reconciling!(
             $component with_types_in $crate::__private::reconciling
         );
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_definitions {
+    ($component:ident) => {
+        #[cfg(target_family = "wasm")]
+        $crate::__private::defining::export_defining!($component with_types_in $crate::__private::defining);
     };
 }

@@ -10,7 +10,9 @@ use crate::model::{Error, Event, Result, ResultExt};
 
 /// What the macros implement.
 pub trait Component {
-    const CONFIG_SCHEMA: Option<&'static str>;
+    fn config_schema() -> Option<String>;
+
+    fn custom_resources() -> Vec<serde_json::Value>;
 
     fn load() -> Result<Loaded>;
 }

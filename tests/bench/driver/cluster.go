@@ -14,6 +14,7 @@ import (
 	"github.com/go-logr/logr"
 	etcd "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
+	admission "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	extensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -60,7 +61,7 @@ func startCluster(ctx context.Context, etcdPath string) *cluster {
 	}()
 	c.config.QPS, c.config.DisableCompression = -1, true
 	scheme := runtime.NewScheme()
-	check(errors.Join(corev1.AddToScheme(scheme), api.AddToScheme(scheme)))
+	check(errors.Join(corev1.AddToScheme(scheme), admission.AddToScheme(scheme), api.AddToScheme(scheme)))
 	c.WithWatch = must(client.NewWithWatch(c.config, client.Options{Scheme: scheme}))
 	c.etcd = must(etcd.New(etcd.Config{Endpoints: []string{servers.ControlPlane.Etcd.URL.String()}}))
 	file := must(os.CreateTemp("", "bench-*.kubeconfig"))

@@ -23,7 +23,7 @@ const (
 
 // A job is what a contender is asked to do.
 type job struct {
-	// read-pods, read-widgets, converge; for Pintle also converge-with-helpers and subscribe.
+	// read-pods, read-widgets, converge, admit, admit-with-read; for Pintle also converge-with-helpers and subscribe.
 	work      string
 	namespace string
 	// Beyond the first. Each of Pintle's is a distinct component.
@@ -60,12 +60,12 @@ func (b *bench) start(who contender, job job) (*process, time.Duration) {
 	return p, p.awaitLines("caches synced", 1).Sub(p.started)
 }
 
-func (b *bench) startPintle(name string, specs []object) (*process, time.Duration) {
+func (b *bench) startPintle(name string, specs []object, flags ...string) (*process, time.Duration) {
 	check(os.RemoveAll(b.path("plugins")))
 	for number, spec := range specs {
 		b.writeManifest(number, spec)
 	}
-	return b.runPintle(name, len(specs), "--plugins", b.path("plugins"))
+	return b.runPintle(name, len(specs), append(flags, "--plugins", b.path("plugins"))...)
 }
 
 // runPintle returns once this many controllers have started.

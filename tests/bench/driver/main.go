@@ -36,6 +36,7 @@ var scenarios = []struct {
 	{"converge", (*bench).converge},
 	{"widgets", (*bench).syncWidgets},
 	{"wake", (*bench).wake},
+	{"webhooks", (*bench).webhooks},
 	{"pods-2000", func(b *bench) { b.pods(2_000) }},
 	{"languages", (*bench).languages},
 	{"pods-20000", func(b *bench) { b.pods(headlinePods) }},

@@ -64,6 +64,10 @@ func (r *results) targets() []target {
 		{"20,000 Pods: first sync, to a bare fetch", r.median(headline(firstSync), pintle) / r.median(headline(firstSync), bareFetch), 1.15},
 		toPeer(headline(firstSync), 0),
 		toPeer(headline(upgradeGap), 0.01),
+		toPeer(admissionFigure(false, requestP99), 1),
+		toPeer(admissionFigure(true, requestP99), 1),
+		toPeer(admissionFigure(false, requestCPU), 0.7),
+		toPeer(admissionFigure(true, requestCPU), 0.7),
 		{"Waking a reader: the dearer of 1,000 and 100,000 subscriptions, to the other", max(few, many) / min(few, many), 2},
 	}
 }

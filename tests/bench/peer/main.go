@@ -22,6 +22,7 @@ import (
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"pintle.dev/bench/api"
 )
@@ -29,20 +30,23 @@ import (
 const workers = 4
 
 func main() {
-	work := flag.String("work", "", "read-pods, read-widgets or converge")
+	work := flag.String("work", "", "read-pods, read-widgets, converge, admit or admit-with-read")
 	namespace := flag.String("namespace", "", "where to watch; empty for everywhere")
 	controllers := flag.Int("controllers", 1, "how many controllers do that work, all in one manager")
 	address := flag.String("metrics", "0", "where to serve metrics")
+	hooks := webhook.Options{Host: "127.0.0.1"}
+	flag.IntVar(&hooks.Port, "webhook-port", 0, "where to serve webhooks")
+	flag.StringVar(&hooks.CertDir, "certificates", "", "the folder with their certificate")
 	flag.Parse()
 	ctrl.SetLogger(logr.FromSlogHandler(slog.Default().Handler()))
-	if err := run(*work, *namespace, *controllers, *address); err != nil {
+	if err := run(*work, *namespace, *controllers, *address, hooks); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(work, namespace string, controllers int, metricsAddress string) error {
+func run(work, namespace string, controllers int, metricsAddress string, hooks webhook.Options) error {
 	ctx := ctrl.SetupSignalHandler()
-	mgr, err := newManager(namespace, metricsAddress)
+	mgr, err := newManager(namespace, metricsAddress, hooks)
 	if err != nil {
 		return err
 	}
@@ -69,7 +73,7 @@ func run(work, namespace string, controllers int, metricsAddress string) error {
 }
 
 // Built-in types travel as protobuf, which is controller-runtime's default.
-func newManager(namespace, metricsAddress string) (manager.Manager, error) {
+func newManager(namespace, metricsAddress string, hooks webhook.Options) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(corev1.AddToScheme(scheme), api.AddToScheme(scheme)); err != nil {
 		return nil, err
@@ -87,6 +91,8 @@ func newManager(namespace, metricsAddress string) (manager.Manager, error) {
 		Cache:      caching,
 		Controller: config.Controller{MaxConcurrentReconciles: workers},
 		Metrics:    metrics.Options{BindAddress: metricsAddress},
+		// It listens only if a webhook is added.
+		WebhookServer: webhook.NewServer(hooks),
 	})
 }
 
@@ -106,6 +112,10 @@ func addController(mgr manager.Manager, work, name string) ([]client.Object, err
 	case "converge":
 		named = named.For(widget).Owns(configMap)
 		return []client.Object{widget, configMap}, named.Complete(reconcile.AsReconciler(c, converger{c}))
+	case "admit":
+		return nil, admitter{}.addTo(mgr)
+	case "admit-with-read":
+		return []client.Object{configMap}, admitter{c}.addTo(mgr)
 	}
 	return nil, fmt.Errorf("there is no work named %q", work)
 }

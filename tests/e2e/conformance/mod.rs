@@ -3,6 +3,7 @@
 
 mod children;
 mod exports;
+mod hooks;
 mod imports;
 mod stage;
 mod swap;
@@ -72,6 +73,8 @@ suite! {
         children::children_go_with_their_owner_but_outlast_one_that_orphans_them_or_leaves covers "
             children.clean-up edits.remove-finalizer";
         children::ensure_writes_what_differs_and_a_delete_follows_a_confirm covers "edits.ensure cache.confirm";
+        hooks::hooks_default_validate_and_convert_with_no_reconciler covers "
+            admission.validate admission.mutate conversion.convert";
     }
 }
 
@@ -87,10 +90,11 @@ fn functions_in(resolve: &Resolve) -> BTreeSet<String> {
         .collect()
 }
 
+/// But for what only `pintle build` calls, which the workbench's tests cover.
 fn contract() -> BTreeSet<String> {
     let mut resolve = Resolve::new();
     resolve.push_dir(checkout().join("wit")).unwrap();
-    functions_in(&resolve)
+    functions_in(&resolve).into_iter().filter(|name| !name.starts_with("definitions.")).collect()
 }
 
 #[test]

@@ -119,6 +119,19 @@ impl Api {
         expect(self.send(Method::POST, &collection, JSON, Some(&object)))
     }
 
+    /// A create as a dry run: the object as it would be stored or the server's `Status`, and the server's warnings.
+    pub fn rehearse(&self, mut object: Value) -> (Result<Value, Value>, Vec<String>) {
+        let url = format!("{}{}?dryRun=All", self.url, self.locate(&mut object));
+        runtime().block_on(async {
+            let response = self.client.post(url).bearer_auth(&self.token).json(&object).send().await.unwrap();
+            let warnings = response.headers().get_all("warning").iter();
+            let warnings =
+                warnings.map(|it| serde_json::from_slice(&it.as_bytes()["299 - ".len()..]).unwrap()).collect();
+            let (is_allowed, answer) = (response.status().is_success(), response.json().await.unwrap());
+            (if is_allowed { Ok(answer) } else { Err(answer) }, warnings)
+        })
+    }
+
     /// `null` if there is no such object, so that indexing goes on working.
     #[track_caller]
     pub fn get(&self, kind: &str, name: &str) -> Value {

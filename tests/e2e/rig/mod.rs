@@ -2,6 +2,7 @@
 
 mod api;
 mod audit;
+mod balancer;
 mod bench;
 mod cluster;
 mod command;
@@ -30,6 +31,7 @@ use std::{
 
 pub use api::{Api, Scope, fetch};
 pub use audit::{Request, Requests};
+pub use balancer::Balancer;
 pub use bench::{Bench, GATED, SCRIPTED};
 pub use cluster::Cluster;
 pub use command::{Output, pintle, pintle_command, rbac, run};

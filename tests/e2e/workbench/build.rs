@@ -122,3 +122,24 @@ fn a_signal_ends_the_compiler_too() {
         assert!(!desk.path("my-gate/.pintle").exists());
     }
 }
+
+#[test]
+fn the_example_operators_crd_is_what_a_build_writes_from_its_types() {
+    let (desk, file) = (desk_with_project(), "crds/webapps.web.example.com.yaml");
+    let cargo = cargo_that_builds(&desk, Component::plugin("webapp"));
+    build(desk.with_pretended_rust("1.999.0", &[UNKNOWN], &cargo)).success();
+    let written = desk.read(&format!("my-gate/{file}")).replace("my-gate", "webapp");
+    assert_eq!(written, fs::read_to_string(checkout().join("examples/webapp").join(file)).unwrap());
+
+    let version = yaml(&written)["spec"]["versions"][1].take();
+    let spec = &version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"];
+    assert_eq!(
+        (&version["storage"], &version["additionalPrinterColumns"][1]["name"]),
+        (&json!(true), &json!("Replicas"))
+    );
+    assert_eq!(
+        (&spec["replicas"]["default"], &spec["replicas"]["description"]),
+        (&json!(1), &json!("How many Pods serve it."))
+    );
+    assert_eq!(spec["image"]["x-kubernetes-validations"][0]["message"], "pin the image");
+}

@@ -13,10 +13,40 @@ struct Language {
     passed: &'static str,
     /// What its compiler says of a file that holds only `)`.
     complaint: &'static str,
+    /// Types of the kind `Pet`, and the file to add them to.
+    pets: [&'static str; 2],
 }
 
-const GO: Language =
-    Language { name: "go", main_file: "main.go", test: &["go", "test"], passed: "PASS", complaint: "main.go:1" };
+const GO: Language = Language {
+    name: "go",
+    main_file: "main.go",
+    test: &["go", "test"],
+    passed: "PASS",
+    complaint: "main.go:1",
+    pets: [
+        r#"// +groupName=zoo.example.com
+package v1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// +kubebuilder:object:root=true
+// +kubebuilder:printcolumn:name=Legs,type=integer,JSONPath=.spec.legs
+type Pet struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+	Spec              Spec `json:"spec"`
+}
+
+type Spec struct {
+	// How many it has.
+	// +kubebuilder:default=4
+	// +kubebuilder:validation:XValidation:rule="self < 9",message="too many"
+	Legs int `json:"legs,omitempty"`
+}
+"#,
+        "api/v1/pet.go",
+    ],
+};
 
 const PYTHON: Language = Language {
     name: "python",
@@ -24,6 +54,19 @@ const PYTHON: Language = Language {
     test: &["python3", "-m", "pytest"],
     passed: " passed",
     complaint: "SyntaxError",
+    pets: [
+        r#"
+@dataclass
+class Spec:
+    legs: int = field(default=4, metadata={"description": "How many it has.", "rules": {"self < 9": "too many"}})
+
+@pintle.resource("zoo.example.com/v1", columns={"Legs": ".spec.legs"})
+@dataclass
+class Pet:
+    spec: Spec
+"#,
+        "plugin.py",
+    ],
 };
 
 impl Language {
@@ -57,7 +100,10 @@ impl Language {
     fn controller_greets(&self) {
         // It reconciles the Greetings of every namespace, so it cannot share a cluster with another like it.
         let (desk, cluster) = (self.project("controller"), Cluster::private());
-        let mut pintle = desk.command(binary(), "trial");
+        let ([types, file], mut pintle) = (self.pets, desk.command(binary(), "trial"));
+        let file = desk.path("trial").join(file);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(&file, fs::read_to_string(&file).unwrap_or_default() + types).unwrap();
         pintle.args(["dev", "--kubeconfig"]).arg(cluster.admin_kubeconfig());
         let mut dev = Running::start(pintle);
         dev.shows(&["built"]);
@@ -81,6 +127,15 @@ impl Language {
         is("taken", "NameTaken");
         cluster.delete("ConfigMap", "taken");
         is("taken", "Greeted");
+
+        // Beside the CRD that was written by hand, there is one from the types.
+        let pet = |spec| cluster.rehearse(json!({"kind": "Pet", "metadata": {"name": "a"}, "spec": yaml(spec)})).0;
+        assert_eq!(pet("{}").unwrap()["spec"]["legs"], 4);
+        assert_contains(pet("legs: 9").unwrap_err()["message"].clone(), &["too many"]);
+        assert_contains(
+            desk.read("trial/crds/pets.zoo.example.com.yaml"),
+            &["How many it has.", "jsonPath: .spec.legs"],
+        );
 
         desk.write(&format!("trial/{}", self.main_file), ")");
         dev.shows(&[self.complaint, "the build failed"]);

@@ -2,7 +2,7 @@
 //!
 //! | Block | Is |
 //! |---|---|
-//! | `console` | commands after `$ `, each with some of the lines that it prints |
+//! | `console` | commands after `$ `, each with some of the lines that it prints. One that prints `Error` must fail |
 //! | `text` | some of the lines that `pintle dev` shows next |
 //! | `rust file=PATH` | a file's new content |
 //! | `diff file=PATH` | an edit |
@@ -20,11 +20,12 @@ use super::desk::*;
 use crate::rig::*;
 
 #[test]
-fn the_tutorial_leads_to_a_predicate_that_changes_what_the_stock_reconciler_does() {
+fn the_tutorial_leads_to_a_predicate_on_a_stock_reconciler_and_then_a_whole_operator() {
     let desk = Desk::new();
     fs::create_dir_all(desk.path("pintle/bin")).unwrap();
     symlink(binary(), desk.path("pintle/bin/pintle")).unwrap();
     symlink(plugin_dir(""), desk.path("pintle/plugins")).unwrap();
+    symlink(plugin_dir("webapp").parent().unwrap(), desk.path("pintle/examples")).unwrap();
 
     let mut reader = Reader { terminal: Terminal::open(&desk), dev: None, desk: &desk };
     let page = fs::read_to_string(checkout().join("docs/tutorial.md")).unwrap();
@@ -82,8 +83,10 @@ impl Reader<'_> {
             (self.dev, self.terminal) = (Some(dev), Terminal::open(self.desk));
             return;
         }
+        let is_refused = expected.iter().any(|line| line.starts_with("Error"));
         let check = || {
-            let output = self.terminal.run(command);
+            let must_fail = format!("if {command} 2>&1; then exit 1; fi");
+            let output = self.terminal.run(if is_refused { &must_fail } else { command });
             for pattern in expected {
                 assert!(
                     output.lines().any(|line| resembles(line, pattern)),
@@ -92,7 +95,7 @@ impl Reader<'_> {
             }
         };
         // A person is slower than a controller, and would look again.
-        if command.starts_with("kubectl get") { eventually(check) } else { check() }
+        if command.starts_with("kubectl get") || command.contains("--dry-run") { eventually(check) } else { check() }
     }
 
     /// So that what a later command does not find, no reconcile is still about to do.

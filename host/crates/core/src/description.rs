@@ -7,13 +7,13 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use crate::{
-    FieldSelector, Grant, Key, KindPattern, KindRef, LabelSelector, Projection, Query, Resource, ServedKind, marks,
-    request::ReadOptions,
+    FieldSelector, Grant, Hook, HookRole, Key, KindPattern, KindRef, LabelSelector, Projection, Query, Resource,
+    ServedKind, marks, request::ReadOptions,
 };
 
 /// Each combination of group, resource, verb, namespace and name is checked at load.
 pub const MAX_NEEDED_ACCESSES: usize = 100_000;
-/// Of watches, and of predicates. Each costs the host an informer or a few metric series.
+/// Of each of watches, predicates and hooks. Each costs the host an informer or a few metric series.
 const MAX_ENTRIES: usize = 1000;
 
 #[derive(Debug, Default, Deserialize)]
@@ -23,6 +23,7 @@ pub struct Description {
     pub predicates: Vec<Predicate>,
     pub finalizers: Vec<String>,
     pub grants: Vec<Grant>,
+    pub hooks: Vec<Hook>,
     pub resync_seconds: Option<NonZeroU32>,
 }
 
@@ -39,10 +40,16 @@ impl Description {
             return Err(format!("grants: they come to more than {MAX_NEEDED_ACCESSES} combinations"));
         }
         let on_watches: usize = description.watches.iter().map(|watch| watch.predicates.len()).sum();
-        let counts =
-            [("watches", description.watches.len()), ("predicates", description.predicates.len() + on_watches)];
+        let counts = [
+            ("watches", description.watches.len()),
+            ("predicates", description.predicates.len() + on_watches),
+            ("hooks", description.hooks.len()),
+        ];
         if let Some((entries, count)) = counts.into_iter().find(|(_, count)| *count > MAX_ENTRIES) {
             return Err(format!("it has {count} {entries}, and the limit is {MAX_ENTRIES}"));
+        }
+        for (index, hook) in description.hooks.iter().enumerate() {
+            hook.check().map_err(|cause| format!("hooks[{index}]: {cause}"))?;
         }
         match description.predicates.iter().position(|predicate| predicate.kinds.is_none()) {
             Some(index) => Err(format!("predicates[{index}]: `kinds` is required outside a watch")),
@@ -63,6 +70,10 @@ impl Description {
 
     pub fn routed_to<'a>(&'a self, route: &'a Route) -> impl Iterator<Item = &'a Watch> {
         self.watches.iter().filter(move |watch| watch.route == *route)
+    }
+
+    pub fn hooks_to(&self, role: HookRole) -> impl Iterator<Item = &Hook> + Clone {
+        self.hooks.iter().filter(move |hook| hook.role == role)
     }
 
     pub fn has_children(&self) -> bool {
@@ -265,6 +276,10 @@ mod tests {
             "predicates": [{"callback": "p", "kinds": any}],
             "finalizers": ["a/b"],
             "grants": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"], "resourceNames": ["a"], "namespaces": ["a"], "cluster": "hub"}],
+            "hooks": [
+                {"type": "validate", "kind": any[0], "callback": "v"},
+                {"type": "convert", "kind": {"group": "a.io", "version": "v1", "kind": "A"}, "to": "v2"},
+            ],
             "resyncSeconds": 1,
         });
         for (description, valid) in [
@@ -276,6 +291,8 @@ mod tests {
             (json!({"watches": [{"kind": pod, "route": {"to": "self", "kind": "Pod"}}]}), false),
             (json!({"predicates": [{"callback": "p"}]}), false),
             (json!({"resyncSeconds": 0}), false),
+            (json!({"hooks": [{"type": "convert", "kind": any[0]}]}), false),
+            (json!({"hooks": [{"type": "mutate", "kind": any[0], "to": "v2"}]}), false),
         ] {
             assert_eq!(schemas.validate(&description, schema).is_ok(), valid, "schema on {description}");
             assert_eq!(Description::parse(&description.to_string(), "test").is_ok(), valid, "parser on {description}");

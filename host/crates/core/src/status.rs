@@ -12,6 +12,7 @@ pub mod reason {
     pub const ACCOUNT_FORBIDDEN: &str = "AccountForbidden";
     pub const CANARY: &str = "Canary";
     pub const COMPILE_FAILED: &str = "CompileFailed";
+    pub const CONVERTER_NEEDED: &str = "ConverterNeeded";
     pub const DUPLICATE_NAME: &str = "DuplicateName";
     pub const FETCH_FAILED: &str = "FetchFailed";
     pub const HOST_FORBIDDEN: &str = "HostForbidden";
@@ -20,13 +21,14 @@ pub mod reason {
     pub const OTHER_INSTALLATION: &str = "OtherInstallation";
     pub const OVER_QUOTA: &str = "OverQuota";
     pub const PATH_NOT_ALLOWED: &str = "PathNotAllowed";
+    pub const REGISTERING: &str = "Registering";
     pub const ROLLED_BACK: &str = "RolledBack";
     pub const SYNCING: &str = "Syncing";
     pub const TOO_MANY_WATCHES: &str = "TooManyWatches";
 
     /// Whether it will pass without anything being mended.
     pub fn is_progress(reason: &str) -> bool {
-        [LOADING, SYNCING, CANARY].contains(&reason)
+        [LOADING, SYNCING, REGISTERING, CANARY].contains(&reason)
     }
 }
 

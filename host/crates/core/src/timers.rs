@@ -66,6 +66,14 @@ timers! {
     manifest_settle = Duration::from_secs(1),
     /// How long a controller outlives its manifest file, which an editor may be about to put back.
     manifest_linger = Duration::from_secs(1),
+    /// How long a replica that serves webhooks may be silent, or not ready, before the leader no longer waits for it.
+    replica_expiry = Duration::from_secs(30),
+    /// How long API servers get to take in a change of the webhooks, before what it replaced is dropped.
+    webhook_settle = Duration::from_secs(30),
+    /// How long a host that is stopping still serves webhooks, until its Service has let go of it.
+    webhook_drain = Duration::from_secs(5),
+    /// How long a certificate that the host makes is valid. It is replaced after two thirds of that.
+    certificate_lifetime = Duration::from_secs(365 * 24 * 3600),
     /// How long reconciles in flight get to finish at shutdown, as in controller-runtime.
     shutdown = Duration::from_secs(30),
 }

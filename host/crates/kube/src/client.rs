@@ -158,6 +158,12 @@ impl Client {
         Ok(version.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default())
     }
 
+    /// Whether there is any object of this resource.
+    pub async fn has_any(&self, resource: &Resource) -> Result<bool, ApiError> {
+        let response = self.fetch(requests::list(resource, &Query::default(), Projection::METADATA, 1, "")?).await?;
+        Ok(pointer(text(response.body())?, "/items/0").is_some())
+    }
+
     /// One object, by `get`, or by `list` if that is all that RBAC allows.
     pub async fn look_up(
         &self,

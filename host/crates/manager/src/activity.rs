@@ -15,6 +15,8 @@ use pintle_runtime::{
 use smol_str::SmolStr;
 use tracing::debug;
 
+use crate::plugin::HookCall;
+
 /// The target of these lines. Each is within a span that has the field `controller`.
 pub const TARGET: &str = "pintle::activity";
 
@@ -37,6 +39,10 @@ pub(crate) fn wrote(write: &Write, result: &Result<Option<Arc<Object>>, ApiError
 
 pub(crate) fn reconciled(key: &Key, result: &Result<Outcome, Fault>, next: Next, took: Duration) {
     debug!(target: TARGET, "reconciled {key} in {took:.1?}: {}", describe_end(result, next));
+}
+
+pub(crate) fn hooked(HookCall { object, role, request, result, .. }: &HookCall) {
+    debug!(target: TARGET, "{role} {object}, {request}: {}", result.name());
 }
 
 fn describe(cluster: &SmolStr, event: &Event) -> String {

@@ -76,18 +76,38 @@ impl Host {
 
     /// Reports progress, if tasks run, no controller is stuck, and the process can still open a connection.
     pub(crate) fn check_health(&self) {
-        let is_complete = self.controllers.lock().is_complete;
+        let knows_every_name = self.knows_every_name();
         let (tenants, controllers): (Vec<_>, Vec<_>) =
             self.controllers().into_iter().partition(|it| it.id().is_tenant());
         // Whether a tenant's runs is left out, or a tenant could keep every standby from being ready.
         tenants.iter().for_each(|controller| _ = controller.check_health());
         let name = |controller: &Arc<Controller>| controller.name().to_owned();
         let running = controllers.iter().filter(|controller| controller.check_health()).map(name).collect();
-        // A broken file that has never given a name goes by its path, and may be any controller's.
-        let are_all_named = controllers.iter().all(|controller| validate_name(controller.name()).is_ok());
-        let wanted = (is_complete && are_all_named).then(|| controllers.iter().map(name).collect());
+        let wanted = knows_every_name.then(|| controllers.iter().map(name).collect());
         let spare_file = File::open("/dev/null").map_err(|error| format!("it cannot open a file: {error}"));
         self.health.report(spare_file.map(|_| Workload { running, wanted }));
+    }
+
+    /// Why it should get no traffic.
+    ///
+    /// A plugin that is broken everywhere is no cause, or a rolling update would never end. One that only this replica
+    /// cannot run is, so that the update stops before it has replaced the replicas that can.
+    pub(crate) fn unreadiness(&self) -> Option<String> {
+        let (registered, is_standby) =
+            (self.services.registered(), self.notes.are_on_a_lease() && !self.gate().is_open());
+        if self.services.setup.exemptions.is_some() && !registered.has_joined {
+            let cause = registered.trouble.as_ref().map_or(String::new(), |trouble| format!(": {trouble}"));
+            return Some(format!("it does not serve webhooks yet{cause}"));
+        }
+        let shortfall = || self.health.shortfall().or(registered.shortfall.clone());
+        self.health.sickness().or_else(|| is_standby.then(shortfall)?)
+    }
+
+    /// Whether a controller that it lacks has no manifest. A broken file that has never given a name goes by its
+    /// path, and may be any controller's.
+    pub(crate) fn knows_every_name(&self) -> bool {
+        let Controllers { by_id, is_complete, .. } = &*self.controllers.lock();
+        *is_complete && by_id.keys().all(|id| id.is_tenant() || validate_name(&id.name).is_ok())
     }
 
     /// From now on, a controller that it lacks has no manifest.
@@ -106,6 +126,11 @@ impl Host {
         controller.clone()
     }
 
+    /// One that is no tenant's.
+    pub(crate) fn find(&self, name: &str) -> Option<Arc<Controller>> {
+        self.controllers.lock().by_id.get(&ControllerId::new("", name)).cloned()
+    }
+
     /// Sorted by namespace and name.
     pub fn controllers(&self) -> Vec<Arc<Controller>> {
         self.controllers.lock().by_id.values().cloned().collect()
@@ -122,6 +147,7 @@ impl Host {
         for (waiter, key) in self.services.names.release(id) {
             by_id.get(&waiter).inspect(|waiter| waiter.queue.wake_readers(|_| [key].into()));
         }
+        self.services.hooks_changed.notify_one();
         tracing::info!(controller = controller.name(), "removed");
     }
 

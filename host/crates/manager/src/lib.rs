@@ -1,7 +1,8 @@
 //! Joins clusters, the sandbox and the runtime's rules into controllers. Imports point one way:
 //!
 //! ```text
-//! debug, rollout -> source, host -> controller -> recording, api -> queue -> plugin -> services -> accounts
+//! debug, rollout -> source, webhook -> host -> controller -> recording, api -> queue -> plugin -> services
+//! services -> accounts, registered
 //! ```
 
 mod accounts;
@@ -13,10 +14,12 @@ mod host;
 pub mod plugin;
 mod queue;
 pub mod recording;
+mod registered;
 pub mod rollout;
 mod services;
 pub mod source;
 mod throttle;
+pub mod webhook;
 
 pub use api::Offline;
 pub use host::Host;

@@ -10,13 +10,17 @@ use pintle_core::{ApiError, Backoff, ControllerId, Key, Timers, manifest::Spec};
 use pintle_kube::{Cluster, Remotes, WriteGate};
 use pintle_runtime::{
     conflicts::RecentRounds,
+    hooks::coverage::Exemptions,
     tenants::{Caps, Tenants},
 };
 use pintle_wasm::Sandbox;
 use smol_str::SmolStr;
-use tokio::sync::OnceCell;
+use tokio::sync::{Notify, OnceCell, watch};
 
-use crate::accounts::{Account, Accounts};
+use crate::{
+    accounts::{Account, Accounts},
+    registered::Registered,
+};
 
 /// Which installation the host belongs to, and whom it acts for.
 pub struct Setup {
@@ -27,6 +31,8 @@ pub struct Setup {
     pub tenants: Option<Tenants>,
     /// For a trial by a plugin's author, where no account has been set up: every controller acts as the host.
     pub ignores_accounts: bool,
+    /// What no admission hook sees. None: the host serves no webhooks.
+    pub exemptions: Option<Exemptions>,
 }
 
 pub struct Services {
@@ -41,6 +47,9 @@ pub struct Services {
     pub recent_rounds: Mutex<RecentRounds>,
     pub names: Names,
     pub(crate) accounts: Accounts,
+    pub(crate) registered: watch::Sender<Arc<Registered>>,
+    /// Notify this when a plugin's hooks may have changed.
+    pub(crate) hooks_changed: Notify,
     cluster_id: OnceCell<SmolStr>,
 }
 
@@ -50,7 +59,26 @@ impl Services {
         let backoff = Backoff { base: timers.backoff_base, cap: timers.backoff_cap };
         let accounts = Accounts::new(home.clone(), setup.tenants.clone().unwrap_or_default(), timers);
         let cluster_id = OnceCell::new_with(setup.cluster_id.clone());
-        Self { home, remotes, sandbox, gate, timers, setup, backoff, recent_rounds, names, accounts, cluster_id }
+        let (registered, hooks_changed) = Default::default();
+        Self {
+            home,
+            remotes,
+            sandbox,
+            gate,
+            timers,
+            setup,
+            backoff,
+            recent_rounds,
+            names,
+            accounts,
+            registered,
+            hooks_changed,
+            cluster_id,
+        }
+    }
+
+    pub(crate) fn registered(&self) -> Arc<Registered> {
+        self.registered.borrow().clone()
     }
 
     pub(crate) fn account_of(&self, controller: &ControllerId, spec: &Spec) -> Option<Arc<Account>> {

@@ -9,6 +9,7 @@ pub mod delta;
 pub mod edits;
 pub mod escalation;
 pub mod events;
+pub mod hooks;
 pub mod keys;
 pub mod memory;
 pub mod redaction;

@@ -31,11 +31,13 @@ pub struct Account {
     pub purpose: Purpose,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Purpose {
     Reconcile,
     /// A controller's other calls are apart, so that a fix can load while its reconciles wait.
     Callback,
+    /// And its webhooks, which the API server waits for.
+    Hook,
     Compile {
         is_large: bool,
     },

@@ -10,7 +10,14 @@ use crate::limits::{check_key_bytes, clip};
 
 wasmtime::component::bindgen!({
     path: "wit",
-    world: "controller-plugin",
+    inline: "
+        package pintle:host;
+        world plugin {
+            include pintle:plugin/operator-plugin@0.1.0;
+            export pintle:plugin/definitions@0.1.0;
+        }
+    ",
+    world: "pintle:host/plugin",
     imports: {
         "pintle:plugin/api": async | trappable,
         "pintle:plugin/cache.confirm": async | trappable,
@@ -26,7 +33,7 @@ wasmtime::component::bindgen!({
 });
 
 pub(crate) use self::{
-    exports::pintle::plugin::{configurable, controller, mapper, predicate},
+    exports::pintle::plugin::{admission, configurable, controller, conversion, definitions, mapper, predicate},
     pintle::plugin::{api, cache, children, edits, http, objects, runtime},
 };
 

@@ -5,8 +5,8 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use pintle_core::{Key, Object, description::Description};
-use pintle_runtime::api::HostApi;
+use pintle_core::{Hook, HookRole, Key, Object, description::Description};
+use pintle_runtime::{api::HostApi, memory::Purpose};
 use smol_str::SmolStr;
 
 use crate::Stopwatch;
@@ -25,6 +25,7 @@ pub(crate) enum Phase {
 pub(crate) struct Call {
     pub api: Arc<dyn HostApi>,
     pub phase: Phase,
+    pub purpose: Purpose,
     pub callback: SmolStr,
     /// Empty outside a reconcile.
     pub description: Arc<Description>,
@@ -52,11 +53,29 @@ impl Call {
         static EMPTY: LazyLock<Arc<Description>> = LazyLock::new(Arc::default);
         let (keys_enqueued, synced, paused, pauses, written) = Default::default();
         let (callback, description) = (callback.into(), EMPTY.clone());
-        Self { api, phase, callback, description, keys_enqueued, synced, paused, pauses, written }
+        Self {
+            api,
+            phase,
+            purpose: Purpose::Callback,
+            callback,
+            description,
+            keys_enqueued,
+            synced,
+            paused,
+            pauses,
+            written,
+        }
     }
 
     pub fn reconcile(api: Arc<dyn HostApi>, description: Arc<Description>) -> Self {
-        Self { description, paused: Some(Arc::default()), ..Self::new(api, Phase::Reconcile, "") }
+        let (purpose, paused) = (Purpose::Reconcile, Some(Arc::default()));
+        Self { purpose, description, paused, ..Self::new(api, Phase::Reconcile, "") }
+    }
+
+    /// A converter cannot read, since the caches of its kind wait for it.
+    pub fn hook(api: Arc<dyn HostApi>, hook: &Hook) -> Self {
+        let phase = if hook.role == HookRole::Convert { Phase::Describe } else { Phase::Filter };
+        Self { purpose: Purpose::Hook, ..Self::new(api, phase, &hook.callback) }
     }
 
     pub fn pause_clock(&mut self) -> Option<Pause> {

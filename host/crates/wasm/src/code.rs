@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use pintle_core::Digest;
+use pintle_core::{Digest, HookRole};
 use wasmparser::{Parser, Payload};
 use wasmtime::component::{Component, InstancePre, Linker};
 
 use crate::{
-    bindings::{configurable, controller, mapper, predicate},
+    bindings::{admission, configurable, controller, conversion, definitions, mapper, predicate},
     state::State,
 };
 
@@ -88,6 +88,9 @@ pub struct Code {
     pub(crate) controller: Option<controller::GuestIndices>,
     pub(crate) mapper: Option<mapper::GuestIndices>,
     pub(crate) configurable: Option<configurable::GuestIndices>,
+    pub(crate) admission: Option<admission::GuestIndices>,
+    pub(crate) conversion: Option<conversion::GuestIndices>,
+    pub(crate) definitions: Option<definitions::GuestIndices>,
 }
 
 impl Code {
@@ -103,6 +106,9 @@ impl Code {
                 controller: exports("controller").then(|| controller::GuestIndices::new(&linked)).transpose()?,
                 mapper: exports("mapper").then(|| mapper::GuestIndices::new(&linked)).transpose()?,
                 configurable: exports("configurable").then(|| configurable::GuestIndices::new(&linked)).transpose()?,
+                admission: exports("admission").then(|| admission::GuestIndices::new(&linked)).transpose()?,
+                conversion: exports("conversion").then(|| conversion::GuestIndices::new(&linked)).transpose()?,
+                definitions: exports("definitions").then(|| definitions::GuestIndices::new(&linked)).transpose()?,
                 linked,
             })
         };
@@ -123,6 +129,10 @@ impl Code {
 
     pub fn is_mapper(&self) -> bool {
         self.mapper.is_some()
+    }
+
+    pub fn can(&self, role: HookRole) -> bool {
+        if role == HookRole::Convert { self.conversion.is_some() } else { self.admission.is_some() }
     }
 
     /// The names of its interfaces, such as `pintle:plugin/predicate@0.1.0`.

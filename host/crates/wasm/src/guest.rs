@@ -4,7 +4,7 @@ use std::{future::poll_fn, panic::AssertUnwindSafe, pin::pin, sync::Arc, time::D
 
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
-use pintle_core::{Event, Key, description::Description, request::Outcome};
+use pintle_core::{Event, Hook, HookRole, Key, Object, description::Description, request::Outcome};
 use pintle_runtime::api::{Fault, HostApi};
 use rustix::time::{ClockId, clock_gettime};
 use smol_str::SmolStr;
@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use wasmtime::{Store, format_err};
 
 use crate::{
-    Code, Sandbox, Settings,
+    AdmissionAnswer, AdmissionRequest, Code, Sandbox, Settings,
     budget::Warm,
     call::{Call, Phase},
     faults,
@@ -143,6 +143,48 @@ impl Guest {
             |guest, store| Box::pin(async move { guest.call_reconcile(store, &key).await }),
         );
         outcome.await.map(Outcome::from)
+    }
+
+    /// Calls a hook that validates or mutates.
+    pub async fn admit(
+        &self,
+        api: Arc<dyn HostApi>,
+        hook: &Hook,
+        request: &AdmissionRequest,
+    ) -> Result<AdmissionAnswer, Fault> {
+        let mutates = hook.role == HookRole::Mutate;
+        let answer = self.invoke(
+            Call::hook(api, hook),
+            |exports| &exports.admission,
+            |guest, store| {
+                let request = store.data_mut().lend_request(request);
+                Box::pin(async move {
+                    Ok(match mutates {
+                        true => guest.call_mutate(store, &request?).await?.map(AdmissionAnswer::from),
+                        false => guest.call_validate(store, &request?).await?.map(AdmissionAnswer::from),
+                    })
+                })
+            },
+        );
+        answer.await?.map_err(faults::refused)
+    }
+
+    pub async fn convert(&self, api: Arc<dyn HostApi>, hook: &Hook, object: Arc<Object>) -> Result<String, Fault> {
+        let converted = self.invoke(
+            Call::hook(api, hook),
+            |exports| &exports.conversion,
+            |guest, store| {
+                let object = store.data_mut().lend(object);
+                Box::pin(async { guest.call_convert(store, object?).await })
+            },
+        );
+        converted.await?.map_err(faults::refused)
+    }
+
+    pub async fn custom_resources(&self, api: Arc<dyn HostApi>) -> Result<String, Fault> {
+        let call = Call::new(api, Phase::Describe, "");
+        self.invoke(call, |exports| &exports.definitions, |guest, store| Box::pin(guest.call_custom_resources(store)))
+            .await
     }
 
     /// Drops the instances that have gone unused for a while.

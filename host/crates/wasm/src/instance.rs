@@ -6,7 +6,7 @@ use wasmtime::{Result, Store, UpdateDeadline, format_err};
 
 use crate::{
     Budget, Code, Settings,
-    bindings::{configurable, controller, mapper, predicate},
+    bindings::{admission, configurable, controller, conversion, definitions, mapper, predicate},
     call::{Call, Phase},
     limits::{MAX_HANDLES, MAX_TRANSFER_BYTES},
     state::State,
@@ -25,6 +25,9 @@ pub(crate) struct Exports {
     pub controller: Option<controller::Guest>,
     pub mapper: Option<mapper::Guest>,
     pub configurable: Option<configurable::Guest>,
+    pub admission: Option<admission::Guest>,
+    pub conversion: Option<conversion::Guest>,
+    pub definitions: Option<definitions::Guest>,
 }
 
 impl Instance {
@@ -70,16 +73,13 @@ impl Instance {
             let phase = std::mem::replace(&mut store.data_mut().call().phase, Phase::Describe);
             let instance = code.linked.instantiate_async(&mut *store).await?;
             store.data_mut().call().phase = phase;
-            self.exports = Some(Exports {
-                predicate: code.predicate.as_ref().map(|export| export.load(&mut *store, &instance)).transpose()?,
-                controller: code.controller.as_ref().map(|export| export.load(&mut *store, &instance)).transpose()?,
-                mapper: code.mapper.as_ref().map(|export| export.load(&mut *store, &instance)).transpose()?,
-                configurable: code
-                    .configurable
-                    .as_ref()
-                    .map(|export| export.load(&mut *store, &instance))
-                    .transpose()?,
-            });
+            macro_rules! exports {
+                ($($name:ident),+) => {
+                    Exports { $($name: code.$name.as_ref().map(|it| it.load(&mut *store, &instance)).transpose()?),+ }
+                };
+            }
+            self.exports =
+                Some(exports!(predicate, controller, mapper, configurable, admission, conversion, definitions));
             self.memory_at_start = store.data().allowance.memory();
         }
         let interface = self.exports.as_ref().and_then(|exports| pick(exports).as_ref());

@@ -2,6 +2,7 @@
 //!
 //! A guest reaches the outside only through the [`HostApi`](pintle_runtime::api::HostApi) that each call is given.
 
+mod admission;
 mod allowance;
 mod bindings;
 mod budget;
@@ -24,6 +25,7 @@ mod ticker;
 mod wasi;
 mod wasi_http;
 
+pub use admission::{AdmissionAnswer, AdmissionRequest};
 pub use budget::{Budget, MemoryLimits};
 pub use code::{Code, CodeError, MAX_COMPONENT_BYTES, Wasm, componentize};
 pub use guest::Guest;

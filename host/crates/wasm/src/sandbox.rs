@@ -43,7 +43,7 @@ impl Sandbox {
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-        bindings::ControllerPlugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+        bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
         Ok(Self(Arc::new(Shared {
             linker,
             ticker: Ticker::start(engine.clone())?,

@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use pintle_core::{ApiError, Event, Object, reason};
-use pintle_runtime::{
-    api::HostApi,
-    memory::{Account, Purpose},
-};
+use pintle_runtime::{api::HostApi, memory::Account};
 use smol_str::SmolStr;
 use wasmtime::{
     Result,
@@ -16,9 +13,9 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtxView, WasiHttpView};
 
 use crate::{
-    Budget, Settings,
+    AdmissionRequest, Budget, Settings,
     allowance::Allowance,
-    bindings::objects,
+    bindings::{admission, objects},
     call::{Call, Phase},
     handles::Handles,
     limits::MAX_WASI_HANDLES,
@@ -60,8 +57,8 @@ impl State {
     }
 
     pub fn begin_call(&mut self, call: Call) {
-        let purpose = if call.phase == Phase::Reconcile { Purpose::Reconcile } else { Purpose::Callback };
-        self.allowance.begin_call(Account { owner: Some(self.settings.controller_name.clone()), purpose });
+        self.allowance
+            .begin_call(Account { owner: Some(self.settings.controller_name.clone()), purpose: call.purpose });
         call.api.begin_call(self.allowance.claim());
         self.portal.open(call.api.clone());
         (self.call, self.computing) = (Some(call), false);
@@ -101,7 +98,7 @@ impl State {
             }
             _ => Err(ApiError::new(
                 reason::NOT_ALLOWED,
-                "only accept, map and reconcile may reach the cluster, secrets or metrics",
+                "only accept, map, validate, mutate and reconcile may reach the cluster, secrets or metrics",
             )),
         }
     }
@@ -116,6 +113,17 @@ impl State {
             Ok(value) => Ok(convert(&mut self.handles, value)?),
             Err(error) => Err(self.handles.add_error(error)?),
         })
+    }
+
+    pub fn lend_request(&mut self, request: &AdmissionRequest) -> Result<admission::Request> {
+        let mut lend = |object: &Option<Arc<Object>>| object.clone().map(|it| self.lend(it)).transpose();
+        let (object, old_object) = (lend(&request.object)?, lend(&request.old_object)?);
+        Ok(admission::Request { object, old_object, details: request.details.clone() })
+    }
+
+    /// An object of the host's own cluster.
+    pub fn lend(&mut self, object: Arc<Object>) -> Result<Resource<objects::Object>> {
+        self.handles.add_object(&SmolStr::default(), object)
     }
 
     pub fn lend_event(&mut self, cluster: &SmolStr, event: &Event) -> Result<objects::Event> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pintle_manager::debug::diff::report::{Change, Gap, Report, Verdict, gap};
+use pintle_manager::debug::diff::report::{Change, Gap, HookFinding, Report, Verdict, gap};
 
 use crate::cli::printable;
 
@@ -11,6 +11,16 @@ const GAPS_SHOWN: usize = 10;
 
 pub(super) fn describe(report: &Report) -> String {
     let mut sections: Vec<Vec<String>> = report.changes.iter().map(change).collect();
+    sections.extend(report.hooks.iter().filter(|it| it.differs).map(hook_finding));
+    let old: Vec<_> = report.hooks.iter().filter(|it| !it.differs).collect();
+    if !old.is_empty() {
+        let heading = format!(
+            "As with the running version, its webhooks would refuse, change or fail on {} object(s):",
+            old.len()
+        );
+        let first = old.iter().take(GAPS_SHOWN).map(|it| format!("  {}", hook_finding(it)[0]));
+        sections.push([heading].into_iter().chain(first).collect());
+    }
     if !report.verdicts.is_empty() {
         let heading = "The predicates' verdicts differ:".into();
         sections.push([heading].into_iter().chain(report.verdicts.iter().map(verdict)).collect());
@@ -28,6 +38,14 @@ fn change(Change { action, object, subresource, key, diff, .. }: &Change) -> Vec
     let part = if subresource.is_empty() { String::new() } else { format!(" ({subresource})") };
     let cause = if key == object { String::new() } else { format!(", for {key}") };
     [format!("{action} {object}{part}{cause}")].into_iter().chain(diff.lines().map(Into::into)).collect()
+}
+
+fn hook_finding(HookFinding { object, hook, request, result, message, diff, .. }: &HookFinding) -> Vec<String> {
+    let colon = if message.is_empty() { "" } else { ": " };
+    [format!("{hook} {object}, {request}: {result}{colon}{message}")]
+        .into_iter()
+        .chain(diff.lines().map(Into::into))
+        .collect()
 }
 
 fn verdict(Verdict { object, candidate, predicate, .. }: &Verdict) -> String {
@@ -70,11 +88,14 @@ fn gaps(alike: &[&Gap]) -> Vec<String> {
 fn summary(report: &Report) -> String {
     let counts = [
         (report.changes.len(), "change(s)"),
+        (report.hooks.iter().filter(|it| it.differs).count(), "new result(s) of its webhooks"),
         (report.verdicts.len(), "different verdict(s)"),
         (report.gaps.iter().filter(|gap| gap.differs).count(), "thing(s) that the shadow could not follow"),
         (report.omitted, "more entries than a report holds"),
     ];
     let found: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(n, what)| format!("{n} {what}")).collect();
     let found = if found.is_empty() { "no change".into() } else { found.join(", ") };
-    format!("Ran {} key(s) in shadow: {found}.", report.keys)
+    let hooked =
+        if report.hooked == 0 { String::new() } else { format!(", and its webhooks on {} object(s)", report.hooked) };
+    format!("Ran {} key(s) in shadow{hooked}: {found}.", report.keys)
 }

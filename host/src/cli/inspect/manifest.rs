@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Context;
 use pintle_core::{
     Grant, KindPattern,
-    manifest::{self, ClusterSource, Flaw, GROUP, KIND, KeyRef, PredicateSpec, ServiceAccount, Source, VERSION},
+    manifest::{
+        self, AdmissionRule, ClusterSource, Flaw, GROUP, KIND, KeyRef, PredicateSpec, ServiceAccount, Source, VERSION,
+    },
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -37,6 +39,10 @@ struct Spec<'a> {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     clusters: BTreeMap<&'a str, FlowMap<ClusterSource>>,
     grants: Vec<FlowMap<&'a Grant>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    admission: Vec<FlowMap<&'a AdmissionRule>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    conversion: Vec<&'a str>,
 }
 
 pub fn of_controller(
@@ -57,6 +63,8 @@ pub fn of_controller(
         config,
         clusters: clusters.iter().map(|&cluster| (cluster, kubeconfig_of(cluster))).collect(),
         grants: inspection.grants.iter().map(FlowMap).collect(),
+        admission: inspection.admission.iter().map(FlowMap).collect(),
+        conversion: inspection.conversion.iter().map(|crd| crd.as_str()).collect(),
     };
     let verdict = Flaw::unless_shaped::<manifest::Spec>(&json!(spec)).and_then(|spec| spec.validate());
     verdict.context("the plugin asks for what no manifest can give")?;

@@ -25,6 +25,7 @@ pub fn of(inspection: &Inspection) -> anyhow::Result<String> {
         ("Needs", inspection.config_error.iter().map(|cause| format!("a --config: {cause}")).collect()),
         ("Watches", described.watches.iter().map(watch).collect()),
         ("Predicates", described.predicates.iter().map(predicate).collect()),
+        ("Hooks", described.hooks.iter().map(ToString::to_string).collect()),
         ("Finalizers", described.finalizers.clone()),
         ("Resync", described.resync_seconds.iter().map(|seconds| format!("every {seconds} s")).collect()),
         ("Grants", grants.collect::<anyhow::Result<_>>()?),

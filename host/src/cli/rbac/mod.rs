@@ -100,7 +100,7 @@ impl Args {
 
     fn documents_for(&self, Manifest { id, spec, .. }: &Manifest, survey: &Survey) -> Vec<Document> {
         let cluster = self.cluster.as_deref().unwrap_or_default();
-        let mut needs = Needs::of(spec, cluster);
+        let mut needs = Needs::of(&id.name, spec, cluster);
         if let Some(Grant { cluster: other, .. }) =
             spec.grants.0.iter().find(|it| cluster.is_empty() && !it.cluster.is_empty())
         {

@@ -39,17 +39,19 @@ pub struct Needs {
     pub account: Option<ServiceAccount>,
     /// The grants, and the right to each object that the manifest names.
     pub plugin: Vec<Grant>,
-    /// With an account: to fill the caches, and to act as that account.
+    /// With an account: to fill the caches, to keep its webhooks, and to act as that account.
     pub host: Vec<Grant>,
 }
 
 impl Needs {
-    pub fn of(spec: &Spec, cluster: &str) -> Self {
+    pub fn of(name: &str, spec: &Spec, cluster: &str) -> Self {
         let rules = spec.grants.0.iter().cloned().chain(named_objects(spec));
-        let plugin: Vec<_> = rules.filter(|rule| rule.cluster == cluster).collect();
+        let mut plugin: Vec<_> = rules.filter(|rule| rule.cluster == cluster).collect();
         let account = spec.service_account.clone().filter(|_| cluster.is_empty());
         let as_account = |it: &ServiceAccount| one("serviceaccounts", &["get", "impersonate"], &it.namespace, &it.name);
-        let host = plugin.iter().filter_map(for_caches).chain(account.iter().map(as_account)).collect();
+        let mut host: Vec<_> = plugin.iter().filter_map(for_caches).chain(account.iter().map(as_account)).collect();
+        let of_the_host = if account.is_some() { &mut host } else { &mut plugin };
+        of_the_host.extend(for_webhooks(name, spec).into_iter().filter(|_| cluster.is_empty()));
         Self { account, plugin, host }
     }
 
@@ -84,6 +86,37 @@ fn named_objects(spec: &Spec) -> impl Iterator<Item = Grant> {
         ClusterSource::Kubeconfig(_) => None,
     });
     components.chain(kubeconfigs.chain(spec.secrets.values()).map(move |entry| follow("secrets", entry)))
+}
+
+/// The host points each converted CRD at itself, holds the Controller with a finalizer, and asks whether objects are
+/// left. `pintle diff` lists what admission covers, but for Secrets and wildcards.
+fn for_webhooks(name: &str, spec: &Spec) -> Vec<Grant> {
+    let rule = |group: &str, resource: &str, verb: &str, names: &[SmolStr]| Grant {
+        api_groups: vec![group.into()],
+        resources: vec![resource.into()],
+        verbs: vec![verb.into()],
+        resource_names: names.into(),
+        ..Grant::default()
+    };
+    let mut rules = Vec::new();
+    if !spec.conversion.is_empty() {
+        rules.push(rule("apiextensions.k8s.io", "customresourcedefinitions", "patch", &spec.conversion));
+        rules.push(rule(OWN_GROUP, "controllers", "patch", &[name.into()]));
+    }
+    rules.extend(
+        spec.conversion
+            .iter()
+            .filter_map(|crd| crd.split_once('.'))
+            .map(|(plural, group)| rule(group, plural, "list", &[])),
+    );
+    for entry in &spec.admission {
+        for group in entry.api_groups.iter().filter(|group| *group != "*") {
+            let plain = entry.resources.iter().filter(|it| !it.contains(['*', '/']) && *it != "secrets");
+            rules
+                .extend(plain.map(|it| Grant { namespaces: entry.namespaces.clone(), ..rule(group, it, "list", &[]) }));
+        }
+    }
+    rules
 }
 
 /// Only what may be watched is ever cached.

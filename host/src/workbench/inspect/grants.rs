@@ -72,9 +72,9 @@ fn verbs_for(route: &Route) -> &'static [&'static str] {
 }
 
 /// Only a cluster knows for sure, but Kubernetes' own kinds follow the rules of English.
-fn plural_of(kind: &KindRef, crd: Option<&Crd>) -> (SmolStr, Option<String>) {
+pub fn plural_of(kind: &KindRef, crd: Option<&Crd>) -> (SmolStr, Option<String>) {
     if kind.kind == "*" {
-        return ("*".into(), Some("A wildcard watch covers what is granted, so narrow `*` to what you want.".into()));
+        return ("*".into(), Some("A wildcard covers what is granted, so narrow `*` to what you want.".into()));
     }
     if let Some(plural) = crd.and_then(Crd::plural) {
         return (plural.into(), None);

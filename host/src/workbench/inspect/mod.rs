@@ -1,14 +1,19 @@
 //! What a component says of itself, with no cluster to run on.
 
 mod grants;
+mod hooks;
 
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
-use pintle_core::{Digest, Grant, description::Description, manifest::Limits};
+use pintle_core::{
+    Digest, Grant,
+    description::Description,
+    manifest::{AdmissionRule, Limits},
+};
 use pintle_manager::{Offline, plugin::loader::check_against};
 use pintle_runtime::api::FaultKind;
-use pintle_wasm::{Guest, Sandbox, Settings, Usage, Wasm};
+use pintle_wasm::{Code, Guest, Sandbox, Settings, Usage, Wasm};
 use serde::Serialize;
 use serde_json::Value;
 use smol_str::SmolStr;
@@ -34,6 +39,8 @@ pub struct Inspection {
     /// As `describe` gave it.
     pub description: Option<Value>,
     pub grants: Vec<Grant>,
+    pub admission: Vec<AdmissionRule>,
+    pub conversion: Vec<SmolStr>,
     /// What a manifest's author must check.
     pub notes: Vec<String>,
     #[serde(skip)]
@@ -61,17 +68,7 @@ pub async fn inspect(sandbox: &Sandbox, wasm: &Wasm, setting: Setting<'_>) -> an
     let version = exports.iter().find_map(|export| Some(export.strip_prefix(PACKAGE)?.rsplit_once('@')?.1));
     let contract = format!("{PACKAGE}@{}", version.unwrap_or_default());
 
-    let limits = Limits::default();
-    let settings = Settings {
-        controller_name: setting.name.into(),
-        namespace: SmolStr::default(),
-        installation: None,
-        config: setting.config.to_string(),
-        memory_limit: limits.memory_bytes(),
-        timeout: limits.call_timeout(),
-        usage: Usage::default(),
-    };
-    let guest = Guest::new(sandbox, code, settings);
+    let guest = offline_guest(sandbox, code, setting.name, setting.config);
     let schema = guest.config_schema(Arc::new(Offline::default())).await.context("it does not start")?;
     let config_error = config_error(&guest, schema.as_deref(), setting.config).await?;
 
@@ -83,6 +80,7 @@ pub async fn inspect(sandbox: &Sandbox, wasm: &Wasm, setting: Setting<'_>) -> an
         description = Some(serde_json::from_str(&json)?);
     }
     let (grants, mut notes) = grants::needed_by(&described, setting.crds);
+    let (admission, conversion) = hooks::needed_by(&described, setting.crds, &mut notes);
     if is_controller && imports.iter().any(|import| import.contains("/http@") || import.starts_with("wasi:http/")) {
         notes.push("It can send HTTP, but only to what its manifest lists under allowedHosts.".into());
     }
@@ -96,10 +94,27 @@ pub async fn inspect(sandbox: &Sandbox, wasm: &Wasm, setting: Setting<'_>) -> an
         config_error,
         description,
         grants,
+        admission,
+        conversion,
         notes,
         is_controller,
         described,
     })
+}
+
+/// Within the default limits.
+pub fn offline_guest(sandbox: &Sandbox, code: Arc<Code>, name: &str, config: &Value) -> Guest {
+    let limits = Limits::default();
+    let settings = Settings {
+        controller_name: name.into(),
+        namespace: SmolStr::default(),
+        installation: None,
+        config: config.to_string(),
+        memory_limit: limits.memory_bytes(),
+        timeout: limits.call_timeout(),
+        usage: Usage::default(),
+    };
+    Guest::new(sandbox, code, settings)
 }
 
 async fn config_error(guest: &Guest, schema: Option<&str>, config: &Value) -> anyhow::Result<Option<String>> {

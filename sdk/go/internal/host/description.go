@@ -8,6 +8,7 @@ type Description struct {
 	Predicates    []Predicate `json:"predicates,omitempty"`
 	Finalizers    []string    `json:"finalizers,omitempty"`
 	Grants        []any       `json:"grants,omitempty"`
+	Hooks         []Hook      `json:"hooks,omitempty"`
 	ResyncSeconds int64       `json:"resyncSeconds,omitempty"`
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"pintle.dev/sdk/event"
 	"pintle.dev/sdk/internal/abi"
+	admission "pintle.dev/sdk/internal/wit/pintle_plugin_admission"
 	controller "pintle.dev/sdk/internal/wit/pintle_plugin_controller"
 	objects "pintle.dev/sdk/internal/wit/pintle_plugin_objects"
 	runtime "pintle.dev/sdk/internal/wit/pintle_plugin_runtime"
@@ -59,6 +60,50 @@ func Reconcile(key objects.Key) controller.Outcome {
 		return lowerOutcome(Outcome{Err: errors.New(ran.Err()), Reason: "InvalidConfig"})
 	}
 	return ran.Ok()
+}
+
+func Validate(request admission.Request) abi.Result[admission.Verdict, string] {
+	return call(func(p *Plugin) (admission.Verdict, error) {
+		mutation, err := admit(p, request)
+		return mutation.Verdict, err
+	})
+}
+
+func Mutate(request admission.Request) abi.Result[admission.Mutation, string] {
+	return call(func(p *Plugin) (admission.Mutation, error) { return admit(p, request) })
+}
+
+func Convert(from *objects.Object) abi.Result[string, string] {
+	return call(func(p *Plugin) (string, error) {
+		hook, err := p.Hook(runtime.Callback())
+		if err != nil {
+			return "", err
+		}
+		converted, err := hook.Convert(object{from})
+		return string(converted), err
+	})
+}
+
+func admit(p *Plugin, request admission.Request) (admission.Mutation, error) {
+	hook, err := p.Hook(runtime.Callback())
+	if err != nil {
+		return admission.Mutation{}, err
+	}
+	lift := func(handle abi.Option[*objects.Object]) model.Object {
+		if handle.Tag() == abi.OptionNone {
+			return nil
+		}
+		return object{handle.Some()}
+	}
+	lower := func(document []byte) abi.Option[string] {
+		if document == nil {
+			return abi.None[string]()
+		}
+		return abi.Some(string(document))
+	}
+	answer, err := hook.Admit(AdmissionRequest{Object: lift(request.Object), OldObject: lift(request.OldObject), Details: []byte(request.Details)})
+	verdict := admission.Verdict{Refusal: lower(answer.Refusal), Warnings: each(answer.Warnings, text)}
+	return admission.Mutation{Verdict: verdict, Before: lower(answer.Before), After: lower(answer.After)}, err
 }
 
 func call[T any](export func(*Plugin) (T, error)) abi.Result[T, string] {

@@ -35,8 +35,7 @@ impl Context {
 
     /// The config, as the type that the `#[controller]` function takes. Any other type panics.
     pub fn config<C: 'static>(&self) -> &'static C {
-        let config = self.config.downcast_ref();
-        config.unwrap_or_else(|| panic!("the controller's config is no {}", type_name::<C>()))
+        config_as(self.config)
     }
 
     /// The key's own object, as its primary watch sees it.
@@ -91,4 +90,8 @@ impl std::ops::Deref for Context {
     fn deref(&self) -> &Cluster {
         &self.cluster
     }
+}
+
+pub(super) fn config_as<C: 'static>(config: &'static dyn Any) -> &'static C {
+    config.downcast_ref().unwrap_or_else(|| panic!("the controller's config is no {}", type_name::<C>()))
 }

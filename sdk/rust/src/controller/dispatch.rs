@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use serde_json::json;
 
+use super::hooks::Hook;
 use super::{Action, Callbacks, Context, Controller, OnKey, Primary, Reconciler, Route};
 use crate::backend::backend;
 use crate::client::{Cluster, NOTES, Scope};
@@ -18,7 +19,8 @@ pub(crate) struct Running {
     primaries: Vec<Primary>,
     other_keys: Option<OnKey>,
     pub declared: Rc<Declarations>,
-    config: &'static dyn Any,
+    pub hooks: Vec<Hook>,
+    pub config: &'static dyn Any,
 }
 
 /// The parts of the description by which the host keeps children. The test kit does too.
@@ -38,7 +40,7 @@ impl Running {
         }
         let mut callbacks = Callbacks::default();
         let description = describe(&controller, &mut callbacks)?;
-        let Controller { mut primaries, secondaries, other_keys, finalizers, .. } = controller;
+        let Controller { mut primaries, secondaries, other_keys, finalizers, hooks, .. } = controller;
         let children = secondaries.into_iter().filter(|it| matches!(it.route, Some(Route::Children)));
         let declared = Rc::new(Declarations {
             #[cfg(not(target_family = "wasm"))]
@@ -48,7 +50,7 @@ impl Running {
         });
         let wildcards: Vec<_> = primaries.extract_if(.., |it| it.watch.scope.is_wildcard()).collect();
         primaries.extend(wildcards);
-        Ok(Self { description, callbacks, primaries, other_keys, declared, config })
+        Ok(Self { description, callbacks, primaries, other_keys, declared, hooks, config })
     }
 
     pub fn accept(&self, callback: &str, event: &Event) -> Result<bool> {
@@ -57,6 +59,11 @@ impl Running {
 
     pub fn map(&self, callback: &str, event: &Event) -> Result<Vec<Key>> {
         find(&self.callbacks.mappers, callback)?(event)
+    }
+
+    #[cfg(target_family = "wasm")]
+    pub fn hook(&self, callback: &str) -> Result<&Hook> {
+        callback.parse().ok().and_then(|index: usize| self.hooks.get(index)).ok_or_else(super::hooks::miscalled)
     }
 
     pub fn reconcile(&self, key: &Key) -> Result<Action> {
@@ -118,6 +125,9 @@ fn describe(controller: &Controller, callbacks: &mut Callbacks) -> Result<String
         "finalizers": controller.finalizers,
         "grants": controller.grants,
     });
+    if !controller.hooks.is_empty() {
+        description["hooks"] = controller.hooks.iter().enumerate().map(|(index, hook)| hook.describe(index)).collect();
+    }
     if let Some(period) = controller.resync {
         let seconds = period.as_secs() + u64::from(period.subsec_nanos() > 0);
         description["resyncSeconds"] = seconds.max(1).into();

@@ -1,13 +1,18 @@
 //! Declaring a controller: what it watches, and which function gets which key.
 
+pub(crate) mod admission;
 mod context;
 mod dispatch;
 mod grant;
+pub(crate) mod hooks;
 mod predicate;
 mod watch;
 
 use std::time::Duration;
 
+use serde::Serialize;
+
+pub use admission::{Admission, Operation, User};
 pub use context::{Action, Context};
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use dispatch::Declarations;
@@ -17,6 +22,7 @@ pub use predicate::{Predicate, Verdict};
 pub use watch::Watch;
 
 use self::dispatch::OnObject;
+use self::hooks::Hook;
 use self::predicate::Accept;
 use self::watch::{Map, Route};
 use crate::model::{Error, FromObject, Key, Kind, Resource, Result, Selector};
@@ -33,6 +39,7 @@ pub struct Controller {
     other_keys: Option<OnKey>,
     finalizers: Vec<String>,
     grants: Vec<Grant>,
+    hooks: Vec<Hook>,
     resync: Option<Duration>,
     /// The first misuse of the builder, which refuses the load.
     mistake: Option<Error>,
@@ -181,6 +188,54 @@ impl Controller {
     /// Sends a generic event for every watched object this often, rounded up to whole seconds.
     pub fn resync(mut self, period: Duration) -> Self {
         self.resync = Some(period);
+        self
+    }
+
+    /// Judges each request for this kind that the manifest's `admission` covers. For a delete it gets
+    /// the object that is to go.
+    ///
+    /// [`Error::refusal`], or any other terminal error, refuses the request. So does an object that does
+    /// not parse as `T`. After any other error, the manifest's `failurePolicy` decides.
+    pub fn validate<T: Resource>(self, validate: impl Fn(&Admission, &T) -> Result<()> + 'static) -> Self {
+        self.validate_kind(Kind::of::<T>(), validate)
+    }
+
+    /// The same for a kind or a pattern, as an [`Object`](crate::Object) or any other type.
+    pub fn validate_kind<T: FromObject>(
+        mut self,
+        kind: Kind,
+        validate: impl Fn(&Admission, &T) -> Result<()> + 'static,
+    ) -> Self {
+        self.hooks.push(Hook::validate(kind, validate));
+        self
+    }
+
+    /// Changes an object before it is validated and stored, where an entry of `admission` has `mutate`.
+    /// Fields that `T` lacks stay as they are. It may be called again on its own result.
+    pub fn mutate<T: Resource>(self, mutate: impl Fn(&Admission, &mut T) -> Result<()> + 'static) -> Self {
+        self.mutate_kind(Kind::of::<T>(), mutate)
+    }
+
+    /// The same for a kind or a pattern, as a [`Dynamic`](crate::Dynamic) or any other type.
+    pub fn mutate_kind<T: FromObject + Serialize>(
+        mut self,
+        kind: Kind,
+        mutate: impl Fn(&Admission, &mut T) -> Result<()> + 'static,
+    ) -> Self {
+        self.hooks.push(Hook::mutate(kind, mutate));
+        self
+    }
+
+    /// Converts one version of a kind to another, for a CRD in the manifest's `conversion`. Declare both
+    /// directions. The host chains them, so each version needs a way to and from only one other.
+    ///
+    /// A server-side apply converts parts of objects too, so both types must parse with any field absent.
+    pub fn convert<A: Resource, B: Resource>(mut self, convert: impl Fn(A) -> Result<B> + 'static) -> Self {
+        let (from, to) = (Kind::of::<A>(), Kind::of::<B>());
+        if (&from.group, &from.kind) != (&to.group, &to.kind) || from == to {
+            return self.refuse("`convert` takes two versions of one kind");
+        }
+        self.hooks.push(Hook::convert(convert));
         self
     }
 

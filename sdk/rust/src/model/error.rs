@@ -27,6 +27,11 @@ impl Error {
         Self(Box::new(Failure { reason, message, ..Failure::default() }))
     }
 
+    /// What an admission hook returns to refuse a request, with a message for whoever made it.
+    pub fn refusal(message: impl Into<String>) -> Self {
+        Self::new("", message).terminal("Refused")
+    }
+
     pub(crate) fn with_code(mut self, code: u16) -> Self {
         self.0.code = code;
         self

@@ -20,6 +20,12 @@ pub trait Resource: Serialize + DeserializeOwned + 'static {
     const KIND: &'static str;
 
     fn object_meta(&self) -> &ObjectMeta;
+
+    /// What `#[resource(...)]` says of its CRD.
+    #[doc(hidden)]
+    fn definition() -> Value {
+        serde_json::json!({})
+    }
 }
 
 impl<T> Resource for T

@@ -30,12 +30,14 @@
 //! validation, defaults, foreground deletion, conversion between versions, strategic patches or
 //! other subresources. An apply replaces lists whole, and never conflicts with another manager.
 //! Every kind and namespace exists, and every kind has a status subresource. Nothing runs by
-//! itself, and predicates and mappers run only when a test asks them.
+//! itself, and predicates, mappers and webhooks run only when a test asks them.
 
 mod apply;
+mod carry_over;
 mod children;
 mod edits;
 mod handle;
+mod hooks;
 mod outside;
 mod recording;
 mod store;
@@ -49,6 +51,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::handle::Json;
+pub use self::hooks::{Admitted, TestRequest};
 pub use self::recording::{Departure, Recording, Replay};
 pub use self::world::{RecordedEvent, Request};
 use self::world::{Run, World};
@@ -287,6 +290,17 @@ impl TestController {
     /// Asks the closure that [`Predicate::new`](crate::Predicate::new) gave this name.
     pub fn accepts(&self, predicate: &str, event: &Event) -> Result<bool> {
         self.running.accept(predicate, event)
+    }
+
+    /// Puts a request to the hooks of its kind and version: first those that mutate, then those that
+    /// validate. It stores nothing. An error is a hook's failure, and no refusal.
+    pub fn admit(&self, request: TestRequest) -> Result<Admitted> {
+        hooks::admit(&self.running, request)
+    }
+
+    /// Converts an object to a version such as `v2`, directly or by way of one other.
+    pub fn convert(&self, object: impl Serialize, version: &str) -> Result<Value> {
+        hooks::convert(&self.running, Json::new("", object).value, version)
     }
 
     /// Asks a watch's map function. The first is named `map`, the second `map-2`, and so on.

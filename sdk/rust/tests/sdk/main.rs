@@ -4,6 +4,7 @@ mod children;
 mod description;
 mod dispatch;
 mod edits;
+mod hooks;
 mod outside;
 mod selectors;
 

@@ -102,6 +102,9 @@ fn namespaced_schema() -> Value {
     for field in ["serviceAccount", "clusters"] {
         spec[field] = json!({"type": "object", "description": REFUSED, "x-kubernetes-preserve-unknown-fields": true});
     }
+    for field in ["admission", "conversion"] {
+        spec[field] = json!({"description": REFUSED, "x-kubernetes-preserve-unknown-fields": true});
+    }
 
     let status = &mut schema["properties"]["status"]["properties"];
     status["lastError"] = text("The latest failure among the keys whose last reconcile failed.");

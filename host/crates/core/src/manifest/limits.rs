@@ -15,3 +15,7 @@ pub const MAX_PREDICATES: usize = 64;
 /// Each may cost a watch.
 pub const MAX_SECRETS: usize = 64;
 pub const MAX_ALLOWED_HOSTS: usize = 256;
+/// Of each of `admission` and `conversion`.
+pub const MAX_HOOK_ENTRIES: usize = 64;
+/// The API server waits no longer.
+pub const HOOK_TIMEOUT: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(30);

@@ -2,15 +2,18 @@
 //!
 //! Its types say what has the right shape. [`Spec::validate`] says what also makes sense.
 
+mod admission;
 mod crd;
 mod limits;
 mod spec;
 mod tenant;
 mod validate;
 
+pub use admission::{AdmissionRule, FailurePolicy, Operation};
 pub use crd::{crd, namespaced_crd};
 pub use spec::{
     Artifact, Canary, ClusterSource, GROUP, KIND, KeyRef, Limits, MAX_DEPTH, Manifest, NAMESPACED_KIND, ObjectRef,
     PredicateSpec, ServiceAccount, Source, Spec, VERSION,
 };
+pub(crate) use validate::is_label;
 pub use validate::{Flaw, validate_name};

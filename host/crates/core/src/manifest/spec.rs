@@ -8,8 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::limits::{
-    CANARY_PERCENT, MAX_ALLOWED_HOSTS, MAX_CANARY_KEYS, MAX_PREDICATES, MAX_SECRETS, WORKERS, WRITES_PER_MINUTE,
+use super::{
+    AdmissionRule,
+    limits::{
+        CANARY_PERCENT, MAX_ALLOWED_HOSTS, MAX_CANARY_KEYS, MAX_HOOK_ENTRIES, MAX_PREDICATES, MAX_SECRETS, WORKERS,
+        WRITES_PER_MINUTE,
+    },
 };
 use crate::{AllowedHosts, ControllerId, Grants, KindPattern, builtin, units};
 
@@ -43,6 +47,14 @@ pub struct Spec {
     /// All that the components may read and write, as RBAC rules. Narrowing takes effect at once.
     #[serde(default)]
     pub grants: Grants,
+    /// The requests to the API server that the plugin's hooks judge. Narrowing takes effect at once.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_HOOK_ENTRIES))]
+    pub admission: Vec<AdmissionRule>,
+    /// The CustomResourceDefinitions whose versions the plugin converts, by name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_HOOK_ENTRIES), inner(length(min = 1)))]
+    pub conversion: Vec<SmolStr>,
     /// The account that its requests go out as, in the host's own cluster. The host's own if left out.
     #[serde(default, rename = "serviceAccount", skip_serializing_if = "Option::is_none")]
     pub service_account: Option<ServiceAccount>,

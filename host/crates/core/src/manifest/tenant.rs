@@ -56,6 +56,8 @@ impl Spec {
         };
         within("spec.serviceAccount".into(), self.service_account.as_ref().map_or("", |account| &account.namespace))?;
         require(self.clusters.is_empty(), "spec.clusters", "a NamespacedController has no other clusters")?;
+        require(self.admission.is_empty(), "spec.admission", "a NamespacedController has no webhooks")?;
+        require(self.conversion.is_empty(), "spec.conversion", "a NamespacedController has no webhooks")?;
         source("spec.reconciler".into(), &self.reconciler)?;
         for (index, predicate) in self.predicates.iter().enumerate() {
             predicate.source.iter().try_for_each(|it| source(format!("spec.predicates[{index}]"), it))?;
@@ -118,6 +120,8 @@ config: {configMap: {name: untouched}}",
             ("predicates: [{file: a.wasm, kinds: []}]", "predicates[0].file"),
             ("secrets: {a: {namespace: bank, name: a, key: b}}", "secrets.a.namespace"),
             ("clusters: {hub: {secret: {namespace: shop, name: a, key: b}}}", "clusters"),
+            ("admission: [{apiGroups: [a], resources: [b], operations: [CREATE], namespaces: [shop]}]", "admission"),
+            ("conversion: [widgets.example.com]", "conversion"),
             (
                 "grants: [{apiGroups: [a], resources: [b], verbs: [c], namespaces: [shop, bank]}]",
                 "grants[0].namespaces",

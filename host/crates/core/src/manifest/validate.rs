@@ -4,12 +4,13 @@ use std::{fmt::Display, ops::RangeInclusive};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use super::{
-    Canary, ClusterSource, KeyRef, PredicateSpec, Source, Spec,
+    AdmissionRule, Canary, ClusterSource, KeyRef, PredicateSpec, Source, Spec,
     limits::{
-        CANARY_DURATION, CANARY_PERCENT, MAX_ALLOWED_HOSTS, MAX_CANARY_KEYS, MAX_NAME_BYTES, MAX_PREDICATES,
-        MAX_SECRETS, MEMORY, TIMEOUT, WORKERS, WRITES_PER_MINUTE,
+        CANARY_DURATION, CANARY_PERCENT, HOOK_TIMEOUT, MAX_ALLOWED_HOSTS, MAX_CANARY_KEYS, MAX_HOOK_ENTRIES,
+        MAX_NAME_BYTES, MAX_PREDICATES, MAX_SECRETS, MEMORY, TIMEOUT, WORKERS, WRITES_PER_MINUTE,
     },
 };
 use crate::{Grant, HostPattern, builtin::Builtin, units};
@@ -78,6 +79,17 @@ impl Spec {
         }
         for (index, rule) in self.grants.0.iter().enumerate() {
             grant(rule, self).map_err(|flaw| flaw.within(format_args!("grants[{index}]")))?;
+        }
+        for (field, entries) in [("admission", self.admission.len()), ("conversion", self.conversion.len())] {
+            require(entries <= MAX_HOOK_ENTRIES, field, format_args!("give at most {MAX_HOOK_ENTRIES}"))?;
+        }
+        for (index, rule) in self.admission.iter().enumerate() {
+            admission(rule).map_err(|flaw| flaw.within(format_args!("admission[{index}]")))?;
+        }
+        for (index, name) in self.conversion.iter().enumerate() {
+            let is_crd = is_subdomain(name) && name.matches('.').count() >= 2;
+            let advice = format_args!("{name:?} is not a CRD's name such as widgets.example.com");
+            require(is_crd, format_args!("conversion[{index}]"), advice)?;
         }
         if let Some(account) = &self.service_account {
             object_ref(&account.namespace, &account.name).map_err(|flaw| flaw.within("serviceAccount"))?;
@@ -150,24 +162,37 @@ fn canary(canary: &Canary) -> Result<(), Flaw> {
     between("maxFailedKeys", canary.max_failed_keys, 0..=MAX_CANARY_KEYS, |keys| keys.to_string())
 }
 
-/// Refuses rules that could never match anything.
 fn grant(grant: &Grant, spec: &Spec) -> Result<(), Flaw> {
-    require(!grant.api_groups.is_empty(), "apiGroups", r#"name a group; the core group is """#)?;
-    require(!grant.resources.is_empty(), "resources", "name a resource")?;
+    scope(&grant.api_groups, &grant.resources, &grant.namespaces)?;
     require(!grant.verbs.is_empty(), "verbs", "name a verb")?;
-    for group in &grant.api_groups {
+    let is_known = grant.cluster.is_empty() || spec.clusters.contains_key(&grant.cluster);
+    require(is_known, "cluster", format_args!("spec.clusters has no {:?}", grant.cluster))
+}
+
+fn admission(rule: &AdmissionRule) -> Result<(), Flaw> {
+    scope(&rule.api_groups, &rule.resources, &rule.namespaces)?;
+    require(!rule.operations.is_empty(), "operations", "name an operation, such as CREATE")?;
+    let is_spared = rule.api_groups.iter().any(|group| group == "admissionregistration.k8s.io");
+    require(!is_spared, "apiGroups", "the API server calls no webhook for admissionregistration.k8s.io")?;
+    between("timeout", rule.timeout, HOOK_TIMEOUT, units::format_duration)
+}
+
+/// Refuses a rule that could never match anything.
+fn scope(groups: &[SmolStr], resources: &[SmolStr], namespaces: &[SmolStr]) -> Result<(), Flaw> {
+    require(!groups.is_empty(), "apiGroups", r#"name a group; the core group is """#)?;
+    require(!resources.is_empty(), "resources", "name a resource")?;
+    for group in groups {
         api_group("apiGroups", group)?;
     }
-    for resource in &grant.resources {
+    for resource in resources {
         let is_plural = !resource.is_empty() && !resource.contains(char::is_uppercase);
         require(is_plural, "resources", format_args!("{resource:?} is not a lower-case plural such as configmaps"))?;
     }
-    for namespace in &grant.namespaces {
+    for namespace in namespaces {
         let advice = "leave the field out to cover them all";
         require(is_label(namespace), "namespaces", format_args!("{namespace:?} is not a namespace's name; {advice}"))?;
     }
-    let is_known = grant.cluster.is_empty() || spec.clusters.contains_key(&grant.cluster);
-    require(is_known, "cluster", format_args!("spec.clusters has no {:?}", grant.cluster))
+    Ok(())
 }
 
 fn api_group(field: impl Display, group: &str) -> Result<(), Flaw> {
@@ -199,7 +224,7 @@ pub(super) fn require(holds: bool, field: impl Display, otherwise: impl Display)
     if holds { Ok(()) } else { Err(Flaw::new(field, otherwise)) }
 }
 
-pub(super) fn is_label(text: &str) -> bool {
+pub(crate) fn is_label(text: &str) -> bool {
     text.len() <= 63 && !text.contains('.') && is_subdomain(text)
 }
 

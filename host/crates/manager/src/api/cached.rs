@@ -135,17 +135,20 @@ async fn source_for(
     };
     let mut own = plugin.sources.of_kind(&kind.cluster, &resource.group, &resource.kind);
     own.retain(|source| source.is_from(cluster) && source.informer.spec().covers(wanted) && !source.informer.is_gone());
-    if let Some(best) =
-        own.into_iter().max_by_key(|source| (source.informer.is_readable(), version.routes_to_self(source)))
-    {
-        return Ok(best);
-    }
-    cluster.current_catalog().require_watchable(resource)?;
-    let informer = match cluster.covering_informer(wanted) {
-        Some(informer) => informer,
-        None => start_informer(cluster, widened(wanted, permitted.or_else(|| wider.next()).unwrap_or(narrowest)))?,
+    let source = match own.into_iter().max_by_key(|it| (it.informer.is_readable(), version.routes_to_self(it))) {
+        Some(best) => best,
+        None => {
+            cluster.current_catalog().require_watchable(resource)?;
+            let mut scope = || permitted.or_else(|| wider.next()).unwrap_or(narrowest);
+            let informer = match cluster.covering_informer(wanted) {
+                Some(informer) => informer,
+                None => start_informer(cluster, widened(wanted, scope()))?,
+            };
+            plugin.sources.acquire(&kind.cluster, cluster, informer)
+        }
     };
-    Ok(plugin.sources.acquire(&kind.cluster, cluster, informer))
+    version.admitter.iter().filter(|_| call.is_hook).for_each(|admitter| admitter.keep_warm(&source));
+    Ok(source)
 }
 
 /// Reads leave some room for the watches that a controller cannot start without.

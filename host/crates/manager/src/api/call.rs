@@ -21,6 +21,7 @@ pub(super) struct Call {
     pub version: Arc<Version>,
     pub reconcile: Option<Box<Reconcile>>,
     pub live_reads: LiveReads,
+    pub is_hook: bool,
 }
 
 pub(super) struct Reconcile {
@@ -39,7 +40,13 @@ impl Reconcile {
 
 impl Call {
     pub fn new(plugin: &Arc<Plugin>, version: &Arc<Version>, reconcile: Option<Box<Reconcile>>) -> Self {
-        Self { plugin: plugin.clone(), version: version.clone(), reconcile, live_reads: LiveReads::default() }
+        Self {
+            plugin: plugin.clone(),
+            version: version.clone(),
+            reconcile,
+            live_reads: LiveReads::default(),
+            is_hook: false,
+        }
     }
 
     pub fn allows(&self, access: &Access<'_>) -> bool {

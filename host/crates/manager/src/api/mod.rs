@@ -45,6 +45,11 @@ impl ClusterApi {
         Arc::new(Self(Call::new(plugin, version, None)))
     }
 
+    /// The same, but the caches that it reads stay warm.
+    pub fn for_admission(plugin: &Arc<Plugin>, version: &Arc<Version>) -> Arc<Self> {
+        Arc::new(Self(Call { is_hook: true, ..Call::new(plugin, version, None) }))
+    }
+
     pub fn for_reconcile(
         plugin: &Arc<Plugin>,
         version: &Arc<Version>,

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use pintle_core::{
     manifest::Canary,
-    status::{CanaryStatus, Problem},
+    status::{CanaryStatus, Problem, reason},
 };
 
 use super::{canary::CanaryRun, inbox::Inbox};
@@ -30,7 +30,23 @@ impl Candidate {
     pub fn blocker(&self) -> Option<Problem> {
         *self.next_change.lock() = Some(Box::pin(self.inbox.plugin.next_watch_change(&self.version)));
         self.inbox.plugin.sync_watches(&self.version);
-        self.version.watches.blocker()
+        self.lost_conversion().or_else(|| self.version.watches.blocker())
+    }
+
+    /// A swap must not take away a converter that a CRD depends on.
+    fn lost_conversion(&self) -> Option<Problem> {
+        let (plugin, converts) = (&self.inbox.plugin, |crd: &_| self.version.spec.conversion.contains(crd));
+        let (registered, newest) = (plugin.services.registered(), plugin.permissions.newest()?);
+        if let Some(hold) = registered.hold_on(&plugin.name, |crd| !converts(crd) && !newest.conversion.contains(crd)) {
+            return Some(hold);
+        }
+        let running = plugin.running()?;
+        registered.conversions_by(&plugin.name).filter(|(crd, _)| converts(crd)).find_map(|(crd, conversion)| {
+            let (from, to) = conversion.definition.gap_in(&self.version.description().hooks)?;
+            let message = format!("it cannot convert from {from} to {to}, and {crd} still serves or stores both");
+            let is_loss = conversion.definition.gap_in(&running.description().hooks).is_none();
+            is_loss.then(|| Problem::new(reason::CONVERTER_NEEDED, message))
+        })
     }
 
     /// Returns when [`Self::blocker`] may have another answer than it last gave.

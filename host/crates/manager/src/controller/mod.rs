@@ -22,7 +22,7 @@ use std::{sync::Arc, time::Instant};
 pub use candidate::Candidate;
 use parking_lot::Mutex;
 use pintle_core::{
-    ControllerId,
+    ControllerId, Object,
     manifest::Spec,
     status::{CanaryStatus, ControllerStatus, Problem},
 };
@@ -48,6 +48,8 @@ pub struct Controller {
     pub(crate) queue: Arc<Queue>,
     pub(crate) workers: Arc<Workers>,
     rollout: Mutex<RolloutReport>,
+    /// Its manifest, if that is an object.
+    pub(crate) object: Mutex<Option<Arc<Object>>>,
 }
 
 impl Controller {
@@ -58,7 +60,7 @@ impl Controller {
         plugin.spawn(watch_sync::run(inbox.clone()).instrument(plugin.span()));
         plugin.spawn(dispatcher::run(inbox.clone()).instrument(plugin.span()));
         plugin.spawn(workers.clone().run());
-        Arc::new(Self { plugin, inbox, queue, workers, rollout: Mutex::default() })
+        Arc::new(Self { plugin, inbox, queue, workers, rollout: Mutex::default(), object: Mutex::default() })
     }
 
     pub fn id(&self) -> &ControllerId {
@@ -75,6 +77,7 @@ impl Controller {
         let has_regained = self.plugin.permissions.set_newest(spec, running.as_ref().map(|it| &*it.spec));
         self.plugin.watches_dirty.send_replace(());
         self.plugin.changed.send_replace(());
+        self.plugin.services.hooks_changed.notify_one();
         if let Some(running) = running.filter(|_| has_regained) {
             running.watches.forget_replays();
             self.inbox.resync_all();
@@ -86,6 +89,10 @@ impl Controller {
         let api = Offline::logging_for(self.plugin.clone());
         let version = loader::load(&self.plugin, release, api).instrument(self.plugin.span()).await?;
         self.inbox.prepare_for(&version);
+        if let Some(converter) = version.converter.clone() {
+            self.plugin.converters.add(converter);
+            self.plugin.services.hooks_changed.notify_one();
+        }
         Ok(Candidate::new(self.inbox.clone(), version))
     }
 
@@ -99,6 +106,7 @@ impl Controller {
             self.inbox.resync_all();
         }
         self.plugin.changed.send_replace(());
+        self.plugin.services.hooks_changed.notify_one();
         tracing::info!(controller = self.name(), %digest, "{}", if is_swap { "swapped" } else { "started" });
     }
 

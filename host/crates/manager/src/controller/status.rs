@@ -3,15 +3,17 @@
 use std::time::Instant;
 
 use pintle_core::{
-    Key,
+    HookRole, Key,
     status::{CanaryPhase, CanaryStatus, ControllerStatus, Fight, PredicateStatus, Problem, reason},
 };
 use pintle_runtime::keys::Summary;
 
 use super::inbox::Inbox;
+use crate::plugin::{Plugin, Version};
 
 /// The status lists them all.
 const FIGHTS_IN_WARNINGS: usize = 3;
+const MAX_HOOK_WARNINGS: usize = 10;
 
 /// What the controller's rollout has to say.
 #[derive(Clone, Default)]
@@ -37,6 +39,7 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
     let braked = plugin.throttle.waiting.lock().len();
     let limit = version.as_ref().and_then(|version| plugin.permissions.writes_per_minute(&version.spec));
     warnings.extend(version.iter().flat_map(|it| it.watches.warnings().into_iter().chain(it.secret_warnings())));
+    warnings.extend(version.iter().flat_map(|version| hook_warnings(plugin, version)));
     warnings.extend(loop_warning(&keys.looping));
     warnings.extend(uncovered.iter().map(|(count, first)| {
         format!("{count} child(ren) have an owner that is in no watch, such as {first}; they go when it does")
@@ -44,7 +47,8 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
     warnings.extend(throttle_warnings(&fights, braked, limit));
 
     let suspended = version.as_ref().is_some_and(|version| plugin.permissions.is_suspended(&version.spec));
-    let problems: Vec<_> = problem.into_iter().chain(blocker).collect();
+    let unregistered = version.as_ref().and_then(|version| unregistered_admission(plugin, version));
+    let problems: Vec<_> = problem.into_iter().chain(blocker).chain(unregistered).collect();
     let mut sentences: Vec<_> = problems.iter().map(|problem| &problem.message).chain(&warnings).cloned().collect();
     sentences.dedup();
     let predicates = version.iter().flat_map(|version| version.spec.predicates.iter().zip(&version.predicate_digests));
@@ -71,6 +75,34 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
         fights,
         uncovered_children: uncovered.map_or(0, |(count, _)| count),
     }
+}
+
+fn unregistered_admission(plugin: &Plugin, version: &Version) -> Option<Problem> {
+    let (id, registered) = (version.offer_id()?, plugin.services.registered());
+    let is_wanted = plugin.permissions.newest().is_none_or(|newest| !newest.admission.is_empty());
+    (is_wanted && registered.offers.get(&plugin.name) != Some(id))
+        .then(|| registered.waiting(&plugin.name, "its admission hooks"))
+}
+
+fn hook_warnings(plugin: &Plugin, version: &Version) -> Vec<String> {
+    let (hooks, registered) = (&version.description().hooks, plugin.services.registered());
+    let mut warnings = match &version.admitter {
+        Some(admitter) => {
+            let catalog = plugin.services.home.current_catalog();
+            admitter.offer.warnings(&Vec::from_iter(catalog.kinds().map(|kind| &**kind.preferred())))
+        }
+        None if hooks.iter().all(|hook| hook.role == HookRole::Convert) => Vec::new(),
+        None => vec!["its admission hooks are not called: the manifest has no spec.admission".into()],
+    };
+    if version.converter.is_none() && version.description().hooks_to(HookRole::Convert).next().is_some() {
+        warnings.push("its converters are not called: the manifest has no spec.conversion".into());
+    }
+    for (crd, conversion) in registered.conversions_by(&plugin.name) {
+        let gap = conversion.definition.gap_in(hooks);
+        warnings.extend(gap.map(|(from, to)| format!("it cannot convert {crd} from {from} to {to}")));
+    }
+    warnings.truncate(MAX_HOOK_WARNINGS);
+    warnings
 }
 
 fn loop_warning(looping: &[Key]) -> Option<String> {

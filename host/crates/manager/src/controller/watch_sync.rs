@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures::future::select_all;
-use pintle_core::status::reason::SYNCING;
+use pintle_core::status::reason;
 use pintle_runtime::events::Replay;
 use tokio::time::sleep_until;
 
@@ -68,7 +68,7 @@ fn sync_watches(inbox: &Inbox, version: &Version, first_sight: Replay) {
         inbox.plugin.changed.send_replace(());
         match version.watches.blocker() {
             same if same == was_blocked => {}
-            Some(blocker) if blocker.reason == SYNCING => {}
+            Some(blocker) if reason::is_progress(blocker.reason) => {}
             Some(blocker) => tracing::warn!(reason = blocker.reason, "parked: {blocker}"),
             None => tracing::info!("resumed"),
         }

@@ -21,6 +21,7 @@ use smol_str::SmolStr;
 
 use super::{
     Plugin,
+    hooks::{self, Admitter, Converter},
     permissions::lacks_rule,
     secrets::NamedSecret,
     version::{Version, no_such_cluster},
@@ -81,6 +82,8 @@ pub(crate) async fn load(plugin: &Plugin, release: Release, api: Arc<dyn HostApi
         secrets: secrets.collect(),
         watches: Watches::default(),
         regains_seen: account.as_ref().map_or(0, |account| account.regains()).into(),
+        admitter: Admitter::new(&spec, &handler.description, &reconciler),
+        converter: Converter::new(&spec, &handler.description, &reconciler),
         account,
         verdicts,
         handler,
@@ -182,6 +185,7 @@ impl Loader<'_> {
                 ));
             }
         }
+        hooks::check(self.spec, description, code, self.plugin.services.setup.exemptions.is_some())?;
         match description.grants.iter().flat_map(Grant::accesses).find(|access| !self.spec.grants.allows(access)) {
             Some(missing) => Err(Problem::new(reason::NOT_GRANTED, lacks_rule(&missing))),
             None => Ok(()),

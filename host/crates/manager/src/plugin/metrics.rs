@@ -9,7 +9,7 @@ use pintle_wasm::Usage;
 use prometheus_client::metrics::{counter::Counter, histogram::Histogram};
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::guest_metrics::GuestMetrics;
+use super::{guest_metrics::GuestMetrics, hook_calls::HookCalls};
 
 /// controller-runtime's, so that its dashboards' quantiles mean the same.
 const RECONCILE_BUCKETS: [f64; 40] = [
@@ -33,6 +33,7 @@ pub struct Metrics {
     pub brake_seconds: Counter<f64, AtomicU64>,
     pub usage: Usage,
     pub guest: GuestMetrics,
+    pub hooks: HookCalls,
     api_calls: Mutex<BTreeMap<&'static str, u64>>,
     http_requests: Mutex<BTreeMap<SmolStr, u64>>,
     canary_steps: [Counter; 4],
@@ -83,6 +84,7 @@ impl Default for Metrics {
             brake_seconds: Counter::default(),
             usage: Usage::default(),
             guest: GuestMetrics::default(),
+            hooks: HookCalls::default(),
             api_calls: Mutex::default(),
             http_requests: Mutex::default(),
             canary_steps: Default::default(),

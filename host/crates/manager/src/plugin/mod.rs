@@ -3,11 +3,14 @@
 //! A [`Plugin`] owns all that outlasts a swap. A [`Version`] is what a swap replaces.
 
 mod guest_metrics;
+mod hook_calls;
+mod hooks;
 pub mod loader;
 mod log_limit;
 mod metrics;
 mod permissions;
 mod secrets;
+mod serving;
 mod sources;
 mod version;
 mod watches;
@@ -18,9 +21,11 @@ use std::sync::{
 };
 
 pub use guest_metrics::{GuestMetrics, Series, SeriesKind};
+pub use hook_calls::{HookCall, HookCalls, HookResult, RouteMetrics};
+pub(crate) use hooks::Converter;
 pub use metrics::{CanaryStep, Metrics, Verdicts};
 use parking_lot::{Mutex, RwLock};
-use pintle_core::ControllerId;
+use pintle_core::{ControllerId, status::Problem};
 use pintle_runtime::{apply, children::Owners, conflicts::ConflictTracker};
 use smol_str::SmolStr;
 pub(crate) use sources::{Source, Subscriber};
@@ -29,7 +34,12 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use version::Version;
 pub(crate) use watches::Binding;
 
-use self::{log_limit::LogLimits, permissions::Permissions, sources::Sources};
+use self::{
+    log_limit::LogLimits,
+    permissions::Permissions,
+    serving::{Converters, Retired},
+    sources::Sources,
+};
 use crate::{services::Services, throttle::Throttle};
 
 pub(crate) struct Plugin {
@@ -42,6 +52,8 @@ pub(crate) struct Plugin {
     is_held: AtomicBool,
     pub permissions: Arc<Permissions>,
     pub sources: Sources,
+    pub converters: Converters,
+    pub retired: Retired,
     pub owners: Mutex<Owners>,
     pub throttle: Throttle,
     pub conflicts: Mutex<ConflictTracker>,
@@ -82,6 +94,8 @@ impl Plugin {
             is_held: AtomicBool::new(false),
             permissions: Arc::new(permissions),
             sources: Sources::new(subscriber),
+            converters: Converters::default(),
+            retired: Retired::default(),
             owners: Owners::new(services.timers.orphan_grace).into(),
             throttle: Throttle::default(),
             conflicts: ConflictTracker::new(&field_manager, services.timers.fight_linger).into(),
@@ -103,17 +117,32 @@ impl Plugin {
     /// Gives the version that ran until now.
     pub fn set_running(&self, version: Arc<Version>) -> Option<Arc<Version>> {
         self.metrics.set_verdicts(version.verdicts.clone());
+        if let Some(earlier) = self.running() {
+            if let (Some(new), Some(old), true) =
+                (&version.admitter, &earlier.admitter, version.has_rights_of(&earlier))
+            {
+                new.inherit(old);
+            }
+            if earlier.offer_id().is_some_and(|id| Some(id) != version.offer_id()) {
+                self.retired.add(earlier);
+            }
+        }
         self.running.write().replace(version)
     }
 
     /// Whether this host is the one to run it: it leads, and a Controller object's status names its installation.
     pub fn is_ours_to_run(&self) -> bool {
-        self.services.gate.is_open() && !self.is_held.load(Ordering::Relaxed)
+        self.services.gate.is_open() && !self.is_held()
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.is_held.load(Ordering::Relaxed)
     }
 
     pub fn set_held(&self, is_held: bool) {
         if self.is_held.swap(is_held, Ordering::Relaxed) != is_held {
             self.changed.send_replace(());
+            self.services.hooks_changed.notify_one();
         }
     }
 
@@ -124,8 +153,20 @@ impl Plugin {
 
     /// What the version's watches come to now. It starts the informers that they need.
     pub fn bind(&self, version: &Version) -> Binding {
+        if let Some(problem) = self.unregistered_conversion(version) {
+            return Binding::blocked(problem);
+        }
         let Version { spec, clusters, account, .. } = version;
         Binding::new(spec, version.description(), clusters, account.as_deref(), &self.permissions, &self.sources)
+    }
+
+    /// Until a CRD names its converter, the server only relabels objects, and a cache would hold wrong ones.
+    fn unregistered_conversion(&self, version: &Version) -> Option<Problem> {
+        let (newest, registered) = (self.permissions.newest()?, self.services.registered());
+        let is_registered = |crd| registered.conversions_by(&self.name).any(|(name, it)| name == crd && it.is_in_force);
+        let missing =
+            version.spec.conversion.iter().find(|crd| newest.conversion.contains(crd) && !is_registered(*crd))?;
+        Some(registered.waiting(&self.name, &format!("its converter for {missing}")))
     }
 
     /// Starts and releases informers as needed. Tells whether the blocker or the warnings changed.

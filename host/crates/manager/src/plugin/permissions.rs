@@ -30,6 +30,10 @@ impl Permissions {
         earlier.zip(running).is_some_and(|(earlier, running)| differ(&earlier, spec) && differ(&earlier, running))
     }
 
+    pub fn newest(&self) -> Option<Arc<Spec>> {
+        self.newest.read().clone()
+    }
+
     pub fn is_suspended(&self, own: &Spec) -> bool {
         self.newest.read().as_deref().unwrap_or(own).suspend
     }

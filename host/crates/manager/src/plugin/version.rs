@@ -21,6 +21,7 @@ use pintle_wasm::Guest;
 use smol_str::SmolStr;
 
 use super::{
+    hooks::{Admitter, Converter},
     metrics::Verdicts,
     permissions::Permissions,
     secrets::NamedSecret,
@@ -33,6 +34,10 @@ pub(crate) struct Version {
     pub spec: Arc<Spec>,
     pub reconciler: Arc<Guest>,
     pub handler: EventHandler<Arc<Guest>>,
+    /// None unless the spec has `admission`.
+    pub admitter: Option<Admitter>,
+    /// None unless it has `conversion`.
+    pub converter: Option<Arc<Converter>>,
     /// By the predicate's name.
     pub verdicts: BTreeMap<SmolStr, Verdicts>,
     /// Of the manifest's predicates, in its order.
@@ -54,6 +59,16 @@ impl Version {
 
     pub fn digest(&self) -> Digest {
         self.reconciler.code().digest()
+    }
+
+    pub fn offer_id(&self) -> Option<&SmolStr> {
+        self.admitter.as_ref().map(|admitter| &admitter.offer.id)
+    }
+
+    pub(super) fn has_rights_of(&self, other: &Self) -> bool {
+        let [ours, theirs] =
+            [&self.spec, &other.spec].map(|spec| (&spec.grants, &spec.service_account, &spec.clusters));
+        ours == theirs
     }
 
     pub fn cluster(&self, name: &str) -> Result<&Arc<Cluster>, ApiError> {
@@ -122,7 +137,8 @@ impl Version {
     }
 
     pub fn guests(&self) -> impl Iterator<Item = &Arc<Guest>> {
-        self.handler.by_kind.guests().chain([&self.reconciler])
+        let of_hooks = self.admitter.iter().map(|it| &it.guest).chain(self.converter.iter().map(|it| &it.guest));
+        self.handler.by_kind.guests().chain([&self.reconciler]).chain(of_hooks)
     }
 
     /// Returns when any of its clusters' catalogs changes after this call, or its account's rights do.

@@ -98,6 +98,10 @@ impl Watches {
 }
 
 impl Binding {
+    pub(super) fn blocked(problem: Problem) -> Self {
+        Self { blocker: Some(problem), ..Self::default() }
+    }
+
     pub(super) fn new(
         spec: &Spec,
         description: &Description,
@@ -109,7 +113,7 @@ impl Binding {
         let (wanted, blockers, warnings) = Default::default();
         let mut binder = Binder { spec, account, permissions, wanted, blockers, warnings };
         if let Err(problem) = binder.check_identity() {
-            return Self { blocker: Some(problem), ..Self::default() };
+            return Self::blocked(problem);
         }
         for (name, named) in clusters {
             binder.check_cluster(name, &named.cluster);

@@ -11,7 +11,7 @@ use pintle_core::{
     manifest::Source,
     status::{Problem, reason},
 };
-use pintle_runtime::rollout::{Claim, DesiredState, LastGoodRecord};
+use pintle_runtime::rollout::{Claim, DesiredState, LastGoodRecord, ManifestRevision};
 use tokio::{
     sync::{oneshot, watch},
     task::JoinSet,
@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     admission::{self, Verdict},
+    departure::{self, departing},
     driver::{Driver, DriverContext},
     handle::RolloutHandle,
     object_status::Treatment,
@@ -34,6 +35,9 @@ use crate::{
 
 /// Of Controllers, and of NamespacedControllers. Each kind has its own, so that no tenant holds up a Controller.
 pub type ByKind<T> = [T; 2];
+
+/// What each controller is asked for, with its manifest if that is an object.
+type Assignments<'a> = BTreeMap<ControllerId, (DesiredState, Option<&'a Arc<ControllerObject>>)>;
 
 pub struct RolloutManager {
     context: DriverContext,
@@ -88,6 +92,7 @@ impl RolloutManager {
     ) -> anyhow::Error {
         let (mut started, host) = (Some(started), self.context.host.clone());
         let (mut notes, services) = (host.notes().changes(), host.services());
+        let mut registered = services.registered.subscribe();
         loop {
             let mut was_scanned = false;
             tokio::select! {
@@ -99,6 +104,7 @@ impl RolloutManager {
                     Err(error) => return anyhow::Error::new(error).context("a rollout failed"),
                 },
                 Ok(()) = notes.changed() => {}
+                Ok(()) = registered.changed() => {}
                 Ok(()) = tenants.changed() => {}
                 // On a standby, nothing else tells that a swap has left room within a tenant's caps.
                 () = sleep(services.timers.rescan), if services.setup.tenants.is_some() => {}
@@ -136,7 +142,7 @@ impl RolloutManager {
     fn assign(&mut self, files: &Files, verdicts: &ByKind<Option<Vec<Verdict>>>) {
         let admitted = verdicts.iter().flatten().flatten();
         let admitted = admitted.filter_map(|(object, it)| Some((object.id.clone(), (it.clone().ok()?, Some(object)))));
-        let mut all: BTreeMap<_, _> = admitted.collect();
+        let mut all: Assignments<'_> = admitted.collect();
         for (name, desired) in files {
             let (id, mut desired) = (ControllerId::new("", name), desired.clone());
             if all.contains_key(&id) {
@@ -144,13 +150,14 @@ impl RolloutManager {
             }
             all.insert(id, (desired, None));
         }
+        self.keep_converters(&mut all, verdicts[0].is_some());
         self.update_component_dirs(all.values().map(|(desired, _)| desired));
 
         for (id, entry) in self.entries.iter().filter(|(_, entry)| !entry.removed.is_cancelled()) {
             let earlier = entry.desired.borrow().clone();
             match all.get(id).filter(|(desired, _)| desired.revision.origin.continues(&earlier.revision.origin)) {
                 Some((desired, object)) => {
-                    entry.handle.set_claim(self.claim_on(*object));
+                    self.attach(&entry.handle, *object);
                     if *desired != earlier {
                         entry.desired.send_replace(desired.clone());
                     }
@@ -169,9 +176,42 @@ impl RolloutManager {
         }
     }
 
+    /// Adds the controllers whose manifests are gone, and whose converters must stay.
+    fn keep_converters(&self, all: &mut Assignments<'_>, are_objects_known: bool) {
+        let services = self.context.host.services();
+        for (id, (desired, object)) in all.iter_mut() {
+            if let Some(problem) = object.and_then(|it| departure::hold_of_object(services, id, &it.object)) {
+                *desired = departing(desired.clone(), desired.revision.restriction.as_deref(), problem);
+            }
+        }
+        for (id, entry) in self.entries.iter().filter(|(_, entry)| !entry.removed.is_cancelled()) {
+            let plugin = &entry.handle.controller.plugin;
+            let converts = || !plugin.converters.crds().is_empty() || entry.desired.borrow().revision.spec.is_err();
+            if !all.contains_key(id)
+                && let Some(problem) = departure::hold(services, id, converts())
+            {
+                let desired =
+                    departing(entry.desired.borrow().clone(), plugin.permissions.newest().as_deref(), problem);
+                all.insert(id.clone(), (desired, None));
+            }
+        }
+        for record in self.unclaimed.iter().filter(|record| are_objects_known || record.origin.file().is_some()) {
+            let (id, version) = (ControllerId::new("", &record.name), &record.version);
+            if !all.contains_key(&id)
+                && let Some(problem) = departure::hold(services, &id, !version.spec.conversion.is_empty())
+            {
+                let (origin, spec) = (record.origin.clone(), Ok(version.spec.clone()));
+                let revision = ManifestRevision { origin, generation: version.generation, spec, restriction: None };
+                all.insert(id, (departing(revision.into(), Some(&record.restriction), problem), None));
+            }
+        }
+    }
+
     /// A file is its host's own.
-    fn claim_on<'a>(&self, object: Option<&'a Arc<ControllerObject>>) -> Claim<'a> {
-        object.map_or(Claim::Ours, |it| Claim::of(&it.status, &self.context.host.services().setup.installation))
+    fn attach(&self, handle: &RolloutHandle, object: Option<&Arc<ControllerObject>>) {
+        let services = self.context.host.services();
+        *handle.controller.object.lock() = object.map(|it| it.object.clone());
+        handle.set_claim(object.map_or(Claim::Ours, |it| Claim::of(&it.status, &services.setup.installation)));
     }
 
     fn treatment(&self, files: &Files, (object, verdict): &Verdict) -> Treatment {
@@ -196,7 +236,7 @@ impl RolloutManager {
         let (desired, writer) = (watch::Sender::new(desired), &self.writers[usize::from(id.is_tenant())]);
         let (host, removed) = (self.context.host.clone(), CancellationToken::new());
         let handle = Arc::new(RolloutHandle::new(host.controller(&id), writer.waker()));
-        handle.set_claim(self.claim_on(object));
+        self.attach(&handle, object);
         let driver = Driver::start(self.context.clone(), handle.clone(), desired.subscribe(), record);
 
         self.entries.insert(id.clone(), Entry { handle, desired, removed: removed.clone() });

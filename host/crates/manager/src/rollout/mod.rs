@@ -12,6 +12,7 @@
 
 mod admission;
 mod attempts;
+mod departure;
 mod driver;
 mod handle;
 mod manager;

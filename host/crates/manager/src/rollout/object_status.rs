@@ -84,9 +84,9 @@ pub fn desired_status(
             set_wanted(&mut status, &progress)?;
             set_canary(&mut status, &progress)?;
             // A host that starts, or takes over, loads the version again. That must not undo the conditions.
-            if summary.condition == ConditionType::Reconciling
-                && summary.reason != reason::CANARY
-                && status["observedGeneration"] == generation
+            let is_news = summary.reason == reason::CANARY
+                || (summary.reason == reason::REGISTERING && ready_condition(&status)["status"] != "True");
+            if summary.condition == ConditionType::Reconciling && !is_news && status["observedGeneration"] == generation
             {
                 return Some((status, summary));
             }

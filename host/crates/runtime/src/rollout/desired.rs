@@ -52,7 +52,12 @@ pub struct DesiredState {
 impl DesiredState {
     pub fn from_file(file: &Path, spec: Result<Spec, Problem>) -> Self {
         let (origin, spec) = (Origin::File(file.into()), spec.map(Arc::new));
-        let revision = ManifestRevision { origin, generation: 0, restriction: spec.clone().ok(), spec };
+        ManifestRevision { origin, generation: 0, restriction: spec.clone().ok(), spec }.into()
+    }
+}
+
+impl From<ManifestRevision> for DesiredState {
+    fn from(revision: ManifestRevision) -> Self {
         Self { revision, agreed: None, last_good: None, canary: None, warnings: Vec::new() }
     }
 }

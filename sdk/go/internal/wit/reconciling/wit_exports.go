@@ -8,8 +8,11 @@ package reconciling
 import (
 	witRuntime "pintle.dev/sdk/internal/abi"
 	witTypes "pintle.dev/sdk/internal/abi"
+	export_pintle_plugin_admission "pintle.dev/sdk/internal/host"
 	export_pintle_plugin_controller "pintle.dev/sdk/internal/host"
+	export_pintle_plugin_conversion "pintle.dev/sdk/internal/host"
 	export_pintle_plugin_mapper "pintle.dev/sdk/internal/host"
+	"pintle.dev/sdk/internal/wit/pintle_plugin_admission"
 	"pintle.dev/sdk/internal/wit/pintle_plugin_controller"
 	"pintle.dev/sdk/internal/wit/pintle_plugin_objects"
 	"runtime"
@@ -17,7 +20,7 @@ import (
 )
 
 var staticPinner = runtime.Pinner{}
-var exportReturnArea = uintptr(witRuntime.Allocate(&staticPinner, (32 + 4*4), 8))
+var exportReturnArea = uintptr(witRuntime.Allocate(&staticPinner, (12 * 4), 8))
 var syncExportPinner = runtime.Pinner{}
 
 //go:wasmexport pintle:plugin/controller@0.1.0#describe
@@ -218,5 +221,242 @@ func wasm_export_pintle_plugin_mapper_map(arg0 int32, arg1 int32, arg2 int32) ui
 
 //go:wasmexport cabi_post_pintle:plugin/mapper@0.1.0#map
 func wasm_export_post_return_pintle_plugin_mapper_map(result uintptr) {
+	syncExportPinner.Unpin()
+}
+
+//go:wasmexport pintle:plugin/admission@0.1.0#validate
+func wasm_export_pintle_plugin_admission_validate(arg0 int32, arg1 int32, arg2 int32, arg3 int32, arg4 uintptr, arg5 uint32) uintptr {
+
+	pinner := &syncExportPinner
+	var option witTypes.Option[*pintle_plugin_objects.Object]
+	switch arg0 {
+	case 0:
+
+		option = witTypes.None[*pintle_plugin_objects.Object]()
+	case 1:
+
+		option = witTypes.Some[*pintle_plugin_objects.Object](pintle_plugin_objects.ObjectFromOwnHandle(int32(uintptr(arg1))))
+	default:
+		panic("unreachable")
+	}
+	var option0 witTypes.Option[*pintle_plugin_objects.Object]
+	switch arg2 {
+	case 0:
+
+		option0 = witTypes.None[*pintle_plugin_objects.Object]()
+	case 1:
+
+		option0 = witTypes.Some[*pintle_plugin_objects.Object](pintle_plugin_objects.ObjectFromOwnHandle(int32(uintptr(arg3))))
+	default:
+		panic("unreachable")
+	}
+	value := unsafe.String((*uint8)(unsafe.Pointer(arg4)), arg5)
+	witRuntime.Unpin()
+	result := export_pintle_plugin_admission.Validate(pintle_plugin_admission.Request{Object: option, OldObject: option0, Details: value})
+
+	switch result.Tag() {
+	case witTypes.ResultOk:
+		payload := result.Ok()
+		*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 0)) = int8(int32(0))
+
+		switch (payload).Refusal.Tag() {
+		case witTypes.OptionNone:
+			*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 4)) = int8(int32(0))
+
+		case witTypes.OptionSome:
+			payload := (payload).Refusal.Some()
+			*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 4)) = int8(int32(1))
+			utf8 := unsafe.Pointer(unsafe.StringData(payload))
+			pinner.Pin(utf8)
+			*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (3 * 4))) = uint32(uint32(len(payload)))
+			*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (2 * 4))) = uint32(uintptr(uintptr(utf8)))
+
+		default:
+			panic("unreachable")
+		}
+		slice := (payload).Warnings
+		length := uint32(len(slice))
+		result2 := witRuntime.Allocate(pinner, uintptr(length*(2*4)), 4)
+		for index, element := range slice {
+			base := unsafe.Add(result2, index*(2*4))
+			utf81 := unsafe.Pointer(unsafe.StringData(element))
+			pinner.Pin(utf81)
+			*(*uint32)(unsafe.Add(unsafe.Pointer(base), 4)) = uint32(uint32(len(element)))
+			*(*uint32)(unsafe.Add(unsafe.Pointer(base), 0)) = uint32(uintptr(uintptr(utf81)))
+
+		}
+
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (5 * 4))) = uint32(length)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (4 * 4))) = uint32(uintptr(uintptr(result2)))
+
+	case witTypes.ResultErr:
+		payload := result.Err()
+		*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 0)) = int8(int32(1))
+		utf83 := unsafe.Pointer(unsafe.StringData(payload))
+		pinner.Pin(utf83)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (2 * 4))) = uint32(uint32(len(payload)))
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), 4)) = uint32(uintptr(uintptr(utf83)))
+
+	default:
+		panic("unreachable")
+	}
+	return exportReturnArea
+
+}
+
+//go:wasmexport cabi_post_pintle:plugin/admission@0.1.0#validate
+func wasm_export_post_return_pintle_plugin_admission_validate(result uintptr) {
+	syncExportPinner.Unpin()
+}
+
+//go:wasmexport pintle:plugin/admission@0.1.0#mutate
+func wasm_export_pintle_plugin_admission_mutate(arg0 int32, arg1 int32, arg2 int32, arg3 int32, arg4 uintptr, arg5 uint32) uintptr {
+
+	pinner := &syncExportPinner
+	var option witTypes.Option[*pintle_plugin_objects.Object]
+	switch arg0 {
+	case 0:
+
+		option = witTypes.None[*pintle_plugin_objects.Object]()
+	case 1:
+
+		option = witTypes.Some[*pintle_plugin_objects.Object](pintle_plugin_objects.ObjectFromOwnHandle(int32(uintptr(arg1))))
+	default:
+		panic("unreachable")
+	}
+	var option0 witTypes.Option[*pintle_plugin_objects.Object]
+	switch arg2 {
+	case 0:
+
+		option0 = witTypes.None[*pintle_plugin_objects.Object]()
+	case 1:
+
+		option0 = witTypes.Some[*pintle_plugin_objects.Object](pintle_plugin_objects.ObjectFromOwnHandle(int32(uintptr(arg3))))
+	default:
+		panic("unreachable")
+	}
+	value := unsafe.String((*uint8)(unsafe.Pointer(arg4)), arg5)
+	witRuntime.Unpin()
+	result := export_pintle_plugin_admission.Mutate(pintle_plugin_admission.Request{Object: option, OldObject: option0, Details: value})
+
+	switch result.Tag() {
+	case witTypes.ResultOk:
+		payload := result.Ok()
+		*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 0)) = int8(int32(0))
+
+		switch ((payload).Verdict).Refusal.Tag() {
+		case witTypes.OptionNone:
+			*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 4)) = int8(int32(0))
+
+		case witTypes.OptionSome:
+			payload := ((payload).Verdict).Refusal.Some()
+			*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 4)) = int8(int32(1))
+			utf8 := unsafe.Pointer(unsafe.StringData(payload))
+			pinner.Pin(utf8)
+			*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (3 * 4))) = uint32(uint32(len(payload)))
+			*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (2 * 4))) = uint32(uintptr(uintptr(utf8)))
+
+		default:
+			panic("unreachable")
+		}
+		slice := ((payload).Verdict).Warnings
+		length := uint32(len(slice))
+		result2 := witRuntime.Allocate(pinner, uintptr(length*(2*4)), 4)
+		for index, element := range slice {
+			base := unsafe.Add(result2, index*(2*4))
+			utf81 := unsafe.Pointer(unsafe.StringData(element))
+			pinner.Pin(utf81)
+			*(*uint32)(unsafe.Add(unsafe.Pointer(base), 4)) = uint32(uint32(len(element)))
+			*(*uint32)(unsafe.Add(unsafe.Pointer(base), 0)) = uint32(uintptr(uintptr(utf81)))
+
+		}
+
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (5 * 4))) = uint32(length)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (4 * 4))) = uint32(uintptr(uintptr(result2)))
+
+		switch (payload).Before.Tag() {
+		case witTypes.OptionNone:
+			*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), (6 * 4))) = int8(int32(0))
+
+		case witTypes.OptionSome:
+			payload := (payload).Before.Some()
+			*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), (6 * 4))) = int8(int32(1))
+			utf83 := unsafe.Pointer(unsafe.StringData(payload))
+			pinner.Pin(utf83)
+			*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (8 * 4))) = uint32(uint32(len(payload)))
+			*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (7 * 4))) = uint32(uintptr(uintptr(utf83)))
+
+		default:
+			panic("unreachable")
+		}
+
+		switch (payload).After.Tag() {
+		case witTypes.OptionNone:
+			*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), (9 * 4))) = int8(int32(0))
+
+		case witTypes.OptionSome:
+			payload := (payload).After.Some()
+			*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), (9 * 4))) = int8(int32(1))
+			utf84 := unsafe.Pointer(unsafe.StringData(payload))
+			pinner.Pin(utf84)
+			*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (11 * 4))) = uint32(uint32(len(payload)))
+			*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (10 * 4))) = uint32(uintptr(uintptr(utf84)))
+
+		default:
+			panic("unreachable")
+		}
+
+	case witTypes.ResultErr:
+		payload := result.Err()
+		*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 0)) = int8(int32(1))
+		utf85 := unsafe.Pointer(unsafe.StringData(payload))
+		pinner.Pin(utf85)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (2 * 4))) = uint32(uint32(len(payload)))
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), 4)) = uint32(uintptr(uintptr(utf85)))
+
+	default:
+		panic("unreachable")
+	}
+	return exportReturnArea
+
+}
+
+//go:wasmexport cabi_post_pintle:plugin/admission@0.1.0#mutate
+func wasm_export_post_return_pintle_plugin_admission_mutate(result uintptr) {
+	syncExportPinner.Unpin()
+}
+
+//go:wasmexport pintle:plugin/conversion@0.1.0#convert
+func wasm_export_pintle_plugin_conversion_convert(arg0 int32) uintptr {
+
+	pinner := &syncExportPinner
+	result := export_pintle_plugin_conversion.Convert(pintle_plugin_objects.ObjectFromOwnHandle(int32(uintptr(arg0))))
+
+	switch result.Tag() {
+	case witTypes.ResultOk:
+		payload := result.Ok()
+		*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 0)) = int8(int32(0))
+		utf8 := unsafe.Pointer(unsafe.StringData(payload))
+		pinner.Pin(utf8)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (2 * 4))) = uint32(uint32(len(payload)))
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), 4)) = uint32(uintptr(uintptr(utf8)))
+
+	case witTypes.ResultErr:
+		payload := result.Err()
+		*(*int8)(unsafe.Add(unsafe.Pointer(exportReturnArea), 0)) = int8(int32(1))
+		utf80 := unsafe.Pointer(unsafe.StringData(payload))
+		pinner.Pin(utf80)
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), (2 * 4))) = uint32(uint32(len(payload)))
+		*(*uint32)(unsafe.Add(unsafe.Pointer(exportReturnArea), 4)) = uint32(uintptr(uintptr(utf80)))
+
+	default:
+		panic("unreachable")
+	}
+	return exportReturnArea
+
+}
+
+//go:wasmexport cabi_post_pintle:plugin/conversion@0.1.0#convert
+func wasm_export_post_return_pintle_plugin_conversion_convert(result uintptr) {
 	syncExportPinner.Unpin()
 }

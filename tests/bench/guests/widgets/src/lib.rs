@@ -19,6 +19,8 @@ enum Work {
     Converge,
     ConvergeWithHelpers,
     Subscribe,
+    Admit,
+    AdmitWithRead,
 }
 
 #[derive(Resource, Serialize, Deserialize)]
@@ -57,6 +59,8 @@ fn widgets(Config { work, namespace }: &Config) -> Controller {
     let children = Watch::of::<ConfigMap>().in_namespace(namespace);
     match work {
         Work::ReadWidgets => of(|_, _| Ok(Action::Done)),
+        Work::Admit => Controller::new().mutate(default_replicas).validate(limit_replicas),
+        Work::AdmitWithRead => Controller::new().mutate(default_replicas).validate(limit_replicas_by_policy),
         Work::Converge => of(converge).watch(children.to_owner(&Kind::of::<Widget>())),
         Work::ConvergeWithHelpers => of(converge_with_helpers).owns_watch(children),
         Work::Subscribe => of(subscribe),
@@ -114,4 +118,22 @@ fn subscribe(cx: &Context, widget: &Widget) -> Result<Action> {
         cx.query::<ConfigMap>().in_namespace(widget.namespace()).labels(&selector).list()?;
     }
     Ok(Action::Done)
+}
+
+fn default_replicas(_: &Admission, widget: &mut Widget) -> Result<()> {
+    widget.spec.replicas = widget.spec.replicas.max(1);
+    Ok(())
+}
+
+fn limit_replicas(_: &Admission, widget: &Widget) -> Result<()> {
+    require_at_most(100, widget)
+}
+
+fn limit_replicas_by_policy(request: &Admission, widget: &Widget) -> Result<()> {
+    let policy = request.query::<ConfigMap>().in_namespace(widget.namespace()).get("policy")?;
+    require_at_most(policy.and_then(|it| it.data?.get("replicas")?.parse().ok()).unwrap_or(0), widget)
+}
+
+fn require_at_most(most: i64, widget: &Widget) -> Result<()> {
+    if widget.spec.replicas > most { Err(Error::refusal("too many replicas")) } else { Ok(()) }
 }

@@ -19,7 +19,7 @@ pub enum BindAddress {
 }
 
 impl BindAddress {
-    pub(super) async fn bind(&self) -> io::Result<Option<TcpListener>> {
+    pub async fn bind(&self) -> io::Result<Option<TcpListener>> {
         let listener = match self {
             Self::Off => return Ok(None),
             Self::At(address) => TcpListener::bind(address).await,

@@ -57,7 +57,6 @@ pub enum Phase {
 pub struct State {
     host: Arc<Host>,
     registry: Registry,
-    has_election: bool,
     phase: Mutex<Phase>,
 }
 
@@ -66,8 +65,8 @@ type Shared = extract::State<Arc<State>>;
 impl State {
     /// `lease` is the Lease's name, if there is an election.
     pub fn new(host: Arc<Host>, lease: Option<String>, dropped_log_lines: &'static AtomicU64) -> Arc<Self> {
-        let (has_election, registry) = (lease.is_some(), metrics::registry(host.clone(), lease, dropped_log_lines));
-        Arc::new(Self { host, registry, has_election, phase: Mutex::new(Phase::Starting) })
+        let registry = metrics::registry(host.clone(), lease, dropped_log_lines);
+        Arc::new(Self { host, registry, phase: Mutex::new(Phase::Starting) })
     }
 
     pub fn advance_to(&self, next: Phase) {
@@ -110,17 +109,14 @@ async fn liveness(state: Shared) -> (StatusCode, String) {
     verdict(state.host.health().sickness())
 }
 
-/// A plugin that is broken everywhere does not fail it, or a rolling update would never end. One that only this
-/// replica cannot run does, so that the update stops before it has replaced the replicas that can.
 async fn readiness(state: Shared) -> (StatusCode, String) {
     let (host, phase) = (&state.host, *state.phase.lock());
     host.check_health();
-    let is_standby = state.has_election && !host.gate().is_open();
     verdict(match phase {
         Phase::Stopping => Some("stopping".into()),
         _ if !host.home().catalog().borrow().is_loaded() => Some("the API server has not answered yet".into()),
         Phase::Starting => Some("reading the plugin directories".into()),
-        Phase::Running => host.health().sickness().or_else(|| host.health().shortfall().filter(|_| is_standby)),
+        Phase::Running => host.unreadiness(),
     })
 }
 

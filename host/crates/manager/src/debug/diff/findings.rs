@@ -48,10 +48,7 @@ impl Findings {
             Some(Change { action: action.into(), object, subresource, key: key.clone(), diff, patch })
         });
         let gaps = traces.gaps.iter().map(|(reason, message)| {
-            let mut message = redactor.text(message);
-            if message.len() > MAX_MESSAGE_BYTES {
-                message.replace_range(message.floor_char_boundary(MAX_MESSAGE_BYTES).., "…");
-            }
+            let message = shortened(redactor.text(message));
             Gap { key: Some(key.clone()), differs: *reason != gap::EVENT, ..Gap::new(reason, message) }
         });
         Self { changes: changes.collect(), gaps: gaps.collect() }
@@ -66,6 +63,24 @@ impl Findings {
             gap.differs = !running.gaps.iter().any(|old| old.reason == gap.reason && old.message == gap.message);
         }
     }
+}
+
+/// A hook's message, and the diff of what it changed.
+pub(super) fn shown(traces: &Traces, message: &str, change: &[Value; 2], show_secrets: bool) -> (String, String) {
+    let (mut redactor, [mut before, mut after]) = (Redactor::default(), change.each_ref().map(without_noise));
+    if !show_secrets {
+        redactor = secrets_in(traces);
+        change.iter().for_each(|object| redactor.learn_from_document(object));
+        mask([Some(&mut before), Some(&mut after)], false, &redactor);
+    }
+    (shortened(redactor.text(message)), delta::unified(&before, &after))
+}
+
+fn shortened(mut message: String) -> String {
+    if message.len() > MAX_MESSAGE_BYTES {
+        message.replace_range(message.floor_char_boundary(MAX_MESSAGE_BYTES).., "…");
+    }
+    message
 }
 
 fn is_comparable(gap: &Gap) -> bool {

@@ -11,6 +11,7 @@
 mod drafts;
 mod dry_run;
 mod findings;
+mod hooks;
 mod pace;
 mod predicates;
 mod proposal;
@@ -30,6 +31,7 @@ pub use proposal::Proposal;
 use self::{
     dry_run::DryRunApi,
     findings::Findings,
+    hooks::{Found, HookTrial},
     pace::Pace,
     report::{Change, Gap, Report, Verdict},
 };
@@ -40,7 +42,7 @@ use crate::{
     plugin::{Plugin, Version, loader},
 };
 
-/// Of verdicts, and of gaps.
+/// Of each of verdicts, gaps and the webhooks' findings.
 const MAX_ENTRIES: usize = 10_000;
 /// Of all the changes' diffs.
 const MAX_DIFF_BYTES: usize = 16 << 20;
@@ -68,6 +70,9 @@ pub async fn diff(host: &Host, controller: &Controller, proposal: Proposal) -> a
     let mut builder = ReportBuilder::new(name, [&running, &candidate], compared.keys.len());
     withheld.into_iter().chain(compared.gaps).for_each(|gap| builder.add_gap(gap));
     compared.verdicts.into_iter().for_each(|verdict| builder.add_verdict(verdict));
+
+    let trial = HookTrial { live, plugin: &plugin, running: &running, candidate: &candidate, show_secrets };
+    trial.run(&mut pace, |found| builder.add_of_hooks(found)).await;
 
     let runner = Runner { plugin, keys: Arc::new(compared.keys), show_secrets };
     for key in runner.keys.iter() {
@@ -121,9 +126,20 @@ struct ReportBuilder {
 impl ReportBuilder {
     fn new(controller: &str, versions: [&Arc<Version>; 2], keys: usize) -> Self {
         let [running, candidate] = versions.map(|version| version.digest());
-        let (controller, (changes, verdicts, gaps)) = (controller.into(), Default::default());
-        let report =
-            Report { controller, running, candidate, differs: false, keys, changes, verdicts, gaps, omitted: 0 };
+        let (controller, (changes, verdicts, gaps, hooks)) = (controller.into(), Default::default());
+        let report = Report {
+            controller,
+            running,
+            candidate,
+            differs: false,
+            keys,
+            changes,
+            verdicts,
+            gaps,
+            hooks,
+            hooked: 0,
+            omitted: 0,
+        };
         Self { report, diff_bytes: 0, shown: HashSet::new() }
     }
 
@@ -144,6 +160,20 @@ impl ReportBuilder {
             MAX_ENTRIES => self.report.omitted += 1,
             _ => self.report.verdicts.push(verdict),
         }
+    }
+
+    fn add_of_hooks(&mut self, found: Found) {
+        let finding = match found {
+            Found::Tried => return self.report.hooked += 1,
+            Found::Gap(gap) => return self.add_gap(gap),
+            Found::Finding(finding) => finding,
+        };
+        self.report.differs |= finding.differs;
+        if self.diff_bytes > MAX_DIFF_BYTES || self.report.hooks.len() == MAX_ENTRIES {
+            return self.report.omitted += 1;
+        }
+        self.diff_bytes += finding.diff.len();
+        self.report.hooks.push(finding);
     }
 
     fn add_gap(&mut self, gap: Gap) {

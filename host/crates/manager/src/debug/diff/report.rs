@@ -1,6 +1,6 @@
 //! What a candidate would do: the JSON of `pintle diff -o json`. docs/upgrades.md describes it.
 
-use pintle_core::{Digest, Key};
+use pintle_core::{Digest, HookRole, Key};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -28,14 +28,19 @@ pub struct Report {
     /// Of the two reconcilers.
     pub running: Digest,
     pub candidate: Digest,
-    /// Whether there is a change, a verdict, or a gap that may hide either.
+    /// Whether there is a change, a verdict, something new of a webhook, or a gap that may hide any of those.
     pub differs: bool,
     /// How many keys the candidate reconciled.
     pub keys: usize,
     pub changes: Vec<Change>,
     pub verdicts: Vec<Verdict>,
     pub gaps: Vec<Gap>,
-    /// How many more entries those three would have, were the report's size not limited.
+    #[serde(default)]
+    pub hooks: Vec<HookFinding>,
+    /// How many objects its webhooks were tried on.
+    #[serde(default)]
+    pub hooked: usize,
+    /// How many more entries those four would have, were the report's size not limited.
     pub omitted: usize,
 }
 
@@ -54,6 +59,23 @@ pub struct Change {
     /// The same as a merge patch. Null for a delete.
     #[serde(skip_deserializing)]
     pub patch: Value,
+}
+
+/// What one of the candidate's webhooks would do to a live object.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HookFinding {
+    pub object: Key,
+    pub hook: HookRole,
+    /// Such as `UPDATE`, `v1 to v2`, or `v1 to v2 and back`.
+    pub request: String,
+    /// `refused`, `changed` or `failed`.
+    pub result: String,
+    pub message: String,
+    /// Unified, of YAML.
+    pub diff: String,
+    /// False if the running version does the same.
+    pub differs: bool,
 }
 
 /// An object that one version's predicates pass and the other's do not.

@@ -15,6 +15,7 @@ use smol_str::SmolStr;
 use tokio::time::timeout;
 
 use super::{
+    hooks,
     inquiry::{Gate, Holding, Inquiry, Stop, TIMEOUT},
     reach::reach,
     report::{Account, Excerpt, LastEvent, LastReconcile},
@@ -42,7 +43,12 @@ struct Case<'a> {
 pub(super) async fn of(controller: &Controller, inquiry: &Inquiry) -> Account {
     let (Controller { plugin, queue, .. }, key) = (controller, &inquiry.key);
     let canary = queue.read().canary.as_ref().filter(|canary| canary.has(key)).map(|canary| canary.version.clone());
-    let account = Account { name: plugin.name.to_string(), canary: canary.is_some(), ..Account::default() };
+    let account = Account {
+        name: plugin.name.to_string(),
+        canary: canary.is_some(),
+        hooks: hooks::of(plugin, inquiry),
+        ..Account::default()
+    };
     let Some(version) = canary.or_else(|| plugin.running()) else {
         return conclude(account, Gate::Load.stop(format_args!("no version runs: {}", controller.status().message)));
     };

@@ -4,6 +4,7 @@
 //! key table. History adds only what has passed, such as an update that a predicate refused.
 
 mod account;
+mod hooks;
 mod inquiry;
 mod reach;
 pub mod report;

@@ -55,6 +55,30 @@ pub struct Account {
     pub wakes: Excerpt,
     /// What its key has read.
     pub subscriptions: Excerpt,
+    /// One for each role in which the plugin has a hook for its kind.
+    pub hooks: Vec<HookAccount>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HookAccount {
+    /// `convert`, `mutate` or `validate`.
+    pub hook: String,
+    /// When it is called, or why never.
+    pub message: String,
+    /// The last that this replica served. Of conversions, only failures are kept.
+    pub last_call: Option<LastCall>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct LastCall {
+    /// For people.
+    pub request: String,
+    /// `passed`, `changed`, `refused` or `failed`.
+    pub result: String,
+    pub message: String,
+    pub seconds_ago: f64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use pintle_core::status::{CanaryPhase, CanaryStatus, ControllerStatus, Tally};
+use pintle_core::{
+    HookRole,
+    status::{CanaryPhase, CanaryStatus, ControllerStatus, Tally},
+};
 use pintle_runtime::keys::Summary;
 use prometheus_client::{
     encoding::EncodeMetric,
@@ -12,7 +15,7 @@ use prometheus_client::{
 use super::page::{Labels, Page, flag, gauge, labels};
 use crate::{
     controller::Controller,
-    plugin::{Metrics, Series, SeriesKind},
+    plugin::{HookResult, Metrics, RouteMetrics, Series, SeriesKind},
     queue::QueueMetrics,
 };
 
@@ -24,6 +27,7 @@ pub fn write(page: &mut Page, controllers: &[Arc<Controller>]) -> fmt::Result {
     table.states()?;
     table.safeguards()?;
     table.guests()?;
+    table.webhooks()?;
     table.guests_own()
 }
 
@@ -83,6 +87,47 @@ impl Table<'_, '_> {
     /// A queue's series has its controller's name under `name` too.
     fn of_queue<M: EncodeMetric>(&mut self, name: &str, help: &str, read: impl Fn(&Subject) -> M) -> fmt::Result {
         self.several(name, help, |subject| [(labels([("name", &subject.status.name)]), read(subject))])
+    }
+
+    /// A webhook's series has its path under `webhook`.
+    fn of_webhooks<M: EncodeMetric, I: IntoIterator<Item = (Labels, M)>>(
+        &mut self,
+        name: &str,
+        help: &str,
+        read: impl Fn(HookRole, &RouteMetrics) -> I,
+    ) -> fmt::Result {
+        self.several(name, help, |subject| {
+            let mut series = Vec::new();
+            for (route, metrics) in subject.counts.hooks.metrics() {
+                let path = labels([("webhook", &route.to_string())]);
+                series.extend(
+                    read(route.role, &metrics).into_iter().map(|(more, it)| ([path.clone(), more].concat(), it)),
+                );
+            }
+            series
+        })
+    }
+
+    fn webhooks(&mut self) -> fmt::Result {
+        // As in controller-runtime, a refusal or a failure is an answer with the HTTP status 200.
+        self.of_webhooks("controller_runtime_webhook_requests", "Requests to a webhook, by HTTP status.", |_, it| {
+            [(labels([("code", "200")]), ConstCounter::new(it.results.iter().map(|count| count.get()).sum::<u64>()))]
+        })?;
+        self.of_webhooks("controller_runtime_webhook_requests_in_flight", "Those being served.", |_, it| {
+            [(Labels::new(), it.in_flight.clone())]
+        })?;
+        self.of_webhooks("controller_runtime_webhook_latency_seconds", "How long they took.", |_, it| {
+            [(Labels::new(), it.seconds.clone())]
+        })?;
+        self.of_webhooks("controller_runtime_webhook_panics", "Admission hooks that trapped.", |role, it| {
+            (role != HookRole::Convert).then(|| (Labels::new(), it.traps.clone()))
+        })?;
+        self.of_webhooks("controller_runtime_conversion_webhook_panics", "Converters that trapped.", |role, it| {
+            (role == HookRole::Convert).then(|| (Labels::new(), it.traps.clone()))
+        })?;
+        self.of_webhooks("pintle_webhook_results", "Requests to a webhook, by what its hooks made of them.", |_, it| {
+            HookResult::ALL.map(|result| (labels([("result", result.name())]), it.results[result as usize].clone()))
+        })
     }
 
     fn reconciles(&mut self) -> fmt::Result {

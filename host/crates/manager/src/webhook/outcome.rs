@@ -1,0 +1,80 @@
+//! How a request to a webhook ends, and the note that is kept of that.
+
+use std::{fmt::Display, sync::Arc, time::Instant};
+
+use http::StatusCode;
+use pintle_core::{Object, Packer, Projection, Resource};
+use pintle_runtime::{
+    api::{Fault, FaultKind},
+    hooks::registration::Route,
+};
+
+use crate::{
+    activity,
+    plugin::{HookCall, HookResult, Plugin, RouteMetrics},
+};
+
+/// An answer that is no review. The API server takes it for a failure of the webhook.
+pub(crate) struct Rejection(pub StatusCode, pub String);
+
+impl Rejection {
+    pub fn new(status: StatusCode, message: impl Display) -> Self {
+        Self(status, message.to_string())
+    }
+
+    pub fn malformed(cause: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, format_args!("the request is malformed: {cause}"))
+    }
+
+    pub fn not_loaded(plugin: &str) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, format_args!("this replica has not loaded the plugin {plugin}"))
+    }
+}
+
+/// Without `managedFields`, as in a cache.
+pub(crate) fn parse_object(resource: &Arc<Resource>, json: &str) -> Result<Arc<Object>, String> {
+    Object::parse(resource, json, Projection::default(), &mut Packer::default())
+        .map(Arc::new)
+        .map_err(|it| it.to_string())
+}
+
+/// A guest's answer that the host cannot use.
+pub(super) fn unusable(cause: impl Display) -> Fault {
+    Fault::new(FaultKind::Refused, format!("its answer cannot be used: {cause}"))
+}
+
+/// One request in flight. If the API server gives up on it, it counts as failed.
+pub(super) struct Tally<'a> {
+    plugin: &'a Plugin,
+    metrics: Arc<RouteMetrics>,
+    started: Instant,
+    pub result: HookResult,
+}
+
+impl<'a> Tally<'a> {
+    pub fn begin(plugin: &'a Plugin, route: &Route) -> Self {
+        let metrics = plugin.metrics.hooks.metrics_of(route);
+        metrics.in_flight.inc();
+        Self { plugin, metrics, started: Instant::now(), result: HookResult::Failed }
+    }
+
+    pub fn note(&mut self, call: HookCall, fault: Option<&Fault>) {
+        let _span = self.plugin.span().entered();
+        activity::hooked(&call);
+        if let Some(fault) = fault.filter(|_| self.plugin.log_limits.failures.admit()) {
+            let HookCall { role, object, .. } = &call;
+            tracing::warn!(backtrace = fault.backtrace.as_deref(), "could not {role} {object}: {fault}");
+        }
+        self.metrics.traps.inc_by(fault.is_some_and(|fault| fault.kind == FaultKind::Trap).into());
+        self.result = call.result;
+        self.plugin.metrics.hooks.remember(call);
+    }
+}
+
+impl Drop for Tally<'_> {
+    fn drop(&mut self) {
+        self.metrics.in_flight.dec();
+        self.metrics.seconds.observe(self.started.elapsed().as_secs_f64());
+        self.metrics.results[self.result as usize].inc();
+    }
+}

@@ -1,0 +1,168 @@
+//! The leader's work on CRDs: each gets the converter that a manifest asks for, and keeps it while it needs one.
+
+use std::{collections::HashMap, sync::Arc, time::Instant};
+
+use pintle_core::{
+    ApiError, HookRole, Object, Projection, reason,
+    status::{Problem, reason::DUPLICATE_NAME},
+};
+use pintle_kube::{InformerHandle, InformerSpec};
+use pintle_runtime::hooks::registration::Route;
+use smol_str::SmolStr;
+
+use super::{
+    crds::{self, Crd},
+    problem::problem_of,
+    round::Round,
+};
+use crate::{Host, controller::Controller, webhook::Settings};
+
+pub struct Converters {
+    pub informer: InformerHandle,
+    /// Those that are marked for this installation.
+    pub marked: Vec<Crd>,
+    /// When each that no manifest asks for was last found to need its converter, by resource version.
+    found_needed: HashMap<String, Instant>,
+}
+
+impl Converters {
+    pub fn new(host: &Host, settings: &Settings) -> Self {
+        let spec = InformerSpec {
+            resource: crds::resource(),
+            query: crds::marked(&settings.name),
+            projection: Projection::default(),
+        };
+        Self { informer: host.home().informer(spec), marked: Vec::new(), found_needed: HashMap::new() }
+    }
+
+    pub fn refresh(&mut self) -> Result<(), ApiError> {
+        let objects = self.informer.snapshot().map_err(|error| self.informer.trouble().unwrap_or(error))?;
+        let mut earlier: HashMap<_, _> =
+            self.marked.drain(..).map(|crd| (Arc::as_ptr(&crd.object).addr(), crd)).collect();
+        let read =
+            |object: Arc<Object>| earlier.remove(&Arc::as_ptr(&object).addr()).unwrap_or_else(|| Crd::new(object));
+        self.marked = objects.into_iter().map(read).collect();
+        Ok(())
+    }
+
+    /// Tells whether every marked CRD has the round's bundle now.
+    pub async fn sync(&mut self, round: &mut Round<'_>) -> bool {
+        self.found_needed.retain(|_, at| at.elapsed() < round.host.services().timers.rescan);
+        let mut is_published = true;
+        for crd in &self.marked {
+            let holder = crd.conversion().controller;
+            let is_free = !round.may_want(&holder, |spec| spec.conversion.iter().any(|it| it == crd.object.name()));
+            let heir =
+                round.controllers.iter().find(|it| is_free && offered(it).iter().any(|it| it == crd.object.name()));
+            let written = match heir.cloned() {
+                Some(heir) if round.is_agreed(heir.name(), crd.object.name()) => register(round, crd, &heir).await,
+                None if is_free && !is_needed(&mut self.found_needed, round.host, crd).await => {
+                    round.write(crd.release(round.client())).await
+                }
+                _ => keep_current(round, crd, &holder).await,
+            };
+            is_published &= written.is_ok();
+            round.note(&holder, written);
+        }
+        for controller in round.controllers.clone() {
+            let written = self.sync_controller(round, &controller).await;
+            round.note(controller.name(), written);
+        }
+        is_published
+    }
+
+    async fn sync_controller(&self, round: &mut Round<'_>, controller: &Controller) -> Result<(), Problem> {
+        let (name, mut converts) = (controller.name(), false);
+        for crd in offered(controller) {
+            converts = true;
+            let marked = self.marked.iter().find(|it| it.object.name() == crd);
+            match marked.map(|marked| marked.conversion().controller) {
+                Some(holder) if holder != name && round.may_want(&holder, |spec| spec.conversion.contains(&crd)) => {
+                    return Err(Problem::new(
+                        DUPLICATE_NAME,
+                        format_args!("the controller {holder} converts {crd} already"),
+                    ));
+                }
+                None if round.is_agreed(name, &crd) => {
+                    register(round, &unmarked(round, &crd, controller).await?, controller).await?
+                }
+                _ => {}
+            }
+        }
+        let holds = self.marked.iter().any(|crd| crd.conversion().controller == name);
+        let object = controller.object.lock().clone().filter(|_| !controller.plugin.is_held());
+        match object {
+            Some(object) if holds || !(converts || round.may_want(name, |spec| !spec.conversion.is_empty())) => {
+                round.write(crds::set_finalizer(round.client(), &object, holds)).await
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The CRDs that its manifest asks for, and that it has a converter for.
+fn offered(controller: &Controller) -> Vec<SmolStr> {
+    let (plugin, mut crds) = (&controller.plugin, controller.plugin.converters.crds());
+    crds.retain(|crd| {
+        !plugin.is_held() && plugin.permissions.newest().is_some_and(|spec| spec.conversion.contains(crd))
+    });
+    crds.sort();
+    crds.dedup();
+    crds
+}
+
+async fn is_needed(found_needed: &mut HashMap<String, Instant>, host: &Host, crd: &Crd) -> bool {
+    let version = crd.object.resource_version();
+    if !found_needed.contains_key(version) && crd.need(host.home().client()).await.is_some() {
+        found_needed.insert(version.into(), Instant::now());
+    }
+    found_needed.contains_key(version)
+}
+
+/// Another installation's stays its own, unless its Controller object has moved here.
+async fn unmarked(round: &Round<'_>, name: &str, controller: &Controller) -> Result<Crd, Problem> {
+    let found = round.client().look_up(&crds::resource(), "", name, Projection::default()).await;
+    let absent =
+        || Problem::new(reason::UNKNOWN_KIND, format_args!("spec.conversion names {name}, and there is no such CRD"));
+    let crd = Crd::new(found.map_err(|error| problem_of(&error))?.ok_or_else(absent)?);
+    match &crd.holder {
+        Some((other, holder))
+            if *other != round.settings.name && (holder != controller.name() || controller.object.lock().is_none()) =>
+        {
+            let advice = format!(
+                "if that is gone, run `pintle unregister {other}`, or take the label pintle.dev/converter off the CRD"
+            );
+            Err(Problem::new(
+                DUPLICATE_NAME,
+                format_args!("the controller {holder} of {other} converts {name} already; {advice}"),
+            ))
+        }
+        _ => Ok(crd),
+    }
+}
+
+/// The finalizer comes first, so that the converter cannot go while it is registered.
+async fn register(round: &Round<'_>, crd: &Crd, controller: &Controller) -> Result<(), Problem> {
+    let object = controller.object.lock().clone();
+    if let Some(object) = object {
+        round.write(crds::set_finalizer(round.client(), &object, true)).await?;
+    }
+    keep_current(round, crd, controller.name()).await
+}
+
+async fn keep_current(round: &Round<'_>, crd: &Crd, controller: &str) -> Result<(), Problem> {
+    let (settings, subject) = (round.settings, crd.object.name().into());
+    let wanted = settings
+        .address
+        .client_config(&Route { role: HookRole::Convert, controller: controller.into(), subject }, round.bundle);
+    // What someone has pointed elsewhere comes back only if a manifest still asks for it.
+    let is_wanted = crd.conversion().is_in_force
+        || round.may_want(controller, |spec| spec.conversion.iter().any(|it| it == crd.object.name()));
+    if !is_wanted
+        || (crd.client_config == wanted && crd.holder == Some((settings.name.as_str().into(), controller.into())))
+    {
+        return Ok(());
+    }
+    round.require_installed().await?;
+    round.write(crd.register(round.client(), &settings.name, controller, &wanted)).await
+}

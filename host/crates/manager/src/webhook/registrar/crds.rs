@@ -1,0 +1,131 @@
+//! Points a CRD's conversion at an installation, and takes that back. A label marks such a CRD, so that it can be found again.
+
+use std::sync::Arc;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use pintle_core::{
+    ApiError, LabelSelector, Object, Projection, Query, Resource,
+    manifest::{GROUP, KIND, VERSION},
+    marks,
+    request::{Verb, Write},
+};
+use pintle_kube::{Client, resource_of};
+use pintle_runtime::hooks::{conversion::Definition, registration::Route};
+use serde_json::{Value, json};
+use smol_str::SmolStr;
+
+use super::owned::FIELD_MANAGER;
+use crate::registered::{CONVERTER_FINALIZER, Conversion, still_needed};
+
+/// As a label, a digest of the webhooks' name. As an annotation, `NAME/CONTROLLER`.
+const MARK: &str = "pintle.dev/converter";
+
+pub struct Crd {
+    pub object: Arc<Object>,
+    /// The webhooks' name and the controller that its mark gives.
+    pub holder: Option<(SmolStr, SmolStr)>,
+    pub definition: Definition,
+    /// Null unless its strategy is Webhook.
+    pub client_config: Value,
+}
+
+pub fn resource() -> Arc<Resource> {
+    resource_of::<CustomResourceDefinition>()
+}
+
+/// Those that are marked for the webhooks of this name.
+pub fn marked(name: &str) -> Query {
+    Query { labels: LabelSelector::default().and_equals(MARK, &marks::digest(name)), ..Query::default() }
+}
+
+impl Crd {
+    pub fn new(object: Arc<Object>) -> Self {
+        let mut value: Value = serde_json::from_str(&object.json()).unwrap_or_default();
+        let mark = value["metadata"]["annotations"][MARK].as_str().and_then(|mark| mark.split_once('/'));
+        let holder =
+            mark.filter(|_| object.label(MARK).is_some()).map(|(name, controller)| (name.into(), controller.into()));
+        let client_config =
+            value.pointer_mut("/spec/conversion/webhook/clientConfig").map(Value::take).unwrap_or_default();
+        Self { holder, definition: Definition::of(&value), client_config, object }
+    }
+
+    pub fn conversion(&self) -> Conversion {
+        let controller = self.holder.clone().unwrap_or_default().1;
+        let is_in_force = Route::of(&self.client_config).is_some_and(|route| route.controller == controller);
+        Conversion { controller, definition: self.definition.clone(), is_in_force }
+    }
+
+    /// Why it cannot do without a converter. If its objects cannot be listed, they count as there.
+    pub async fn need(&self, client: &Client) -> Option<String> {
+        let needed = still_needed(self.object.name(), &self.definition);
+        if self.definition.versions.len() < 2 {
+            return None;
+        }
+        match client.has_any(&self.definition.resource).await {
+            Ok(has_any) => has_any.then_some(needed),
+            Err(error) => Some(format!("{needed}; they could not be listed: {}", error.message)),
+        }
+    }
+
+    pub async fn register(
+        &self,
+        client: &Client,
+        name: &str,
+        controller: &str,
+        client_config: &Value,
+    ) -> Result<(), ApiError> {
+        let mut replaced = json!({"url": null, "service": null});
+        replaced
+            .as_object_mut()
+            .into_iter()
+            .for_each(|it| it.extend(client_config.as_object().cloned().unwrap_or_default()));
+        let webhook = json!({"clientConfig": replaced, "conversionReviewVersions": ["v1"]});
+        self.patch(
+            client,
+            json!([marks::digest(name), format!("{name}/{controller}")]),
+            json!({"strategy": "Webhook", "webhook": webhook}),
+        )
+        .await
+    }
+
+    /// It leaves alone a conversion that someone has pointed elsewhere.
+    pub async fn release(&self, client: &Client) -> Result<(), ApiError> {
+        let conversion =
+            if self.conversion().is_in_force { json!({"strategy": "None", "webhook": null}) } else { json!({}) };
+        self.patch(client, Value::Null, conversion).await
+    }
+
+    async fn patch(&self, client: &Client, mark: Value, conversion: Value) -> Result<(), ApiError> {
+        let metadata = json!({"labels": {MARK: mark[0]}, "annotations": {MARK: mark[1]}});
+        patch_as_read(client, &self.object, &json!({"metadata": metadata, "spec": {"conversion": conversion}})).await
+    }
+}
+
+/// Has a Controller object hold the finalizer, or not.
+pub async fn set_finalizer(client: &Client, controller: &Object, holds: bool) -> Result<(), ApiError> {
+    let mut finalizers = controller.details().finalizers;
+    if finalizers.iter().any(|it| it == CONVERTER_FINALIZER) == holds || (holds && controller.is_deleting()) {
+        return Ok(());
+    }
+    finalizers.retain(|it| it != CONVERTER_FINALIZER);
+    finalizers.extend(holds.then(|| CONVERTER_FINALIZER.into()));
+    patch_as_read(client, controller, &json!({"metadata": {"finalizers": finalizers}})).await
+}
+
+pub async fn find_controller(client: &Client, name: &str) -> Result<Option<Arc<Object>>, ApiError> {
+    let [group, version, kind, plural] = [GROUP, VERSION, KIND, "controllers"].map(SmolStr::new);
+    client
+        .look_up(
+            &Arc::new(Resource { group, version, kind, plural, namespaced: false }),
+            "",
+            name,
+            Projection::default(),
+        )
+        .await
+}
+
+async fn patch_as_read(client: &Client, object: &Object, patch: &Value) -> Result<(), ApiError> {
+    let mut write = Write::new(Verb::MergePatch, object.resource(), "", object.name(), patch);
+    write.options.resource_version = Some(object.resource_version().into());
+    client.write(object.resource(), &write, FIELD_MANAGER).await.map(drop)
+}

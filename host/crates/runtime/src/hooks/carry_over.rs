@@ -1,0 +1,1 @@
+../../../../../sdk/rust/src/testing/carry_over.rs

@@ -1,0 +1,38 @@
+//! `pintle unregister`: takes an installation's webhooks off the API server, before its hosts go for good.
+//!
+//! A host that stops never does this by itself. It may be back in a moment, and its policies must hold meanwhile.
+
+use pintle_core::Timers;
+use pintle_kube::Client;
+use pintle_manager::webhook;
+
+use super::{kubeconfig::KubeconfigArgs, stdout::print};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pintle unregister pintle-webhooks-1a2b3c4d
+  pintle unregister hooks -n operators
+
+It removes nothing while some CRD's objects still need their converter.")]
+pub struct Args {
+    /// The hosts' --webhook-name, which `kubectl get validatingwebhookconfigurations` shows
+    name: String,
+
+    /// The hosts' namespace [default: the pod's, or that of the kubeconfig's context]
+    #[arg(short, long, value_name = "NAMESPACE")]
+    namespace: Option<String>,
+
+    #[command(flatten)]
+    kubeconfig: KubeconfigArgs,
+}
+
+pub async fn run(Args { name, namespace, kubeconfig }: Args) -> anyhow::Result<()> {
+    let config = kubeconfig.load().await?;
+    let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
+    let done =
+        webhook::unregister(&Client::connect(config, Timers::default()).await?, &namespace, &name, false).await?;
+    if done.is_empty() {
+        crate::stderr::write(&format!("Nothing is registered as {name}.\n"));
+    }
+    done.iter().try_for_each(|line| print(&format!("{line}\n")))
+}

@@ -1,0 +1,92 @@
+//! A converter comes before the informers that need it, and stays for as long as objects do.
+
+use super::*;
+
+/// The Gadget `a` is stored before there is a converter.
+pub fn with_gadget(stage: Stage) -> Stage {
+    stage.api.apply(gadgets(&stage.api));
+    stage.api.apply(stage.gadget("v1", "a", "{size: 3, colour: red}"));
+    stage
+}
+
+pub fn assert_converts(stage: &Stage) {
+    eventually(|| assert_eq!(stage.read("v2", "a"), yaml("{replicas: 3, colour: red}")));
+}
+
+fn strategy(stage: &Stage) -> Value {
+    stage.api.get("CustomResourceDefinition", &stage.crd())["spec"]["conversion"]["strategy"].take()
+}
+
+#[test]
+fn a_reconciler_never_sees_an_unconverted_object_and_a_failure_names_the_plugin() {
+    let stage = with_gadget(Stage::new());
+    stage.host.write_manifest(NAME, &stage.converter(""));
+    for _ in 0..2 {
+        stage.host.wait_for_log(&["reconciled a", "replicas:3"]);
+        assert_eq!(stage.host.log_lines(&["reconciled a", "size"]), [] as [Value; 0]);
+        assert_converts(&stage);
+        // Its own informer now waits for it.
+        stage.host.restart();
+    }
+
+    assert_converts(&stage);
+    let stored = stage.api.apply(stage.gadget("v2", "b", "replicas: 5"));
+    assert_eq!((&stored["spec"], stage.read("v1", "b")), (&json!({"replicas": 5}), json!({"size": 5})));
+    let refusal = stage.api.rehearse(stage.gadget("v2", "c", "trap: true")).0.unwrap_err()["message"].take();
+    assert_contains(refusal, &["the plugin guard could not convert Gadget", "from v2 to v1"]);
+    assert!(stage.host.metrics().value("controller_runtime_conversion_webhook_panics_total") >= 1.0);
+}
+
+#[test]
+fn a_converter_that_objects_need_outlasts_an_edit_its_file_and_a_restart() {
+    let stage = with_gadget(Stage::new());
+    stage.host.write_manifest(NAME, &stage.converter(""));
+    stage.host.wait_until_ready(NAME);
+    let is_held = || {
+        let controller = stage.host.wait_for_problem(NAME, &[&stage.crd(), "still need their converter", "v1, v2"]);
+        assert_eq!(controller["reason"], "ConverterNeeded");
+        assert_converts(&stage);
+    };
+
+    let mut one_way = stage.converter("");
+    one_way["config"]["describe"]["hooks"].as_array_mut().unwrap().pop();
+    stage.host.write_manifest(NAME, &one_way);
+    stage.host.wait_for_problem(NAME, &["v2", "v1"]);
+    stage.api.rehearse(stage.gadget("v2", "b", "replicas: 5")).0.unwrap();
+
+    stage.host.write_manifest(NAME, &stage.converter("conversion: null"));
+    is_held();
+    stage.host.remove(&format!("{NAME}.yaml"));
+    stage.host.restart();
+    is_held();
+    let kubeconfig = format!("--kubeconfig={}", stage.host.kubeconfig().display());
+    assert_contains(
+        pintle(&["unregister", &stage.api.namespace, &kubeconfig]).failure(),
+        &["still need their converter"],
+    );
+
+    stage.api.delete(&format!("Gadget.{}", stage.group()), "a");
+    eventually(|| assert_eq!((strategy(&stage), stage.host.controller(NAME)), (json!("None"), Value::Null)));
+}
+
+#[test]
+fn a_controller_object_is_kept_until_its_crd_has_one_version() {
+    cluster().apply(pintle(&["crd"]).success());
+    let stage = with_gadget(Stage::with(|host| host.args(&["--controller-selector=of=converters"])));
+    let mut manifest = controller("kept", stage.converter("config: {describe: {watches: null}}"));
+    manifest["metadata"]["labels"] = json!({"of": "converters"});
+    stage.api.apply(manifest);
+    stage.host.wait_until_ready("kept");
+
+    stage.api.delete("Controller", "kept");
+    eventually(|| {
+        assert_eq!(condition(&stage.api.get("Controller", "kept")["status"], "Ready")["reason"], "ConverterNeeded")
+    });
+    assert_converts(&stage);
+
+    let mut crd = gadgets(&stage.api);
+    crd["spec"]["versions"].as_array_mut().unwrap().pop();
+    stage.api.apply(crd);
+    eventually(|| assert!(!stage.api.exists("Controller", "kept")));
+    assert_eq!((strategy(&stage), stage.read("v1", "a")), (json!("None"), yaml("{size: 3, colour: red}")));
+}
