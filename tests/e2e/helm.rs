@@ -205,7 +205,7 @@ fn the_charts_webhooks_are_reached_by_its_service_survive_an_upgrade_and_go_on_u
     api.apply(json!({"kind": "ConfigMap", "metadata": {"name": "plugin"}, "binaryData": code}));
     let kind = |version| json!({"group": group, "version": version, "kind": "Gadget"});
     let hooks = json!([
-        {"type": "validate", "kind": {"kind": "ConfigMap"}},
+        {"type": "validate", "kind": {"group": "", "kind": "ConfigMap"}},
         {"type": "convert", "kind": kind("v1"), "to": "v2", "callback": "size replicas"},
         {"type": "convert", "kind": kind("v2"), "to": "v1", "callback": "replicas size"},
     ]);

@@ -33,9 +33,9 @@ pub fn hooks_default_validate_and_convert_with_no_reconciler(guest: Component) {
     let failure = api.rehearse(gadget("v2", "needs: panic")).0.unwrap_err();
     assert_contains(failure["message"].clone(), &["the plugin guest could not validate"]);
 
-    api.apply(gadget("v1", "size: 2"));
+    api.apply(gadget("v1", "{size: 2, needs: permit}"));
     let kind = format!("Gadget.{group}");
-    assert_eq!(api.get(&kind, "a")["spec"], json!({"replicas": 2}));
+    assert_eq!(api.get(&kind, "a")["spec"], yaml("{replicas: 2, needs: permit}"));
     let last_call = || stage.host.ask(&["explain", &kind, "a", "-n", &api.namespace]).success();
     api.patch(&kind, "a", yaml("spec: {replicas: 5}"));
     assert_contains(last_call(), &["UPDATE by admin: 2 to 5, dry run false"]);
