@@ -233,6 +233,8 @@ fn the_charts_webhooks_are_reached_by_its_service_survive_an_upgrade_and_go_on_u
     let owned = || ["ValidatingWebhookConfiguration", "Secret"].map(|kind| home.get(kind, &name));
     let before = owned();
     install(&cluster, &home.namespace, &[values[0], values[1], "replicaCount=3"]);
+    let switch_off = helm(Some(&cluster), &["upgrade", "--namespace", &home.namespace, "pintle"], &values[..1]);
+    assert_contains(switch_off.failure(), &[crd, "has its converter here"]);
     assert_eq!(owned(), before);
 
     let mut uninstall = Command::new("helm");

@@ -73,4 +73,10 @@ spec:
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
+{{- else if and .Release.IsUpgrade (lookup "v1" "Service" .Release.Namespace (printf "%s-webhook" (include "pintle.fullname" .))) }}
+{{- range (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "").items }}
+{{- if hasPrefix (printf "%s/" (include "pintle.webhookName" $)) (dig "annotations" "pintle.dev/converter" "" .metadata) }}
+{{- fail (printf "webhooks.enabled is false, but %s has its converter here: take it out of its Controller's spec.conversion first" .metadata.name) }}
+{{- end }}
+{{- end }}
 {{- end }}

@@ -7,7 +7,7 @@ use std::{
     convert::Infallible,
     future::pending,
     path::{Path, PathBuf},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::Context;
@@ -18,7 +18,12 @@ use pintle_testenv::{DevCluster, port::Port};
 use tracing::{error, info, warn};
 
 use super::{feed, resources::memory_limits, run, signals::StopSignals, stdout::print, webhooks::WebhookArgs};
-use crate::workbench::{Changes, Project, Session, crds};
+use crate::workbench::{
+    Changes, Project, Session,
+    crds::{self, Crd},
+};
+
+const HELD_CRD_POLL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -38,7 +43,7 @@ pub struct Args {
     #[command(flatten)]
     registries: Registries,
 
-    #[command(flatten, next_help_heading = "Webhooks (on loopback, if the cluster is)")]
+    #[command(flatten, next_help_heading = "Webhooks (on loopback, unless --kubeconfig is given)")]
     webhooks: WebhookArgs,
 }
 
@@ -51,12 +56,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (mut source_changes, mut crd_changes) = (project.source_changes(), crds::changes(project.dir()));
     let prepare = async {
         let place = Place::find(args.kubeconfig.as_deref(), &session).await?;
-        install_crds(&project, &place.client).await;
+        let held = install_crds(crds::read(project.dir()), &place.client).await;
         build(&project).await;
-        anyhow::Ok(place)
+        anyhow::Ok((place, held))
     };
-    let mut place = tokio::select! {
-        place = prepare => place?,
+    let (mut place, held) = tokio::select! {
+        prepared = prepare => prepared?,
         _ = signals.next() => return Ok(()),
     };
     if source::read_manifests(project.dir()).is_ok_and(|manifests| manifests.is_empty()) {
@@ -70,13 +75,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     // The same for each session of a project, so that the next one mends what a killed one left.
     let name = format!("pintle-dev-{}", &marks::digest(&project.dir().to_string_lossy())[..8]);
-    let webhooks = args.webhooks.for_trial(&place.config, name);
+    let webhooks = args.webhooks.for_trial(place.local.is_some(), name);
     let host = run::Args::for_project(project.dir(), admin.address(), args.registries, webhooks);
     let outcome = tokio::select! {
         outcome = run::serve(host, place.config.clone(), &mut signals) => outcome,
         failure = failure_of(place.local.as_mut()) => Err(failure.into()),
-        never = on_each(&mut source_changes, async || build(&project).await) => match never {},
-        never = on_each(&mut crd_changes, async || install_crds(&project, &place.client).await) => match never {},
+        never = follow_source(&project, &mut source_changes) => match never {},
+        never = follow_crds(&project, &place.client, &mut crd_changes, held) => match never {},
     };
     // The informers would complain as their cluster goes.
     feed::mute_host();
@@ -113,14 +118,27 @@ async fn failure_of(cluster: Option<&mut DevCluster>) -> pintle_testenv::Error {
     }
 }
 
-async fn on_each(changes: &mut Changes, action: impl AsyncFn()) -> Infallible {
+async fn follow_source(project: &Project, changes: &mut Changes) -> Infallible {
     loop {
         changes.next().await;
-        action().await;
+        build(project).await;
     }
 }
 
-// Neither of these ends the session when it fails, since the next save may mend it.
+async fn follow_crds(project: &Project, client: &Client, changes: &mut Changes, mut held: Vec<Crd>) -> Infallible {
+    loop {
+        tokio::select! {
+            () = changes.next() => held = install_crds(crds::read(project.dir()), client).await,
+            () = tokio::time::sleep(HELD_CRD_POLL), if !held.is_empty() => {
+                for crd in std::mem::take(&mut held) {
+                    held.extend(install_crd(Ok(crd), client).await);
+                }
+            }
+        }
+    }
+}
+
+// None of these ends the session when it fails, since the next save may mend it.
 
 async fn build(project: &Project) {
     info!("building");
@@ -131,15 +149,30 @@ async fn build(project: &Project) {
     }
 }
 
-async fn install_crds(project: &Project, client: &Client) {
-    for crd in crds::read(project.dir()) {
-        let install = async {
-            let crd = crd?;
-            crd.install(client).await.map(|()| crd)
-        };
-        match install.await {
-            Ok(crd) => info!("installed the CRD {}", crd.name()),
-            Err(error) => error!("{error:#}"),
-        }
+/// Gives those that must wait for their converter.
+async fn install_crds(crds: Vec<anyhow::Result<Crd>>, client: &Client) -> Vec<Crd> {
+    let mut held = Vec::new();
+    for crd in crds {
+        held.extend(install_crd(crd, client).await);
     }
+    for name in held.iter().map(Crd::name) {
+        warn!(
+            "the CRD {name} waits for a converter, or its objects would lose fields in the new storage version: \
+             name it in spec.conversion, or give it `conversion: {{strategy: None}}` if it needs none"
+        );
+    }
+    held
+}
+
+async fn install_crd(crd: anyhow::Result<Crd>, client: &Client) -> Option<Crd> {
+    let install = async {
+        let crd = crd?;
+        if crd.awaits_converter(client).await? {
+            return Ok(Some(crd));
+        }
+        crd.install(client).await?;
+        info!("installed the CRD {}", crd.name());
+        anyhow::Ok(None)
+    };
+    install.await.inspect_err(|error| error!("{error:#}")).ok()?
 }

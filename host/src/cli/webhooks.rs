@@ -45,10 +45,10 @@ pub struct Bound {
 }
 
 impl WebhookArgs {
-    /// For `pintle dev`. Unless told otherwise, it serves an API server on this machine, and no other.
-    pub fn for_trial(mut self, server: &kube::Config, name: String) -> Self {
-        let is_local = ["127.0.0.1", "[::1]", "localhost"].contains(&server.cluster_url.host().unwrap_or_default());
-        if is_local && self.webhook_url.is_none() {
+    /// For `pintle dev`. Unless told otherwise, it serves only a cluster that it has started. Another may be in a
+    /// container, though its address is on loopback.
+    pub fn for_trial(mut self, is_own_cluster: bool, name: String) -> Self {
+        if is_own_cluster && self.webhook_url.is_none() {
             self.webhook_bind_address.get_or_insert(BindAddress::At("127.0.0.1:0".into()));
         }
         self.webhook_name.get_or_insert(name);

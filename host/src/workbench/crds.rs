@@ -13,6 +13,7 @@ use pintle_core::{
 };
 use pintle_kube::{Client, resource_of};
 use pintle_manager::source;
+use pintle_runtime::hooks::conversion::Definition;
 use serde_json::Value;
 
 use super::Changes;
@@ -72,6 +73,25 @@ impl Crd {
     pub fn has_status(&self) -> bool {
         let mut versions = self.document["spec"]["versions"].as_array().into_iter().flatten();
         versions.any(|version| version["subresources"]["status"].is_object())
+    }
+
+    /// Whether it would have objects stored in another shape, with nothing to convert them. The next write of each would
+    /// then drop the fields that have moved.
+    pub async fn awaits_converter(&self, client: &Client) -> anyhow::Result<bool> {
+        let Some(stored) =
+            client.look_up(&resource_of::<CustomResourceDefinition>(), "", self.name(), Projection::default()).await?
+        else {
+            return Ok(false);
+        };
+        let stored: Value = serde_json::from_str(&stored.json())?;
+        let [old, new] = [&stored, &self.document].map(|crd| {
+            let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+            versions.find(|version| version["storage"] == true).unwrap_or(&Value::Null)
+        });
+        let is_reshaped = old["name"] != new["name"] && old["schema"] != new["schema"];
+        let is_settled =
+            stored["spec"]["conversion"]["strategy"] == "Webhook" || self.document["spec"]["conversion"].is_object();
+        Ok(is_reshaped && !is_settled && client.has_any(&Definition::of(&stored).resource).await?)
     }
 
     /// Returns once its kind is served. It takes no field from another manager, since the cluster

@@ -137,8 +137,9 @@ def mutate(api_version: str, kind: str = "", *, operations: Sequence[str] = ()) 
 def convert(api_version: str, kind: str, *, to: str) -> Callable[[F], F]:
     """Returns the object as the version `to` has it, such as `v2`, for a CRD in the manifest's `conversion`.
 
-    Declare both directions. The host chains them, and sets `apiVersion`, `kind` and `metadata`. A server-side apply
-    converts parts of objects too, so any field may be absent. It cannot read from the cluster.
+    Declare both directions. The host chains them, sets `apiVersion` and `kind`, and takes only labels and annotations
+    from `metadata`. A server-side apply converts parts of objects too, so any field may be absent. It cannot read from
+    the cluster.
     """
     _registry.check_kind(api_version, kind)
 

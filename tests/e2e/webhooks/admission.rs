@@ -150,3 +150,52 @@ fn a_version_that_lacks_what_its_manifest_asks_for_replaces_none_that_enforces()
     plain.write_manifest(NAME, &stage.spec("", ""));
     assert_eq!(plain.wait_for_problem(NAME, &["--webhook-url"])["reason"], "NoWebhookServer");
 }
+
+#[test]
+fn after_a_restart_hooks_answer_although_the_reconciler_cannot_start() {
+    let service = Balancer::start();
+    let stage = Stage::with(|host| host.args(&[&format!("--webhook-url=https://127.0.0.1:{}", service.port)]));
+    let restart = || {
+        service.remove(&stage.host.address("webhook"));
+        stage.host.restart();
+        service.add(stage.host.address("webhook"));
+    };
+    service.add(stage.host.address("webhook"));
+    stage.api.apply(gadgets(&stage.api));
+    let mut spec = stage.spec(
+        "",
+        &format!("config: {{describe: {{watches: [{{kind: {{group: {}, kind: Gadget}}}}]}}}}", stage.group()),
+    );
+    spec["grants"] = stage.converter("")["grants"].take();
+    stage.host.write_manifest(NAME, &spec);
+    stage.host.wait_until_ready(NAME);
+
+    stage.api.delete("CustomResourceDefinition", &stage.crd());
+    stage.host.wait_for_problem(NAME, &["Gadget"]);
+    restart();
+    stage.host.wait_for_problem(NAME, &["Gadget"]);
+    eventually(|| assert_contains(stage.refusal_of("size: 11"), &["too large"]));
+
+    // With no code at all, an edit of the policy still lets requests pass.
+    stage.host.remove("hooks.wasm");
+    std::fs::remove_dir_all(stage.host.cache_dir()).unwrap();
+    restart();
+    eventually(|| assert_contains(stage.refusal_of("size: 11"), &["unable to handle the request"]));
+    stage.host.write_manifest(NAME, &stage.spec("failurePolicy: Ignore", ""));
+    eventually(|| stage.api.rehearse(widget("a", "", "size: 11")).0.unwrap());
+}
+
+#[test]
+fn a_secrets_value_in_a_hooks_message_reaches_only_the_client() {
+    let stage = Stage::new();
+    let hooks = "config: {describe: {hooks: [{type: validate, kind: {group: '', kind: Secret}}]}}";
+    stage.host.write_manifest(NAME, &stage.spec("{apiGroups: [''], resources: [secrets]}", hooks));
+    let secret = yaml("{kind: Secret, metadata: {name: a, labels: {verdict: fail}}, stringData: {word: no verdict}}");
+    eventually(|| {
+        assert_contains(stage.api.rehearse(secret.clone()).0.unwrap_err()["message"].take(), &["no verdict"])
+    });
+    stage.host.wait_for_log(&["could not validate Secret"]);
+    let explanation = stage.host.ask(&["explain", "Secret", "a", "-n", &stage.api.namespace]).success();
+    assert_contains(&*explanation, &["failed"]);
+    assert!(!(explanation + &stage.host.log()).contains("no verdict"));
+}

@@ -51,8 +51,10 @@ fn a_converter_that_objects_need_outlasts_an_edit_its_file_and_a_restart() {
     let mut one_way = stage.converter("");
     one_way["config"]["describe"]["hooks"].as_array_mut().unwrap().pop();
     stage.host.write_manifest(NAME, &one_way);
-    stage.host.wait_for_problem(NAME, &["v2", "v1"]);
-    stage.api.rehearse(stage.gadget("v2", "b", "replicas: 5")).0.unwrap();
+    stage.host.wait_for_problem(NAME, &["cannot convert from v2 to v1"]);
+    stage.host.restart();
+    stage.host.wait_for_log(&["fell back to the last good version"]);
+    eventually(|| stage.api.rehearse(stage.gadget("v2", "b", "replicas: 5")).0.unwrap());
 
     stage.host.write_manifest(NAME, &stage.converter("conversion: null"));
     is_held();
@@ -89,4 +91,17 @@ fn a_controller_object_is_kept_until_its_crd_has_one_version() {
     stage.api.apply(crd);
     eventually(|| assert!(!stage.api.exists("Controller", "kept")));
     assert_eq!((strategy(&stage), stage.read("v1", "a")), (json!("None"), yaml("{size: 3, colour: red}")));
+}
+
+#[test]
+fn a_converter_is_registered_before_its_crd_has_the_new_version() {
+    let stage = Stage::new();
+    let mut crd = gadgets(&stage.api);
+    crd["spec"]["versions"].as_array_mut().unwrap().pop();
+    stage.api.apply(crd);
+    stage.api.apply(stage.gadget("v1", "a", "{size: 3, colour: red}"));
+    stage.host.write_manifest(NAME, &stage.converter(""));
+    eventually(|| assert_eq!(strategy(&stage), "Webhook"));
+    stage.api.apply(gadgets(&stage.api));
+    stage.host.wait_for_log(&["reconciled a", "replicas:3"]);
 }

@@ -147,6 +147,7 @@ fn a_hook_is_registered_only_once_every_replica_can_serve_it() {
     // One that joins without the plugin is not ready, so it gets no request.
     let late = replica(&api, &service);
     eventually(|| assert_contains(late.host.get("health", "/readyz").1, &["webhooks of guard"]));
-    late.load("", "");
+    // With other hooks it is, as when a rolling update brings them.
+    late.host.write_manifest(NAME, &late.spec("timeout: 9s", ""));
     put_in_service(&late, &service);
 }

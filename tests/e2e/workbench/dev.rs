@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, fs};
 
+use reqwest::Method;
+
 use super::desk::*;
 use crate::rig::*;
 
@@ -113,4 +115,44 @@ fn a_session_survives_a_bad_crd_keeps_its_folder_and_leaves_controller_objects_a
     assert_eq!(each("controllers", "name"), json!(["trial"]));
     assert!(!each("informers", "resource").as_array().unwrap().contains(&json!("controllers")), "{status:#}");
     assert!(dev.stop(Signal::HUP).success());
+}
+
+#[test]
+fn a_new_storage_version_waits_for_its_converter_and_the_session_takes_that_with_it() {
+    let (desk, cluster) = (Desk::new(), crate::webhooks::cluster());
+    let api = cluster.new_namespace();
+    let mut crd = crate::webhooks::gadgets(&api);
+    let (group, name) = (crd["spec"]["group"].clone(), crd["metadata"]["name"].as_str().unwrap().to_owned());
+    let mut v2 = crd["spec"]["versions"].as_array_mut().unwrap().pop().unwrap();
+    desk.new_project("trial", "predicate");
+    desk.write("trial/hooks.wasm", Component::fixture("hooks"));
+    fs::remove_file(desk.path("trial/controller.yaml")).unwrap();
+    fs::create_dir(desk.path("trial/crds")).unwrap();
+    desk.write("trial/crds/gadgets.yaml", crd.to_string());
+    let mut pintle = desk.with_pretended_rust("1.999.0", &["wasm32-wasip2"], "exit 1");
+    pintle.args(["dev", "trial", "--webhook-bind-address=127.0.0.1:0", "--kubeconfig"]).arg(cluster.admin_kubeconfig());
+    let mut dev = Running::start(pintle);
+    dev.shows(&["installed the CRD", "following each save"]);
+    api.apply(json!({"kind": name.replace("gadgets", "Gadget"), "metadata": {"name": "a"}, "spec": {"size": 3}}));
+
+    (crd["spec"]["versions"][0]["storage"], v2["storage"]) = (json!(false), json!(true));
+    v2["schema"]["openAPIV3Schema"]["description"] = json!("Its size is called replicas.");
+    crd["spec"]["versions"].as_array_mut().unwrap().push(v2);
+    desk.write("trial/crds/gadgets.yaml", crd.to_string());
+    dev.shows(&["waits for a converter"]);
+    let stored = || cluster.get("CustomResourceDefinition", &name)["spec"].take();
+    assert_eq!(stored()["versions"][1], Value::Null);
+
+    let hook = |from, to, callback| json!({"type": "convert", "kind": {"group": group, "version": from, "kind": "Gadget"}, "to": to, "callback": callback});
+    let hooks = [hook("v1", "v2", "size replicas"), hook("v2", "v1", "replicas size")];
+    let spec =
+        json!({"reconciler": {"file": "hooks.wasm"}, "config": {"describe": {"hooks": hooks}}, "conversion": [name]});
+    desk.write("trial/controller.yaml", controller("trial", spec).to_string());
+    dev.shows(&["installed the CRD"]);
+    let path = format!("/apis/{}/v2/namespaces/{}/gadgets/a", group.as_str().unwrap(), api.namespace);
+    eventually(|| assert_eq!(api.request(Method::GET, &path, None).unwrap()["spec"], json!({"replicas": 3})));
+
+    api.request(Method::DELETE, &path, None).unwrap();
+    assert!(dev.stop(Signal::INT).success());
+    assert_eq!(stored()["conversion"]["strategy"], "None");
 }

@@ -26,25 +26,31 @@ impl Candidate {
     }
 
     /// Why it should not be flipped in yet. The reason `Syncing` is ordinary progress; any other
-    /// lasts until something is mended.
-    pub fn blocker(&self) -> Option<Problem> {
+    /// lasts until something is mended. `follows_converter` tells whether the last good version had one.
+    pub fn blocker(&self, follows_converter: bool) -> Option<Problem> {
         *self.next_change.lock() = Some(Box::pin(self.inbox.plugin.next_watch_change(&self.version)));
         self.inbox.plugin.sync_watches(&self.version);
-        self.lost_conversion().or_else(|| self.version.watches.blocker())
+        self.lost_conversion(follows_converter).or_else(|| self.version.watches.blocker())
     }
 
     /// A swap must not take away a converter that a CRD depends on.
-    fn lost_conversion(&self) -> Option<Problem> {
+    fn lost_conversion(&self, follows_converter: bool) -> Option<Problem> {
         let (plugin, converts) = (&self.inbox.plugin, |crd: &_| self.version.spec.conversion.contains(crd));
         let (registered, newest) = (plugin.services.registered(), plugin.permissions.newest()?);
         if let Some(hold) = registered.hold_on(&plugin.name, |crd| !converts(crd) && !newest.conversion.contains(crd)) {
             return Some(hold);
         }
-        let running = plugin.running()?;
+        if follows_converter && !registered.is_known && plugin.services.setup.exemptions.is_some() {
+            return Some(registered.waiting(&plugin.name, "what it converts"));
+        }
+        let running = plugin.running();
         registered.conversions_by(&plugin.name).filter(|(crd, _)| converts(crd)).find_map(|(crd, conversion)| {
             let (from, to) = conversion.definition.gap_in(&self.version.description().hooks)?;
             let message = format!("it cannot convert from {from} to {to}, and {crd} still serves or stores both");
-            let is_loss = conversion.definition.gap_in(&running.description().hooks).is_none();
+            // After a restart, this brings up the last good version to compare with.
+            let is_whole =
+                |running: &Arc<Version>| conversion.definition.gap_in(&running.description().hooks).is_none();
+            let is_loss = running.as_ref().map_or(follows_converter, is_whole);
             is_loss.then(|| Problem::new(reason::CONVERTER_NEEDED, message))
         })
     }

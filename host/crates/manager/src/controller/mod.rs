@@ -89,10 +89,11 @@ impl Controller {
         let api = Offline::logging_for(self.plugin.clone());
         let version = loader::load(&self.plugin, release, api).instrument(self.plugin.span()).await?;
         self.inbox.prepare_for(&version);
+        self.plugin.prepared.add(&version);
         if let Some(converter) = version.converter.clone() {
             self.plugin.converters.add(converter);
-            self.plugin.services.hooks_changed.notify_one();
         }
+        self.plugin.services.hooks_changed.notify_one();
         Ok(Candidate::new(self.inbox.clone(), version))
     }
 

@@ -37,7 +37,7 @@ pub(crate) use watches::Binding;
 use self::{
     log_limit::LogLimits,
     permissions::Permissions,
-    serving::{Converters, Retired},
+    serving::{Converters, Prepared, Retired},
     sources::Sources,
 };
 use crate::{services::Services, throttle::Throttle};
@@ -53,6 +53,7 @@ pub(crate) struct Plugin {
     pub permissions: Arc<Permissions>,
     pub sources: Sources,
     pub converters: Converters,
+    pub prepared: Prepared,
     pub retired: Retired,
     pub owners: Mutex<Owners>,
     pub throttle: Throttle,
@@ -95,6 +96,7 @@ impl Plugin {
             permissions: Arc::new(permissions),
             sources: Sources::new(subscriber),
             converters: Converters::default(),
+            prepared: Prepared::default(),
             retired: Retired::default(),
             owners: Owners::new(services.timers.orphan_grace).into(),
             throttle: Throttle::default(),
@@ -112,6 +114,11 @@ impl Plugin {
 
     pub fn running(&self) -> Option<Arc<Version>> {
         self.running.read().clone()
+    }
+
+    /// The version whose admission hooks answer.
+    pub fn judge(&self) -> Option<Arc<Version>> {
+        self.running().or_else(|| self.prepared.newest())
     }
 
     /// Gives the version that ran until now.

@@ -1,7 +1,7 @@
 //! The hooks that a plugin still serves beside its running version's, because the API server may yet call them.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
@@ -41,6 +41,23 @@ impl Converters {
         all.retain(|converter| {
             is_loaded(converter) || unserved.extract_if(.., |crd| serves(converter, crd)).count() > 0
         });
+    }
+}
+
+/// Versions that are loaded, and wait for their watches. After a restart the API server calls their hooks already, and
+/// what mends the watches may have to pass those.
+#[derive(Default)]
+pub(crate) struct Prepared(Mutex<Vec<Weak<Version>>>);
+
+impl Prepared {
+    pub fn add(&self, version: &Arc<Version>) {
+        let mut all = self.0.lock();
+        all.retain(|version| version.strong_count() > 0);
+        all.push(Arc::downgrade(version));
+    }
+
+    pub(super) fn newest(&self) -> Option<Arc<Version>> {
+        self.0.lock().iter().rev().find_map(Weak::upgrade)
     }
 }
 

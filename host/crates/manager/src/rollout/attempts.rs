@@ -63,13 +63,13 @@ impl Attempts {
         resources.begin(async move { Output::Prepared(controller.prepare(release).await) }.into_stream());
     }
 
-    pub fn await_sync(&mut self, id: AttemptId) {
+    pub fn await_sync(&mut self, id: AttemptId, follows_converter: bool) {
         let resources = self.get(id);
-        resources.begin(stream::unfold(Some(resources.candidate()), |candidate| async move {
+        resources.begin(stream::unfold(Some(resources.candidate()), move |candidate| async move {
             let candidate = candidate?;
             // Returns at once the first time, since `blocker` has not been asked yet.
             candidate.changed().await;
-            Some(match candidate.blocker() {
+            Some(match candidate.blocker(follows_converter) {
                 Some(blocker) => (Output::Update(AttemptUpdate::Blocked(blocker)), Some(candidate)),
                 None => (Output::Update(AttemptUpdate::Synced), None),
             })

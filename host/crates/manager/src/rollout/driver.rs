@@ -130,7 +130,10 @@ impl Driver {
                 self.attempts.fetch(attempt, origin, version, stored.collect());
             }
             Effect::Prepare(attempt) => self.attempts.prepare(attempt),
-            Effect::AwaitSync(attempt) => self.attempts.await_sync(attempt),
+            Effect::AwaitSync(attempt) => {
+                let predecessor = self.rollout.predecessor_of(attempt);
+                self.attempts.await_sync(attempt, predecessor.is_some_and(|it| !it.spec.conversion.is_empty()));
+            }
             Effect::StartCanary(attempt, settings) => self.attempts.start_canary(attempt, settings),
             Effect::StopCanary(attempt) => self.attempts.stop_work(attempt),
             Effect::Abandon(attempt) => self.attempts.abandon(attempt),

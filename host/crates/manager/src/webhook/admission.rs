@@ -15,6 +15,7 @@ use pintle_runtime::{
         mutation,
         registration::{Route, time_for},
     },
+    redaction::Redactor,
 };
 use pintle_wasm::AdmissionRequest;
 use serde::Deserialize;
@@ -95,8 +96,7 @@ pub(crate) struct Decision {
 
 pub(super) async fn review(plugin: &Arc<Plugin>, route: &Route, body: &[u8]) -> Result<String, Rejection> {
     let (details, rest, [object, old_object]) = parse(body)?;
-    let running = plugin.running().ok_or_else(|| Rejection::not_loaded(&plugin.name))?;
-    let Some((version, rules)) = judge_of(plugin, running, route, &details)? else {
+    let Some((version, rules)) = judge_of(plugin, route, &details)? else {
         return Ok(answer(&details, Decision::default()));
     };
 
@@ -113,7 +113,8 @@ pub(super) async fn review(plugin: &Arc<Plugin>, route: &Route, body: &[u8]) -> 
     let late =
         |_| Err(Fault::new(FaultKind::Timeout, format!("timed out after {limit:?} (the timeout in spec.admission)")));
     let decided = decided.unwrap_or_else(late);
-    tally.note(call_of(route.role, &details, &decided), decided.as_ref().err());
+    let call = call_of(route.role, &details, &decided);
+    tally.note(HookCall { message: redacted(call.message, [object, old_object]), ..call }, decided.as_ref().err());
 
     let decision = decided.unwrap_or_else(|fault| {
         let message = format!("the plugin {} could not {} the request: {fault}", plugin.name, route.role);
@@ -148,10 +149,17 @@ fn parse(body: &[u8]) -> Result<(Details, String, [Option<&str>; 2]), Rejection>
 /// The version that is to judge a request, with its entries that cover it. None if the plugin is not to see it.
 fn judge_of(
     plugin: &Plugin,
-    running: Arc<Version>,
     route: &Route,
     details: &Details,
 ) -> Result<Option<(Arc<Version>, Vec<AdmissionRule>)>, Rejection> {
+    let Some(running) = plugin.judge() else {
+        // What is registered stays as it is while nothing loads, so only this can let an edit take effect.
+        let must_judge = |rule: &AdmissionRule| {
+            rule.failure_policy == FailurePolicy::Fail && covers(plugin, rule, route.role, &details.attributes())
+        };
+        let is_excused = plugin.permissions.newest().is_some_and(|newest| !newest.admission.iter().any(must_judge));
+        return if is_excused { Ok(None) } else { Err(Rejection::not_loaded(&plugin.name)) };
+    };
     let rules = covering(plugin, &running, route.role, &details.attributes());
     if rules.is_empty() || hooks_for(&running, route.role, details).next().is_none() {
         return Ok(None);
@@ -170,12 +178,14 @@ pub(crate) fn covering(
     role: HookRole,
     request: &Attributes<'_>,
 ) -> Vec<AdmissionRule> {
-    let covers = |rule: &&AdmissionRule| {
-        plugin.services.setup.exemptions.as_ref().is_some_and(|it| it.covers(rule, role, request))
-    };
+    let covers = |rule: &&AdmissionRule| covers(plugin, rule, role, request);
     let is_still_covered =
         plugin.permissions.newest().is_none_or(|newest| newest.admission.iter().any(|rule| covers(&rule)));
     version.spec.admission.iter().filter(|rule| is_still_covered && covers(rule)).cloned().collect()
+}
+
+fn covers(plugin: &Plugin, rule: &AdmissionRule, role: HookRole, request: &Attributes<'_>) -> bool {
+    plugin.services.setup.exemptions.as_ref().is_some_and(|it| it.covers(rule, role, request))
 }
 
 fn hooks_for<'a>(version: &'a Version, role: HookRole, details: &'a Details) -> impl Iterator<Item = &'a Hook> {
@@ -237,6 +247,15 @@ fn answer(details: &Details, Decision { refusal, warnings, change }: Decision) -
         (response["patchType"], response["patch"]) = ("JSONPatch".into(), BASE64_STANDARD.encode(patch).into());
     }
     format!(r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{response}}}"#)
+}
+
+/// For the log and `explain`, whose readers may not know the secrets that a hook quotes.
+fn redacted(message: String, objects: [Option<&str>; 2]) -> String {
+    let mut redactor = Redactor::default();
+    for json in objects.into_iter().flatten().filter(|_| !message.is_empty()) {
+        redactor.learn_from_document(&serde_json::from_str(json).unwrap_or_default());
+    }
+    redactor.text(&message)
 }
 
 fn call_of(role: HookRole, details: &Details, decided: &Result<Decision, Fault>) -> HookCall {

@@ -62,8 +62,8 @@ impl<'a> Tally<'a> {
         let _span = self.plugin.span().entered();
         activity::hooked(&call);
         if let Some(fault) = fault.filter(|_| self.plugin.log_limits.failures.admit()) {
-            let HookCall { role, object, .. } = &call;
-            tracing::warn!(backtrace = fault.backtrace.as_deref(), "could not {role} {object}: {fault}");
+            let HookCall { role, object, message, .. } = &call;
+            tracing::warn!(backtrace = fault.backtrace.as_deref(), "could not {role} {object}: {message}");
         }
         self.metrics.traps.inc_by(fault.is_some_and(|fault| fault.kind == FaultKind::Trap).into());
         self.result = call.result;

@@ -41,7 +41,7 @@ use crate::Host;
 const MAX_ADMISSION_BYTES: usize = 7 << 20;
 /// A conversion may be of a whole list.
 const MAX_CONVERSION_BYTES: usize = 64 << 20;
-/// Of all requests together.
+/// Of all admission requests together, and as much of conversions.
 const MAX_BYTES_IN_FLIGHT: usize = 128 << 20;
 const MAX_THREADS: usize = 4;
 /// For a handshake, and for a request's body.
@@ -57,7 +57,8 @@ pub(super) struct Server {
     pub certificate: Arc<tls::Current>,
     /// The registered controllers that this replica has had. If one is gone, its registration is about to go.
     pub known: Mutex<BTreeSet<SmolStr>>,
-    room: Semaphore,
+    admission_room: Semaphore,
+    conversion_room: Semaphore,
     is_draining: AtomicBool,
     stopping: CancellationToken,
     connections: TaskTracker,
@@ -66,8 +67,17 @@ pub(super) struct Server {
 impl Server {
     pub fn start(host: Arc<Host>, listener: TcpListener) -> anyhow::Result<Arc<Self>> {
         let (certificate, known, is_draining, stopping, connections) = Default::default();
-        let room = Semaphore::new(MAX_BYTES_IN_FLIGHT);
-        let server = Arc::new(Self { host, certificate, known, room, is_draining, stopping, connections });
+        let [admission_room, conversion_room] = [MAX_BYTES_IN_FLIGHT; 2].map(Semaphore::new);
+        let server = Arc::new(Self {
+            host,
+            certificate,
+            known,
+            admission_room,
+            conversion_room,
+            is_draining,
+            stopping,
+            connections,
+        });
         let threads = thread::available_parallelism()?.get().min(MAX_THREADS);
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(threads)
@@ -150,9 +160,8 @@ impl Server {
         if request.method() != Method::POST {
             return Err(Rejection::new(StatusCode::METHOD_NOT_ALLOWED, "a webhook takes only POST"));
         }
-        let limit = if route.role == HookRole::Convert { MAX_CONVERSION_BYTES } else { MAX_ADMISSION_BYTES };
         let late = |_| Rejection::new(StatusCode::REQUEST_TIMEOUT, format_args!("the body took over {READ_TIMEOUT:?}"));
-        let (body, _room) = timeout(READ_TIMEOUT, self.read(request.into_body(), limit)).await.map_err(late)??;
+        let (body, _room) = timeout(READ_TIMEOUT, self.read(request.into_body(), route.role)).await.map_err(late)??;
         let plugin = self.host.find(&route.controller).map(|controller| controller.plugin.clone());
         match (route.role, plugin) {
             (HookRole::Convert, Some(plugin)) => conversion::review(&plugin, &route, &body).await,
@@ -165,7 +174,11 @@ impl Server {
     }
 
     /// Takes room as the bytes arrive, so that a length that is only announced holds none.
-    async fn read(&self, mut body: Incoming, limit: usize) -> Result<(Vec<u8>, Vec<SemaphorePermit<'_>>), Rejection> {
+    async fn read(&self, mut body: Incoming, role: HookRole) -> Result<(Vec<u8>, Vec<SemaphorePermit<'_>>), Rejection> {
+        let (limit, free) = match role {
+            HookRole::Convert => (MAX_CONVERSION_BYTES, &self.conversion_room),
+            HookRole::Mutate | HookRole::Validate => (MAX_ADMISSION_BYTES, &self.admission_room),
+        };
         let (mut bytes, mut room) = (Vec::new(), Vec::new());
         loop {
             if bytes.len() as u64 + body.size_hint().lower() > limit as u64 {
@@ -176,7 +189,7 @@ impl Server {
             let Ok(data) = frame.map_err(Rejection::malformed)?.into_data() else { continue };
             let busy =
                 |_| Rejection::new(StatusCode::TOO_MANY_REQUESTS, "the host has too many large requests in flight");
-            room.push(self.room.try_acquire_many(data.len() as u32).map_err(busy)?);
+            room.push(free.try_acquire_many(data.len() as u32).map_err(busy)?);
             bytes.extend_from_slice(&data);
         }
     }

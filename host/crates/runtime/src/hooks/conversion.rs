@@ -6,6 +6,8 @@ use pintle_core::{Hook, HookRole, Resource};
 use serde_json::{Map, Value, value::RawValue};
 use smol_str::SmolStr;
 
+const IDENTITY: [&str; 4] = ["uid", "namespace", "name", "generateName"];
+
 /// What conversion depends on in a CustomResourceDefinition.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Definition {
@@ -65,7 +67,10 @@ pub fn completed(original: &str, converted: &str, to: &Resource) -> serde_json::
     let (mut metadata, mut given) = (metadata_in(&serde_json::from_str(original)?)?, metadata_in(&members)?);
     given.retain(|_, value| !value.is_null());
     // A converter that did not copy the metadata has not meant to remove any.
-    let is_copy = !given.is_empty() && given.get("name") == metadata.get("name");
+    let identity = Vec::from_iter(IDENTITY.into_iter().filter(|field| metadata.contains_key(*field)));
+    let is_copy = !identity.is_empty()
+        && identity.into_iter().all(|field| given.get(field) == metadata.get(field))
+        && (given.contains_key("labels") || !metadata.contains_key("labels"));
     for field in ["labels", "annotations"] {
         match (given.remove(field), metadata.get_mut(field)) {
             (Some(Value::Object(added)), Some(Value::Object(kept))) if !is_copy => kept.extend(added),
@@ -113,8 +118,8 @@ mod tests {
 
     #[test]
     fn a_converter_changes_only_labels_and_annotations_of_the_metadata_and_only_on_purpose() {
-        let original = json!({"metadata": {"name": "a", "uid": "1", "labels": {"old": "1"}}}).to_string();
-        let metadata = |given: Value| {
+        let metadata = |original: &Value, given: Value| {
+            let original = json!({"metadata": original}).to_string();
             let converted = json!({"metadata": given, "spec": 1, "status": null}).to_string();
             let mut whole: Value =
                 serde_json::from_str(&completed(&original, &converted, &crd().resource).unwrap()).unwrap();
@@ -122,8 +127,21 @@ mod tests {
             assert_eq!(whole, json!({"apiVersion": "a.io/v2", "kind": "A", "spec": 1}));
             metadata
         };
-        assert_eq!(metadata(json!({"name": "a", "uid": "2"})), json!({"name": "a", "uid": "1"}));
-        assert_eq!(metadata(json!({"creationTimestamp": null}))["labels"], json!({"old": "1"}));
-        assert_eq!(metadata(json!({"labels": {"new": "1"}}))["labels"], json!({"old": "1", "new": "1"}));
+        let (old, both) = (json!({"old": "1"}), json!({"old": "1", "new": "1"}));
+        let stored = json!({"name": "a", "uid": "1", "labels": old, "annotations": old});
+        for partial in [
+            json!({"creationTimestamp": null}),
+            json!({"name": "a"}),
+            json!({"name": "a", "uid": "1"}),
+            json!({"uid": "2"}),
+        ] {
+            assert_eq!(metadata(&stored, partial), stored);
+        }
+        let copy = json!({"name": "a", "uid": "1", "labels": {"new": "1"}});
+        assert_eq!(metadata(&stored, copy.clone()), copy);
+        for original in [stored, json!({"generateName": "a-", "labels": old, "annotations": old})] {
+            let result = metadata(&original, json!({"annotations": {"new": "1"}}));
+            assert_eq!([&result["labels"], &result["annotations"]], [&old, &both]);
+        }
     }
 }

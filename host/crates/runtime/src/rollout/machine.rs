@@ -121,6 +121,12 @@ impl Rollout {
         self.storage.record().map(|record| &record.version)
     }
 
+    /// The last good version, if this attempt is to replace it.
+    pub fn predecessor_of(&self, id: AttemptId) -> Option<&ResolvedVersion> {
+        let wanted = self.phase.attempt().filter(|attempt| attempt.id == id)?;
+        self.last_good().filter(|good| !wanted.version.runs_like(good))
+    }
+
     pub fn status(&self) -> RolloutStatus {
         RolloutStatus {
             generation: self.desired.revision.generation,
@@ -322,6 +328,11 @@ impl Rollout {
         self.storage.incoming().or(self.running.as_ref())
     }
 
+    /// Of an earlier run of the host, or of another host.
+    fn last_good(&self) -> Option<&ResolvedVersion> {
+        self.desired.last_good.iter().chain(&self.inherited).max_by_key(|good| good.generation)
+    }
+
     /// Versions that have run, here or on another host, the least trusted first.
     fn good_versions(&self) -> impl Iterator<Item = &ResolvedVersion> {
         self.inherited.iter().chain(&self.desired.last_good).chain(self.current())
@@ -424,7 +435,7 @@ impl Rollout {
         if self.phase.is_cleared() || self.phase.is_removed() {
             return None;
         }
-        let last_good = self.desired.last_good.iter().chain(&self.inherited).max_by_key(|good| good.generation)?;
+        let last_good = self.last_good()?;
         let wanted = self.phase.version();
         let is_stuck = self.problem.as_ref().is_some_and(|problem| !reason::is_progress(problem.reason));
         let is_promoted = self.verdict().is_some_and(|verdict| verdict.status.phase == CanaryPhase::Promoted);

@@ -93,6 +93,9 @@ impl Converters {
         let object = controller.object.lock().clone().filter(|_| !controller.plugin.is_held());
         match object {
             Some(object) if holds || !(converts || round.may_want(name, |spec| !spec.conversion.is_empty())) => {
+                if holds && !crds::has_finalizer(&object) {
+                    round.require_installed().await?;
+                }
                 round.write(crds::set_finalizer(round.client(), &object, holds)).await
             }
             _ => Ok(()),
@@ -143,6 +146,7 @@ async fn unmarked(round: &Round<'_>, name: &str, controller: &Controller) -> Res
 
 /// The finalizer comes first, so that the converter cannot go while it is registered.
 async fn register(round: &Round<'_>, crd: &Crd, controller: &Controller) -> Result<(), Problem> {
+    round.require_installed().await?;
     let object = controller.object.lock().clone();
     if let Some(object) = object {
         round.write(crds::set_finalizer(round.client(), &object, true)).await?;
@@ -163,6 +167,5 @@ async fn keep_current(round: &Round<'_>, crd: &Crd, controller: &str) -> Result<
     {
         return Ok(());
     }
-    round.require_installed().await?;
     round.write(crd.register(round.client(), &settings.name, controller, &wanted)).await
 }

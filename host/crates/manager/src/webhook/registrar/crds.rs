@@ -101,12 +101,16 @@ impl Crd {
     }
 }
 
+pub fn has_finalizer(controller: &Object) -> bool {
+    controller.details().finalizers.iter().any(|it| it == CONVERTER_FINALIZER)
+}
+
 /// Has a Controller object hold the finalizer, or not.
 pub async fn set_finalizer(client: &Client, controller: &Object, holds: bool) -> Result<(), ApiError> {
-    let mut finalizers = controller.details().finalizers;
-    if finalizers.iter().any(|it| it == CONVERTER_FINALIZER) == holds || (holds && controller.is_deleting()) {
+    if has_finalizer(controller) == holds || (holds && controller.is_deleting()) {
         return Ok(());
     }
+    let mut finalizers = controller.details().finalizers;
     finalizers.retain(|it| it != CONVERTER_FINALIZER);
     finalizers.extend(holds.then(|| CONVERTER_FINALIZER.into()));
     patch_as_read(client, controller, &json!({"metadata": {"finalizers": finalizers}})).await

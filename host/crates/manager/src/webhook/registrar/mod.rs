@@ -24,7 +24,7 @@ use pintle_core::{
 };
 use pintle_kube::resource_of;
 use pintle_runtime::hooks::{
-    registration::{Context, Wanted, offers_in},
+    registration::{Context, Route, Wanted, offers_in},
     replicas::Report,
 };
 pub use removal::unregister;
@@ -35,7 +35,7 @@ use self::{
     round::Round,
 };
 use super::{Settings, server::Server};
-use crate::{Host, controller::Controller, registered::Registered};
+use crate::{Host, controller::Controller, plugin::Plugin, registered::Registered};
 
 /// After each round, so that a fight over an object cannot spin.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -153,7 +153,7 @@ impl Registrar {
     fn take_stock(&self, registered: &mut Registered, controllers: &[Arc<Controller>]) -> BTreeSet<(SmolStr, SmolStr)> {
         let (mut serves, settle) = (BTreeSet::new(), self.host.services().timers.webhook_settle);
         for plugin in controllers.iter().map(|controller| &controller.plugin) {
-            let running = plugin.running();
+            let running = plugin.judge();
             plugin.retired.sweep(
                 registered.offers.get(&plugin.name),
                 running.as_ref().and_then(|it| it.offer_id()),
@@ -169,12 +169,29 @@ impl Registrar {
         // An API server may still call a controller that has just been unregistered, so a name is never taken out.
         known.extend(self.registered_names().into_iter().filter(is_here));
 
+        let stands_in =
+            |name: &SmolStr| controllers.iter().any(|it| it.name() == name && self.can_stand_in(&it.plugin));
         let offers = registered.offers.iter().filter(|(name, _)| is_here(name) || !known.contains(*name));
+        let offers = offers.filter(|(name, _)| !stands_in(name));
         let mut wanted = offers.chain(registered.conversions.iter().map(|(crd, it)| (&it.controller, crd)));
         let missing = wanted.find(|(name, item)| !serves.contains(&((*name).clone(), (*item).clone())));
         registered.shortfall =
             missing.map(|(name, _)| format!("the API server calls webhooks of {name} that this host does not serve"));
         serves
+    }
+
+    /// Whether it has the hooks that its own manifest asks for, and they take what is registered for other ones. Or a
+    /// rolling update that brings a plugin new hooks would never get a ready replica.
+    fn can_stand_in(&self, plugin: &Plugin) -> bool {
+        let (Some(version), Some(newest)) = (plugin.running(), plugin.permissions.newest()) else { return false };
+        let webhooks = self.configurations.iter().filter_map(|it| it.value["webhooks"].as_array()).flatten();
+        let mut routes =
+            webhooks.filter_map(|it| Route::of(&it["clientConfig"])).filter(|it| it.controller == plugin.name);
+        let takes = |route: Route| {
+            let hooks = || version.description().hooks_to(route.role);
+            hooks().next().is_none() || hooks().any(|hook| hook.kind.version == route.subject)
+        };
+        version.spec.admission == newest.admission && routes.all(takes)
     }
 
     async fn report(&mut self, serves: BTreeSet<(SmolStr, SmolStr)>) -> Result<(), ApiError> {
@@ -211,7 +228,7 @@ impl Registrar {
                 obstacles,
             };
             let written = sync_configurations(&mut round, configurations).await;
-            let is_published = written.is_ok() && converters.sync(&mut round).await;
+            let is_published = converters.sync(&mut round).await && written.is_ok();
             certificates.note_published(is_published.then(|| bundle.clone()));
             (registered.trouble, registered.obstacles) = (written.err().or(registered.trouble.take()), round.obstacles);
         }
