@@ -11,9 +11,10 @@ from ._description import Description
 from ._errors import ApiError
 from ._host import Child, Entry, Host, Options, Parent, Subject, Target
 from ._model import Key, Kind, Object
+from ._patch import merged
 from ._plugin import read
 from ._registry import Registry, Watch
-from ._store import Document, Store, merged
+from ._store import Document, Store
 
 #: The seconds for which the children of an owner stay, if nobody saw it go.
 _GRACE = 600

@@ -7,7 +7,8 @@ from . import _conditions
 from ._errors import ApiError
 from ._host import Edit, Host, Options, Subject, Target
 from ._model import Ensured, Object
-from ._store import Document, Store, merged
+from ._patch import merged
+from ._store import Document, Store
 
 #: The host applies under a name of its own, so that it drops no field that a test applied.
 _MANAGER = "host"

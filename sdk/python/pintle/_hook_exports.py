@@ -26,6 +26,7 @@ class Conversion:
 def _admit(request: admission.Request) -> admission.Mutation:
     new, old = (None if handle is None else Object(handle) for handle in (request.object, request.old_object))
     verdict = plugin().admit(int(runtime.callback()), new, old, json.loads(request.details))
-    status = verdict.refusal and json.dumps({"message": text(verdict.refusal), "code": verdict.refusal.code})
+    refusal = verdict.refusal
+    status = None if refusal is None else json.dumps({"message": text(refusal), "code": refusal.code})
     after = None if verdict.changed is None else json.dumps(verdict.changed, allow_nan=False)
     return admission.Mutation(admission.Verdict(status, [text(it) for it in verdict.warnings]), None, after)

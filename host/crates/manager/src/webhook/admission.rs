@@ -146,12 +146,11 @@ fn parse(body: &[u8]) -> Result<(Details, String, [Option<&str>; 2]), Rejection>
     Ok((serde_json::from_str(&rest).map_err(Rejection::malformed)?, rest, objects))
 }
 
-/// The version that is to judge a request, with its entries that cover it. None if the plugin is not to see it.
-fn judge_of(
-    plugin: &Plugin,
-    route: &Route,
-    details: &Details,
-) -> Result<Option<(Arc<Version>, Vec<AdmissionRule>)>, Rejection> {
+/// The version that is to judge a request, with its entries that cover it.
+type Judge = (Arc<Version>, Vec<AdmissionRule>);
+
+/// None if the plugin is not to see the request.
+fn judge_of(plugin: &Plugin, route: &Route, details: &Details) -> Result<Option<Judge>, Rejection> {
     let Some(running) = plugin.judge() else {
         // What is registered stays as it is while nothing loads, so only this can let an edit take effect.
         let must_judge = |rule: &AdmissionRule| {
