@@ -163,7 +163,7 @@ fn a_missing_or_wrong_pull_secret_is_named_and_a_mended_one_is_used() {
 }
 
 #[test]
-fn the_older_layer_type_loads_and_other_artifacts_are_refused() {
+fn the_older_layer_type_and_what_oras_pushes_load_and_other_artifacts_are_refused() {
     let registry = Registry::plain();
     let bench = bench_for(&registry);
     registry.push(&scripted(1), "demo:v1");
@@ -179,6 +179,13 @@ fn the_older_layer_type_loads_and_other_artifacts_are_refused() {
     bench.host.wait_for_problem(SCRIPTED, &["larger than the limit"]);
     publish("older", "/layers/0/mediaType", json!("application/vnd.wasm.content.layer.v1+wasm"));
     assert_eq!(bench.serving_version(), 1);
+
+    let second = registry.push(&scripted(2), "demo:v2");
+    let mut layer = registry.get("demo/manifests/v2")["layers"][0].take();
+    layer["mediaType"] = json!("application/vnd.oci.image.layer.v1.tar");
+    layer["annotations"] = json!({"org.opencontainers.image.title": "demo.wasm"});
+    publish("oras", "/layers/0", layer);
+    eventually(|| assert_eq!(bench.host.controller(SCRIPTED)["digest"], second.digest));
 }
 
 #[test]

@@ -6,13 +6,12 @@ use anyhow::{Context, anyhow, bail, ensure};
 use futures::TryStreamExt;
 use oci_client::{
     Client, Reference, RegistryOperation,
+    annotations::ORG_OPENCONTAINERS_IMAGE_TITLE,
     client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol},
     errors::OciDistributionError,
-    manifest::{OciImageManifest, OciManifest},
+    manifest::{IMAGE_LAYER_MEDIA_TYPE, OciDescriptor, OciImageManifest, OciManifest},
 };
-use oci_wasm::{
-    ToConfig, WASM_LAYER_MEDIA_TYPE, WASM_MANIFEST_CONFIG_MEDIA_TYPE, WASM_MANIFEST_MEDIA_TYPE, WasmConfig,
-};
+use oci_wasm::{ToConfig, WASM_LAYER_MEDIA_TYPE, WASM_MANIFEST_MEDIA_TYPE, WasmConfig};
 use pintle_core::Digest;
 use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
 
@@ -89,12 +88,7 @@ impl Repository {
         let (manifest, _) = in_time(self.client.pull_manifest(&self.reference, &self.login)).await?.map_err(explain)?;
         let OciManifest::Image(manifest) = manifest else { bail!("it is an index of images, not a Wasm artifact") };
         let layer = match &manifest.layers[..] {
-            [layer] if layer.media_type == OLDER_LAYER_MEDIA_TYPE => layer,
-            [layer] if layer.media_type == WASM_LAYER_MEDIA_TYPE => {
-                let (found, expected) = (&manifest.config.media_type, WASM_MANIFEST_CONFIG_MEDIA_TYPE);
-                ensure!(found == expected, "it is not a Wasm artifact: its config is {found}, not {expected}");
-                layer
-            }
+            [layer] if is_component(layer) => layer,
             [layer] => {
                 bail!("it is not a Wasm artifact: its layer is {}, not {WASM_LAYER_MEDIA_TYPE}", layer.media_type)
             }
@@ -143,6 +137,13 @@ impl Repository {
     async fn log_in(&self, operation: RegistryOperation) -> anyhow::Result<()> {
         self.client.auth(&self.reference, &self.login, operation).await.map(drop).map_err(explain)
     }
+}
+
+/// Unless told otherwise, `oras push` gives a file the type of a tar archive, and notes its name.
+fn is_component(layer: &OciDescriptor) -> bool {
+    let name = layer.annotations.as_ref().and_then(|it| it.get(ORG_OPENCONTAINERS_IMAGE_TITLE));
+    [WASM_LAYER_MEDIA_TYPE, OLDER_LAYER_MEDIA_TYPE].contains(&layer.media_type.as_str())
+        || (layer.media_type == IMAGE_LAYER_MEDIA_TYPE && name.is_some_and(|name| name.ends_with(".wasm")))
 }
 
 /// The client's own read timeout would also cut short a long upload.
