@@ -53,6 +53,8 @@ leaderElection:
   leaseDuration: 15s
   renewDeadline: 10s
   retryPeriod: 2s
+  # With rbac.create, gives requests for the Lease the priority level leader-election.
+  flowSchema: true
 
 log:
   level: info
@@ -73,7 +75,7 @@ healthProbe:
 crds:
   # Pintle's own CRDs, upgraded with the release. Only one release in a cluster can own them.
   install: true
-  # Leave all CRDs, and so their objects, in place on uninstall.
+  # Leave all CRDs, and so their objects, in place on uninstall. Argo CD does not prune them either.
   keep: true
 
 rbac:
@@ -100,6 +102,7 @@ resources:
 cacheVolume:
   emptyDir: {}
 
+# On OpenShift the three IDs are left out, unless you change them.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532

@@ -927,3 +927,28 @@ spec:
                   matchLabels:
                     app.kubernetes.io/name: "pintle"
                     app.kubernetes.io/instance: "pintle"
+---
+# Keeps the Lease's renewals out of the queue in which a busy API server holds plugins' requests.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: pintle-lease.pintle-system
+  labels:
+    app.kubernetes.io/name: "pintle"
+    app.kubernetes.io/instance: "pintle"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount:
+            namespace: "pintle-system"
+            name: "pintle"
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          verbs: [get, create, update]
+          namespaces: ["pintle-system"]

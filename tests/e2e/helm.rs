@@ -100,6 +100,12 @@ fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
     }
     let refused = || cluster.requests_by(&[&pod.user]).matching(|request| request.code == Some(403)).to_vec();
     assert!(refused().is_empty(), "{:#?}", refused());
+    let schema = format!(r#"flow_schema="pintle-lease.{}",priority_level="leader-election""#, home.namespace);
+    eventually(|| {
+        let metrics =
+            Metrics(cluster.request(reqwest::Method::GET, "/metrics", None).unwrap().as_str().unwrap().into());
+        assert!(metrics.value(&format!("apiserver_flowcontrol_dispatched_requests_total{{{schema}}}")) > 0.0);
+    });
     let account = home.account_name("pintle-namespace");
     let writes = cluster.requests_by(&[&pod.user]).writes().matching(|request| request.finished);
     assert!(writes.iter().any(|write| write.resource == "configmaps"));
@@ -373,6 +379,29 @@ fn the_charts_rules_follow_every_field_that_values_replace() {
     let rules = &find(&rendered, "ClusterRole", "here:pintle:plugin:namespace")["rules"];
     assert_contains(rules.to_string(), &["nodes", "pull", "code", "hub", "api"]);
     assert_contains(find(&rendered, "Role", "here:pintle:plugin:namespace")["rules"].to_string(), &["pods"]);
+}
+
+#[test]
+fn neither_helm_nor_argo_cd_may_prune_a_crd() {
+    let mut crds = documents(&template(&["plugins.namespace.enabled=true,tenants.enabled=true"]).success());
+    crds.retain(|document| document["kind"] == "CustomResourceDefinition");
+    assert_eq!(crds.len(), 3);
+    for marks in crds.iter().map(|crd| &crd["metadata"]["annotations"]) {
+        assert_eq!(
+            [&marks["helm.sh/resource-policy"], &marks["argocd.argoproj.io/sync-options"]],
+            ["keep", "Prune=false,Delete=false"]
+        );
+    }
+}
+
+#[test]
+fn on_openshift_pods_ask_only_for_the_ids_that_the_values_name() {
+    let args = ["template", "--kube-version=1.34.0", "--api-versions=security.openshift.io/v1", "pintle"];
+    let rendered = documents(&helm(None, &args, &["webhooks.enabled=true,podSecurityContext.fsGroup=7"]).success());
+    for (kind, name) in [("Deployment", "pintle"), ("Job", "pintle-unregister")] {
+        let context = &find(&rendered, kind, name)["spec"]["template"]["spec"]["securityContext"];
+        assert_eq!(*context, yaml("{fsGroup: 7, runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}"));
+    }
 }
 
 #[test]

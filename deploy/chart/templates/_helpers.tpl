@@ -52,10 +52,23 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- range regexSplit "(?m)^---.*$" ($.Files.Get (index . 1)) -1 }}
 {{- with fromYaml . }}
 {{- if $.Values.crds.keep }}
-{{- $_ := merge .metadata (dict "annotations" (dict "helm.sh/resource-policy" "keep")) }}
+{{- /* Argo CD prunes despite Helm's mark. */}}
+{{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" }}
+{{- $_ := merge .metadata (dict "annotations" $keep) }}
 {{- end }}
 ---
 {{ toYaml . }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* OpenShift gives each namespace its own range of IDs, and refuses a pod that asks for the image's. */}}
+{{- define "pintle.podSecurityContext" -}}
+{{- $context := deepCopy (.Values.podSecurityContext | default dict) }}
+{{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+  {{- range list "runAsUser" "runAsGroup" "fsGroup" }}
+    {{- if eq (int (get $context .)) 65532 }}{{ $_ := unset $context . }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- toYaml $context }}
 {{- end }}

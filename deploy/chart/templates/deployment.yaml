@@ -40,7 +40,7 @@ spec:
       serviceAccountName: {{ include "pintle.serviceAccountName" . | quote }}
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
       securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+        {{- include "pintle.podSecurityContext" . | nindent 8 }}
       containers:
         - name: pintle
           image: {{ include "pintle.image" . | quote }}

@@ -58,7 +58,7 @@ spec:
       restartPolicy: Never
       serviceAccountName: {{ include "pintle.serviceAccountName" . | quote }}
       securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+        {{- include "pintle.podSecurityContext" . | nindent 8 }}
       containers:
         - name: unregister
           image: {{ include "pintle.image" . | quote }}
