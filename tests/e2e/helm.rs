@@ -100,12 +100,11 @@ fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
     }
     let refused = || cluster.requests_by(&[&pod.user]).matching(|request| request.code == Some(403)).to_vec();
     assert!(refused().is_empty(), "{:#?}", refused());
-    let schema = format!(r#"flow_schema="pintle-lease.{}",priority_level="leader-election""#, home.namespace);
-    eventually(|| {
-        let metrics =
-            Metrics(cluster.request(reqwest::Method::GET, "/metrics", None).unwrap().as_str().unwrap().into());
-        assert!(metrics.value(&format!("apiserver_flowcontrol_dispatched_requests_total{{{schema}}}")) > 0.0);
-    });
+    let flow = cluster.get("FlowSchema", &format!("pintle-lease.{}", home.namespace))["spec"]["rules"][0].take();
+    assert_eq!(home.account_name(flow["subjects"][0]["serviceAccount"]["name"].as_str().unwrap()), pod.user);
+    let renewals = cluster.requests_by(&[&pod.user]).resource("leases").writes();
+    let is_in_flow = |verb: &str| flow["resourceRules"][0]["verbs"].as_array().unwrap().contains(&json!(verb));
+    assert!(!renewals.is_empty() && renewals.iter().all(|write| is_in_flow(&write.verb)), "{renewals:#?}");
     let account = home.account_name("pintle-namespace");
     let writes = cluster.requests_by(&[&pod.user]).writes().matching(|request| request.finished);
     assert!(writes.iter().any(|write| write.resource == "configmaps"));

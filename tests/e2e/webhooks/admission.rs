@@ -49,12 +49,13 @@ fn a_plugin_sees_and_changes_nothing_beyond_its_manifest_and_goes_with_it() {
 fn a_failure_follows_the_policy_and_names_the_plugin() {
     let stage = Stage::new();
     let causes = [("fail", "no verdict"), ("trap", "unreachable"), ("spin", "timed out")];
-    stage.load("timeout: 1s", "");
-    for (verdict, cause) in causes {
-        let status = stage.api.try_apply(widget("a", verdict, "{}")).unwrap_err();
+    let fails = |(verdict, cause)| {
+        let status = stage.api.rehearse(widget("b", verdict, "{}")).0.unwrap_err();
         assert_eq!(status["code"], 500);
         assert_contains(status["message"].clone(), &["the plugin guard could not validate", cause]);
-    }
+    };
+    stage.load("", "");
+    causes[..2].iter().copied().for_each(fails);
 
     stage.api.apply(widget("a", "", "{}"));
     assert_eq!(stage.api.try_apply(widget("a", "refuse", "{}")).unwrap_err()["code"], 403);
@@ -62,7 +63,7 @@ fn a_failure_follows_the_policy_and_names_the_plugin() {
     assert_contains(explanation, &["called on CREATE, UPDATE", "UPDATE by admin", "refused: as asked"]);
     let metrics = stage.host.metrics();
     let of = |name: &str, labels: &str| metrics.value(&format!(r#"{name}{{webhook="/validate/guard/any"{labels}}}"#));
-    assert_eq!(of("pintle_webhook_results_total", r#",result="failed""#), 3.0);
+    assert_eq!(of("pintle_webhook_results_total", r#",result="failed""#), 2.0);
     assert_eq!(of("controller_runtime_webhook_panics_total", ""), 1.0);
     assert_eq!(of("controller_runtime_webhook_requests_in_flight", ""), 0.0);
     assert_eq!(
@@ -70,15 +71,18 @@ fn a_failure_follows_the_policy_and_names_the_plugin() {
         of("controller_runtime_webhook_requests_total", "")
     );
 
+    stage.load("timeout: 1s", "");
+    eventually(|| fails(("spin", "timed out after 1s")));
+
     stage.load("{timeout: 1s, failurePolicy: Ignore}", "");
     for (verdict, cause) in causes {
-        let warnings = eventually(|| {
+        eventually(|| {
             let (answer, warnings) = stage.api.rehearse(widget("b", verdict, "{}"));
-            answer.map(|_| warnings).unwrap()
+            answer.unwrap();
+            assert_contains(warnings.concat(), &["the plugin guard could not validate", cause]);
         });
-        assert_contains(warnings.concat(), &["the plugin guard could not validate", cause]);
     }
-    assert_contains(stage.refusal_of("size: 11"), &["too large"]);
+    eventually(|| assert_contains(stage.refusal_of("size: 11"), &["too large"]));
 }
 
 #[test]
@@ -145,7 +149,7 @@ fn a_version_that_lacks_what_its_manifest_asks_for_replaces_none_that_enforces()
     assert_eq!(stage.host.wait_for_problem(NAME, &["has no hook to validate or mutate"])["reason"], "MissingHook");
     assert_contains(stage.refusal_of("size: 11"), &["too large"]);
 
-    let plain = Host::new(&cluster()).start();
+    let plain = apart(&cluster(), &stage.api).start();
     plain.write("hooks.wasm", Component::fixture("hooks"));
     plain.write_manifest(NAME, &stage.spec("", ""));
     assert_eq!(plain.wait_for_problem(NAME, &["--webhook-url"])["reason"], "NoWebhookServer");
@@ -177,6 +181,7 @@ fn after_a_restart_hooks_answer_although_the_reconciler_cannot_start() {
     eventually(|| assert_contains(stage.refusal_of("size: 11"), &["too large"]));
 
     // With no code at all, an edit of the policy still lets requests pass.
+    stage.host.kill();
     stage.host.remove("hooks.wasm");
     std::fs::remove_dir_all(stage.host.cache_dir()).unwrap();
     restart();

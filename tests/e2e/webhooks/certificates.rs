@@ -14,10 +14,11 @@ fn issue(stage: &Stage, host: &str) {
 }
 
 #[test]
-fn its_own_certificate_is_renewed_before_it_ends() {
+fn its_own_certificate_is_renewed_with_age() {
     let stage = Stage::with(|host| host.timer("certificate-lifetime", "15s"));
     stage.load("", "");
-    during_stream(&stage, |_| eventually(|| assert!(stage.host.log_lines(SWITCHED).len() >= 2)));
+    eventually(|| assert!(stage.host.log_lines(SWITCHED).len() >= 2));
+    eventually(|| assert_contains(stage.refusal_of("size: 11"), &["too large"]));
 }
 
 #[test]

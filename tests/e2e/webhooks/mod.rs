@@ -20,9 +20,14 @@ pub fn cluster() -> Cluster {
     CLUSTER.clone()
 }
 
-/// A host that has yet to start. Its webhooks have the name of `api`'s namespace.
+/// A host that runs only the Controller objects that have `api`'s namespace in the label `of`.
+fn apart(cluster: &Cluster, api: &Api) -> Host {
+    Host::new(cluster).args(&[&format!("--controller-selector=of={}", api.namespace)])
+}
+
+/// Such a host, yet to start. Its webhooks have the name of `api`'s namespace.
 pub fn serving(cluster: &Cluster, api: &Api) -> Host {
-    let host = Host::new(cluster).timer("webhook-settle", "1s").timer("webhook-drain", "1ms");
+    let host = apart(cluster, api).timer("webhook-settle", "4s");
     host.args(&["--webhook-bind-address=127.0.0.1:0", &format!("--webhook-name={}", api.namespace)])
 }
 
@@ -81,9 +86,14 @@ impl Stage {
 
     /// Returns once the API server calls the hooks.
     fn load(&self, rule: &str, changes: &str) {
-        self.host.write_manifest(NAME, &self.spec(rule, changes));
+        let spec = self.spec(rule, changes);
+        self.host.write_manifest(NAME, &spec);
         self.host.wait_until_ready(NAME);
         eventually(|| assert_contains(self.refusal_of("size: 99"), &["too large"]));
+        if spec["admission"][0]["mutate"] == true {
+            let defaulted = || self.api.rehearse(widget("probe", "", "{}")).0.unwrap()["spec"]["size"].take();
+            eventually(|| assert_eq!(defaulted(), spec["config"]["size"]));
+        }
     }
 
     fn refusal_of(&self, spec: &str) -> Value {

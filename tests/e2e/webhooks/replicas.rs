@@ -8,9 +8,11 @@ use std::{
 use parking_lot::Mutex;
 
 use super::*;
-use crate::leadership::{SHORT, standing};
+use crate::leadership::{Timing, standing};
 
 const CLIENTS: usize = 3;
+/// A leader that stops hands its Lease over, so none has to expire.
+const PATIENT: Timing = [60_000, 40_000, 500];
 
 /// Runs `job` beside a stream of creates, and asserts that each was mutated and validated. `job` gets a function
 /// that waits for the stream to move on.
@@ -56,7 +58,7 @@ fn stream(request: impl Fn() -> Option<String> + Sync, job: impl FnOnce(&dyn Fn(
 
 fn replica(api: &Api, service: &Balancer) -> Stage {
     let url = format!("--webhook-url=https://127.0.0.1:{}", service.port);
-    Stage::within(api.clone(), |host| standing(host, api, SHORT).args(&[&url]).timer("webhook-drain", "2s"))
+    Stage::within(api.clone(), |host| standing(host, api, PATIENT).args(&[&url]))
 }
 
 /// As the kubelet and the Service would.

@@ -70,6 +70,8 @@ timers! {
     replica_expiry = Duration::from_secs(30),
     /// How long API servers get to take in a change of the webhooks, before what it replaced is dropped.
     webhook_settle = Duration::from_secs(30),
+    /// How long API servers get to start calling a new converter, before informers read through it.
+    converter_settle = Duration::from_secs(2),
     /// How long a host that is stopping still serves webhooks, until its Service has let go of it.
     webhook_drain = Duration::from_secs(5),
     /// How long a certificate that the host makes is valid. It is replaced after two thirds of that.

@@ -1,6 +1,6 @@
 //! Which of the host's webhooks the API server has been told of. `webhook` keeps this current, and the layers below read it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pintle_core::status::{Problem, reason};
 use pintle_runtime::hooks::conversion::Definition;
@@ -17,6 +17,8 @@ pub struct Registered {
     pub offers: BTreeMap<SmolStr, SmolStr>,
     /// By the CRD's name.
     pub conversions: BTreeMap<SmolStr, Conversion>,
+    /// Those of them that are in force, and that the API servers have had time to notice.
+    pub settled: BTreeSet<SmolStr>,
     /// Why nothing can be registered.
     pub trouble: Option<Problem>,
     /// Why one controller's hooks cannot. Only the leader knows.

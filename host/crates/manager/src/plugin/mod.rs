@@ -170,7 +170,9 @@ impl Plugin {
     /// Until a CRD names its converter, the server only relabels objects, and a cache would hold wrong ones.
     fn unregistered_conversion(&self, version: &Version) -> Option<Problem> {
         let (newest, registered) = (self.permissions.newest()?, self.services.registered());
-        let is_registered = |crd| registered.conversions_by(&self.name).any(|(name, it)| name == crd && it.is_in_force);
+        let is_registered = |crd| {
+            registered.settled.contains(crd) && registered.conversions_by(&self.name).any(|(name, _)| name == crd)
+        };
         let missing =
             version.spec.conversion.iter().find(|crd| newest.conversion.contains(crd) && !is_registered(*crd))?;
         Some(registered.waiting(&self.name, &format!("its converter for {missing}")))

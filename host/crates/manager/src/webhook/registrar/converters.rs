@@ -1,6 +1,10 @@
 //! The leader's work on CRDs: each gets the converter that a manifest asks for, and keeps it while it needs one.
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use pintle_core::{
     ApiError, HookRole, Object, Projection, reason,
@@ -21,6 +25,9 @@ pub struct Converters {
     pub informer: InformerHandle,
     /// Those that are marked for this installation.
     pub marked: Vec<Crd>,
+    /// When each that is in force counts as settled. None before the first list, whose CRDs already do.
+    settles_at: Option<HashMap<SmolStr, Instant>>,
+    settle: Duration,
     /// When each that no manifest asks for was last found to need its converter, by resource version.
     found_needed: HashMap<String, Instant>,
 }
@@ -32,7 +39,8 @@ impl Converters {
             query: crds::marked(&settings.name),
             projection: Projection::default(),
         };
-        Self { informer: host.home().informer(spec), marked: Vec::new(), found_needed: HashMap::new() }
+        let (informer, settle) = (host.home().informer(spec), host.services().timers.converter_settle);
+        Self { informer, marked: Vec::new(), settles_at: None, settle, found_needed: HashMap::new() }
     }
 
     pub fn refresh(&mut self) -> Result<(), ApiError> {
@@ -42,7 +50,28 @@ impl Converters {
         let read =
             |object: Arc<Object>| earlier.remove(&Arc::as_ptr(&object).addr()).unwrap_or_else(|| Crd::new(object));
         self.marked = objects.into_iter().map(read).collect();
+
+        let (known, now) = (self.settles_at.take(), Instant::now());
+        let settles_at =
+            |name: &str| known.as_ref().map_or(now, |known| known.get(name).copied().unwrap_or(now + self.settle));
+        let in_force = self.marked.iter().filter(|crd| crd.conversion().is_in_force).map(|crd| crd.object.name());
+        self.settles_at = Some(in_force.map(|name| (name.into(), settles_at(name))).collect());
         Ok(())
+    }
+
+    pub fn settled(&self) -> BTreeSet<SmolStr> {
+        self.settles_at
+            .iter()
+            .flatten()
+            .filter(|(_, at)| **at <= Instant::now())
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
+    /// The time until another than those `settled` settles.
+    pub fn next_settling(&self, settled: &BTreeSet<SmolStr>) -> Option<Duration> {
+        let unsettled = self.settles_at.iter().flatten().filter(|(name, _)| !settled.contains(*name));
+        unsettled.map(|(_, at)| at.saturating_duration_since(Instant::now())).min()
     }
 
     /// Tells whether every marked CRD has the round's bundle now.

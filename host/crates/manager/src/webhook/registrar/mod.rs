@@ -84,12 +84,13 @@ impl Registrar {
             changes.iter_mut().for_each(|change| change.mark_unchanged());
             self.sync().await;
             tokio::time::sleep(PAUSE).await;
+            let settling = self.converters.next_settling(&host.services().registered().settled);
             tokio::select! {
                 _ = select_all(changes.iter_mut().map(|change| Box::pin(change.changed()))) => {}
                 () = host.services().hooks_changed.notified() => {}
                 _ = gate.changed() => {}
                 _ = catalog.changed() => {}
-                () = tokio::time::sleep(period) => {}
+                () = tokio::time::sleep(settling.unwrap_or(period).min(period)) => {}
             }
         }
     }
@@ -105,8 +106,9 @@ impl Registrar {
         let (earlier, mut controllers) = (host.services().registered(), host.controllers());
         controllers.retain(|controller| !controller.id().is_tenant());
         if let Err(error) = self.refresh() {
+            let settled = self.converters.settled();
             return self.publish(
-                Registered { trouble: Some(problem_of(&error)), ..Registered::clone(&earlier) },
+                Registered { trouble: Some(problem_of(&error)), settled, ..Registered::clone(&earlier) },
                 &controllers,
             );
         }
@@ -140,7 +142,7 @@ impl Registrar {
         offers.retain(|controller, id| others.get(controller) == Some(id));
         let conversions =
             self.converters.marked.iter().map(|crd| (crd.object.name().into(), crd.conversion())).collect();
-        Registered { is_known: true, offers, conversions, ..Registered::default() }
+        Registered { is_known: true, offers, conversions, settled: self.converters.settled(), ..Registered::default() }
     }
 
     /// The controllers that have anything registered.
