@@ -149,7 +149,7 @@ fn a_version_that_lacks_what_its_manifest_asks_for_replaces_none_that_enforces()
     assert_eq!(stage.host.wait_for_problem(NAME, &["has no hook to validate or mutate"])["reason"], "MissingHook");
     assert_contains(stage.refusal_of("size: 11"), &["too large"]);
 
-    let plain = apart(&cluster(), &stage.api).start();
+    let plain = apart(&cluster()).start();
     plain.write("hooks.wasm", Component::fixture("hooks"));
     plain.write_manifest(NAME, &stage.spec("", ""));
     assert_eq!(plain.wait_for_problem(NAME, &["--webhook-url"])["reason"], "NoWebhookServer");

@@ -74,9 +74,9 @@ fn a_converter_that_objects_need_outlasts_an_edit_its_file_and_a_restart() {
 #[test]
 fn a_controller_object_is_kept_until_its_crd_has_one_version() {
     cluster().apply(pintle(&["crd"]).success());
-    let stage = with_gadget(Stage::new());
+    let stage = with_gadget(Stage::with(|host| host.args(&["--controller-selector=taken"])));
     let mut manifest = controller("kept", stage.converter("config: {describe: {watches: null}}"));
-    manifest["metadata"]["labels"] = json!({"of": stage.api.namespace});
+    manifest["metadata"]["labels"] = json!({"taken": "yes"});
     stage.api.apply(manifest);
     stage.host.wait_until_ready("kept");
 

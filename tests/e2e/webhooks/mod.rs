@@ -20,14 +20,14 @@ pub fn cluster() -> Cluster {
     CLUSTER.clone()
 }
 
-/// A host that runs only the Controller objects that have `api`'s namespace in the label `of`.
-fn apart(cluster: &Cluster, api: &Api) -> Host {
-    Host::new(cluster).args(&[&format!("--controller-selector=of={}", api.namespace)])
+/// A host that leaves alone the Controller objects of other tests, which have the label `taken`.
+fn apart(cluster: &Cluster) -> Host {
+    Host::new(cluster).args(&["--controller-selector=!taken"])
 }
 
 /// Such a host, yet to start. Its webhooks have the name of `api`'s namespace.
 pub fn serving(cluster: &Cluster, api: &Api) -> Host {
-    let host = apart(cluster, api).timer("webhook-settle", "4s");
+    let host = apart(cluster).timer("webhook-settle", "4s");
     host.args(&["--webhook-bind-address=127.0.0.1:0", &format!("--webhook-name={}", api.namespace)])
 }
 
