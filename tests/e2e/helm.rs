@@ -381,6 +381,18 @@ fn the_charts_rules_follow_every_field_that_values_replace() {
 }
 
 #[test]
+fn no_controller_selector_turns_a_stock_plugin_off() {
+    for selector in ["team=storage", "team == 1, tier in (a, b),managed", "team!=storage,!other,tier notin (a,b)"] {
+        let value = format!("plugins.namespace.enabled=true,controllerSelector={}", selector.replace(',', "\\,"));
+        let rendered = documents(&template(&[&value]).success());
+        let manifest = yaml(find(&rendered, "ConfigMap", "pintle-plugins")["data"]["namespace.yaml"].as_str().unwrap());
+        let (labels, parsed) =
+            (&manifest["metadata"]["labels"], selector.parse::<pintle_core::LabelSelector>().unwrap());
+        assert!(parsed.matches(|key| labels[key].as_str()), "{selector}: {labels}");
+    }
+}
+
+#[test]
 fn neither_helm_nor_argo_cd_may_prune_a_crd() {
     let mut crds = documents(&template(&["plugins.namespace.enabled=true,tenants.enabled=true"]).success());
     crds.retain(|document| document["kind"] == "CustomResourceDefinition");

@@ -26,10 +26,23 @@
         {{- $_ := set . "file" (printf "/opt/pintle/plugins/%s/%s" $name .file) }}
       {{- end }}
     {{- end }}
+    {{- with include "pintle.selectedLabels" $ | fromYaml }}{{ $_ := set $manifest.metadata "labels" . }}{{ end }}
     {{- $_ := set $manifests $name $manifest }}
   {{- end }}
 {{- end }}
 {{- toYaml $manifests }}
+{{- end }}
+
+{{/* Labels that controllerSelector picks, since it applies to files too. A negative term needs none. */}}
+{{- define "pintle.selectedLabels" -}}
+{{- $labels := dict }}
+{{- range regexFindAll "[^,(]+(\\([^)]*\\))?" (.Values.controllerSelector | default "") -1 }}
+  {{- if not (regexMatch "!|\\snotin[\\s(]" .) }}
+    {{- $words := regexFindAll "[^\\s=(),]+" (regexReplaceAll "\\sin\\s*\\(" . " ") -1 }}
+    {{- with $words }}{{ $_ := set $labels (first .) (rest . | first | default "") }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- toYaml $labels }}
 {{- end }}
 
 {{/*

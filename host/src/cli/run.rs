@@ -81,7 +81,7 @@ struct SourceArgs {
     #[arg(long, value_name = "DIR")]
     plugins: Vec<PathBuf>,
 
-    /// Run only the Controller objects whose labels match [default: all]
+    /// Run only the Controller objects and files whose labels match [default: all]
     #[arg(long, value_name = "SELECTOR")]
     controller_selector: Option<LabelSelector>,
 
