@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pintle_core::status::{Problem, reason};
+use pintle_core::{
+    Object,
+    status::{Problem, reason},
+};
 use pintle_runtime::hooks::conversion::Definition;
 use smol_str::SmolStr;
 
@@ -59,6 +62,10 @@ impl Registered {
             _ => Problem::new(reason::CONVERTER_NEEDED, still_needed(crd, &conversion.definition)),
         })
     }
+}
+
+pub fn has_converter_finalizer(controller: &Object) -> bool {
+    controller.details().finalizers.iter().any(|it| it == CONVERTER_FINALIZER)
 }
 
 pub fn still_needed(crd: &str, definition: &Definition) -> String {

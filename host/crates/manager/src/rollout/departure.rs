@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pintle_core::{ControllerId, Object, manifest::Spec, status::Problem};
 use pintle_runtime::rollout::{DesiredState, ManifestRevision};
 
-use crate::{registered::CONVERTER_FINALIZER, services::Services};
+use crate::{registered::has_converter_finalizer, services::Services};
 
 /// Why a controller must outlast its manifest. `converts` tells whether its last version had converters.
 pub fn hold(services: &Services, id: &ControllerId, converts: bool) -> Option<Problem> {
@@ -19,7 +19,7 @@ pub fn hold(services: &Services, id: &ControllerId, converts: bool) -> Option<Pr
 
 /// The same for an object that is being deleted, and that only the leader can let go.
 pub fn hold_of_object(services: &Services, id: &ControllerId, object: &Object) -> Option<Problem> {
-    let is_held = object.is_deleting() && object.details().finalizers.iter().any(|it| it == CONVERTER_FINALIZER);
+    let is_held = object.is_deleting() && has_converter_finalizer(object);
     let waiting = || services.registered().waiting(&id.name, "that it no longer converts");
     is_held.then(|| hold(services, id, true).unwrap_or_else(waiting))
 }

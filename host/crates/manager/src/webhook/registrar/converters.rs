@@ -19,7 +19,7 @@ use super::{
     problem::problem_of,
     round::Round,
 };
-use crate::{Host, controller::Controller, webhook::Settings};
+use crate::{Host, controller::Controller, registered::has_converter_finalizer, webhook::Settings};
 
 pub struct Converters {
     pub informer: InformerHandle,
@@ -122,7 +122,7 @@ impl Converters {
         let object = controller.object.lock().clone().filter(|_| !controller.plugin.is_held());
         match object {
             Some(object) if holds || !(converts || round.may_want(name, |spec| !spec.conversion.is_empty())) => {
-                if holds && !crds::has_finalizer(&object) {
+                if holds && !has_converter_finalizer(&object) {
                     round.require_installed().await?;
                 }
                 round.write(crds::set_finalizer(round.client(), &object, holds)).await

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use smol_str::SmolStr;
 
 use super::owned::FIELD_MANAGER;
-use crate::registered::{CONVERTER_FINALIZER, Conversion, still_needed};
+use crate::registered::{CONVERTER_FINALIZER, Conversion, has_converter_finalizer, still_needed};
 
 /// As a label, a digest of the webhooks' name. As an annotation, `NAME/CONTROLLER`.
 const MARK: &str = "pintle.dev/converter";
@@ -74,40 +74,31 @@ impl Crd {
         controller: &str,
         client_config: &Value,
     ) -> Result<(), ApiError> {
-        let mut replaced = json!({"url": null, "service": null});
-        replaced
-            .as_object_mut()
-            .into_iter()
-            .for_each(|it| it.extend(client_config.as_object().cloned().unwrap_or_default()));
+        // One of `url` and `service` is null, and so removes what was there.
+        let [url, service, bundle] = ["url", "service", "caBundle"].map(|field| &client_config[field]);
+        let replaced = json!({"url": url, "service": service, "caBundle": bundle});
         let webhook = json!({"clientConfig": replaced, "conversionReviewVersions": ["v1"]});
-        self.patch(
-            client,
-            json!([marks::digest(name), format!("{name}/{controller}")]),
-            json!({"strategy": "Webhook", "webhook": webhook}),
-        )
-        .await
+        self.patch(client, Some((name, controller)), json!({"strategy": "Webhook", "webhook": webhook})).await
     }
 
     /// It leaves alone a conversion that someone has pointed elsewhere.
     pub async fn release(&self, client: &Client) -> Result<(), ApiError> {
         let conversion =
             if self.conversion().is_in_force { json!({"strategy": "None", "webhook": null}) } else { json!({}) };
-        self.patch(client, Value::Null, conversion).await
+        self.patch(client, None, conversion).await
     }
 
-    async fn patch(&self, client: &Client, mark: Value, conversion: Value) -> Result<(), ApiError> {
-        let metadata = json!({"labels": {MARK: mark[0]}, "annotations": {MARK: mark[1]}});
+    async fn patch(&self, client: &Client, holder: Option<(&str, &str)>, conversion: Value) -> Result<(), ApiError> {
+        let (label, annotation) =
+            holder.map(|(name, controller)| (marks::digest(name), format!("{name}/{controller}"))).unzip();
+        let metadata = json!({"labels": {MARK: label}, "annotations": {MARK: annotation}});
         patch_as_read(client, &self.object, &json!({"metadata": metadata, "spec": {"conversion": conversion}})).await
     }
 }
 
-pub fn has_finalizer(controller: &Object) -> bool {
-    controller.details().finalizers.iter().any(|it| it == CONVERTER_FINALIZER)
-}
-
 /// Has a Controller object hold the finalizer, or not.
 pub async fn set_finalizer(client: &Client, controller: &Object, holds: bool) -> Result<(), ApiError> {
-    if has_finalizer(controller) == holds || (holds && controller.is_deleting()) {
+    if has_converter_finalizer(controller) == holds || (holds && controller.is_deleting()) {
         return Ok(());
     }
     let mut finalizers = controller.details().finalizers;
