@@ -208,12 +208,8 @@ fn the_charts_webhooks_are_reached_by_its_service_survive_an_upgrade_and_go_on_u
     let (group, crd) = (crd["spec"]["group"].as_str().unwrap(), crd["metadata"]["name"].as_str().unwrap());
     let code = json!({"code": BASE64_STANDARD.encode(Component::fixture("hooks"))});
     api.apply(json!({"kind": "ConfigMap", "metadata": {"name": "plugin"}, "binaryData": code}));
-    let kind = |version| json!({"group": group, "version": version, "kind": "Gadget"});
-    let hooks = json!([
-        {"type": "validate", "kind": {"group": "", "kind": "ConfigMap"}},
-        {"type": "convert", "kind": kind("v1"), "to": "v2", "callback": "size replicas"},
-        {"type": "convert", "kind": kind("v2"), "to": "v1", "callback": "replicas size"},
-    ]);
+    let mut hooks = webhooks::gadget_converters(group);
+    hooks.push(json!({"type": "validate", "kind": {"group": "", "kind": "ConfigMap"}}));
     let manifest = controller(
         "guard",
         json!({

@@ -39,6 +39,16 @@ pub fn gadgets(api: &Api) -> Value {
     crd
 }
 
+/// The fixture's hooks that have a Gadget's `size` in v1 be its `replicas` in v2.
+pub fn gadget_converters(group: &str) -> Vec<Value> {
+    let hook = |from, to, callback| json!({"type": "convert", "kind": gadget_kind(group, from), "to": to, "callback": callback});
+    vec![hook("v1", "v2", "size replicas"), hook("v2", "v1", "replicas size")]
+}
+
+fn gadget_kind(group: &str, version: &str) -> Value {
+    json!({"group": group, "version": version, "kind": "Gadget"})
+}
+
 fn merged(mut base: Value, changes: &str) -> Value {
     if !changes.is_empty() {
         json_patch::merge(&mut base, &yaml(changes));
@@ -113,14 +123,12 @@ impl Stage {
         format!("gadgets.{}", self.group())
     }
 
-    /// Has a Gadget's `size` in v1 be its `replicas` in v2, and reconciles it as v2.
+    /// Converts Gadgets, and reconciles them as v2.
     fn converter(&self, changes: &str) -> Value {
-        let kind = |version| json!({"group": self.group(), "version": version, "kind": "Gadget"});
-        let hook = |from, to, callback| json!({"type": "convert", "kind": kind(from), "to": to, "callback": callback});
-        let hooks = [hook("v1", "v2", "size replicas"), hook("v2", "v1", "replicas size")];
+        let (hooks, watched) = (gadget_converters(&self.group()), gadget_kind(&self.group(), "v2"));
         let spec = json!({
             "reconciler": {"file": "hooks.wasm"},
-            "config": {"describe": {"hooks": hooks, "watches": [{"kind": kind("v2")}]}},
+            "config": {"describe": {"hooks": hooks, "watches": [{"kind": watched}]}},
             "conversion": [self.crd()],
             "grants": [{"apiGroups": [self.group()], "resources": ["gadgets"], "verbs": ["get", "list", "watch"]}],
         });

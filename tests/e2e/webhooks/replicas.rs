@@ -17,11 +17,19 @@ const PATIENT: Timing = [60_000, 40_000, 500];
 /// Runs `job` beside a stream of creates, and asserts that each was mutated and validated. `job` gets a function
 /// that waits for the stream to move on.
 pub fn during_stream(stage: &Stage, job: impl FnOnce(&dyn Fn())) {
-    let request = || match stage.api.rehearse(widget("stream", "", "{}")).0 {
-        Ok(stored) if stored["spec"]["size"] == 1 => None,
+    stream(|| misjudged(&stage.api), job);
+}
+
+/// What came instead, unless one create is defaulted and another is refused.
+fn misjudged(api: &Api) -> Option<String> {
+    match ["{}", "size: 11"].map(|spec| api.rehearse(widget("stream", "", spec)).0) {
+        [Ok(stored), Err(status)]
+            if stored["spec"]["size"] == 1 && status["message"].to_string().contains("it is too large") =>
+        {
+            None
+        }
         other => Some(format!("{other:?}")),
-    };
-    stream(request, job);
+    }
 }
 
 /// `request` gives what went wrong.
@@ -93,9 +101,8 @@ fn no_request_fails_through_20_swaps_a_rotation_and_a_rolling_restart() {
     let client = &old[0];
     api.apply(client.gadget("v1", "a", "size: 3"));
     let request = || {
-        let (admitted, converted) = (api.rehearse(widget("stream", "", "{}")).0, client.read("v2", "a"));
-        let is_right = admitted.as_ref().is_ok_and(|it| it["spec"]["size"] == 1) && converted == json!({"replicas": 3});
-        (!is_right).then(|| format!("{admitted:?} {converted}"))
+        let converted = client.read("v2", "a");
+        misjudged(&api).or((converted != json!({"replicas": 3})).then(|| converted.to_string()))
     };
     eventually(|| assert_eq!(request(), None));
 

@@ -143,8 +143,7 @@ fn a_new_storage_version_waits_for_its_converter_and_the_session_takes_that_with
     let stored = || cluster.get("CustomResourceDefinition", &name)["spec"].take();
     assert_eq!(stored()["versions"][1], Value::Null);
 
-    let hook = |from, to, callback| json!({"type": "convert", "kind": {"group": group, "version": from, "kind": "Gadget"}, "to": to, "callback": callback});
-    let hooks = [hook("v1", "v2", "size replicas"), hook("v2", "v1", "replicas size")];
+    let hooks = crate::webhooks::gadget_converters(group.as_str().unwrap());
     let spec =
         json!({"reconciler": {"file": "hooks.wasm"}, "config": {"describe": {"hooks": hooks}}, "conversion": [name]});
     desk.write("trial/controller.yaml", controller("trial", spec).to_string());
