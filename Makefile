@@ -11,7 +11,7 @@ GUESTS      := --locked --workspace $(addprefix --exclude ,$(HOST_CRATES)) --pro
 # End-to-end tests mostly wait, so more of them than cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: help demo demo-fleet test test-guests test-languages test-host e2e soak bench lint fmt dist deploy host components languages
+.PHONY: help demo demo-fleet test test-guests test-languages test-host e2e soak bench lint fmt dist image deploy host components languages
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -59,9 +59,13 @@ fmt: ## Format all code
 	$(HOST_CARGO) fmt --all
 	$(LANGUAGES) fmt
 
-dist: components ## Build a release into dist/
-	$(HOST_CARGO) build --locked --release --package pintle
+# PINTLE names a binary that is built already. The components must then be built too.
+dist: $(if $(PINTLE),,components) ## Build a release into dist/
+	$(if $(PINTLE),,$(HOST_CARGO) build --locked --release --package pintle)
 	scripts/dist
+
+image: dist ## Write the host's OCI image into dist/, and with IMAGE=REGISTRY/NAME:TAG push it
+	scripts/image $(IMAGE)
 
 deploy: host ## Update what is generated in deploy/: the chart's CRDs and stock plugins, and the plain manifests
 	scripts/with-tools scripts/deploy

@@ -1,4 +1,5 @@
-# The host and the stock plugins, in /opt/pintle as `make dist` lays them out. From the repository's root:
+# The host and the stock plugins, in /opt/pintle as `make dist` lays them out. This is for a machine that cannot
+# run `make image`, such as a Mac. From the repository's root:
 #
 #   docker build -f deploy/Dockerfile -t IMAGE .
 

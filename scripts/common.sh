@@ -10,6 +10,7 @@ target=${CARGO_TARGET_DIR:-$root/target}
 say() { printf '%s\n' "$*" >&2; }
 die() { say "error: $*"; exit 1; }
 have() { command -v "$1" >/dev/null; }
+sha256() { if have sha256sum; then sha256sum; else shasum -a 256; fi | cut -d' ' -f1; }
 
 # Whether the Rust on PATH is as new as the workspace asks, and has a linker.
 rust_on_path_serves() {

@@ -189,6 +189,10 @@ spec:
                       - any
                       - not
                       type: string
+                    component:
+                      description: "For oci: the file name of one of its components. A package's reconciler if left out."
+                      minLength: 1
+                      type: string
                     config:
                       description: The predicate's own settings.
                       x-kubernetes-preserve-unknown-fields: true
@@ -261,11 +265,17 @@ spec:
                     rule: "[has(self.builtin), has(self.file), has(self.oci), has(self.configMap)].exists_one(given, given)"
                   - message: pullSecret goes only with oci
                     rule: has(self.oci) || !has(self.pullSecret)
+                  - message: component goes only with oci
+                    rule: has(self.oci) || !has(self.component)
                 maxItems: 64
                 type: array
               reconciler:
                 description: Where the reconciler's component is.
                 properties:
+                  component:
+                    description: "For oci: the file name of one of its components. A package's reconciler if left out."
+                    minLength: 1
+                    type: string
                   configMap:
                     description: An entry of a ConfigMap's binaryData. A change to it swaps the component.
                     properties:
@@ -313,6 +323,8 @@ spec:
                   rule: "[has(self.file), has(self.oci), has(self.configMap)].exists_one(given, given)"
                 - message: pullSecret goes only with oci
                   rule: has(self.oci) || !has(self.pullSecret)
+                - message: component goes only with oci
+                  rule: has(self.oci) || !has(self.component)
               secrets:
                 additionalProperties:
                   properties:
@@ -504,6 +516,25 @@ spec:
                       type: string
                     type: array
                 type: object
+              signatures:
+                description: Under a trust policy, who signed that version's components.
+                items:
+                  properties:
+                    artifact:
+                      description: That of the signed artifact which holds it.
+                      type: string
+                    component:
+                      description: The SHA-256 of a component.
+                      type: string
+                    signer:
+                      description: The policy's name for a key, or a subject and its issuer.
+                      type: string
+                  required:
+                  - component
+                  - artifact
+                  - signer
+                  type: object
+                type: array
               wanted:
                 description: >-
                   What the newest generation's sources came to. Every host takes a tag's digest

@@ -2,7 +2,7 @@
 replicaCount: 2
 
 image:
-  # Build it from deploy/Dockerfile, and push it where your cluster can pull it.
+  # Where `make image` has pushed it.
   repository: pintle
   # Empty: the chart's appVersion.
   tag: ""
@@ -27,6 +27,15 @@ plugins: {}
 
 # Run only the Controller objects whose labels match, such as "team=storage". Empty: all of them.
 controllerSelector: ""
+
+# Whose signatures a component needs. Empty: none. See docs/signatures.md.
+#
+#   trustPolicy:
+#     repositories:
+#       - match: registry.example.com/team/*
+#         keys: {release: PUBLIC-KEY-IN-PEM}
+#         identities: [{issuer: "https://token.actions.githubusercontent.com", subject: "https://github.com/team/*"}]
+trustPolicy: {}
 
 # Lets teams run NamespacedControllers, each as a ServiceAccount of its own namespace. For that the host
 # may impersonate every ServiceAccount. docs/tenants.md has the caps and their defaults.

@@ -333,6 +333,11 @@ spec:
                       - any
                       - not
                       type: string
+                    component:
+                      description: 'For oci: the file name of one of its components.
+                        A package''s reconciler if left out.'
+                      minLength: 1
+                      type: string
                     config:
                       description: The predicate's own settings.
                       x-kubernetes-preserve-unknown-fields: true
@@ -412,11 +417,18 @@ spec:
                       given)'
                   - message: pullSecret goes only with oci
                     rule: has(self.oci) || !has(self.pullSecret)
+                  - message: component goes only with oci
+                    rule: has(self.oci) || !has(self.component)
                 maxItems: 64
                 type: array
               reconciler:
                 description: Where the reconciler's component is.
                 properties:
+                  component:
+                    description: 'For oci: the file name of one of its components.
+                      A package''s reconciler if left out.'
+                    minLength: 1
+                    type: string
                   configMap:
                     description: An entry of a ConfigMap's binaryData. A change to
                       it swaps the component.
@@ -471,6 +483,8 @@ spec:
                     given)'
                 - message: pullSecret goes only with oci
                   rule: has(self.oci) || !has(self.pullSecret)
+                - message: component goes only with oci
+                  rule: has(self.oci) || !has(self.component)
               secrets:
                 additionalProperties:
                   properties:
@@ -671,6 +685,26 @@ spec:
                       type: string
                     type: array
                 type: object
+              signatures:
+                description: Under a trust policy, who signed that version's components.
+                items:
+                  properties:
+                    artifact:
+                      description: That of the signed artifact which holds it.
+                      type: string
+                    component:
+                      description: The SHA-256 of a component.
+                      type: string
+                    signer:
+                      description: The policy's name for a key, or a subject and its
+                        issuer.
+                      type: string
+                  required:
+                  - component
+                  - artifact
+                  - signer
+                  type: object
+                type: array
               wanted:
                 description: What the newest generation's sources came to. Every host
                   takes a tag's digest from here.
@@ -713,6 +747,11 @@ rules:
   - apiGroups: [pintle.dev]
     resources: [controllers/status]
     verbs: [patch]
+  # The stock plugins' mirrors. One that is switched off has a mirror to delete.
+  - apiGroups: [pintle.dev]
+    resources: [controllers]
+    resourceNames: ["import-policy","member-agent","namespace","placement","unmanaged-detector"]
+    verbs: [create, patch, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
@@ -877,6 +916,7 @@ spec:
             - --plugins=/etc/pintle/plugins
             # No manifest is directly in here. It lets Controller objects name the stock components.
             - --plugins=/opt/pintle/plugins
+            - --mirror-files
             - --cache-dir=/var/cache/pintle
             - --log-level=info
             - --log-format=json

@@ -4,6 +4,9 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod cli;
+mod install;
+mod package;
+mod rbac;
 mod stderr;
 mod workbench;
 

@@ -6,9 +6,6 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::{rig::*, webhooks};
 
-/// The pod shares this machine's network, so its listeners move to free ports on loopback.
-const ON_LOOPBACK: &str = "extraArgs={--metrics-bind-address=127.0.0.1:0,--health-probe-bind-address=127.0.0.1:0,--admin-bind-address=127.0.0.1:0}";
-
 fn chart() -> PathBuf {
     checkout().join("deploy/chart")
 }
@@ -49,6 +46,18 @@ fn restricted_namespace(cluster: &Cluster) -> Api {
     api
 }
 
+/// Its Lease, and the stock plugins' mirrors.
+fn is_the_hosts_own(write: &Request) -> bool {
+    write.resource == "leases" || write.resource.starts_with("controllers")
+}
+
+/// Returns Helm's output, and then that of its Jobs.
+fn with_hooks(cluster: &Cluster, home: &Api, args: &[&str]) -> (Output, Vec<Output>) {
+    let mut helm = Command::new("helm");
+    helm.args(args).args(["--timeout=2m", "--namespace", &home.namespace]);
+    with_jobs(cluster, home, || tool(helm, Some(cluster)))
+}
+
 fn stock_plugins() -> Vec<String> {
     let folders = fs::read_dir(checkout().join("plugins")).unwrap().map(Result::unwrap);
     let runnable = folders.filter(|folder| folder.path().join("controller.yaml").exists());
@@ -81,7 +90,7 @@ fn assert_same_rules(rendered: &[Value], plugin: &str, manifest: &str) {
 fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
     let cluster = Cluster::private_with_gc();
     let home = restricted_namespace(&cluster);
-    let values = [ON_LOOPBACK, "plugins.namespace.enabled=true,tenants.enabled=true,tenants.caps.workers=3"];
+    let values = ["plugins.namespace.enabled=true", "tenants.enabled=true,tenants.caps.workers=3"];
     install(&cluster, &home.namespace, &values);
     let deployment = home.get("Deployment", "pintle");
     assert_eq!(deployment["spec"]["replicas"], 2);
@@ -108,7 +117,7 @@ fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
     let account = home.account_name("pintle-namespace");
     let writes = cluster.requests_by(&[&pod.user]).writes().matching(|request| request.finished);
     assert!(writes.iter().any(|write| write.resource == "configmaps"));
-    assert!(writes.iter().all(|write| write.acting_as == account || write.resource == "leases"), "{writes:#?}");
+    assert!(writes.iter().all(|write| write.acting_as == account || is_the_hosts_own(write)), "{writes:#?}");
     for (verb, resource) in
         [("create", "configmaps"), ("delete", "secrets"), ("bind", "clusterroles.rbac.authorization.k8s.io")]
     {
@@ -126,6 +135,12 @@ fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
     let metadata = json!({"name": "moved", "annotations": {"configmanagement.gke.io/namespace-selector": "web"}});
     cluster.within("team-b").apply(json!({"kind": "ConfigMap", "metadata": metadata}));
     eventually(|| assert!(cluster.within("team-a").exists("ConfigMap", "moved")));
+
+    eventually(|| {
+        let mirror = cluster.get("Controller", "namespace");
+        assert_eq!(mirror["spec"]["config"]["sourceNamespace"], "team-b");
+        assert_eq!(condition(&mirror["status"], "Ready")["status"], "True");
+    });
 
     // A team's own plugin, which waits until the chart's role has aggregated its rules.
     let team = Bench { api: cluster.new_namespace(), host: Host::new(&cluster), cluster: cluster.clone() };
@@ -183,10 +198,13 @@ fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
     assert_eq!(home.get("Lease", "pintle")["spec"]["holderIdentity"], "");
 
     // Uninstalling takes no user's objects with it.
-    let mut uninstall = Command::new("helm");
-    uninstall.args(["uninstall", "--namespace", &home.namespace, "pintle"]);
-    tool(uninstall, Some(&cluster)).success();
-    assert!(!home.exists("ServiceAccount", "pintle"));
+    with_hooks(&cluster, &home, &["uninstall", "pintle"]).0.success();
+    assert!(!home.exists("ServiceAccount", "pintle") && !home.exists("ServiceAccount", "pintle-retire"));
+    for object in [cluster.get("Controller", "own"), tenant.api.get("NamespacedController", "own")] {
+        assert_eq!(condition(&object["status"], "Ready")["status"], "False");
+        assert_eq!(condition(&object["status"], "Stalled")["reason"], "NoHost");
+    }
+    assert!(!cluster.exists("Controller", "namespace"));
     assert!(cluster.exists("Controller", "own") && cluster.exists("NamespaceSelector", "web"));
 }
 
@@ -194,8 +212,10 @@ fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
 fn the_charts_webhooks_are_reached_by_its_service_survive_an_upgrade_and_go_on_uninstall() {
     let (cluster, endpoints) = (Cluster::private(), Balancer::start());
     let (home, api) = (restricted_namespace(&cluster), cluster.new_namespace());
-    let flags = format!(",--webhook-bind-address=127.0.0.1:0,--webhook-service=pintle-webhook:{}}}", endpoints.port);
-    let values = [&*ON_LOOPBACK.replace('}', &flags), "webhooks.enabled=true"];
+    let flags =
+        format!("extraArgs={{--webhook-bind-address=127.0.0.1:0,--webhook-service=pintle-webhook:{}}}", endpoints.port);
+    let values = [&*flags, "webhooks.enabled=true"];
+    install(&cluster, &home.namespace, &[]);
     install(&cluster, &home.namespace, &values);
     // Nothing routes a cluster IP here. The server still checks the certificate against the Service's name.
     let local = "spec: {type: ExternalName, externalName: localhost, clusterIP: null, clusterIPs: null, ipFamilies: null, ipFamilyPolicy: null}";
@@ -238,29 +258,16 @@ fn the_charts_webhooks_are_reached_by_its_service_survive_an_upgrade_and_go_on_u
     assert_contains(switch_off.failure(), &[crd, "has its converter here"]);
     assert_eq!(owned(), before);
 
-    let mut uninstall = Command::new("helm");
-    uninstall.args(["uninstall", "--timeout=2m", "--namespace", &home.namespace, "pintle"]);
-    std::thread::scope(|scope| {
-        scope.spawn(|| tool(uninstall, Some(&cluster)).success());
-        let job = eventually(|| home.list("Job").pop().unwrap());
-        let (job, spec) = (job["metadata"]["name"].as_str().unwrap(), &job["spec"]["template"]["spec"]);
-        let kubeconfig = pod.host.dir().join("job.kubeconfig");
-        fs::write(&kubeconfig, cluster.kubeconfig(&home.account(spec["serviceAccountName"].as_str().unwrap())))
-            .unwrap();
-        let args =
-            Vec::from_iter(spec["containers"][0]["args"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()));
-        let run_job =
-            || run(pintle_command().args(&args).args(["-n", &home.namespace, "--kubeconfig"]).arg(&kubeconfig));
-
-        assert_contains(run_job().failure(), &[crd, "still need their converter"]);
+    for command in [&["rollback", "pintle", "1"][..], &["uninstall", "pintle"]] {
+        let (helm, mut jobs) = with_hooks(&cluster, &home, command);
+        helm.failure();
+        assert_contains(jobs.remove(0).failure(), &[crd, "still need their converter"]);
+        assert!(owned() == before && home.exists("Service", "pintle-webhook"));
         unwanted(&api).unwrap_err();
-        api.delete("Gadget", "a");
-        run_job().success();
-        let at = "2030-01-01T00:00:00Z";
-        let conditions = ["SuccessCriteriaMet", "Complete"].map(|it| json!({"type": it, "status": "True"}));
-        let status = json!({"startTime": at, "completionTime": at, "succeeded": 1, "conditions": conditions});
-        home.patch("Job", &format!("{job}/status"), json!({"status": status}));
-    });
+    }
+    install(&cluster, &home.namespace, &values);
+    api.delete("Gadget", "a");
+    with_hooks(&cluster, &home, &["uninstall", "pintle"]).0.success();
     assert_eq!(owned(), [Value::Null, Value::Null]);
     assert_eq!(cluster.get("CustomResourceDefinition", crd)["spec"]["conversion"], json!({"strategy": "None"}));
     assert_eq!(cluster.get("Controller", "guard")["metadata"]["finalizers"], Value::Null);
@@ -277,7 +284,7 @@ fn beside_the_plain_manifests_a_second_release_runs_every_stock_plugin_as_its_ow
 
     let plugins = stock_plugins();
     let values: Vec<_> = plugins.iter().map(|name| format!("plugins.{name}.enabled=true")).collect();
-    let values: Vec<_> = values.iter().map(String::as_str).chain([ON_LOOPBACK, "crds.install=false"]).collect();
+    let values: Vec<_> = values.iter().map(String::as_str).chain(["crds.install=false"]).collect();
     let home = restricted_namespace(&cluster);
     install(&cluster, &home.namespace, &values);
     let manifests = home.get("ConfigMap", "pintle-plugins")["data"].take();
@@ -311,8 +318,19 @@ fn beside_the_plain_manifests_a_second_release_runs_every_stock_plugin_as_its_ow
         let account = home.account_name(&format!("pintle-{name}"));
         eventually(|| assert!(writes().iter().any(|write| write.acting_as == account), "{name} has not written"));
     }
-    let own = writes().matching(|write| write.acting_as.is_empty() && write.resource != "leases").to_vec();
+    let own = writes().matching(|write| write.acting_as.is_empty() && !is_the_hosts_own(write)).to_vec();
     assert!(own.is_empty(), "{own:#?}");
+}
+
+#[test]
+fn a_rollback_that_drops_no_converter_goes_through() {
+    let cluster = Cluster::private();
+    let home = restricted_namespace(&cluster);
+    install(&cluster, &home.namespace, &[]);
+    install(&cluster, &home.namespace, &["replicaCount=3"]);
+    let (helm, jobs) = with_hooks(&cluster, &home, &["rollback", "pintle"]);
+    helm.success();
+    assert_eq!((jobs.len(), &home.get("Deployment", "pintle")["spec"]["replicas"]), (1, &json!(2)));
 }
 
 #[test]

@@ -22,6 +22,11 @@
 {{ .Values.leaderElection.id | default (include "pintle.fullname" .) }}
 {{- end }}
 
+{{/* What Controllers' statuses call it. The host's default, with an election, is the same. */}}
+{{- define "pintle.installation" -}}
+{{ .Release.Namespace }}/{{ include "pintle.leaseName" . }}
+{{- end }}
+
 {{/* Of the webhook configurations, which are cluster-scoped and take no colon, and of their Secret and Lease. */}}
 {{- define "pintle.webhookName" -}}
 {{ include "pintle.fullname" . }}-webhooks.{{ .Release.Namespace }}

@@ -1,11 +1,17 @@
+{{/* As a JSON list. */}}
+{{- define "pintle.stockNames" -}}
+{{- $names := list }}
+{{- range $path, $_ := .Files.Glob "stock/*/controller.yaml" }}{{ $names = append $names (dir $path | base) }}{{ end }}
+{{- toJson $names }}
+{{- end }}
+
 {{/* The manifest of each stock plugin that is switched on, by name, with the values laid over it. */}}
 {{- define "pintle.plugins" -}}
 {{- $manifests := dict }}
 {{- range $name, $values := .Values.plugins }}
   {{- $manifest := $.Files.Get (printf "stock/%s/controller.yaml" $name) | fromYaml }}
   {{- if not $manifest }}
-    {{- $known := list }}
-    {{- range $path, $_ := $.Files.Glob "stock/*/controller.yaml" }}{{ $known = append $known (dir $path | base) }}{{ end }}
+    {{- $known := include "pintle.stockNames" $ | fromJsonArray }}
     {{- fail (printf "plugins.%s: there is no such stock plugin; there are %s" $name (join ", " $known)) }}
   {{- end }}
   {{- if $values.enabled }}

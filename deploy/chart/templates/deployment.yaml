@@ -28,8 +28,11 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
       {{- $annotations := .Values.podAnnotations | default dict | deepCopy }}
+      {{- /* The host reads these two as it starts. */}}
+      {{- with .Values.trustPolicy }}
+      {{- $_ := set $annotations "pintle.dev/trust-policy" (toYaml . | sha256sum) }}
+      {{- end }}
       {{- if (.Values.tenants).enabled }}
-      {{- /* The host reads the caps as it starts. */}}
       {{- $_ := set $annotations "pintle.dev/tenants" (toYaml .Values.tenants | sha256sum) }}
       {{- end }}
       {{- with $annotations }}
@@ -50,6 +53,12 @@ spec:
             - --plugins=/etc/pintle/plugins
             # No manifest is directly in here. It lets Controller objects name the stock components.
             - --plugins=/opt/pintle/plugins
+            {{- if .Values.rbac.create }}
+            - --mirror-files
+            {{- end }}
+            {{- if .Values.trustPolicy }}
+            - --trust-policy=/etc/pintle/trust/policy.yaml
+            {{- end }}
             - --cache-dir=/var/cache/pintle
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}
@@ -62,7 +71,7 @@ spec:
             - --leader-election-renew-deadline={{ .Values.leaderElection.renewDeadline }}
             - --leader-election-retry-period={{ .Values.leaderElection.retryPeriod }}
             {{- else }}
-            - --installation={{ .Release.Namespace }}/{{ include "pintle.leaseName" . }}
+            - --installation={{ include "pintle.installation" . }}
             {{- end }}
             {{- if (.Values.tenants).enabled }}
             - --tenants=/etc/pintle/tenants/tenants.yaml
@@ -111,6 +120,9 @@ spec:
             {{- if (.Values.tenants).enabled }}
             - {name: tenants, mountPath: /etc/pintle/tenants, readOnly: true}
             {{- end }}
+            {{- if .Values.trustPolicy }}
+            - {name: trust-policy, mountPath: /etc/pintle/trust, readOnly: true}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -125,6 +137,11 @@ spec:
         - name: tenants
           configMap:
             name: {{ include "pintle.fullname" . }}-tenants
+        {{- end }}
+        {{- if .Values.trustPolicy }}
+        - name: trust-policy
+          configMap:
+            name: {{ include "pintle.fullname" . }}-trust-policy
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

@@ -14,6 +14,11 @@ rules:
   - apiGroups: [pintle.dev]
     resources: [controllers/status]
     verbs: [patch]
+  # The stock plugins' mirrors. One that is switched off has a mirror to delete.
+  - apiGroups: [pintle.dev]
+    resources: [controllers]
+    resourceNames: {{ include "pintle.stockNames" . }}
+    verbs: [create, patch, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]

@@ -1,5 +1,6 @@
-{{- if (.Values.webhooks).enabled }}
 {{- $name := include "pintle.webhookName" . }}
+{{- $job := dict "root" . "command" "unregister" "account" (include "pintle.serviceAccountName" .) }}
+{{- if (.Values.webhooks).enabled }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -38,45 +39,17 @@ metadata:
 {{- end }}
 {{- include "pintle.roles" (list . (printf "%s:webhooks" (include "pintle.clusterName" .)) $grants (include "pintle.hostAccount" . | fromYaml)) }}
 {{- end }}
----
-# Takes the converters off their CRDs, or stops the uninstall while objects still need one.
-apiVersion: batch/v1
-kind: Job
-metadata:
-  name: {{ include "pintle.fullname" . | trunc 52 | trimSuffix "-" }}-unregister
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "pintle.labels" . | nindent 4 }}
-  annotations:
-    helm.sh/hook: pre-delete
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-    helm.sh/hook-output-log-policy: hook-failed
-spec:
-  backoffLimit: 1
-  template:
-    spec:
-      restartPolicy: Never
-      serviceAccountName: {{ include "pintle.serviceAccountName" . | quote }}
-      securityContext:
-        {{- include "pintle.podSecurityContext" . | nindent 8 }}
-      containers:
-        - name: unregister
-          image: {{ include "pintle.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: [unregister, {{ $name | quote }}]
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            {{- toYaml .Values.securityContext | nindent 12 }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" }}
-      {{- with get $.Values $field }}
-      {{- dict $field . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
-{{- else if and .Release.IsUpgrade (lookup "v1" "Service" .Release.Namespace (printf "%s-webhook" (include "pintle.fullname" .))) }}
+{{- /* Takes the converters off their CRDs, or stops the uninstall while objects still need one. */}}
+{{ include "pintle.job" (merge (dict "hook" "pre-delete" "args" (list $name)) $job) }}
+{{- else }}
+{{- /* For a rollback to this revision from one that has webhooks. Helm runs the hooks of its target, and if the
+       rollback fails, an uninstall runs those too. */}}
+{{ include "pintle.job" (merge (dict "hook" "pre-rollback,pre-delete" "args" (list $name "--if-present")) $job) }}
+{{- if and .Release.IsUpgrade (lookup "v1" "Service" .Release.Namespace (printf "%s-webhook" (include "pintle.fullname" .))) }}
 {{- range (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "").items }}
-{{- if hasPrefix (printf "%s/" (include "pintle.webhookName" $)) (dig "annotations" "pintle.dev/converter" "" .metadata) }}
+{{- if hasPrefix (printf "%s/" $name) (dig "annotations" "pintle.dev/converter" "" .metadata) }}
 {{- fail (printf "webhooks.enabled is false, but %s has its converter here: take it out of its Controller's spec.conversion first" .metadata.name) }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

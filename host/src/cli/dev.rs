@@ -13,7 +13,8 @@ use std::{
 use anyhow::Context;
 use pintle_core::{Timers, marks};
 use pintle_kube::{Client, kubeconfig};
-use pintle_manager::source::{self, Registries};
+use pintle_manager::source;
+use pintle_registry::Registries;
 use pintle_testenv::{DevCluster, port::Port};
 use tracing::{error, info, warn};
 
@@ -170,7 +171,7 @@ async fn install_crd(crd: anyhow::Result<Crd>, client: &Client) -> Option<Crd> {
         if crd.awaits_converter(client).await? {
             return Ok(Some(crd));
         }
-        crd.install(client).await?;
+        crd.install(client, "pintle-dev", false).await?;
         info!("installed the CRD {}", crd.name());
         anyhow::Ok(None)
     };

@@ -43,6 +43,7 @@ impl IdentityArgs {
             tenants: self.tenants.as_deref().map(read_tenants).transpose()?,
             ignores_accounts: false,
             exemptions: None,
+            trust_policy: None,
         })
     }
 }

@@ -1,8 +1,9 @@
 //! The flags that choose a cluster.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
-use pintle_kube::kubeconfig;
+use pintle_core::Timers;
+use pintle_kube::{Client, kubeconfig};
 
 #[derive(clap::Args, Default)]
 pub struct KubeconfigArgs {
@@ -22,5 +23,13 @@ impl KubeconfigArgs {
 
     pub async fn load(&self) -> anyhow::Result<kube::Config> {
         kubeconfig::load(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+
+    pub async fn connect(&self) -> anyhow::Result<Client> {
+        self.connect_within(Timers::default().request_timeout).await
+    }
+
+    pub async fn connect_within(&self, request_timeout: Duration) -> anyhow::Result<Client> {
+        Client::connect(self.load().await?, Timers { request_timeout, ..Timers::default() }).await
     }
 }

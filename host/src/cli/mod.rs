@@ -4,19 +4,24 @@ mod allocator;
 mod build;
 mod cluster;
 mod completions;
+mod consent;
 mod crd;
 mod dev;
 mod diff;
 mod explain;
 mod feed;
+mod holders;
 mod identity;
 mod inspect;
+mod install;
 mod kubeconfig;
 mod log_sink;
 mod logs;
 mod new;
+mod pack;
 mod printable;
 mod progress;
+mod pull;
 mod push;
 mod rbac;
 mod record;
@@ -24,10 +29,13 @@ mod release;
 mod remote;
 mod replay;
 mod resources;
+mod retire;
+mod rollback;
 mod run;
 mod signals;
 mod status;
 mod stdout;
+mod uninstall;
 mod unregister;
 mod webhooks;
 
@@ -42,9 +50,9 @@ use pintle_wasm::compiler;
 // The last of a repeated flag wins, so that a chart's extra arguments can replace its own.
 #[command(name = "pintle", version, args_override_self = true, max_term_width = 110)]
 #[command(after_help = "Examples:
-  pintle new greeter --kind controller    # write a plugin,
-  pintle dev greeter                      # try it on a local cluster as you edit,
-  pintle run --plugins greeter            # and run it on the cluster of your kubeconfig
+  pintle new greeter --kind controller                          # write a plugin,
+  pintle dev greeter                                            # try it on a local cluster as you edit,
+  pintle install greeter --registry registry.example.com/team   # and install it on the cluster of your kubeconfig
 
 Each command has examples of its own under --help.")]
 struct Cli {
@@ -74,8 +82,16 @@ enum Command {
     Record(record::Args),
     /// Run a recording again with no cluster, and show where it departs
     Replay(replay::Args),
-    /// Upload a component to an OCI registry, and print the reference that pins it
+    /// Upload a plugin's folder, a component or an archive to an OCI registry, and print the reference that pins it
     Push(push::Args),
+    /// Write a plugin's folder as a package, in one file
+    Pack(pack::Args),
+    /// Install or upgrade a plugin, with its CRDs, account and RBAC, and wait until it is ready
+    Install(Box<install::Args>),
+    /// Return an installed plugin to the version before
+    Rollback(rollback::Args),
+    /// Remove a plugin and its rights. Its CRDs and the objects that it made stay
+    Uninstall(uninstall::Args),
     /// Print the CustomResourceDefinition of Controller objects
     Crd(crd::Args),
     /// Print the account and the RBAC that a manifest needs
@@ -84,6 +100,8 @@ enum Command {
     Release(release::Args),
     /// Take an installation's webhooks off the API server, before its hosts go for good
     Unregister(unregister::Args),
+    /// Have the Controllers of an installation that is gone say that no host runs them
+    Retire(retire::Args),
     /// Run a throwaway Kubernetes control plane on loopback, with no nodes
     Cluster(cluster::Args),
     /// Print the script that makes a shell complete these commands
@@ -107,6 +125,11 @@ impl Command {
             Self::Inspect(args) => inspect::run(args).await,
             Self::Completions(args) => completions::run(args, Cli::command()),
             Self::Push(args) => push::run(args).await,
+            Self::Pack(args) => pack::run(&args),
+            Self::Install(args) => install::run(*args).await,
+            Self::Rollback(args) => rollback::run(args).await,
+            Self::Uninstall(args) => uninstall::run(args).await,
+            Self::Retire(args) => retire::run(args).await,
             Self::Compile => compiler::serve(),
             Self::Crd(args) => crd::run(&args),
             Self::Rbac(args) => rbac::run(args).await,

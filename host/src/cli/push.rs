@@ -1,21 +1,29 @@
-//! `pintle push`: uploads a component, and prints the reference that pins it.
+//! `pintle push`: uploads a package, a component or an archive, and prints the reference that pins it.
 
-use std::{fs, io, path::PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, ensure};
-use oci_client::Reference;
-use pintle_core::Digest;
-use pintle_manager::source::{self, Login, Registries};
+use pintle_manager::source;
+use pintle_registry::{Artifact, Login, Reference, Registries};
+use pintle_wasm::MAX_COMPONENT_BYTES;
 
-use super::{progress, stdout::print};
+use super::{
+    progress,
+    stdout::{print, say},
+};
+use crate::package::{self, Package};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  pintle push greeter.wasm registry.example.com/team/greeter:v1
+  pintle push greeter registry.example.com/team/greeter:v1
   pintle push greeter.wasm localhost:5000/greeter:v1 --plain-http-registry localhost:5000")]
 pub struct Args {
-    /// The component. A core module is wrapped as one first
-    file: PathBuf,
+    /// A plugin's folder, which becomes a package; a component or a core module; or an OCI archive, named *.tar
+    #[arg(value_name = "DIR|FILE")]
+    path: PathBuf,
 
     /// Where to put it, as REGISTRY/REPOSITORY:TAG
     reference: Reference,
@@ -32,22 +40,39 @@ pub struct Args {
     registries: Registries,
 }
 
-pub async fn run(Args { file, reference, username, registries, .. }: Args) -> anyhow::Result<()> {
+pub async fn run(Args { path, reference, username, registries, .. }: Args) -> anyhow::Result<()> {
     ensure!(reference.digest().is_none(), "give a tag to push to; the digest follows from the content");
-    let read = || anyhow::Ok(pintle_wasm::componentize(&fs::read(&file)?)?.into_owned());
-    let component = read().with_context(|| format!("cannot push {}", file.display()))?;
-    let login = match username {
-        Some(username) => {
-            let password = io::read_to_string(io::stdin()).context("cannot read the password")?;
-            Login::Basic(username, password.trim_end_matches(['\r', '\n']).into())
-        }
-        None => source::docker_login(&reference)?,
-    };
+    let artifact = read(&path).with_context(|| format!("cannot push {}", path.display()))?;
+    let password = || io::read_to_string(io::stdin()).context("cannot read the password");
+    let login = username.map(|name| anyhow::Ok(Login::Basic(name, password()?.trim_end_matches(['\r', '\n']).into())));
+    upload(&registries, &reference, login.transpose()?, &artifact).await?;
+    print(&format!("{reference}@{}\n", artifact.manifest.digest))
+}
 
-    let component_digest = Digest::of(&component);
-    let repository = registries.open(reference.clone(), login).await?;
-    let pushed = progress::during("Uploading the component", repository.push(component)).await;
-    let digest = pushed.with_context(|| format!("cannot push to {reference}"))?;
-    crate::stderr::write(&format!("Pushed the component {component_digest}\n"));
-    print(&format!("{reference}@{digest}\n"))
+fn read(path: &Path) -> anyhow::Result<Artifact> {
+    if path.is_dir() {
+        return Ok(Package::read(path)?.artifact);
+    }
+    if package::is_archive(path) {
+        return package::read_archive(path);
+    }
+    let file = source::read_file(path, MAX_COMPONENT_BYTES)?;
+    Artifact::of_component(pintle_wasm::componentize(&file)?.into_owned().into())
+}
+
+pub(super) async fn upload(
+    registries: &Registries,
+    reference: &Reference,
+    login: Option<Login>,
+    artifact: &Artifact,
+) -> anyhow::Result<()> {
+    let repository = registries.open_for_user(reference.clone(), login).await?;
+    let pushed = progress::during("Uploading", repository.push(artifact)).await;
+    pushed.with_context(|| format!("cannot push to {reference}"))?;
+    for layer in artifact.manifest.layers().iter().filter(|layer| layer.is_component()) {
+        let name =
+            Some(layer.title()).filter(|name| !name.is_empty()).map(|name| format!("{name}, ")).unwrap_or_default();
+        say(&format!("Pushed the component {name}{}", layer.digest));
+    }
+    Ok(())
 }

@@ -3,21 +3,19 @@
 //! The host never does this by itself. A plugin that is unloaded may be back in a minute, and its
 //! finalizer stands for cleaning up that has not happened yet.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
-use anyhow::{bail, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
+use anyhow::ensure;
 use pintle_core::{
-    ApiError, Object, Projection, Query, ServedKind, Timers,
+    ApiError, Object, Projection, Timers,
     request::{Verb, Write},
 };
-use pintle_kube::{Catalog, Client, Cluster};
+use pintle_kube::{Client, Cluster};
 use serde_json::json;
 
-use super::{kubeconfig::KubeconfigArgs, printable, progress, stdout::print};
+use super::{holders, kubeconfig::KubeconfigArgs, stdout::print};
 
 const FIELD_MANAGER: &str = "pintle-release";
-const LISTS_AT_ONCE: usize = 8;
 /// How often an object that keeps changing is read and patched anew.
 const TRIES: usize = 10;
 
@@ -44,36 +42,10 @@ pub struct Args {
 pub async fn run(Args { finalizer, dry_run, namespace, kubeconfig }: Args) -> anyhow::Result<()> {
     ensure!(!is_built_in(&finalizer), "{finalizer} is Kubernetes' own finalizer, not a plugin's");
     let cluster = Cluster::start("", kubeconfig.load().await?, Timers::default()).await?;
-    let catalog = discover(&cluster).await?;
-    let query = Query { namespace: namespace.unwrap_or_default().into(), ..Query::default() };
-
-    let searched = |kind: &&Arc<ServedKind>| {
-        let serves = |verb: &str| kind.verbs.iter().any(|served| served == verb);
-        !kind.stale && serves("list") && serves("patch") && (kind.preferred().namespaced || query.namespace.is_empty())
-    };
-    let list = async |kind: &Arc<ServedKind>| {
-        let listed = cluster.client().list(kind.preferred(), &query, Projection::METADATA).await;
-        listed.map_err(|error| format!("could not list {}: {error}", kind.preferred()))
-    };
-    let holds = |object: &Arc<Object>| object.details().finalizers.contains(&finalizer);
-    let lists = stream::iter(catalog.kinds().filter(searched)).map(list).buffered(LISTS_AT_ONCE);
-    let searches = lists.map_ok(|objects| Vec::from_iter(objects.into_iter().filter(holds))).collect::<Vec<_>>();
-
-    let mut failures: Vec<_> =
-        catalog.stale_groups().map(|group| format!("could not search {group}: its API is down")).collect();
-    let mut holders = Vec::new();
-    // Some objects are served by two groups, as Events are.
-    let mut seen = HashSet::new();
-    for found in progress::during("Searching every kind", searches).await {
-        match found {
-            Ok(objects) => holders.extend(objects.into_iter().filter(|object| seen.insert(object.uid().to_owned()))),
-            Err(failure) => failures.push(failure),
-        }
-    }
-
+    let holds = |object: &Object| object.details().finalizers.contains(&finalizer);
+    let (holders, mut failures) = holders::search(&cluster, &namespace.unwrap_or_default(), |_| true, holds).await?;
     for object in &holders {
-        let slash = if object.namespace().is_empty() { "" } else { "/" };
-        let name = printable::line(&format!("{} {}{slash}{}", object.resource(), object.namespace(), object.name()));
+        let name = holders::name_of(object);
         let outcome = if dry_run { Ok(()) } else { strip(cluster.client(), object.clone(), &finalizer).await };
         match outcome {
             Ok(()) => print(&format!("{} {name}\n", if dry_run { "would release" } else { "released" }))?,
@@ -92,15 +64,6 @@ fn is_built_in(finalizer: &str) -> bool {
     let domain = finalizer.split_once('/').map_or(finalizer, |(domain, _)| domain);
     let within = |parent: &str| domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
     matches!(finalizer, "kubernetes" | "orphan" | "foregroundDeletion") || within("kubernetes.io") || within("k8s.io")
-}
-
-async fn discover(cluster: &Cluster) -> anyhow::Result<Arc<Catalog>> {
-    let mut catalogs = cluster.catalog();
-    let catalog = catalogs.wait_for(|catalog| catalog.is_loaded() || catalog.error().is_some()).await?.clone();
-    if let Some(error) = catalog.error().filter(|_| !catalog.is_loaded()) {
-        bail!("could not learn which kinds the cluster has: {error}");
-    }
-    Ok(catalog)
 }
 
 /// Each patch names the version that it was made from, so no one else's finalizer is lost or revived.

@@ -2,7 +2,8 @@
 
 use std::{fs, path::Path};
 
-use pintle_wasm::MemoryLimits;
+use pintle_core::Timers;
+use pintle_wasm::{MemoryLimits, Sandbox};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Each watch holds a file, and containerd starts a pod with a soft limit of 1,024.
@@ -15,6 +16,11 @@ pub(super) fn raise_file_limit() {
             return;
         }
     }
+}
+
+/// For a command that runs a component on the user's machine.
+pub(super) fn local_sandbox() -> anyhow::Result<Sandbox> {
+    Sandbox::new(pintle_testenv::tools::user_cache_dir().as_deref(), memory_limits(None), Timers::default())
 }
 
 /// Without a `budget`, it follows from the container's limit or the machine's size.

@@ -24,6 +24,7 @@ use pintle_manager::{
     rollout, source,
     webhook::{self, Webhooks},
 };
+use pintle_registry::{Registries, TrustPolicy};
 use pintle_testenv::tools;
 use pintle_wasm::Sandbox;
 use tokio::sync::oneshot;
@@ -85,8 +86,16 @@ struct SourceArgs {
     #[arg(long, value_name = "SELECTOR")]
     controller_selector: Option<LabelSelector>,
 
+    /// Show each of those manifests as a Controller object too, which follows the file
+    #[arg(long)]
+    mirror_files: bool,
+
+    /// Run only components that are signed as this file asks
+    #[arg(long, value_name = "FILE")]
+    trust_policy: Option<PathBuf>,
+
     #[command(flatten)]
-    registries: source::Registries,
+    registries: Registries,
 
     #[arg(skip)]
     is_trial: bool,
@@ -160,11 +169,16 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
     let lease = args.election.into_settings(&config.default_namespace)?;
     let selector = args.sources.controller_selector.as_ref();
     let (setup, is_trial) = (args.identity.into_setup(lease.as_ref(), selector)?, args.sources.is_trial);
+    let trust_policy = args.sources.trust_policy.as_deref().map(read_trust_policy).transpose()?;
     let memory = resources::memory_limits(args.memory_budget);
     info!(version = env!("CARGO_PKG_VERSION"), server = %config.cluster_url, memoryBudget = memory.budget, "starting");
     let bound = args.webhooks.bind(&setup.installation, &config.default_namespace, lease.as_ref()).await?;
-    let setup =
-        Setup { ignores_accounts: is_trial, exemptions: bound.as_ref().map(|it| it.exemptions.clone()), ..setup };
+    let setup = Setup {
+        ignores_accounts: is_trial,
+        exemptions: bound.as_ref().map(|it| it.exemptions.clone()),
+        trust_policy,
+        ..setup
+    };
     let home = tokio::select! {
         home = Cluster::start("", config, timers) => home?,
         signal = signals.next() => bail!("{signal} came before the kubeconfig's credentials"),
@@ -252,15 +266,10 @@ async fn run_controllers(
 
 impl Args {
     /// For `pintle dev`: a trial of one folder's manifests, with no endpoint but the admin's.
-    pub(super) fn for_project(
-        dir: &Path,
-        admin: SocketAddr,
-        registries: source::Registries,
-        webhooks: WebhookArgs,
-    ) -> Self {
+    pub(super) fn for_project(dir: &Path, admin: SocketAddr, registries: Registries, webhooks: WebhookArgs) -> Self {
         let no_flags = <Self as clap::Args>::augment_args(clap::Command::new("run")).get_matches_from(["run"]);
         let mut args = Self::from_arg_matches(&no_flags).expect("no flag is required");
-        args.sources = SourceArgs { plugins: vec![dir.into()], controller_selector: None, registries, is_trial: true };
+        args.sources = SourceArgs { plugins: vec![dir.into()], registries, is_trial: true, ..args.sources };
         args.webhooks = webhooks;
         args.endpoints = EndpointArgs {
             admin_bind_address: BindAddress::At(admin.to_string()),
@@ -277,6 +286,7 @@ impl SourceArgs {
         rollout::Options {
             plugin_dirs: self.plugins,
             controller_selector: self.controller_selector.unwrap_or_default(),
+            mirrors_files: self.mirror_files,
             registries: self.registries,
             // A trial must neither run another host's controllers nor bring back an earlier trial's build.
             files_only: self.is_trial,
@@ -315,6 +325,12 @@ impl From<EndpointArgs> for admin::Endpoints {
     }
 }
 
+/// An empty file is refused, since it may be one that is half written.
+fn read_trust_policy(file: &Path) -> anyhow::Result<TrustPolicy> {
+    let [document] = &source::read_documents(file)?[..] else { bail!("{} must hold one document", file.display()) };
+    TrustPolicy::parse(document).with_context(|| format!("cannot use the trust policy {}", file.display()))
+}
+
 fn parse_budget(text: &str) -> Result<u64, String> {
     Some(parse_quantity(text)?).filter(|bytes| *bytes >= 32 << 20).ok_or("it must be at least 32Mi".into())
 }
@@ -343,12 +359,8 @@ mod tests {
         std::fs::write(&kubeconfig, cluster.kubeconfig(cluster.admin())).unwrap();
         let config = pintle_kube::kubeconfig::load(Some(&kubeconfig), None).await.unwrap();
 
-        let mut args = Args::for_project(
-            cluster.dir(),
-            ([127, 0, 0, 1], 0).into(),
-            source::Registries::default(),
-            WebhookArgs::default(),
-        );
+        let mut args =
+            Args::for_project(cluster.dir(), ([127, 0, 0, 1], 0).into(), Registries::default(), WebhookArgs::default());
         args.sources.plugins.clear();
         args.cache_dir = Some(cluster.dir().join("cache"));
         args.election.leader_elect = true;

@@ -22,15 +22,22 @@ pub struct Args {
     #[arg(short, long, value_name = "NAMESPACE")]
     namespace: Option<String>,
 
+    /// Do nothing, and need no right to, unless something is registered
+    #[arg(long)]
+    if_present: bool,
+
     #[command(flatten)]
     kubeconfig: KubeconfigArgs,
 }
 
-pub async fn run(Args { name, namespace, kubeconfig }: Args) -> anyhow::Result<()> {
+pub async fn run(Args { name, namespace, if_present, kubeconfig }: Args) -> anyhow::Result<()> {
     let config = kubeconfig.load().await?;
     let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
-    let done =
-        webhook::unregister(&Client::connect(config, Timers::default()).await?, &namespace, &name, false).await?;
+    let client = Client::connect(config, Timers::default()).await?;
+    if if_present && !webhook::is_registered(&client, &name).await? {
+        return Ok(());
+    }
+    let done = webhook::unregister(&client, &namespace, &name, false).await?;
     if done.is_empty() {
         crate::stderr::write(&format!("Nothing is registered as {name}.\n"));
     }

@@ -18,11 +18,11 @@ use serde_json::Value;
 
 use super::Changes;
 
-pub(super) const FOLDER: &str = "crds";
-const FIELD_MANAGER: &str = "pintle-dev";
+pub const FOLDER: &str = "crds";
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
+#[derive(Clone)]
 pub struct Crd {
     file: PathBuf,
     document: Value,
@@ -50,10 +50,22 @@ pub fn changes(plugin_dir: &Path) -> Changes {
 }
 
 impl Crd {
-    fn new(file: &Path, document: Value) -> anyhow::Result<Self> {
+    pub fn new(file: &Path, document: Value) -> anyhow::Result<Self> {
         let is_crd = document["kind"] == "CustomResourceDefinition" && document["metadata"]["name"].is_string();
         ensure!(is_crd, "{} holds something other than a CustomResourceDefinition with a name", file.display());
         Ok(Self { file: file.into(), document })
+    }
+
+    pub fn document(&self) -> &Value {
+        &self.document
+    }
+
+    /// Has Argo CD leave it in place, and so its objects, when it drops out of the repository.
+    pub fn keep_from_pruning(&mut self) {
+        let annotations = &mut self.document["metadata"]["annotations"];
+        if annotations.is_null() || annotations.is_object() {
+            annotations["argocd.argoproj.io/sync-options"] = "Prune=false,Delete=false".into();
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -94,13 +106,13 @@ impl Crd {
         Ok(is_reshaped && !is_settled && client.has_any(&Definition::of(&stored).resource).await?)
     }
 
-    /// Returns once its kind is served. It takes no field from another manager, since the cluster
-    /// may be a real one.
-    pub async fn install(&self, client: &Client) -> anyhow::Result<()> {
+    /// Returns once its kind is served. Only with `force` does it take a field from another manager.
+    pub async fn install(&self, client: &Client, field_manager: &str, force: bool) -> anyhow::Result<()> {
         let resource = resource_of::<CustomResourceDefinition>();
-        let write = Write::new(Verb::Apply, &resource, "", self.name(), &self.document);
+        let mut write = Write::new(Verb::Apply, &resource, "", self.name(), &self.document);
+        write.options.force = force;
         let install = async {
-            let mut stored = client.write(&resource, &write, FIELD_MANAGER).await?;
+            let mut stored = client.write(&resource, &write, field_manager).await?;
             while !stored.as_ref().is_some_and(is_established) {
                 tokio::time::sleep(POLL_INTERVAL).await;
                 stored = client.get(&resource, &write.target, Projection::default()).await?;

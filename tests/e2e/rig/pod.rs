@@ -10,22 +10,29 @@ use std::{
     process::Command,
 };
 
-use super::{Api, Cluster, Host, Value, binary, eventually, plugin_dir};
+use super::{Api, Cluster, Host, Registry, Value, binary, eventually, plugin_dir, run};
 
 const ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-/// Runs in a mount namespace of its own, so none of this shows outside it.
+/// Runs in a mount namespace of its own, so none of this shows outside it. With no image, the machine's files stand in.
 const ENTER: &str = r#"
     mount --bind "$ROOT" "$ROOT"
-    for dir in bin dev lib lib64 proc sbin usr; do
+    for dir in dev proc ${BINARY:+bin lib lib64 sbin usr}; do
         [ ! -e "/$dir" ] || { mkdir -p "$ROOT/$dir"; mount --rbind "/$dir" "$ROOT/$dir"; }
     done
-    mount --bind "$BINARY" "$ROOT/opt/pintle/bin/pintle"
-    mount --bind "$STOCK" "$ROOT/opt/pintle/plugins"
+    if [ -n "${BINARY:-}" ]; then
+        mount --bind "$BINARY" "$ROOT/opt/pintle/bin/pintle"
+        mount --bind "$STOCK" "$ROOT/opt/pintle/plugins"
+    fi
     for dir in $WRITABLE; do mount -t tmpfs tmpfs "$ROOT$dir"; done
+    # Root drops its rights inside, with a setpriv that brings its own libraries and lends them to nothing else.
+    setpriv=$(command -v setpriv)
+    mkdir -p "$ROOT/.setpriv"
+    cp "$setpriv" $(ldd "$setpriv" | grep -o '/[^ ]*') "$ROOT/.setpriv"
     mount -o remount,bind,ro "$ROOT"
     if [ "$PRIVILEGED" = true ]; then
-        exec chroot "$ROOT" setpriv --reuid="$RUN_AS" --regid="$RUN_AS" --clear-groups --no-new-privs --pdeathsig=KILL "$@"
+        exec chroot "$ROOT" "/.setpriv/$(ls "$ROOT/.setpriv" | grep ^ld-)" --library-path /.setpriv /.setpriv/setpriv \
+            --reuid="$RUN_AS" --regid="$RUN_AS" --clear-groups --no-new-privs --pdeathsig=KILL "$@"
     fi
     exec unshare --user --map-user="$RUN_AS" --map-group="$RUN_AS" --root="$ROOT" "$@"
 "#;
@@ -41,15 +48,50 @@ pub struct Pod {
 
 impl Pod {
     pub fn start(cluster: &Cluster, deployment: &Value) -> Self {
+        let pod = Self::prepare(cluster, deployment);
+        put(&pod.make_dir("/opt/pintle/bin").join("pintle"), "");
+        pod.make_dir("/opt/pintle/plugins");
+        put(&pod.make_dir("/etc/ssl/certs").join("ca-certificates.crt"), &cluster.ca());
+        let mut command = pod.command("/opt/pintle/bin/pintle");
+        command.env("BINARY", binary()).env("STOCK", plugin_dir(""));
+        pod.run(command)
+    }
+
+    /// Pulls the Deployment's image, and runs its entrypoint with no file of this machine's.
+    pub fn from_image(cluster: &Cluster, deployment: &Value, registry: &Registry) -> Self {
+        let pod = Self::prepare(cluster, deployment);
+        let layout = pod.host.dir().join("image");
+        let mut pull = registry.client("registry-clients", "oras");
+        pull.args(["cp", "--to-oci-layout", text(&pod.spec["containers"][0]["image"])]).arg(&layout);
+        run(pull.arg("--from-ca-file").arg(registry.ca_file())).success();
+
+        let blob = |descriptor: &Value| layout.join("blobs").join(text(&descriptor["digest"]).replace(':', "/"));
+        let read = |path| serde_json::from_slice::<Value>(&fs::read(path).unwrap()).unwrap();
+        let manifest = read(blob(&read(layout.join("index.json"))["manifests"][0]));
+        for layer in manifest["layers"].as_array().unwrap() {
+            run(Command::new("tar").arg("-xpzf").arg(blob(layer)).arg("-C").arg(pod.make_dir("/"))).success();
+        }
+        let config = read(blob(&manifest["config"]))["config"].take();
+        let user = &pod.spec["securityContext"]["runAsUser"];
+        assert_eq!(config["User"], format!("{user}:{user}"));
+        let command = pod.command(text(&config["Entrypoint"][0]));
+        pod.run(command)
+    }
+
+    fn prepare(cluster: &Cluster, deployment: &Value) -> Self {
         let api = cluster.within(text(&deployment["metadata"]["namespace"]));
         let spec = deployment["spec"]["template"]["spec"].clone();
         let user = api.account_name(text(&spec["serviceAccountName"]));
         let pod = Self { host: Host::new(cluster), user, api, spec };
         pod.mount_account();
         pod.sync_config_maps();
-        pod.host.spawn(pod.command());
-        eventually(|| pod.host.status());
         pod
+    }
+
+    fn run(self, command: Command) -> Self {
+        self.host.spawn(command);
+        eventually(|| self.host.status());
+        self
     }
 
     /// Brings the ConfigMap volumes up to date, as the kubelet does from time to time.
@@ -72,24 +114,25 @@ impl Pod {
         put(&dir.join("namespace"), &self.api.namespace);
     }
 
-    fn command(&self) -> Command {
+    fn command(&self, entrypoint: &str) -> Command {
         let container = &self.spec["containers"][0];
         assert_eq!(container["securityContext"]["readOnlyRootFilesystem"], true);
-        put(&self.make_dir("/opt/pintle/bin").join("pintle"), "");
-        self.make_dir("/opt/pintle/plugins");
         let writable = self.mounts().filter(|(_, volume)| volume["emptyDir"].is_object()).map(|(path, _)| path);
         let server = self.host.cluster().address();
         let privileged = rustix::process::geteuid().is_root();
 
         let mut command = Command::new("unshare");
         command.args((!privileged).then_some("--map-root-user"));
-        command.args(["--mount", "sh", "-ec", ENTER, "sh", "/opt/pintle/bin/pintle"]);
+        command.args(["--mount", "sh", "-ec", ENTER, "sh", entrypoint]);
         command.args(container["args"].as_array().unwrap().iter().map(text));
+        // The pod shares this machine's network, so its listeners move to free ports on loopback.
+        command.args(
+            ["metrics", "health-probe", "admin"].map(|endpoint| format!("--{endpoint}-bind-address=127.0.0.1:0")),
+        );
         command.env_clear().env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin");
         command.env("KUBERNETES_SERVICE_HOST", server.ip().to_string());
         command.env("KUBERNETES_SERVICE_PORT", server.port().to_string());
         command.env("ROOT", self.make_dir("/")).env("PRIVILEGED", privileged.to_string());
-        command.env("BINARY", binary()).env("STOCK", plugin_dir(""));
         command.env("WRITABLE", writable.collect::<Vec<_>>().join(" "));
         command.env("RUN_AS", self.spec["securityContext"]["runAsUser"].to_string());
         command

@@ -1,4 +1,4 @@
-//! A real OCI registry on loopback, which asks for a password.
+//! A real OCI registry on loopback. Unless it is open, it asks for a password.
 
 use std::{
     fs,
@@ -14,7 +14,7 @@ use pintle_testenv::{port::Port, tether::Tethered};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
-use super::{Component, Value, api::fetch, checkout, eventually, json, pintle_command, run, temp_dir};
+use super::{Api, Component, Value, api::fetch, checkout, eventually, json, pintle_command, run, temp_dir};
 
 /// The bcrypt hash of the password, at the lowest cost.
 const HTPASSWD: &str = "author:$2b$04$HQEfq.x7EW93wM9OWMdDH.C3DwbLKhDv.BxE1Q5HwXYVaLAdD5KIW\n";
@@ -39,14 +39,19 @@ impl Registry {
 
     /// With a certificate from a private authority.
     pub fn with_tls() -> Self {
-        Self::new(true)
+        Self::new(true, false)
     }
 
     pub fn plain() -> Self {
-        Self::new(false)
+        Self::new(false, false)
     }
 
-    fn new(tls: bool) -> Self {
+    /// With TLS, and no password.
+    pub fn open() -> Self {
+        Self::new(true, true)
+    }
+
+    fn new(tls: bool, is_open: bool) -> Self {
         let registry = Self { process: Mutex::new(None), dir: temp_dir(), port: Port::reserve().unwrap(), tls };
         let mut config = json!({
             "version": "0.1",
@@ -54,6 +59,9 @@ impl Registry {
             "auth": {"htpasswd": {"realm": "tests", "path": registry.write("htpasswd", HTPASSWD)}},
             "http": {"addr": registry.address(), "secret": "tests"},
         });
+        if is_open {
+            config.as_object_mut().unwrap().remove("auth");
+        }
         if tls {
             let mut authority = CertificateParams::default();
             authority.distinguished_name.push(DnType::CommonName, "registry-ca");
@@ -104,9 +112,34 @@ impl Registry {
     /// The flag with which `pintle` can reach it.
     pub fn flag(&self) -> String {
         match self.tls {
-            true => format!("--registry-ca-file={}", self.dir().join("ca.pem").display()),
+            true => format!("--registry-ca-file={}", self.ca_file().display()),
             false => format!("--plain-http-registry={}", self.address()),
         }
+    }
+
+    pub fn ca_file(&self) -> PathBuf {
+        self.dir().join("ca.pem")
+    }
+
+    /// Stores a pull secret named `pull` in `api`'s namespace, and returns a source that uses it.
+    pub fn source(&self, api: &Api, reference: &str) -> Value {
+        Self::store_login(api, &self.docker_config(Self::PASSWORD));
+        json!({"oci": reference, "pullSecret": {"namespace": api.namespace, "name": "pull"}})
+    }
+
+    pub fn store_login(api: &Api, config: &str) {
+        let (kind, data) = ("kubernetes.io/dockerconfigjson", json!({".dockerconfigjson": config}));
+        api.apply(json!({"kind": "Secret", "type": kind, "metadata": {"name": "pull"}, "stringData": data}));
+    }
+
+    /// `cosign` or `oras` from a file in tests/e2e/environments, logged in here. Whatever else it asks for goes nowhere.
+    pub fn client(&self, environment: &str, program: &str) -> Command {
+        let mut find = Command::new(checkout().join("scripts/environment"));
+        let prefix = run(find.arg(format!("tests/e2e/environments/{environment}.yml"))).success();
+        let mut command = Command::new(Path::new(prefix.trim()).join("bin").join(program));
+        command.env_clear().current_dir(self.dir()).env("HOME", self.dir()).env("DOCKER_CONFIG", self.dir());
+        command.env("HTTPS_PROXY", format!("http://{}", self.address())).env("COSIGN_PASSWORD", "");
+        command
     }
 
     pub fn docker_config(&self, password: &str) -> String {
@@ -153,7 +186,12 @@ impl Registry {
         let client = super::Cluster::shared().client();
         let request = client.request(method, format!("http://{}/v2/{path}", self.address()));
         let request = request.basic_auth(Self::USERNAME, Some(Self::PASSWORD));
-        let (code, body) = fetch(finish(request.header("accept", oci_wasm::WASM_MANIFEST_MEDIA_TYPE))).unwrap();
+        let (code, body) =
+            fetch(finish(request.header(
+                "accept",
+                "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json",
+            )))
+            .unwrap();
         assert!(code < 300, "{code}: {body}");
         body
     }

@@ -2,9 +2,10 @@
 
 mod build;
 mod completions;
-mod desk;
+pub mod desk;
 mod dev;
 mod inspect;
 mod languages;
 mod new;
+pub mod terminal;
 mod tutorial;

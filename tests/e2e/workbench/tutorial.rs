@@ -9,14 +9,9 @@
 //!
 //! `...` stands for any text.
 
-use std::{
-    fs,
-    os::unix::fs::symlink,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{fs, os::unix::fs::symlink};
 
-use super::desk::*;
+use super::{desk::*, terminal::Terminal};
 use crate::rig::*;
 
 #[test]
@@ -112,35 +107,4 @@ impl Reader<'_> {
 /// Most lines of `pintle dev` start with the seconds since it began.
 fn without_time(line: &str) -> &str {
     line.split_once("s  ").filter(|(time, _)| time.trim().parse::<f32>().is_ok()).map_or(line, |(_, rest)| rest)
-}
-
-/// A shell whose variables and directory last from one command to the next.
-struct Terminal<'a> {
-    desk: &'a Desk,
-    state: PathBuf,
-}
-
-impl<'a> Terminal<'a> {
-    fn open(desk: &'a Desk) -> Self {
-        let state = desk.path(&unique(".terminal"));
-        fs::write(&state, "").unwrap();
-        Self { desk, state }
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let script = format!("set -e; source \"$0\"\n{line}\n{{ export -p; printf 'cd %q' \"$PWD\"; }} > \"$0\"");
-        let mut bash = self.desk.command("bash", "");
-        bash.args(["-c", &script]).arg(&self.state);
-        bash
-    }
-
-    fn run(&self, line: &str) -> String {
-        let output = run(&mut self.command(line));
-        assert!(output.status.success(), "`{line}` failed:\n{}{}", output.stdout, output.stderr);
-        output.stdout
-    }
-
-    fn dir(&self) -> PathBuf {
-        Path::new(self.run("pwd").trim_end()).into()
-    }
 }

@@ -1,6 +1,6 @@
-//! The labels and annotations that the host puts on children. `wit/README.md` says what each holds.
+//! The labels and annotations that the host puts on children, which `wit/README.md` explains, and on mirrors.
 
-use crate::Digest;
+use crate::{Digest, Object};
 
 pub const CONTROLLER: &str = "pintle.dev/controller";
 pub const OWNER: &str = "pintle.dev/owner";
@@ -16,6 +16,17 @@ pub const ORPHANED: &str = "pintle.dev/orphaned";
 pub const INSTALLATION: &str = "pintle.dev/installation";
 pub const ANNOTATIONS: [&str; 7] =
     [OWNER_KEY, OWNER_UID, CHILD_KIND, APPLIED_FIELDS, REWRITTEN, ORPHANED, INSTALLATION];
+
+/// On a Controller object that only shows a file. As a label, a digest of the installation. As an annotation,
+/// `CONTROLLER@INSTALLATION`, so that a copy under another name is no mirror.
+pub const MIRROR: &str = "pintle.dev/mirror";
+
+/// The installation whose file this Controller object mirrors.
+pub fn mirror_holder(controller: &Object) -> Option<String> {
+    controller.label(MIRROR).filter(|_| controller.namespace().is_empty())?;
+    let mark = controller.details().annotations.remove(MIRROR)?;
+    Some(mark.strip_prefix(controller.name())?.strip_prefix('@')?.into())
+}
 
 pub fn is_mark(key: &str) -> bool {
     LABELS.contains(&key) || ANNOTATIONS.contains(&key)

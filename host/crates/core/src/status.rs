@@ -16,8 +16,10 @@ pub mod reason {
     pub const DUPLICATE_NAME: &str = "DuplicateName";
     pub const FETCH_FAILED: &str = "FetchFailed";
     pub const HOST_FORBIDDEN: &str = "HostForbidden";
+    pub const INVALID_ARTIFACT: &str = "InvalidArtifact";
     pub const INVALID_MANIFEST: &str = "InvalidManifest";
     pub const LOADING: &str = "Loading";
+    pub const NO_HOST: &str = "NoHost";
     pub const OTHER_INSTALLATION: &str = "OtherInstallation";
     pub const OVER_QUOTA: &str = "OverQuota";
     pub const PATH_NOT_ALLOWED: &str = "PathNotAllowed";
@@ -25,6 +27,7 @@ pub mod reason {
     pub const ROLLED_BACK: &str = "RolledBack";
     pub const SYNCING: &str = "Syncing";
     pub const TOO_MANY_WATCHES: &str = "TooManyWatches";
+    pub const UNTRUSTED: &str = "Untrusted";
 
     /// Whether it will pass without anything being mended.
     pub fn is_progress(reason: &str) -> bool {
@@ -58,6 +61,8 @@ pub struct ControllerStatus {
     pub warnings: Vec<String>,
     /// The manifest's predicates, as they run.
     pub predicates: Vec<PredicateStatus>,
+    /// Under a trust policy, who signed what runs.
+    pub signatures: Vec<Signature>,
     pub suspended: bool,
     /// How many times one version has replaced another.
     pub swaps: u64,
@@ -127,6 +132,19 @@ pub struct Tally {
     pub failed: usize,
     /// They failed on both versions.
     pub excused: usize,
+}
+
+/// A signature that the trust policy has accepted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Signature {
+    /// The SHA-256 of a component.
+    #[schemars(with = "String")]
+    pub component: Digest,
+    /// That of the signed artifact which holds it.
+    #[schemars(with = "String")]
+    pub artifact: Digest,
+    /// The policy's name for a key, or a subject and its issuer.
+    pub signer: String,
 }
 
 /// An object that the controller keeps putting back as it was.

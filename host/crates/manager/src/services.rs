@@ -8,6 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use pintle_core::{ApiError, Backoff, ControllerId, Key, Timers, manifest::Spec};
 use pintle_kube::{Cluster, Remotes, WriteGate};
+use pintle_registry::TrustPolicy;
 use pintle_runtime::{
     conflicts::RecentRounds,
     hooks::coverage::Exemptions,
@@ -33,6 +34,8 @@ pub struct Setup {
     pub ignores_accounts: bool,
     /// What no admission hook sees. None: the host serves no webhooks.
     pub exemptions: Option<Exemptions>,
+    /// None: any component may run.
+    pub trust_policy: Option<TrustPolicy>,
 }
 
 pub struct Services {

@@ -4,17 +4,40 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use bytes::Bytes;
-use oci_client::Reference;
-use pintle_core::manifest::{Source, Spec};
-use pintle_manager::source::{self, Registries};
+use pintle_core::manifest::{Artifact, Source, Spec};
+use pintle_manager::source;
+use pintle_registry::{Evidence, Registries, reference_in};
 use pintle_wasm::MAX_COMPONENT_BYTES;
 
-pub(super) struct Candidate {
+use crate::cli::{
+    pull::{Pulled, evidence_of},
+    stdout::note,
+};
+
+#[derive(Default)]
+pub struct Candidate {
     pub spec: Option<Spec>,
     /// What a manifest would call a lone component, were it a predicate.
     pub file_name: String,
-    /// None for one in a ConfigMap, which the host follows already.
+    /// None for one that the host follows already, as in a ConfigMap.
     pub components: Vec<Option<Bytes>>,
+    pub evidence: Vec<Evidence>,
+}
+
+impl Candidate {
+    /// Tells whether the artifact is a package.
+    pub async fn add_artifact(&mut self, registries: &Registries, artifact: &Artifact) -> anyhow::Result<bool> {
+        let Pulled { wasm, manifest, repository } = Pulled::from(registries, artifact).await?;
+        self.components.push(Some(wasm.bytes));
+        self.evidence.extend(evidence_of(&repository, &manifest).await);
+        Ok(manifest.is_package())
+    }
+
+    fn add_file(&mut self, path: &Path) -> anyhow::Result<()> {
+        let bytes = source::read_file(path, MAX_COMPONENT_BYTES).with_context(|| path.display().to_string())?;
+        self.components.push(Some(bytes.into()));
+        Ok(())
+    }
 }
 
 pub(super) async fn read(given: &str, controller: &str, registries: &Registries) -> anyhow::Result<Candidate> {
@@ -23,16 +46,19 @@ pub(super) async fn read(given: &str, controller: &str, registries: &Registries)
     if path.is_dir() || ["yaml", "yml", "json"].contains(&extension.as_str()) {
         return read_manifest(path, controller, registries).await;
     }
-    // Without a registry in front, a mistyped path would be looked up on Docker Hub.
-    let names_a_registry = given
-        .split_once('/')
-        .is_some_and(|(first, _)| first == "localhost" || (first.contains(['.', ':']) && !first.starts_with('.')));
-    let last = path.file_name().unwrap_or_default().to_string_lossy();
-    let (bytes, file_name) = match names_a_registry && extension != "wasm" && !path.exists() {
-        true => (pull(given, registries).await?, last.split([':', '@']).next().unwrap_or_default()),
-        false => (read_file(path)?, &*last),
-    };
-    Ok(Candidate { spec: None, file_name: file_name.into(), components: vec![Some(bytes)] })
+    let mut candidate = Candidate::default();
+    if let Some(reference) = reference_in(given) {
+        candidate.file_name = reference.repository().rsplit('/').next().unwrap_or_default().into();
+        if candidate.add_artifact(registries, &Artifact::new(given)).await? {
+            note(
+                "this tries the package's reconciler alone; `pintle install --diff` also tries its config and predicates",
+            );
+        }
+    } else {
+        candidate.file_name = path.file_name().unwrap_or_default().to_string_lossy().into();
+        candidate.add_file(path)?;
+    }
+    Ok(candidate)
 }
 
 async fn read_manifest(path: &Path, controller: &str, registries: &Registries) -> anyhow::Result<Candidate> {
@@ -42,27 +68,13 @@ async fn read_manifest(path: &Path, controller: &str, registries: &Registries) -
         bail!("{} has no Controller named {controller}; it has [{}]", path.display(), names.join(", "));
     };
     let folder = if path.is_dir() { path.into() } else { path.with_file_name("") };
-    let mut components = Vec::new();
+    let mut candidate = Candidate { spec: Some(manifest.spec.clone()), ..Candidate::default() };
     for source in manifest.spec.sources() {
-        components.push(match source {
-            Source::File(file) => Some(read_file(&folder.join(file))?),
-            Source::Oci(artifact) => Some(pull(&artifact.reference, registries).await?),
-            Source::ConfigMap(_) => None,
-        });
+        match source {
+            Source::File(file) => candidate.add_file(&folder.join(file))?,
+            Source::Oci(artifact) => drop(candidate.add_artifact(registries, artifact).await?),
+            Source::ConfigMap(_) => candidate.components.push(None),
+        }
     }
-    Ok(Candidate { spec: Some(manifest.spec.clone()), file_name: String::new(), components })
-}
-
-fn read_file(path: &Path) -> anyhow::Result<Bytes> {
-    Ok(source::read_file(path, MAX_COMPONENT_BYTES).with_context(|| path.display().to_string())?.into())
-}
-
-async fn pull(reference: &str, registries: &Registries) -> anyhow::Result<Bytes> {
-    let pulled = async {
-        let reference: Reference = reference.parse()?;
-        let login = source::docker_login(&reference)?;
-        let repository = registries.open(reference, login).await?;
-        repository.pull(repository.component_digest().await?).await
-    };
-    Ok(pulled.await.with_context(|| reference.to_owned())?.bytes)
+    Ok(candidate)
 }

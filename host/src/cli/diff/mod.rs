@@ -1,20 +1,19 @@
 //! `pintle diff`: what a candidate would change, were it swapped in now.
 
-mod candidate;
+pub(super) mod candidate;
 mod text;
 
 use std::process::ExitCode;
 
 use anyhow::Context;
-use pintle_manager::{
-    debug::{
-        admin::actions::{CANDIDATE_TYPE, DIFF_PATH, DiffOrder},
-        diff::report::Report,
-    },
-    source::Registries,
+use pintle_manager::debug::{
+    admin::actions::{CANDIDATE_TYPE, DIFF_PATH, DiffOrder},
+    diff::report::Report,
 };
+use pintle_registry::Registries;
 use reqwest::{Method, header::CONTENT_TYPE};
 
+use self::candidate::Candidate;
 use super::{printable, remote::AdminArgs, status::Output, stdout::print};
 
 const AFTER_HELP: &str = "\
@@ -51,10 +50,21 @@ pub struct Args {
 }
 
 pub async fn run(Args { name, candidate, show_secrets, output, admin, registries }: Args) -> anyhow::Result<ExitCode> {
-    let read = candidate::read(&candidate, &name, &registries).await;
-    let candidate::Candidate { spec, file_name, components } = read.context("cannot read the candidate")?;
+    let candidate = candidate::read(&candidate, &name, &registries).await.context("cannot read the candidate")?;
+    Ok(u8::from(show(&admin, name, candidate, show_secrets, output).await?).into())
+}
+
+/// Tells whether anything would or might change.
+pub(super) async fn show(
+    admin: &AdminArgs,
+    name: String,
+    candidate: Candidate,
+    show_secrets: bool,
+    output: Output,
+) -> anyhow::Result<bool> {
+    let Candidate { spec, file_name, components, evidence } = candidate;
     let sizes = components.iter().map(|bytes| bytes.as_ref().map(|bytes| bytes.len())).collect();
-    let mut body = serde_json::to_vec(&DiffOrder { controller: name, spec, file_name, sizes, show_secrets })?;
+    let mut body = serde_json::to_vec(&DiffOrder { controller: name, spec, file_name, sizes, evidence, show_secrets })?;
     body.push(b'\n');
     components.into_iter().flatten().for_each(|bytes| body.extend_from_slice(&bytes));
 
@@ -67,5 +77,5 @@ pub async fn run(Args { name, candidate, show_secrets, output, admin, registries
         Output::Text => text::describe(&report),
         Output::Json => printable::json(&json) + "\n",
     })?;
-    Ok(u8::from(report.differs).into())
+    Ok(report.differs)
 }

@@ -10,17 +10,13 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
-use oci_client::Reference;
-use pintle_core::{
-    Timers,
-    manifest::{Artifact, Source, validate_name},
-};
-use pintle_manager::source::{self, Registries};
-use pintle_testenv::tools;
-use pintle_wasm::{Sandbox, Wasm};
+use pintle_core::manifest::{Artifact, Source, validate_name};
+use pintle_manager::source;
+use pintle_registry::{Reference, Registries, reference_in};
+use pintle_wasm::Wasm;
 use serde_json::{Value, json};
 
-use super::{printable, progress, stdout::print};
+use super::{printable, progress, pull::Pulled, resources::local_sandbox, stdout::print};
 use crate::workbench::{
     crds,
     inspect::{Setting, inspect},
@@ -73,9 +69,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     let crds: Vec<_> = dir.iter().flat_map(|dir| crds::read(dir)).flatten().collect();
     let no_config = json!({});
-    let setting = Setting { name: &name, config: args.config.as_ref().unwrap_or(&no_config), crds: &crds };
-    let sandbox =
-        Sandbox::new(tools::user_cache_dir().as_deref(), super::resources::memory_limits(None), Timers::default())?;
+    let setting = Setting {
+        name: &name,
+        config: args.config.as_ref().unwrap_or(&no_config),
+        limits: Default::default(),
+        crds: &crds,
+    };
+    let sandbox = local_sandbox()?;
     let inspection = progress::during("Compiling the component", inspect(&sandbox, &wasm, setting)).await;
     let inspection = inspection.with_context(|| format!("cannot inspect {subject}"))?;
 
@@ -104,13 +104,6 @@ fn parse_config(text: &str) -> anyhow::Result<Value> {
     }
 }
 
-/// Only what starts with a registry's host counts, so that a slip in a file's name asks no server.
-fn reference_in(subject: &str) -> Option<Reference> {
-    let (host, _) = subject.split_once('/')?;
-    let is_host = host == "localhost" || (host.contains(['.', ':']) && !host.starts_with('.'));
-    subject.parse().ok().filter(|_| is_host && !subject.ends_with(".wasm") && !Path::new(subject).exists())
-}
-
 struct Found {
     wasm: Wasm,
     /// As a manifest would name it.
@@ -133,25 +126,8 @@ impl Found {
 
     async fn in_registry(given: &str, reference: Reference, registries: &Registries) -> anyhow::Result<Self> {
         let stem = reference.repository().rsplit('/').next().unwrap_or_default().into();
-        let login = source::docker_login(&reference)?;
-        let repository = registries.open(reference, login).await?;
-        let pull = async { repository.pull(repository.component_digest().await?).await };
-        let wasm = progress::during("Pulling the component", pull).await?;
-        Ok(Self { wasm, source: Source::Oci(Artifact { reference: given.into(), pull_secret: None }), stem, dir: None })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::reference_in;
-
-    #[test]
-    fn only_what_names_a_registry_is_a_reference() {
-        for reference in ["example.com/team/a:v1", "localhost/a", "127.0.0.1:5000/a:v1"] {
-            assert!(reference_in(reference).is_some(), "{reference}");
-        }
-        for file in ["a", "a.wasm", "plugins/a", "./a", "../a", "/tmp/a", "v1.2/a.wasm"] {
-            assert!(reference_in(file).is_none(), "{file}");
-        }
+        let artifact = Artifact::new(given);
+        let wasm = progress::during("Pulling the component", Pulled::from(registries, &artifact)).await?.wasm;
+        Ok(Self { wasm, source: Source::Oci(artifact), stem, dir: None })
     }
 }

@@ -28,7 +28,7 @@ pub(super) struct AdminArgs {
     admin: Option<String>,
 
     #[command(flatten)]
-    kubeconfig: KubeconfigArgs,
+    pub kubeconfig: KubeconfigArgs,
 
     /// Where the host's Lease and Pods are [default: the context's namespace, or else pintle-system]
     #[arg(long, value_name = "NAMESPACE")]

@@ -52,7 +52,8 @@ pub async fn of_component(component: &[u8], memory: MemoryLimits) -> anyhow::Res
     }
     let sandbox = Sandbox::new(tools::user_cache_dir().as_deref(), memory, Timers::default())?;
     let code = sandbox.load(&Wasm::new(component.to_vec().into())).await?;
-    of_types(&offline_guest(&sandbox, code, "build", &json!({})).custom_resources(Arc::new(Offline::default())).await?)
+    let guest = offline_guest(&sandbox, code, "build", &json!({}), Default::default());
+    of_types(&guest.custom_resources(Arc::new(Offline::default())).await?)
 }
 
 /// Takes a list of [`CustomResource`]s in JSON.

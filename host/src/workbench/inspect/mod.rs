@@ -53,11 +53,12 @@ pub struct Inspection {
 pub struct Setting<'a> {
     pub name: &'a str,
     pub config: &'a Value,
+    pub limits: Limits,
     /// They tell the resources' names of their kinds.
     pub crds: &'a [Crd],
 }
 
-/// Takes the steps that the host takes to load a component, within the default limits.
+/// Takes the steps that the host takes to load a component.
 pub async fn inspect(sandbox: &Sandbox, wasm: &Wasm, setting: Setting<'_>) -> anyhow::Result<Inspection> {
     let code = sandbox.load(wasm).await?;
     ensure!(
@@ -68,7 +69,7 @@ pub async fn inspect(sandbox: &Sandbox, wasm: &Wasm, setting: Setting<'_>) -> an
     let version = exports.iter().find_map(|export| Some(export.strip_prefix(PACKAGE)?.rsplit_once('@')?.1));
     let contract = format!("{PACKAGE}@{}", version.unwrap_or_default());
 
-    let guest = offline_guest(sandbox, code, setting.name, setting.config);
+    let guest = offline_guest(sandbox, code, setting.name, setting.config, setting.limits);
     let schema = guest.config_schema(Arc::new(Offline::default())).await.context("it does not start")?;
     let config_error = config_error(&guest, schema.as_deref(), setting.config).await?;
 
@@ -102,9 +103,7 @@ pub async fn inspect(sandbox: &Sandbox, wasm: &Wasm, setting: Setting<'_>) -> an
     })
 }
 
-/// Within the default limits.
-pub fn offline_guest(sandbox: &Sandbox, code: Arc<Code>, name: &str, config: &Value) -> Guest {
-    let limits = Limits::default();
+pub fn offline_guest(sandbox: &Sandbox, code: Arc<Code>, name: &str, config: &Value, limits: Limits) -> Guest {
     let settings = Settings {
         controller_name: name.into(),
         namespace: SmolStr::default(),

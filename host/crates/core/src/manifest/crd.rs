@@ -2,6 +2,8 @@
 
 #![expect(dead_code, reason = "the structs here exist for their schemas")]
 
+use std::sync::Arc;
+
 use schemars::{
     JsonSchema, Schema,
     generate::SchemaSettings,
@@ -10,7 +12,10 @@ use schemars::{
 use serde_json::{Map, Value, json};
 
 use super::{GROUP, KIND, NAMESPACED_KIND, Spec, VERSION, limits::MAX_NAME_BYTES};
-use crate::status::{CanaryStatus, Fight};
+use crate::{
+    Resource,
+    status::{CanaryStatus, Fight, Signature},
+};
 
 const REFUSED: &str = "Only a Controller may have this.";
 const OWN_NAMESPACE: &str = "Its own namespace, which is also the default.";
@@ -21,6 +26,12 @@ pub fn crd() -> Value {
 
 pub fn namespaced_crd() -> Value {
     definition(NAMESPACED_KIND, "Namespaced", namespaced_schema())
+}
+
+/// Of [`KIND`] or [`NAMESPACED_KIND`].
+pub fn resource(kind: &str) -> Arc<Resource> {
+    let (plural, namespaced) = (format!("{}s", kind.to_lowercase()).into(), kind == NAMESPACED_KIND);
+    Arc::new(Resource { group: GROUP.into(), version: VERSION.into(), kind: kind.into(), plural, namespaced })
 }
 
 fn definition(kind: &str, scope: &str, schema: Value) -> Value {
@@ -198,6 +209,8 @@ struct Status {
     wanted: Option<VersionSummary>,
     /// The version that serves.
     running: Option<VersionSummary>,
+    /// Under a trust policy, who signed that version's components.
+    signatures: Option<Vec<Signature>>,
     /// How the wanted version's canary stands, or how it ended. Every host takes a verdict from here.
     #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
     canary: Option<VersionCanary>,

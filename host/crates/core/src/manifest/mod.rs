@@ -10,7 +10,7 @@ mod tenant;
 mod validate;
 
 pub use admission::{AdmissionRule, FailurePolicy, Operation};
-pub use crd::{crd, namespaced_crd};
+pub use crd::{crd, namespaced_crd, resource};
 pub use spec::{
     Artifact, Canary, ClusterSource, GROUP, KIND, KeyRef, Limits, MAX_DEPTH, Manifest, NAMESPACED_KIND, ObjectRef,
     PredicateSpec, ServiceAccount, Source, Spec, VERSION,

@@ -110,10 +110,16 @@ pub enum Source {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Artifact {
     pub reference: String,
+    /// Which one, if the artifact has several.
+    pub component: Option<String>,
     pub pull_secret: Option<ObjectRef>,
 }
 
 impl Artifact {
+    pub fn new(reference: impl Into<String>) -> Self {
+        Self { reference: reference.into(), component: None, pull_secret: None }
+    }
+
     /// Whether the reference has a digest, and so means the same bytes for ever.
     pub fn is_pinned(&self) -> bool {
         self.reference.contains('@')
@@ -133,6 +139,9 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) => path.display().fmt(f),
+            Self::Oci(Artifact { reference, component: Some(component), .. }) => {
+                write!(f, "{component} of {reference}")
+            }
             Self::Oci(artifact) => artifact.reference.fmt(f),
             Self::ConfigMap(KeyRef { namespace, name, key }) => write!(f, "key {key} of ConfigMap {namespace}/{name}"),
         }
@@ -151,12 +160,13 @@ pub struct PredicateSpec {
 
 impl PredicateSpec {
     /// What logs and metrics call it: its file or built-in name. It stays the same from version to
-    /// version, so an artifact goes by the last part of its repository.
+    /// version, so an artifact goes by the component's name, or else by the last part of its repository.
     pub fn name(&self) -> SmolStr {
         match &self.source {
             None => self.builtin.clone().unwrap_or_default(),
             Some(Source::File(path)) => path.file_name().unwrap_or_default().to_string_lossy().into(),
             Some(Source::ConfigMap(entry)) => entry.key.as_str().into(),
+            Some(Source::Oci(Artifact { component: Some(component), .. })) => component.into(),
             Some(Source::Oci(artifact)) => {
                 let last = artifact.reference.rsplit('/').next().unwrap_or_default();
                 last.split([':', '@']).next().unwrap_or_default().into()
@@ -293,12 +303,14 @@ impl Default for Canary {
 const ONE_SOURCE: &str = "give exactly one of file, oci and configMap";
 const ONE_PREDICATE_SOURCE: &str = "give exactly one of builtin, file, oci and configMap";
 const PULL_SECRET_NEEDS_OCI: &str = "pullSecret goes only with oci";
+const COMPONENT_NEEDS_OCI: &str = "component goes only with oci";
 
 #[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "a map with file, oci or configMap")]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "[has(self.file), has(self.oci), has(self.configMap)].exists_one(given, given)", "message": ONE_SOURCE},
     {"rule": "has(self.oci) || !has(self.pullSecret)", "message": PULL_SECRET_NEEDS_OCI},
+    {"rule": "has(self.oci) || !has(self.component)", "message": COMPONENT_NEEDS_OCI},
 ]))]
 struct SourceFields {
     /// A file within the host's plugin directories. A change to it swaps the component.
@@ -309,6 +321,10 @@ struct SourceFields {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1))]
     oci: Option<String>,
+    /// For oci: the file name of one of its components. A package's reconciler if left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
+    component: Option<String>,
     /// A Secret of type kubernetes.io/dockerconfigjson, for oci.
     #[serde(skip_serializing_if = "Option::is_none")]
     pull_secret: Option<ObjectRef>,
@@ -321,10 +337,13 @@ struct SourceFields {
 impl TryFrom<SourceFields> for Source {
     type Error = &'static str;
 
-    fn try_from(SourceFields { file, oci, pull_secret, config_map }: SourceFields) -> Result<Self, Self::Error> {
+    fn try_from(
+        SourceFields { file, oci, component, pull_secret, config_map }: SourceFields,
+    ) -> Result<Self, Self::Error> {
         match (file, oci, config_map) {
-            (None, Some(reference), None) => Ok(Self::Oci(Artifact { reference, pull_secret })),
+            (None, Some(reference), None) => Ok(Self::Oci(Artifact { reference, component, pull_secret })),
             (_, None, _) if pull_secret.is_some() => Err(PULL_SECRET_NEEDS_OCI),
+            (_, None, _) if component.is_some() => Err(COMPONENT_NEEDS_OCI),
             (Some(path), None, None) => Ok(Self::File(path)),
             (None, None, Some(entry)) => Ok(Self::ConfigMap(entry)),
             _ => Err(ONE_SOURCE),
@@ -337,7 +356,9 @@ impl From<Source> for SourceFields {
         let none = Self::default();
         match source {
             Source::File(path) => Self { file: Some(path), ..none },
-            Source::Oci(Artifact { reference, pull_secret }) => Self { oci: Some(reference), pull_secret, ..none },
+            Source::Oci(Artifact { reference, component, pull_secret }) => {
+                Self { oci: Some(reference), component, pull_secret, ..none }
+            }
             Source::ConfigMap(entry) => Self { config_map: Some(entry), ..none },
         }
     }
@@ -351,6 +372,7 @@ impl From<Source> for SourceFields {
         "message": ONE_PREDICATE_SOURCE,
     },
     {"rule": "has(self.oci) || !has(self.pullSecret)", "message": PULL_SECRET_NEEDS_OCI},
+    {"rule": "has(self.oci) || !has(self.component)", "message": COMPONENT_NEEDS_OCI},
 ]))]
 struct PredicateFields {
     /// A predicate that the host has itself.
@@ -365,6 +387,10 @@ struct PredicateFields {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1))]
     oci: Option<String>,
+    /// For oci: the file name of one of its components. A package's reconciler if left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
+    component: Option<String>,
     /// A Secret of type kubernetes.io/dockerconfigjson, for oci.
     #[serde(skip_serializing_if = "Option::is_none")]
     pull_secret: Option<ObjectRef>,
@@ -384,8 +410,8 @@ impl TryFrom<PredicateFields> for PredicateSpec {
     type Error = &'static str;
 
     fn try_from(fields: PredicateFields) -> Result<Self, Self::Error> {
-        let PredicateFields { builtin, file, oci, pull_secret, config_map, kinds, config } = fields;
-        let source = SourceFields { file, oci, pull_secret, config_map };
+        let PredicateFields { builtin, file, oci, component, pull_secret, config_map, kinds, config } = fields;
+        let source = SourceFields { file, oci, component, pull_secret, config_map };
         let source = match (builtin.is_some(), source != SourceFields::default()) {
             (true, false) => None,
             (false, true) => Some(source.try_into()?),
@@ -397,8 +423,8 @@ impl TryFrom<PredicateFields> for PredicateSpec {
 
 impl From<PredicateSpec> for PredicateFields {
     fn from(PredicateSpec { builtin, source, kinds, config }: PredicateSpec) -> Self {
-        let SourceFields { file, oci, pull_secret, config_map } = source.map(Into::into).unwrap_or_default();
-        Self { builtin, file, oci, pull_secret, config_map, kinds, config }
+        let SourceFields { file, oci, component, pull_secret, config_map } = source.map(Into::into).unwrap_or_default();
+        Self { builtin, file, oci, component, pull_secret, config_map, kinds, config }
     }
 }
 

@@ -62,6 +62,7 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
         predicates: predicates
             .map(|(spec, digest)| PredicateStatus { name: spec.name().into(), digest: *digest })
             .collect(),
+        signatures: version.as_ref().map(|version| version.signatures.clone()).unwrap_or_default(),
         suspended,
         swaps: plugin.metrics.swaps.get(),
         queued: keys.depth,

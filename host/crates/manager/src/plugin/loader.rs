@@ -9,7 +9,7 @@ use pintle_core::{
     description::{self, Description, Route},
     manifest::{PredicateSpec, Spec},
     reason,
-    status::{self, Problem},
+    status::{self, Problem, Signature},
 };
 use pintle_runtime::{
     api::{FaultKind, HostApi},
@@ -35,11 +35,12 @@ pub struct Release {
     pub reconciler: Wasm,
     /// One for each of the spec's predicates; none for a built-in.
     pub predicates: Vec<Option<Wasm>>,
+    pub signatures: Vec<Signature>,
 }
 
 /// `api` is what the guests see of the outside meanwhile.
 pub(crate) async fn load(plugin: &Plugin, release: Release, api: Arc<dyn HostApi>) -> Result<Arc<Version>, Problem> {
-    let Release { spec, reconciler, predicates } = release;
+    let Release { spec, reconciler, predicates, signatures } = release;
     let cluster_id = if spec.clusters.is_empty() { Ok(SmolStr::default()) } else { plugin.services.cluster_id().await };
     let installation = Installation {
         name: plugin.services.setup.installation.clone(),
@@ -79,6 +80,7 @@ pub(crate) async fn load(plugin: &Plugin, release: Release, api: Arc<dyn HostApi
     Ok(Arc::new(Version {
         clusters: clusters.map(|(name, cluster)| (name, NamedCluster::new(cluster))).collect(),
         predicate_digests: predicates.iter().map(|wasm| wasm.as_ref().map(|wasm| wasm.digest)).collect(),
+        signatures,
         secrets: secrets.collect(),
         watches: Watches::default(),
         regains_seen: account.as_ref().map_or(0, |account| account.regains()).into(),

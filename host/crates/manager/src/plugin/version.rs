@@ -14,6 +14,7 @@ use pintle_core::{
     description::{Description, Route},
     manifest::Spec,
     reason,
+    status::Signature,
 };
 use pintle_kube::Cluster;
 use pintle_runtime::events::EventHandler;
@@ -42,6 +43,8 @@ pub(crate) struct Version {
     pub verdicts: BTreeMap<SmolStr, Verdicts>,
     /// Of the manifest's predicates, in its order.
     pub predicate_digests: Vec<Option<Digest>>,
+    /// Empty with no trust policy.
+    pub signatures: Vec<Signature>,
     /// None if it acts as the host.
     pub account: Option<Arc<Account>>,
     /// [`Account::regains`], when its keys were last queued for that.

@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     future::{poll_fn, ready},
-    iter,
     sync::Arc,
     task::Poll,
 };
@@ -13,14 +12,16 @@ use futures::{
     channel::mpsc,
     stream::{self, BoxStream},
 };
-use pintle_core::{Digest, manifest::Canary, status::Problem};
+use pintle_core::{
+    Digest,
+    manifest::Canary,
+    status::{Problem, Signature},
+};
 use pintle_runtime::rollout::{AttemptId, AttemptUpdate, Input, Origin, ResolvedVersion};
-use pintle_wasm::Wasm;
 
 use crate::{
     controller::{Candidate, Controller},
-    plugin::loader::Release,
-    source::{Fetcher, Places},
+    source::{Contents, Fetched, Fetcher, Places},
 };
 
 /// The rollout asks for each step only after the one before it has succeeded, so a missing piece is a bug.
@@ -35,13 +36,13 @@ struct Resources {
     /// Dropping it cancels the work.
     work: Option<BoxStream<'static, Output>>,
     /// Kept until the store has saved its components.
-    release: Option<Release>,
+    fetched: Option<Fetched>,
     /// Shared only with `work`.
     candidate: Option<Arc<Candidate>>,
 }
 
 enum Output {
-    Fetched(Result<Release, Problem>),
+    Fetched(Result<Fetched, Problem>),
     Prepared(Result<Candidate, Problem>),
     Update(AttemptUpdate),
 }
@@ -51,15 +52,22 @@ impl Attempts {
         Self { controller, places, by_id: BTreeMap::new() }
     }
 
-    pub fn fetch(&mut self, id: AttemptId, origin: Origin, version: ResolvedVersion, stored: Vec<Digest>) {
+    pub fn fetch(
+        &mut self,
+        id: AttemptId,
+        origin: Origin,
+        version: ResolvedVersion,
+        stored: Vec<Digest>,
+        leads: Vec<Signature>,
+    ) {
         let fetcher = Fetcher::new(self.places.clone(), self.controller.id(), origin, &version.spec);
-        let fetch = async move { Output::Fetched(fetcher.release(&version, &stored).await) };
+        let fetch = async move { Output::Fetched(fetcher.release(&version, &stored, &leads).await) };
         self.by_id.entry(id).or_default().begin(fetch.into_stream());
     }
 
     pub fn prepare(&mut self, id: AttemptId) {
         let (controller, resources) = (self.controller.clone(), self.get(id));
-        let release = resources.release.clone().expect("it has been fetched");
+        let release = resources.fetched.as_ref().expect("it has been fetched").release.clone();
         resources.begin(async move { Output::Prepared(controller.prepare(release).await) }.into_stream());
     }
 
@@ -95,9 +103,8 @@ impl Attempts {
         self.by_id.remove(&id);
     }
 
-    pub fn take_components(&mut self, id: AttemptId) -> Vec<Wasm> {
-        let release = self.get(id).release.take().expect("it has been fetched");
-        iter::once(release.reconciler).chain(release.predicates.into_iter().flatten()).collect()
+    pub fn take_contents(&mut self, id: AttemptId) -> Contents {
+        self.get(id).fetched.take().expect("it has been fetched").contents
     }
 
     pub fn flip(&mut self, id: AttemptId) {
@@ -138,8 +145,8 @@ impl Resources {
     /// Keeps what the work produced, and returns what the rollout needs to know of it.
     fn keep(&mut self, output: Output) -> AttemptUpdate {
         match output {
-            Output::Fetched(Ok(release)) => {
-                self.release = Some(release);
+            Output::Fetched(Ok(fetched)) => {
+                self.fetched = Some(fetched);
                 AttemptUpdate::Fetched
             }
             Output::Fetched(Err(problem)) => AttemptUpdate::FetchFailed(problem),
@@ -148,7 +155,7 @@ impl Resources {
                 AttemptUpdate::Prepared
             }
             Output::Prepared(Err(problem)) => {
-                self.release = None;
+                self.fetched = None;
                 AttemptUpdate::PrepareFailed(problem)
             }
             Output::Update(update) => update,

@@ -127,7 +127,13 @@ impl Driver {
             Effect::StopResolving => self.answers = stream::pending().boxed(),
             Effect::Fetch { attempt, origin, version } => {
                 let stored = self.rollout.stored().into_iter().flat_map(|stored| stored.digests.iter());
-                self.attempts.fetch(attempt, origin, version, stored.collect());
+                self.attempts.fetch(
+                    attempt,
+                    origin,
+                    version,
+                    stored.collect(),
+                    self.desired.borrow().signatures.clone(),
+                );
             }
             Effect::Prepare(attempt) => self.attempts.prepare(attempt),
             Effect::AwaitSync(attempt) => {
@@ -138,9 +144,9 @@ impl Driver {
             Effect::StopCanary(attempt) => self.attempts.stop_work(attempt),
             Effect::Abandon(attempt) => self.attempts.abandon(attempt),
             Effect::Store { old, new, components } => {
-                let components = components.map(|attempt| self.attempts.take_components(attempt)).unwrap_or_default();
+                let contents = components.map(|attempt| self.attempts.take_contents(attempt)).unwrap_or_default();
                 let (store, old, new) = (store.clone(), old.map(|old| *old), new.map(|new| *new));
-                self.write = async move { store.replace(old, new, components).await }.boxed().fuse();
+                self.write = async move { store.replace(old, new, contents).await }.boxed().fuse();
             }
             Effect::Flip(attempt) => self.attempts.flip(attempt),
             // The gate does not tick when its deadline passes, so the rollout may not know that it has closed.

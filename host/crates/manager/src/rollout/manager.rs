@@ -24,13 +24,14 @@ use super::{
     departure::{self, departing},
     driver::{Driver, DriverContext},
     handle::RolloutHandle,
+    mirrors::Original,
     object_status::Treatment,
     status_keeper,
     status_writer::StatusWriter,
 };
 use crate::{
     Host,
-    source::{ControllerObject, Files, LastGoodStore, Objects, Places},
+    source::{Contents, ControllerObject, Files, LastGoodStore, Objects, Places},
 };
 
 /// Of Controllers, and of NamespacedControllers. Each kind has its own, so that no tenant holds up a Controller.
@@ -48,6 +49,7 @@ pub struct RolloutManager {
     unclaimed: Vec<LastGoodRecord>,
     scans: watch::Sender<()>,
     component_dirs: watch::Sender<BTreeSet<PathBuf>>,
+    originals: watch::Sender<Vec<Original>>,
     writers: ByKind<Arc<StatusWriter>>,
 }
 
@@ -74,6 +76,7 @@ impl RolloutManager {
             unclaimed: records,
             scans,
             component_dirs: watch::Sender::default(),
+            originals: watch::Sender::default(),
             writers,
         }
     }
@@ -81,6 +84,11 @@ impl RolloutManager {
     /// The directories that hold the component files of all manifests.
     pub fn component_dirs(&self) -> watch::Receiver<BTreeSet<PathBuf>> {
         self.component_dirs.subscribe()
+    }
+
+    /// The controllers that come from files.
+    pub fn originals(&self) -> watch::Receiver<Vec<Original>> {
+        self.originals.subscribe()
     }
 
     /// Each input is `None` until it is known. Returns only if a rollout panics.
@@ -170,6 +178,11 @@ impl RolloutManager {
                 self.start(id, desired, object);
             }
         }
+        let original = |(name, DesiredState { revision, .. }): (&String, &DesiredState)| {
+            let handle = self.live(&ControllerId::new("", name))?.handle.clone();
+            Some(Original { file: revision.origin.file()?.into(), spec: revision.spec.clone().ok(), handle })
+        };
+        self.originals.send_replace(files.iter().filter_map(original).collect());
         for (writer, verdicts) in self.writers.iter().zip(verdicts) {
             let treated = |verdict: &Verdict| (verdict.0.clone(), self.treatment(files, verdict));
             verdicts.iter().for_each(|verdicts| writer.set_objects(verdicts.iter().map(treated).collect()));
@@ -255,7 +268,7 @@ impl RolloutManager {
     async fn drop_unclaimed(&mut self, are_objects_known: bool) {
         let is_settled = |record: &mut LastGoodRecord| are_objects_known || record.origin.file().is_some();
         for record in self.unclaimed.extract_if(.., is_settled).collect::<Vec<_>>() {
-            self.context.store.replace(Some(record), None, Vec::new()).await;
+            self.context.store.replace(Some(record), None, Contents::default()).await;
         }
     }
 

@@ -16,7 +16,9 @@ mod departure;
 mod driver;
 mod handle;
 mod manager;
+mod mirrors;
 mod object_status;
+mod retirement;
 mod status_keeper;
 mod status_writer;
 mod vouchers;
@@ -28,12 +30,14 @@ use pintle_core::{
     LabelSelector, Timers,
     manifest::{KIND, NAMESPACED_KIND},
 };
+use pintle_registry::Registries;
 use tokio::sync::{oneshot, watch};
 
+pub use self::retirement::retire;
 use self::{manager::RolloutManager, status_writer::StatusWriter, vouchers::Vouchers};
 use crate::{
     Host,
-    source::{Directories, LastGoodStore, Objects, Places, Registries, follow_objects},
+    source::{Directories, LastGoodStore, Objects, Places, follow_objects},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -45,6 +49,8 @@ pub struct Options {
     pub controller_selector: LabelSelector,
     /// Leaves the Controller objects to other hosts.
     pub files_only: bool,
+    /// Shows each manifest file as a Controller object too.
+    pub mirrors_files: bool,
     pub registries: Registries,
     pub timers: Timers,
 }
@@ -53,7 +59,8 @@ pub struct Options {
 ///
 /// `started` fires once each manifest file has its controller, which may not run yet.
 pub async fn run(host: Arc<Host>, options: Options, started: oneshot::Sender<()>) -> anyhow::Result<()> {
-    let Options { plugin_dirs, cache_dir, controller_selector, files_only, registries, timers } = options;
+    let Options { plugin_dirs, cache_dir, controller_selector, files_only, mirrors_files, registries, timers } =
+        options;
     let plugin_dirs = existing_dirs(plugin_dirs)?;
 
     let store = LastGoodStore::new(cache_dir, &controller_selector);
@@ -72,7 +79,7 @@ pub async fn run(host: Arc<Host>, options: Options, started: oneshot::Sender<()>
     };
     let writers = [writer(KIND).await, writer(NAMESPACED_KIND).await];
     let manager = RolloutManager::new(host.clone(), places, store.clone(), records, writers.clone());
-    let component_dirs = manager.component_dirs();
+    let (component_dirs, originals) = (manager.component_dirs(), manager.originals());
     let follow = |kind, publish| follow_objects(services, kind, controller_selector.clone(), publish);
     tokio::select! {
         never = directories.follow(component_dirs, publish_files) => match never {},
@@ -80,6 +87,7 @@ pub async fn run(host: Arc<Host>, options: Options, started: oneshot::Sender<()>
         never = follow(NAMESPACED_KIND, publish_tenants), if has_tenants => match never {},
         never = writers[0].run() => match never {},
         never = writers[1].run(), if has_tenants => match never {},
+        never = mirrors::keep(&host, originals, writers[0].rounds()), if mirrors_files => match never {},
         error = manager.run(files, [controllers, tenants], started) => Err(error),
     }
 }

@@ -1,6 +1,6 @@
 //! Works out the status that a Controller object should have, in the terms of kstatus.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use pintle_core::status::{ControllerStatus, Problem, reason};
@@ -58,7 +58,7 @@ pub fn desired_status(
     let summary = match treatment {
         Treatment::Waiting => return None,
         Treatment::Ignored(Problem { reason, message }) => {
-            let outdated = ["installation", "wanted", "running", "warnings", "lastError"];
+            let outdated = ["installation", "wanted", "running", "signatures", "warnings", "lastError"];
             status.as_object_mut()?.retain(|field, _| !outdated.contains(&field.as_str()));
             Readiness {
                 condition: ConditionType::Stalled,
@@ -80,6 +80,12 @@ pub fn desired_status(
                 status["lastError"] = json!(own.last_error.as_deref().map(shortened));
                 status.as_object_mut()?.retain(|_, value| !value.is_null());
             }
+            // While nothing runs, those that another host left may lead to the artifacts.
+            match &own.signatures[..] {
+                _ if own.digest.is_none() => {}
+                [] => drop(status.as_object_mut()?.remove("signatures")),
+                signatures => status["signatures"] = json!(signatures),
+            }
             let summary = summarize(own, &progress);
             set_wanted(&mut status, &progress)?;
             set_canary(&mut status, &progress)?;
@@ -94,10 +100,45 @@ pub fn desired_status(
             summary
         }
     };
-    let conditions = [ConditionType::Ready, ConditionType::Reconciling, ConditionType::Stalled];
-    status["conditions"] = conditions.map(|kind| condition(kind, &summary, generation, &entry.status)).into();
-    status["observedGeneration"] = generation.into();
+    set_conditions(&mut status, &summary, generation, &entry.status);
     Some((status, summary))
+}
+
+/// For the object that mirrors a file. None while its rollout has not started.
+pub fn mirrored_status(
+    rollout: &RolloutHandle,
+    file: &Path,
+    generation: i64,
+    earlier: &Value,
+    installation: &str,
+) -> Option<Value> {
+    let (mut progress, mut status) = (rollout.status()?, json!({"installation": installation}));
+    if let Some(running) = &mut progress.running {
+        // A file has no generations.
+        running.generation = generation;
+        status["running"] = if progress.problem.is_none() { brief(running) } else { json!(running.digests) };
+    }
+    let mut summary = summarize(rollout.controller.status(), &progress);
+    summary.message += &format!("; this object mirrors {}, and edits to it are undone", file.display());
+    set_conditions(&mut status, &summary, generation, earlier);
+    Some(status)
+}
+
+/// Free for the next installation, which still finds the last good version and a canary's verdict in it.
+pub fn retired_status(earlier: &Value, generation: i64, installation: &str) -> Value {
+    let (mut status, message) =
+        (earlier.clone(), format!("no host runs it: the installation {installation} was removed"));
+    let outdated = ["installation", "contender", "running", "fights", "warnings", "lastError"];
+    status.as_object_mut().into_iter().for_each(|it| it.retain(|field, _| !outdated.contains(&field.as_str())));
+    let summary = Readiness { condition: ConditionType::Stalled, reason: reason::NO_HOST.into(), message };
+    set_conditions(&mut status, &summary, generation, earlier);
+    status
+}
+
+fn set_conditions(status: &mut Value, summary: &Readiness, generation: i64, earlier: &Value) {
+    let conditions = [ConditionType::Ready, ConditionType::Reconciling, ConditionType::Stalled];
+    status["conditions"] = conditions.map(|kind| condition(kind, summary, generation, earlier)).into();
+    status["observedGeneration"] = generation.into();
 }
 
 fn brief(version: &ResolvedVersion) -> Value {
@@ -150,7 +191,10 @@ fn summarize(status: ControllerStatus, progress: &RolloutStatus) -> Readiness {
         (Some(problem), None, _) => (problem.reason.into(), problem.message.clone()),
         (None, _, Some(running)) if status.ready => {
             let doing = if status.suspended { "is suspended" } else { "runs" };
-            (status.reason, format!("generation {} {doing}, with {}", running.generation, running.digests.digest))
+            let (generation, digest) = (running.generation, running.digests.digest);
+            let signature = status.signatures.iter().find(|signature| signature.component == digest);
+            let signed = signature.map(|it| format!(", signed by {}", it.signer)).unwrap_or_default();
+            (status.reason, format!("generation {generation} {doing}, with {digest}{signed}"))
         }
         (None, ..) => (status.reason, status.message),
     };

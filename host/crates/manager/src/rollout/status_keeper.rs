@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{Host, source::ControllerObject};
 
-const FIELD_MANAGER: &str = "pintle";
+pub const FIELD_MANAGER: &str = "pintle";
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 /// A server that has just started refuses everything for a moment.
 const REFUSALS_BEFORE_WAIVER: u32 = 3;
@@ -257,7 +257,7 @@ fn waive_claim(entry: &ControllerObject, treatment: &Treatment) {
     }
 }
 
-fn status_patch(object: &Object, patch: &Value) -> Write {
+pub fn status_patch(object: &Object, patch: &Value) -> Write {
     let mut write = Write::new(Verb::JsonPatch, object.resource(), object.namespace(), object.name(), patch);
     write.target.subresource = "status".into();
     write

@@ -7,7 +7,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::sleep_until};
+use tokio::{
+    sync::{Notify, watch},
+    time::sleep_until,
+};
 
 use super::{
     status_keeper::{Entry, StatusKeeper},
@@ -16,7 +19,7 @@ use super::{
 use crate::Host;
 
 /// After writing. Two hosts that both take an object for theirs may disagree about it for ever.
-const PAUSE: Duration = Duration::from_millis(200);
+pub const PAUSE: Duration = Duration::from_millis(200);
 
 pub struct StatusWriter {
     host: Arc<Host>,
@@ -24,16 +27,22 @@ pub struct StatusWriter {
     /// None until they are known.
     objects: Mutex<Option<Vec<Entry>>>,
     changed: Arc<Notify>,
+    rounds: watch::Sender<()>,
 }
 
 impl StatusWriter {
     pub fn new(host: Arc<Host>, vouchers: Vouchers) -> Self {
-        Self { host, vouchers, objects: Mutex::default(), changed: Arc::default() }
+        Self { host, vouchers, objects: Mutex::default(), changed: Arc::default(), rounds: watch::Sender::default() }
     }
 
     /// Notify this when any object's status may need writing.
     pub fn waker(&self) -> Arc<Notify> {
         self.changed.clone()
+    }
+
+    /// Ticks on the leader whenever it has been woken.
+    pub fn rounds(&self) -> watch::Receiver<()> {
+        self.rounds.subscribe()
     }
 
     pub fn set_objects(&self, objects: Vec<Entry>) {
@@ -50,6 +59,7 @@ impl StatusWriter {
                 keeper = StatusKeeper::new(host, &self.vouchers);
                 host.gate().opened().await;
             }
+            self.rounds.send_replace(());
             let entries = self.objects.lock().clone();
             if keeper.update_all(entries).await {
                 tokio::time::sleep(PAUSE).await;

@@ -1,28 +1,39 @@
-//! Gets a component's digest, or its bytes, from any kind of source.
+//! Gets a component's digest, or its bytes, from any kind of source. Under a trust policy it gives only bytes that the
+//! policy admits, and a rollout has no other way to any.
 
-use std::{collections::HashMap, fmt::Display, path::Path, sync::Arc};
+use std::{collections::HashMap, fmt::Display, path::PathBuf, sync::Arc};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use pintle_core::{
     ApiError, ControllerId, Digest, Projection, Query,
     manifest::{Artifact, KeyRef, ObjectRef, Source, Spec},
     request::Target,
-    status::{Problem, reason},
-    units::format_quantity,
+    status::{Problem, Signature, reason},
+    units::{TooLarge, format_quantity},
 };
 use pintle_kube::{Cluster, InformerHandle, InformerSpec, resource_of};
+use pintle_registry::{Evidence, Login, Reference, Repository, TrustPolicy, Untrusted, WrongArtifact, secret_login};
 use pintle_runtime::rollout::{Origin, ResolvedVersion};
 use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
 
 use super::{
-    credentials::{self, Login},
-    files::{self, TooLarge, blocking},
-    oci::Repository,
+    files::{self, blocking},
+    last_good::Contents,
     places::Places,
+    provenance::{Provenance, Subject},
 };
 use crate::{accounts::Account, plugin::loader::Release};
 
 const NO_CONFIG_MAP: &str = "there is no such ConfigMap";
+
+/// A version's components, to load and to store.
+pub struct Fetched {
+    pub release: Release,
+    pub contents: Contents,
+}
+
+/// Why the trust policy admits a component.
+type Admitted = (Provenance, Option<Signature>);
 
 /// Fetches for one spec of one controller, with the rights of its account.
 pub struct Fetcher {
@@ -45,46 +56,122 @@ impl Fetcher {
 
     /// What `source` holds now. For an artifact this asks the registry, but pulls no component.
     pub async fn digest(&mut self, source: &Source) -> Result<Digest, Problem> {
-        match source {
-            Source::File(path) => self.file(path).await.map(|wasm| wasm.digest),
-            Source::ConfigMap(entry) => self.config_map_digest(entry).await,
-            Source::Oci(artifact) => {
-                self.repository(artifact).await?.component_digest().await.map_err(|it| self.unpulled(it))
+        let digest = async {
+            match source {
+                Source::File(path) => read(self.places.locate(&self.origin, path)?).await.map(|wasm| wasm.digest),
+                Source::ConfigMap(_) if self.policy().is_some() => Err(no_signature_in_config_map()),
+                Source::ConfigMap(entry) => self.config_map_digest(entry).await,
+                Source::Oci(artifact) => {
+                    let repository = self.repository(artifact).await?;
+                    self.component_digest(&repository, artifact).await.map_err(|error| self.unpulled(error))
+                }
             }
-        }
-        .map_err(|problem| about(source, problem))
+        };
+        digest.await.map_err(|problem| about(source, problem))
     }
 
     /// Exactly this version's bytes. `stored` are the controller's own in the store, which holds others' too. All else
     /// comes from its sources, so that naming a digest gives no code that they do not.
-    pub async fn release(&self, version: &ResolvedVersion, stored: &[Digest]) -> Result<Release, Problem> {
-        let mut components = Vec::new();
+    ///
+    /// `leads` are what the object's status says was signed. They lead to an artifact whose tag has moved on.
+    pub async fn release(
+        &self,
+        version: &ResolvedVersion,
+        stored: &[Digest],
+        leads: &[Signature],
+    ) -> Result<Fetched, Problem> {
+        let (mut contents, mut signatures) = (Contents::default(), Vec::new());
         for (source, digest) in version.components() {
-            let component = self.component(source, digest, stored.contains(&digest)).await;
-            let component = component.and_then(|wasm| self.within_cap(wasm));
-            components.push(component.map_err(|problem| about(source, problem))?);
+            let (subject, is_stored) = (Subject::new(digest, &self.origin, source), stored.contains(&digest));
+            let fetch = async {
+                let stored = if is_stored { self.places.store.component(digest).await } else { None };
+                let (wasm, admitted) = match self.policy() {
+                    None => (self.component(source, digest, stored).await?, None),
+                    Some(policy) => {
+                        let (wasm, admitted) = self.admit(policy, source, subject, stored, leads).await?;
+                        (wasm, Some(admitted))
+                    }
+                };
+                Ok((self.within_cap(wasm)?, admitted))
+            };
+            let (wasm, admitted) = fetch.await.map_err(|problem| about(source, problem))?;
+            contents.components.push(wasm);
+            if let Some((provenance, signature)) = admitted {
+                contents.provenances.push((subject, provenance));
+                signatures.extend(signature);
+            }
         }
-        let reconciler = components.remove(0);
-        let mut rest = components.into_iter();
-        let predicates = version.spec.predicates.iter().map(|it| it.source.as_ref().and_then(|_| rest.next()));
-        Ok(Release { spec: version.spec.clone(), reconciler, predicates: predicates.collect() })
+        let (spec, reconciler) = (version.spec.clone(), contents.components[0].clone());
+        let mut rest = contents.components[1..].iter().cloned();
+        let predicates = spec.predicates.iter().map(|it| it.source.as_ref().and_then(|_| rest.next())).collect();
+        Ok(Fetched { release: Release { spec, reconciler, predicates, signatures }, contents })
     }
 
-    async fn component(&self, source: &Source, digest: Digest, is_stored: bool) -> Result<Wasm, Problem> {
-        if is_stored && let Some(wasm) = self.places.store.component(digest).await {
-            return Ok(wasm);
+    fn policy(&self) -> Option<&TrustPolicy> {
+        self.places.services.setup.trust_policy.as_ref()
+    }
+
+    /// A stored copy is judged again by today's policy. If that refuses it, the source may have more to show by now.
+    async fn admit(
+        &self,
+        policy: &TrustPolicy,
+        source: &Source,
+        subject: Subject,
+        stored: Option<Wasm>,
+        leads: &[Signature],
+    ) -> Result<(Wasm, Admitted), Problem> {
+        let digest = subject.component;
+        let judge = |provenance: Provenance| provenance.judge(digest, policy).map(|signature| (provenance, signature));
+        if let Some(wasm) = &stored
+            && let Some(Ok(admitted)) = self.places.store.provenance(subject).await.map(judge)
+        {
+            return Ok((wasm.clone(), admitted));
         }
-        let wasm = match source {
-            Source::File(path) => self.file(path).await?,
-            Source::ConfigMap(entry) => self.config_map(entry).await?.1,
-            Source::Oci(artifact) => {
-                self.repository(artifact).await?.pull(digest).await.map_err(|it| self.unpulled(it))?
+        match source {
+            Source::ConfigMap(_) => Err(no_signature_in_config_map()),
+            Source::File(path) => {
+                let real = self.places.locate(&self.origin, path)?.canonicalize().map_err(failed)?;
+                let admitted = judge(Provenance::File(real.clone())).map_err(untrusted)?;
+                Ok((exactly(digest, read(real).await?)?, admitted))
             }
-        };
-        match wasm.digest == digest {
-            true => Ok(wasm),
-            false => Err(failed(format_args!("its digest is {}, not {digest}", wasm.digest))),
+            Source::Oci(artifact) => {
+                let repository = self.repository(artifact).await?;
+                let admit =
+                    async |manifest| Ok(judge(Provenance::Artifact(Evidence::gather(&repository, &manifest).await?))?);
+                let mut admitted = async { admit(repository.manifest().await?).await }.await;
+                let lead = leads.iter().find(|lead| lead.component == digest && !artifact.is_pinned());
+                if let Some(lead) = lead.filter(|_| admitted.is_err())
+                    && let Ok(Some(earlier)) = repository.find_manifest(&lead.artifact.to_string()).await
+                {
+                    admitted = admit(earlier).await;
+                }
+                let admitted = admitted.map_err(|error| self.unpulled(error))?;
+                Ok((self.component(source, digest, stored).await?, admitted))
+            }
         }
+    }
+
+    async fn component(&self, source: &Source, digest: Digest, stored: Option<Wasm>) -> Result<Wasm, Problem> {
+        match (stored, source) {
+            (Some(wasm), _) => Ok(wasm),
+            (None, Source::File(path)) => exactly(digest, read(self.places.locate(&self.origin, path)?).await?),
+            (None, Source::ConfigMap(entry)) => exactly(digest, self.config_map(entry).await?.1),
+            (None, Source::Oci(artifact)) => {
+                let pulled = self.repository(artifact).await?.blob(digest, self.max_bytes()).await;
+                Ok(Wasm { digest, bytes: pulled.map_err(|error| self.unpulled(error))? })
+            }
+        }
+    }
+
+    async fn component_digest(&self, repository: &Repository, artifact: &Artifact) -> anyhow::Result<Digest> {
+        let manifest = repository.manifest().await?;
+        let layer = manifest.component(artifact.component.as_deref())?;
+        anyhow::ensure!(layer.size <= self.max_bytes() as u64, TooLarge(self.max_bytes()));
+        Ok(layer.digest)
+    }
+
+    fn max_bytes(&self) -> usize {
+        self.size_cap.unwrap_or(MAX_COMPONENT_BYTES)
     }
 
     fn within_cap(&self, wasm: Wasm) -> Result<Wasm, Problem> {
@@ -95,23 +182,17 @@ impl Fetcher {
     }
 
     fn unpulled(&self, error: anyhow::Error) -> Problem {
-        self.size_cap.filter(|_| error.is::<TooLarge>()).map_or_else(|| failed(&error), over_cap)
+        let reason = match self.size_cap {
+            Some(cap) if error.is::<TooLarge>() => return over_cap(cap),
+            _ if error.is::<TooLarge>() || error.is::<WrongArtifact>() => reason::INVALID_ARTIFACT,
+            _ if error.is::<Untrusted>() => reason::UNTRUSTED,
+            _ => reason::FETCH_FAILED,
+        };
+        Problem { reason, ..failed(error) }
     }
 
     fn home(&self) -> &Cluster {
         self.account.as_ref().map_or(&self.places.services.home, |account| &account.cluster)
-    }
-
-    async fn file(&self, path: &Path) -> Result<Wasm, Problem> {
-        let path = self.places.locate(&self.origin, path)?;
-        blocking(move || {
-            // Opening a pipe could block for ever.
-            if !path.metadata().map_err(failed)?.is_file() {
-                return Err(failed("it is not a regular file"));
-            }
-            Ok(Wasm::new(files::read(&path, MAX_COMPONENT_BYTES).map_err(failed)?.into()))
-        })
-        .await
     }
 
     /// An informer of that one ConfigMap, so that RBAC can name it. It holds no component.
@@ -167,6 +248,7 @@ impl Fetcher {
 
     async fn repository(&self, artifact: &Artifact) -> Result<Repository, Problem> {
         let reference = artifact.reference.parse().map_err(failed)?;
+        self.policy().map_or(Ok(()), |policy| policy.check_repository(&reference)).map_err(untrusted)?;
         let login = match &artifact.pull_secret {
             None => Login::Anonymous,
             Some(secret) => self
@@ -174,13 +256,11 @@ impl Fetcher {
                 .await
                 .map_err(|problem| about(format_args!("pull secret {}/{}", secret.namespace, secret.name), problem))?,
         };
-        let mut repository = self.places.registries.open(reference, login).await.map_err(failed)?;
-        repository.max_bytes = self.size_cap.unwrap_or(repository.max_bytes);
-        Ok(repository)
+        self.places.registries.open(reference, login).await.map_err(failed)
     }
 
     /// Read for each pull, so that no Secret stays in memory and a rotated one is used at once.
-    async fn login(&self, secret: &ObjectRef, reference: &oci_client::Reference) -> Result<Login, Problem> {
+    async fn login(&self, secret: &ObjectRef, reference: &Reference) -> Result<Login, Problem> {
         if let Some(account) = &self.account {
             account.require_exists().await?;
         }
@@ -193,8 +273,34 @@ impl Fetcher {
         });
         let object = object?.ok_or_else(|| failed("there is no such Secret"))?;
         let data = object.decode::<Secret>().ok().and_then(|secret| secret.data).unwrap_or_default();
-        credentials::secret_login(&data, reference).map_err(failed)
+        secret_login(|key| Some(&data.get(key)?.0), reference).map_err(failed)
     }
+}
+
+async fn read(path: PathBuf) -> Result<Wasm, Problem> {
+    blocking(move || {
+        // Opening a pipe could block for ever.
+        if !path.metadata().map_err(failed)?.is_file() {
+            return Err(failed("it is not a regular file"));
+        }
+        Ok(Wasm::new(files::read(&path, MAX_COMPONENT_BYTES).map_err(failed)?.into()))
+    })
+    .await
+}
+
+fn exactly(digest: Digest, wasm: Wasm) -> Result<Wasm, Problem> {
+    match wasm.digest == digest {
+        true => Ok(wasm),
+        false => Err(failed(format_args!("its digest is {}, not {digest}", wasm.digest))),
+    }
+}
+
+fn untrusted(refusal: Untrusted) -> Problem {
+    Problem::new(reason::UNTRUSTED, refusal)
+}
+
+fn no_signature_in_config_map() -> Problem {
+    Problem::new(reason::UNTRUSTED, "a ConfigMap has no signature, and the trust policy asks for one; use oci")
 }
 
 /// The alternate form, so that an `anyhow::Error` gives its causes too.

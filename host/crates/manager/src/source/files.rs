@@ -6,7 +6,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use pintle_core::units;
+use pintle_core::units::TooLarge;
 
 /// Reads a whole file of at most `limit` bytes.
 pub fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
@@ -18,11 +18,6 @@ pub fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     }
     Ok(bytes)
 }
-
-/// With the limit, in bytes.
-#[derive(Debug, thiserror::Error)]
-#[error("larger than the limit of {}", units::format_quantity(*.0 as u64))]
-pub struct TooLarge(pub usize);
 
 /// What `path` means in the manifest file `manifest`.
 pub fn beside(manifest: &Path, path: &Path) -> PathBuf {

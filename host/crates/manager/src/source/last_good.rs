@@ -1,9 +1,10 @@
 //! The last good version of each controller, on disk.
 //!
 //! ```text
-//! CACHE_DIR/last-good/v1/NAME.SCOPE.json   a LastGoodRecord
-//! CACHE_DIR/last-good/v1/blobs/HEX         a component that some record names, by its SHA-256
-//! CACHE_DIR/last-good/v1/SCOPE.note        a note that a host with an election keeps on its Lease
+//! CACHE_DIR/last-good/v1/NAME.SCOPE.json         a LastGoodRecord
+//! CACHE_DIR/last-good/v1/blobs/HEX               a component that some record names, by its SHA-256
+//! CACHE_DIR/last-good/v1/provenance/HEX.SOURCE   under a trust policy, the Provenance of that component
+//! CACHE_DIR/last-good/v1/SCOPE.note              a note that a host with an election keeps on its Lease
 //! ```
 //!
 //! Hosts may share it. Whatever is missing, unreadable or damaged counts as never stored.
@@ -21,10 +22,20 @@ use pintle_runtime::rollout::{LastGoodRecord, Origin};
 use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
 use tokio::sync::Mutex;
 
-use super::files::{self, blocking};
+use super::{
+    files::{self, blocking},
+    provenance::{Provenance, Subject},
+};
 
 /// A release that changes the layout or the meaning of a record takes the next number.
 const FORMAT: &str = "v1";
+
+/// What is stored with a record.
+#[derive(Default)]
+pub struct Contents {
+    pub components: Vec<Wasm>,
+    pub provenances: Vec<(Subject, Provenance)>,
+}
 
 /// Clones are the same store.
 #[derive(Clone)]
@@ -57,6 +68,11 @@ impl LastGoodStore {
         blocking(move || disk.component(digest)).await
     }
 
+    pub async fn provenance(&self, subject: Subject) -> Option<Provenance> {
+        let path = self.disk.as_ref()?.provenance(subject);
+        blocking(move || serde_json::from_slice(&fs::read(path).ok()?).ok()).await
+    }
+
     pub async fn note(&self, name: &str) -> Option<String> {
         let path = self.disk.as_ref()?.note(name);
         blocking(move || fs::read_to_string(path).ok()).await
@@ -73,14 +89,14 @@ impl LastGoodStore {
         .await;
     }
 
-    /// Puts `new` in the place of `old`. `components` are those of `new` that the store may lack.
+    /// Puts `new` in the place of `old`. `contents` are those of `new` that the store may lack.
     /// A failure is only logged, since a controller can run without its copy.
-    pub async fn replace(&self, old: Option<LastGoodRecord>, new: Option<LastGoodRecord>, components: Vec<Wasm>) {
+    pub async fn replace(&self, old: Option<LastGoodRecord>, new: Option<LastGoodRecord>, contents: Contents) {
         let Some(disk) = self.disk.clone() else { return };
         let _turn = self.turn.lock().await;
         blocking(move || {
             let Some(LastGoodRecord { name, .. }) = new.as_ref().or(old.as_ref()) else { return };
-            if let Err(error) = disk.replace(old.as_ref(), new.as_ref(), &components) {
+            if let Err(error) = disk.replace(old.as_ref(), new.as_ref(), &contents) {
                 let dir = disk.dir.display();
                 tracing::warn!(controller = name, "cannot keep the last good version in {dir}: {error}");
             }
@@ -111,11 +127,15 @@ impl Disk {
         &self,
         old: Option<&LastGoodRecord>,
         new: Option<&LastGoodRecord>,
-        components: &[Wasm],
+        Contents { components, provenances }: &Contents,
     ) -> io::Result<()> {
         let _lock = self.lock()?;
         for wasm in components.iter().filter(|wasm| self.component(wasm.digest).is_none()) {
             self.write(&self.blob(wasm.digest), &wasm.bytes)?;
+        }
+        for (subject, provenance) in provenances {
+            fs::create_dir_all(self.provenances())?;
+            self.write(&self.provenance(*subject), &serde_json::to_vec(provenance)?)?;
         }
         if let Some(new) = new {
             self.write(&self.path(new), &serde_json::to_vec_pretty(new)?)?;
@@ -140,9 +160,12 @@ impl Disk {
     fn sweep(&self) -> io::Result<()> {
         let mut named = HashSet::new();
         for record in self.records() {
-            named.extend(record.version.digests.iter().map(|digest| self.blob(digest)));
+            named.extend(record.version.digests.iter().map(|digest| digest.hex()));
         }
-        entries(&self.blobs()).filter(|blob| !named.contains(blob)).try_for_each(fs::remove_file)
+        let is_named =
+            |file: &PathBuf| file.file_stem().and_then(|hex| hex.to_str()).is_some_and(|it| named.contains(it));
+        let files = entries(&self.blobs()).chain(entries(&self.provenances()));
+        files.filter(|file| !is_named(file)).try_for_each(fs::remove_file)
     }
 
     fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
@@ -173,6 +196,14 @@ impl Disk {
 
     fn blob(&self, digest: Digest) -> PathBuf {
         self.blobs().join(digest.hex())
+    }
+
+    fn provenances(&self) -> PathBuf {
+        self.dir.join("provenance")
+    }
+
+    fn provenance(&self, Subject { component, source }: Subject) -> PathBuf {
+        self.provenances().join(format!("{}.{}", component.hex(), source.hex()))
     }
 }
 

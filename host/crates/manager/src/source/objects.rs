@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 use pintle_core::{
     ControllerId, KindRef, LabelSelector, Object, Projection, Query,
     manifest::{ClusterSource, Flaw, GROUP, KIND, MAX_DEPTH, Spec, VERSION, validate_name},
+    marks,
     status::{Problem, reason},
 };
 use pintle_kube::{InformerHandle, InformerSpec};
@@ -75,7 +76,7 @@ async fn follow_informer(services: &Services, informer: InformerHandle, publish:
                     let unchanged = earlier.remove(&id).filter(|known| Arc::ptr_eq(&known.object, &object));
                     (id.clone(), unchanged.unwrap_or_else(|| Arc::new(read(services, id, object))))
                 };
-                *objects = Some(list.into_iter().map(entry).collect());
+                *objects = Some(list.into_iter().filter(|it| marks::mirror_holder(it).is_none()).map(entry).collect());
             });
         }
         let _ = changes.changed().await;
@@ -128,7 +129,8 @@ impl ControllerObject {
             version.generation <= generation && version.is_valid() && check(&self.id, &version.spec).is_ok()
         });
         let canary = CanaryRecord::deserialize(&status["canary"]).ok();
-        DesiredState { revision: self.revision.clone(), agreed, last_good, canary, warnings: Vec::new() }
+        let signatures = Vec::deserialize(&status["signatures"]).unwrap_or_default();
+        DesiredState { revision: self.revision.clone(), agreed, last_good, canary, signatures, warnings: Vec::new() }
     }
 }
 

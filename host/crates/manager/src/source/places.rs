@@ -9,9 +9,10 @@ use pintle_core::{
     Backoff,
     status::{Problem, reason},
 };
+use pintle_registry::Registries;
 use pintle_runtime::rollout::Origin;
 
-use super::{files, last_good::LastGoodStore, oci::Registries};
+use super::{files, last_good::LastGoodStore};
 use crate::services::Services;
 
 pub struct Places {

@@ -2,7 +2,7 @@
 //!
 //! Files and ConfigMaps are followed as they change. A tag is asked about once.
 
-use std::{collections::HashMap, future::pending, sync::Arc};
+use std::{collections::HashMap, future::pending, sync::Arc, time::Instant};
 
 use futures::{
     Stream, StreamExt,
@@ -11,22 +11,32 @@ use futures::{
 };
 use pintle_core::{
     Digest,
-    manifest::{Source, Spec},
+    manifest::{Artifact, Source, Spec},
     status::Problem,
 };
 use pintle_kube::InformerHandle;
-use pintle_runtime::rollout::{DesiredState, Digests, ManifestRevision, ResolvedVersion};
+use pintle_runtime::rollout::{DesiredState, Digests, ManifestRevision, ResolvedVersion, wrong_artifact_backoff};
 use tokio::sync::watch;
 
 use super::fetch::Fetcher;
+
+/// A reference, and a component's name in it.
+type ArtifactKey = (String, Option<String>);
+
+fn key_of(artifact: &Artifact) -> ArtifactKey {
+    (artifact.reference.clone(), artifact.component.clone())
+}
 
 pub struct Resolver {
     fetcher: Fetcher,
     revision: ManifestRevision,
     spec: Arc<Spec>,
     desired: watch::Receiver<DesiredState>,
-    /// The digest of the component that each OCI reference names.
-    artifacts: HashMap<String, Digest>,
+    /// The digest of the component that each OCI source names.
+    artifacts: HashMap<ArtifactKey, Digest>,
+    /// The artifact that was last found to be of no use, and when it may be asked about again.
+    wrong: Option<(ArtifactKey, Problem, Instant)>,
+    wrong_answers: u32,
     /// Each ticks when a source may have changed.
     triggers: Vec<watch::Receiver<()>>,
     _informers: Vec<InformerHandle>,
@@ -62,7 +72,7 @@ impl Resolver {
                 if let Source::Oci(artifact) = source
                     && (is_this_revision || artifact.is_pinned())
                 {
-                    artifacts.insert(artifact.reference.clone(), digest);
+                    artifacts.insert(key_of(artifact), digest);
                 }
             }
         }
@@ -73,6 +83,8 @@ impl Resolver {
             spec,
             desired,
             artifacts,
+            wrong: None,
+            wrong_answers: 0,
             triggers,
             _informers: informers,
             rights,
@@ -120,17 +132,34 @@ impl Resolver {
     async fn resolve(&mut self) -> Result<ResolvedVersion, Problem> {
         self.adopt_agreed_digests();
         let mut digests = Vec::new();
-        for source in self.spec.sources() {
-            let reference = if let Source::Oci(artifact) = source { Some(&artifact.reference) } else { None };
-            let digest = match reference.and_then(|reference| self.artifacts.get(reference)) {
-                Some(digest) => *digest,
-                None => self.fetcher.digest(source).await?,
-            };
-            self.artifacts.extend(reference.map(|reference| (reference.clone(), digest)));
-            digests.push(digest);
+        for source in self.spec.clone().sources() {
+            digests.push(match source {
+                Source::Oci(artifact) => self.artifact_digest(source, key_of(artifact)).await?,
+                _ => self.fetcher.digest(source).await?,
+            });
         }
         let digests = Digests { digest: digests.remove(0), predicate_digests: digests };
         Ok(ResolvedVersion { generation: self.revision.generation, digests, spec: self.spec.clone() })
+    }
+
+    async fn artifact_digest(&mut self, source: &Source, key: ArtifactKey) -> Result<Digest, Problem> {
+        if let Some(digest) = self.artifacts.get(&key) {
+            return Ok(*digest);
+        }
+        if let Some((_, problem, _)) = self.wrong.as_ref().filter(|(it, _, due)| *it == key && *due > Instant::now()) {
+            return Err(problem.clone());
+        }
+        let answer = self.fetcher.digest(source).await;
+        match &answer {
+            Ok(digest) => drop(self.artifacts.insert(key, *digest)),
+            Err(problem) => {
+                if let Some(backoff) = wrong_artifact_backoff(problem, self.fetcher.places.backoff()) {
+                    self.wrong = Some((key, problem.clone(), Instant::now() + backoff.delay(self.wrong_answers)));
+                    self.wrong_answers = self.wrong_answers.saturating_add(1);
+                }
+            }
+        }
+        answer
     }
 
     /// What the object's status says of a tag overrides what this host resolved, so that replicas agree.
@@ -141,7 +170,7 @@ impl Resolver {
             if let Source::Oci(artifact) = source
                 && !artifact.is_pinned()
             {
-                self.artifacts.insert(artifact.reference.clone(), digest);
+                self.artifacts.insert(key_of(artifact), digest);
             }
         }
     }

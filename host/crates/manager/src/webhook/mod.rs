@@ -16,7 +16,7 @@ mod tls;
 use std::{sync::Arc, time::Instant};
 
 use pintle_runtime::hooks::registration::Address;
-pub use registrar::unregister;
+pub use registrar::{converter_need, is_registered, unregister};
 use tokio::{net::TcpListener, sync::oneshot};
 use tokio_util::sync::CancellationToken;
 

@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use pintle_core::{manifest::Spec, status::Problem};
+use pintle_core::{
+    manifest::Spec,
+    status::{Problem, Signature},
+};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -45,6 +48,8 @@ pub struct DesiredState {
     /// The newest version that some host has run.
     pub last_good: Option<ResolvedVersion>,
     pub canary: Option<CanaryRecord>,
+    /// Those that some host has accepted. They are verified again.
+    pub signatures: Vec<Signature>,
     /// For the controller's status.
     pub warnings: Vec<String>,
 }
@@ -58,7 +63,7 @@ impl DesiredState {
 
 impl From<ManifestRevision> for DesiredState {
     fn from(revision: ManifestRevision) -> Self {
-        Self { revision, agreed: None, last_good: None, canary: None, warnings: Vec::new() }
+        Self { revision, agreed: None, last_good: None, canary: None, signatures: Vec::new(), warnings: Vec::new() }
     }
 }
 

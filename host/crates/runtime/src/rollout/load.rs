@@ -78,7 +78,8 @@ impl Load {
                 (Stage::Preparing, Some(loading()))
             }
             (Stage::Fetching, AttemptUpdate::FetchFailed(problem)) => {
-                (retry(self.fetch_backoff, &mut self.fetch_failures), Some(problem))
+                let backoff = wrong_artifact_backoff(&problem, self.fetch_backoff).unwrap_or(self.fetch_backoff);
+                (retry(backoff, &mut self.fetch_failures), Some(problem))
             }
             (Stage::Preparing, AttemptUpdate::Prepared) => {
                 effects.push(Effect::AwaitSync(self.attempt.id));
@@ -99,6 +100,12 @@ impl Load {
         self.stage = stage;
         problem
     }
+}
+
+/// The longer back-off, if the problem is one that only a push or a signature can mend. Registries count each pull.
+pub fn wrong_artifact_backoff(problem: &Problem, usual: Backoff) -> Option<Backoff> {
+    let is_wrong = [reason::INVALID_ARTIFACT, reason::UNTRUSTED, reason::OVER_QUOTA].contains(&problem.reason);
+    is_wrong.then(|| Backoff { cap: usual.cap * 20, ..usual })
 }
 
 pub(super) fn loading() -> Problem {

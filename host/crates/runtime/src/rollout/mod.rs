@@ -26,6 +26,7 @@ mod version;
 pub use canary::{CanaryEvent, CanaryRecord};
 pub use claim::{Claim, Contest, Move};
 pub use desired::{DesiredState, ManifestRevision, Origin};
+pub use load::wrong_artifact_backoff;
 pub use machine::Rollout;
 pub use messages::{AttemptId, AttemptUpdate, Effect, Input, LogEntry, RolloutStatus};
 pub use record::LastGoodRecord;

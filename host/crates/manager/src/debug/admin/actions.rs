@@ -16,6 +16,7 @@ use axum::{
 use bytes::Bytes;
 use futures::StreamExt;
 use pintle_core::{manifest::Spec, units::format_quantity};
+use pintle_registry::Evidence;
 use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
 use serde::{Deserialize, Serialize};
 use tokio::{
@@ -56,6 +57,8 @@ pub struct DiffOrder {
     pub file_name: String,
     /// Of each component, in the order of [`Spec::sources`]. None for one that is not sent.
     pub sizes: Vec<Option<usize>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<Evidence>,
     pub show_secrets: bool,
 }
 
@@ -101,12 +104,12 @@ async fn record(State(host): State<Arc<Host>>, request: Request) -> Result<Respo
 fn unpack(mut body: Bytes) -> anyhow::Result<(String, Proposal)> {
     let end = body.iter().take(MAX_ORDER_BYTES).position(|byte| *byte == b'\n');
     let line = body.split_to(end.context("the request does not start with a line of JSON")? + 1);
-    let DiffOrder { controller, spec, file_name, sizes, show_secrets } =
+    let DiffOrder { controller, spec, file_name, sizes, evidence, show_secrets } =
         serde_json::from_slice(&line).context("the request is malformed")?;
     let announced = sizes.iter().flatten().copied().fold(0, usize::saturating_add);
     ensure!(announced == body.len(), "the request announces {announced} bytes of components, and has {}", body.len());
     let components = sizes.into_iter().map(|size| size.map(|size| Wasm::new(body.split_to(size)))).collect();
-    Ok((controller, Proposal { spec, components, file_name, show_secrets }))
+    Ok((controller, Proposal { spec, components, evidence, file_name, show_secrets }))
 }
 
 fn find(host: &Host, name: &str) -> Result<Arc<Controller>, Refusal> {

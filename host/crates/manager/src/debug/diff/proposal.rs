@@ -10,6 +10,7 @@ use pintle_core::{
     manifest::{ClusterSource, Source, Spec},
     units,
 };
+use pintle_registry::{Evidence, TrustPolicy};
 use pintle_wasm::Wasm;
 
 use super::report::{Gap, gap};
@@ -21,6 +22,8 @@ pub struct Proposal {
     pub spec: Option<Spec>,
     /// One for each of the spec's sources. None: what the running version has from that source.
     pub components: Vec<Option<Wasm>>,
+    /// For those that come from a registry.
+    pub evidence: Vec<Evidence>,
     /// Tells which predicate a lone component replaces.
     pub file_name: String,
     pub show_secrets: bool,
@@ -28,6 +31,9 @@ pub struct Proposal {
 
 impl Proposal {
     pub(super) async fn into_release(self, live: &Plugin, running: &Version) -> anyhow::Result<Release> {
+        if let Some(policy) = &live.services.setup.trust_policy {
+            self.check_signatures(policy)?;
+        }
         let current = release_of(running);
         let Some(spec) = self.spec else {
             let [Some(wasm)] = &self.components[..] else { bail!("a candidate without a manifest is one component") };
@@ -48,7 +54,19 @@ impl Proposal {
         let mut components = spec.sources().zip(self.components).map(find).collect::<Result<Vec<_>, _>>()?.into_iter();
         let reconciler = components.next().context("the manifest has no reconciler")?;
         let predicates = spec.predicates.iter().map(|it| it.source.as_ref().and_then(|_| components.next())).collect();
-        Ok(Release { spec: Arc::new(spec), reconciler, predicates })
+        Ok(Release { spec: Arc::new(spec), reconciler, predicates, signatures: Vec::new() })
+    }
+
+    /// A candidate reads all that the controller may, so it is held to the same policy.
+    fn check_signatures(&self, policy: &TrustPolicy) -> anyhow::Result<()> {
+        for Wasm { digest, .. } in self.components.iter().flatten() {
+            let verdicts = self.evidence.iter().filter(|it| it.holds(*digest)).map(|it| policy.signer_of(*digest, it));
+            let verdict = verdicts.max_by_key(Result::is_ok).context("it has no signature; push it, and sign that");
+            verdict
+                .and_then(|it| Ok(it?))
+                .with_context(|| format!("the trust policy refuses the candidate {digest}"))?;
+        }
+        Ok(())
     }
 }
 
@@ -59,6 +77,7 @@ pub(super) fn release_of(version: &Version) -> Release {
         spec: version.spec.clone(),
         reconciler: loaded(version.digest()),
         predicates: version.predicate_digests.iter().map(|digest| digest.map(loaded)).collect(),
+        signatures: Vec::new(),
     }
 }
 

@@ -23,7 +23,7 @@ pub use self::{error::ReadError, text::documents as parse_documents};
 use super::files;
 
 /// As much as the API server takes in one request.
-const MAX_FILE_BYTES: usize = 3 << 20;
+pub const MAX_FILE_BYTES: usize = 3 << 20;
 
 /// A document that is meant to be a Controller.
 pub(super) struct Document {
@@ -32,6 +32,8 @@ pub(super) struct Document {
     pub labels: BTreeMap<String, String>,
     pub place: Location,
     pub manifest: Result<Manifest, ReadError>,
+    /// With no defaults filled in.
+    written_spec: Value,
 }
 
 impl Document {
@@ -83,7 +85,17 @@ pub(super) fn read(file: &Path) -> Result<Vec<Document>, ReadError> {
 
 /// The documents in a file, of whatever kinds.
 pub fn read_documents(file: &Path) -> Result<Vec<Value>, ReadError> {
-    text::documents(file, &text::decode(file, &bytes_of(file)?)?)
+    parse_file(file, &bytes_of(file)?)
+}
+
+/// The same for a file's content. `file` is for errors.
+pub fn parse_file(file: &Path, bytes: &[u8]) -> Result<Vec<Value>, ReadError> {
+    text::documents(file, &text::decode(file, bytes)?)
+}
+
+/// The Controllers in a file's content, each with its spec as it is written.
+pub fn parse_manifests(file: &Path, bytes: &[u8]) -> Result<Vec<(Manifest, Value)>, ReadError> {
+    parse(file, bytes)?.into_iter().map(|document| Ok((document.manifest?, document.written_spec))).collect()
 }
 
 fn bytes_of(file: &Path) -> Result<Vec<u8>, ReadError> {
@@ -117,6 +129,7 @@ fn collect(file: &Path, mut value: Value, outline: &FieldLines, documents: &mut 
             labels: Deserialize::deserialize(&value["metadata"]["labels"]).unwrap_or_default(),
             place: Location { file: file.into(), line: outline.nearest("metadata.name").line },
             manifest: manifest(file, &value).map_err(located),
+            written_spec: value["spec"].take(),
         });
     }
 }

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use pintle_core::{
-    ApiError, LabelSelector, Object, Projection, Query, Resource,
-    manifest::{GROUP, KIND, VERSION},
-    marks,
+    ApiError, LabelSelector, Object, Projection, Query, Resource, manifest, marks,
     request::{Verb, Write},
 };
 use pintle_kube::{Client, resource_of};
@@ -108,15 +106,7 @@ pub async fn set_finalizer(client: &Client, controller: &Object, holds: bool) ->
 }
 
 pub async fn find_controller(client: &Client, name: &str) -> Result<Option<Arc<Object>>, ApiError> {
-    let [group, version, kind, plural] = [GROUP, VERSION, KIND, "controllers"].map(SmolStr::new);
-    client
-        .look_up(
-            &Arc::new(Resource { group, version, kind, plural, namespaced: false }),
-            "",
-            name,
-            Projection::default(),
-        )
-        .await
+    client.look_up(&manifest::resource(manifest::KIND), "", name, Projection::default()).await
 }
 
 async fn patch_as_read(client: &Client, object: &Object, patch: &Value) -> Result<(), ApiError> {

@@ -27,7 +27,7 @@ use pintle_runtime::hooks::{
     registration::{Context, Route, Wanted, offers_in},
     replicas::Report,
 };
-pub use removal::unregister;
+pub use removal::{converter_need, is_registered, unregister};
 use smol_str::SmolStr;
 
 use self::{

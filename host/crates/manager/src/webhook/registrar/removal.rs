@@ -71,6 +71,22 @@ pub async fn unregister(
     Ok(done)
 }
 
+/// An installation that may not read its configuration has never had one.
+pub async fn is_registered(client: &Client, name: &str) -> Result<bool, ApiError> {
+    match client.look_up(&resource_of::<ValidatingWebhookConfiguration>(), "", name, Projection::METADATA).await {
+        Ok(Some(_)) => Ok(true),
+        Err(error) if !error.is_forbidden() => Err(error),
+        _ => Ok(!client.list(&crds::resource(), &crds::marked(name), Projection::METADATA).await?.is_empty()),
+    }
+}
+
+/// Why a controller that converts this CRD cannot go.
+pub async fn converter_need(client: &Client, crd: &str, controller: &str) -> Result<Option<String>, ApiError> {
+    let found = client.look_up(&crds::resource(), "", crd, Projection::default()).await?.map(Crd::new);
+    let Some(crd) = found.filter(|crd| crd.conversion().controller == controller) else { return Ok(None) };
+    Ok(crd.need(client).await)
+}
+
 async fn release(client: &Client, crd: &str, controller: &str, frees_controller: bool) -> Result<(), ApiError> {
     if let Some(crd) = client.look_up(&crds::resource(), "", crd, Projection::default()).await? {
         Crd::new(crd).release(client).await?;

@@ -1,16 +1,14 @@
 //! What only the cluster can tell. It is read, and never written.
 
-use std::time::Duration;
-
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
-use pintle_core::{Projection, Query, Timers, manifest::ServiceAccount};
+use pintle_core::{Projection, Query, manifest::ServiceAccount};
 use pintle_kube::{Client, resource_of};
 use smol_str::SmolStr;
 
-use super::documents::{AGGREGATE_LABEL, Document};
-use crate::cli::kubeconfig::KubeconfigArgs;
-
-const TIMEOUT: Duration = Duration::from_secs(15);
+use super::{
+    documents::{AGGREGATE_LABEL, Document},
+    role_names,
+};
 
 #[derive(Default)]
 pub struct Survey {
@@ -18,18 +16,16 @@ pub struct Survey {
     pub groups: Option<Vec<SmolStr>>,
     /// The accounts that get the rules of a ClusterRole with [`AGGREGATE_LABEL`].
     pub hosts: Vec<ServiceAccount>,
-    /// Those of the names that were asked for, in every namespace.
+    /// Those of the controllers that were asked for, in every namespace.
     pub roles_and_bindings: Vec<Document>,
 }
 
 impl Survey {
-    /// With no `names` it asks only for the groups, which anybody may.
-    pub async fn take(kubeconfig: &KubeconfigArgs, names: &[String]) -> anyhow::Result<Self> {
-        let timers = Timers { request_timeout: TIMEOUT, ..Timers::default() };
-        let client = Client::connect(kubeconfig.load().await?, timers).await?;
+    /// With no `controllers` it asks only for the groups, which anybody may.
+    pub async fn take(client: &Client, controllers: &[&str]) -> anyhow::Result<Self> {
         let mut survey = Self { groups: Some(client.served_groups().await?), ..Self::default() };
-        if !names.is_empty() {
-            survey.hosts = hosts(&client).await?;
+        if !controllers.is_empty() {
+            survey.hosts = hosts(client).await?;
         }
         let kinds = [
             resource_of::<ClusterRole>(),
@@ -37,7 +33,7 @@ impl Survey {
             resource_of::<Role>(),
             resource_of::<RoleBinding>(),
         ];
-        for name in names {
+        for name in &Vec::from_iter(controllers.iter().flat_map(|name| role_names(name))) {
             for resource in &kinds {
                 for object in client.list(resource, &Query::one("", name), Projection::default()).await? {
                     survey.roles_and_bindings.push(Document::new(

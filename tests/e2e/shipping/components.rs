@@ -2,32 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use crate::rig::*;
-
-fn scripted(version: u16) -> Component {
-    Component::fixture("scripted").version(version)
-}
-
-/// Stores the pull secret, and returns a source that uses it.
-fn source(api: &Api, registry: &Registry, reference: &str) -> Value {
-    store_login(api, &registry.docker_config(Registry::PASSWORD));
-    json!({"oci": reference, "pullSecret": {"namespace": api.namespace, "name": "pull"}})
-}
-
-fn store_login(api: &Api, config: &str) {
-    let (kind, data) = ("kubernetes.io/dockerconfigjson", json!({".dockerconfigjson": config}));
-    api.apply(json!({"kind": "Secret", "type": kind, "metadata": {"name": "pull"}, "stringData": data}));
-}
-
-fn bench_for(registry: &Registry) -> Bench {
-    Bench::with(Host::new(&Cluster::shared()).args(&[&registry.flag()]).timer("retry-cap", "200ms"))
-}
-
-fn write_manifest(bench: &Bench, reconciler: &Value, changes: &str) {
-    let mut spec = bench.spec(changes);
-    spec["reconciler"] = reconciler.clone();
-    bench.host.write_manifest(SCRIPTED, &spec);
-}
+use super::*;
 
 #[test]
 fn upgrades_swap_with_no_restart_and_a_broken_one_stalls_while_the_last_serves_even_after_a_restart() {
@@ -36,7 +11,7 @@ fn upgrades_swap_with_no_restart_and_a_broken_one_stalls_while_the_last_serves_e
     let pid = bench.host.pid();
     let [_, second] = [1, 2].map(|version| {
         let pushed = registry.push(&scripted(version), &format!("team/demo:v{version}"));
-        bench.apply_from(&source(&bench.api, &registry, &pushed.pinned), "");
+        bench.apply_from(&registry.source(&bench.api, &pushed.pinned), "");
         assert_eq!(bench.ready()["running"]["digest"], pushed.digest);
         assert_eq!(bench.serving_version(), version);
         pushed
@@ -45,7 +20,7 @@ fn upgrades_swap_with_no_restart_and_a_broken_one_stalls_while_the_last_serves_e
 
     // A predicate is a component, but no reconciler.
     let broken = registry.push(&Component::fixture("gate"), "team/demo:v3");
-    bench.apply_from(&source(&bench.api, &registry, &broken.pinned), "");
+    bench.apply_from(&registry.source(&bench.api, &broken.pinned), "");
     let status = bench.stalled("InvalidComponent", &[]);
     assert_eq!([&status["wanted"]["digest"], &status["running"]["digest"]], [&broken.digest, &second.digest]);
     assert_eq!(bench.serving_version(), 2);
@@ -61,7 +36,7 @@ fn upgrades_swap_with_no_restart_and_a_broken_one_stalls_while_the_last_serves_e
 fn a_tag_is_resolved_once_a_generation_across_restarts_and_replicas() {
     let registry = Registry::plain();
     let bench = ObjectBench::new(&[&registry.flag()]);
-    let tagged = source(&bench.api, &registry, &registry.reference("demo:latest"));
+    let tagged = registry.source(&bench.api, &registry.reference("demo:latest"));
     registry.push(&scripted(1), "demo:latest");
     bench.apply_from(&tagged, "");
     bench.ready();
@@ -81,7 +56,7 @@ fn a_tag_is_resolved_once_a_generation_across_restarts_and_replicas() {
 fn a_files_tag_is_resolved_again_only_when_its_spec_changes() {
     let registry = Registry::plain();
     let bench = bench_for(&registry);
-    let tagged = source(&bench.api, &registry, &registry.reference("demo:latest"));
+    let tagged = registry.source(&bench.api, &registry.reference("demo:latest"));
     registry.push(&scripted(1), "demo:latest");
     write_manifest(&bench, &tagged, GATED);
     assert_eq!(bench.serving_version(), 1);
@@ -100,7 +75,7 @@ fn a_files_tag_is_resolved_again_only_when_its_spec_changes() {
 fn a_registry_that_is_down_is_tried_again_and_a_pinned_digest_does_not_need_it() {
     let registry = Registry::plain();
     let bench = bench_for(&registry);
-    let pinned = source(&bench.api, &registry, &registry.push(&scripted(1), "demo:v1").pinned);
+    let pinned = registry.source(&bench.api, &registry.push(&scripted(1), "demo:v1").pinned);
     registry.stop();
     write_manifest(&bench, &pinned, "");
     bench.host.wait_for_problem(SCRIPTED, &["cannot reach the registry"]);
@@ -129,7 +104,7 @@ fn content_that_does_not_match_its_digest_never_runs() {
 
     fs::write(registry.stored(&wanted.pinned), read(&other.pinned)).unwrap();
     fs::write(registry.stored(&wanted.digest), read(&other.digest)).unwrap();
-    write_manifest(&bench, &source(&bench.api, &registry, &wanted.pinned), "");
+    write_manifest(&bench, &registry.source(&bench.api, &wanted.pinned), "");
     bench.host.wait_for_problem(SCRIPTED, &["other content than was asked for"]);
 
     fs::write(registry.stored(&wanted.pinned), manifest).unwrap();
@@ -154,11 +129,11 @@ fn a_missing_or_wrong_pull_secret_is_named_and_a_mended_one_is_used() {
     let secret = json!({"namespace": bench.api.namespace, "name": "pull"});
     write_manifest(&bench, &json!({"oci": pinned, "pullSecret": secret}), "");
     bench.host.wait_for_problem(SCRIPTED, &["pull secret", "no such Secret"]);
-    store_login(&bench.api, r#"{"auths": {"other.test": {}}}"#);
+    Registry::store_login(&bench.api, r#"{"auths": {"other.test": {}}}"#);
     bench.host.wait_for_problem(SCRIPTED, &["no login for", &registry.address()]);
-    store_login(&bench.api, &registry.docker_config("wrong"));
+    Registry::store_login(&bench.api, &registry.docker_config("wrong"));
     bench.host.wait_for_problem(SCRIPTED, &["refused access"]);
-    store_login(&bench.api, &registry.docker_config(Registry::PASSWORD));
+    Registry::store_login(&bench.api, &registry.docker_config(Registry::PASSWORD));
     bench.host.wait_until_ready(SCRIPTED);
 }
 
@@ -171,7 +146,7 @@ fn the_older_layer_type_and_what_oras_pushes_load_and_other_artifacts_are_refuse
         let mut manifest = registry.get("demo/manifests/v1");
         *manifest.pointer_mut(pointer).unwrap() = value;
         registry.put_manifest(&format!("demo/manifests/{tag}"), &manifest);
-        write_manifest(&bench, &source(&bench.api, &registry, &registry.reference(&format!("demo:{tag}"))), "");
+        write_manifest(&bench, &registry.source(&bench.api, &registry.reference(&format!("demo:{tag}"))), "");
     };
     publish("image", "/layers/0/mediaType", json!("application/vnd.oci.image.layer.v1.tar"));
     bench.host.wait_for_problem(SCRIPTED, &["not a Wasm artifact", "layer.v1.tar"]);
@@ -180,12 +155,20 @@ fn the_older_layer_type_and_what_oras_pushes_load_and_other_artifacts_are_refuse
     publish("older", "/layers/0/mediaType", json!("application/vnd.wasm.content.layer.v1+wasm"));
     assert_eq!(bench.serving_version(), 1);
 
-    let second = registry.push(&scripted(2), "demo:v2");
-    let mut layer = registry.get("demo/manifests/v2")["layers"][0].take();
-    layer["mediaType"] = json!("application/vnd.oci.image.layer.v1.tar");
-    layer["annotations"] = json!({"org.opencontainers.image.title": "demo.wasm"});
-    publish("oras", "/layers/0", layer);
-    eventually(|| assert_eq!(bench.host.controller(SCRIPTED)["digest"], second.digest));
+    for (name, content) in [("demo.wasm", scripted(2).as_ref()), ("README.md", b"Beside it.")] {
+        fs::write(registry.dir().join(name), content).unwrap();
+    }
+    let reference = registry.reference("demo:oras");
+    run(registry.client("registry-clients", "oras").args([
+        "push",
+        "--plain-http",
+        &reference,
+        "README.md",
+        "demo.wasm",
+    ]))
+    .success();
+    write_manifest(&bench, &registry.source(&bench.api, &reference), "");
+    bench.host.wait_until_running(SCRIPTED, &scripted(2));
 }
 
 #[test]

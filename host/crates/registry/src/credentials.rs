@@ -13,14 +13,40 @@ use std::{
 
 use anyhow::{Context, anyhow, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use k8s_openapi::ByteString;
-use oci_client::Reference;
-pub use oci_client::secrets::RegistryAuth as Login;
+use pintle_core::Digest;
 use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::Reference;
 
 const DOCKER_HUB: &str = "docker.io";
 /// The name under which `docker login` files Docker Hub.
 const DOCKER_HUB_KEY: &str = "https://index.docker.io/v1/";
+
+/// What a credential helper gives as the user, when the secret is an identity token.
+const TOKEN_USER: &str = "<token>";
+
+#[derive(Clone, PartialEq)]
+#[cfg_attr(test, derive(Debug))]
+pub enum Login {
+    Anonymous,
+    Basic(String, String),
+    /// Goes to the registry as it is.
+    Bearer(String),
+    /// An OAuth refresh token, which the registry's token service takes in place of a password.
+    IdentityToken(String),
+}
+
+impl Login {
+    /// Tells accounts apart, and gives none away.
+    pub(crate) fn fingerprint(&self, registry: &str) -> Digest {
+        let account = match self {
+            Self::Anonymous => [""; 2],
+            Self::Basic(username, password) => [username.as_str(), password],
+            Self::Bearer(token) | Self::IdentityToken(token) => ["", token],
+        };
+        Digest::of([registry, account[0], account[1]].join("\n").as_bytes())
+    }
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -39,14 +65,15 @@ struct Entry {
     username: String,
     #[serde(alias = "Secret")]
     password: String,
+    identitytoken: String,
     registrytoken: String,
 }
 
 /// The login in a pull secret, of either type that the kubelet takes.
-pub fn secret_login(data: &BTreeMap<String, ByteString>, reference: &Reference) -> anyhow::Result<Login> {
-    let auths = match (data.get(".dockerconfigjson"), data.get(".dockercfg")) {
-        (Some(config), _) => parse::<DockerConfig>(&config.0)?.auths,
-        (None, Some(auths)) => parse(&auths.0)?,
+pub fn secret_login<'a>(entry: impl Fn(&str) -> Option<&'a [u8]>, reference: &Reference) -> anyhow::Result<Login> {
+    let auths = match (entry(".dockerconfigjson"), entry(".dockercfg")) {
+        (Some(config), _) => parse::<DockerConfig>(config)?.auths,
+        (None, Some(auths)) => parse(auths)?,
         (None, None) => bail!("it has no key .dockerconfigjson; make it with `kubectl create secret docker-registry`"),
     };
     best_entry(&auths, reference).with_context(|| format!("it has no login for {}", reference.registry()))?.login()
@@ -114,15 +141,19 @@ impl Entry {
         if !self.registrytoken.is_empty() {
             return Ok(Login::Bearer(self.registrytoken.clone()));
         }
+        if !self.identitytoken.is_empty() {
+            return Ok(Login::IdentityToken(self.identitytoken.clone()));
+        }
         if !self.auth.is_empty() {
             let pair = BASE64_STANDARD.decode(self.auth.trim()).ok().and_then(|bytes| String::from_utf8(bytes).ok());
             let pair = pair.as_deref().and_then(|pair| pair.split_once(':'));
             let (username, password) = pair.context("`auth` is not USERNAME:PASSWORD in base64")?;
             return Ok(Login::Basic(username.into(), password.into()));
         }
-        Ok(match self.username.is_empty() {
-            true => Login::Anonymous,
-            false => Login::Basic(self.username.clone(), self.password.clone()),
+        Ok(match self.username.as_str() {
+            "" => Login::Anonymous,
+            TOKEN_USER => Login::IdentityToken(self.password.clone()),
+            _ => Login::Basic(self.username.clone(), self.password.clone()),
         })
     }
 }
@@ -139,8 +170,8 @@ mod tests {
     use super::*;
 
     fn login(config: serde_json::Value, reference: &str) -> anyhow::Result<Login> {
-        let data = [(".dockerconfigjson".into(), ByteString(config.to_string().into()))];
-        secret_login(&data.into(), &reference.parse().unwrap())
+        let config = config.to_string();
+        secret_login(|key| (key == ".dockerconfigjson").then_some(config.as_bytes()), &reference.parse().unwrap())
     }
 
     #[test]
@@ -166,6 +197,17 @@ mod tests {
         let auths = json!({"a.test": {"registrytoken": "t"}});
         let config = json!({"auths": auths, "credsStore": "absent", "credHelpers": {"a.test": "absent"}});
         assert_eq!(login(config, "a.test/x").unwrap(), Login::Bearer("t".into()));
+    }
+
+    #[test]
+    fn an_identity_token_wins_over_the_placeholder_beside_it() {
+        for entry in [json!({"auth": "MDAwOg==", "identitytoken": "t"}), json!({"Username": TOKEN_USER, "Secret": "t"})]
+        {
+            assert_eq!(
+                login(json!({"auths": {"a.test": entry}}), "a.test/x").unwrap(),
+                Login::IdentityToken("t".into())
+            );
+        }
     }
 
     #[test]

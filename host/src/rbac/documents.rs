@@ -1,8 +1,8 @@
-//! Accounts, roles and bindings, as they are printed.
+//! Accounts, roles and bindings, as they are printed and applied.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
-use pintle_core::{Grant, manifest::ServiceAccount};
+use pintle_core::{Grant, Resource, manifest::ServiceAccount};
 use serde::Serialize;
 use serde_json::{Value, json};
 use smol_str::SmolStr;
@@ -12,7 +12,7 @@ pub const AGGREGATE_LABEL: &str = "pintle.dev/aggregate-to-host";
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
 /// The fields are in the order in which people expect them.
-#[derive(Clone, Serialize)]
+#[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Document {
     api_version: String,
@@ -51,12 +51,61 @@ impl Document {
         is_namesake && self.content["roleRef"]["kind"] == role.kind && role.content["rules"] != json!([])
     }
 
-    /// Unless one of its kind and name is there.
+    pub fn is_namesake(&self, other: &Self) -> bool {
+        (&self.kind, self.namespace(), self.name()) == (&other.kind, other.namespace(), other.name())
+    }
+
+    /// Unless a namesake is there.
     pub fn add_to(self, documents: &mut Vec<Self>) {
-        let place = |it: &Self| json!([it.kind, it.metadata["namespace"], it.metadata["name"]]);
-        if documents.iter().all(|other| place(other) != place(&self)) {
+        if !documents.iter().any(|other| other.is_namesake(&self)) {
             documents.push(self);
         }
+    }
+
+    /// With the other's rules or subjects as well.
+    pub fn joined_with(mut self, other: &Self) -> Self {
+        for field in ["rules", "subjects"] {
+            if let (Some(Value::Array(ours)), Value::Array(theirs)) =
+                (self.content.get_mut(field), &other.content[field])
+            {
+                ours.extend(Vec::from_iter(theirs.iter().filter(|entry| !ours.contains(entry)).cloned()));
+            }
+        }
+        self
+    }
+
+    pub fn set_label(&mut self, key: &str, value: &str) {
+        self.metadata["labels"][key] = value.into();
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata["name"].as_str().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.metadata["namespace"].as_str().unwrap_or_default()
+    }
+
+    pub fn is_account(&self) -> bool {
+        self.kind == "ServiceAccount"
+    }
+
+    pub fn is_binding(&self) -> bool {
+        self.kind.ends_with("Binding")
+    }
+
+    pub fn resource(&self) -> Arc<Resource> {
+        let (group, version) = self.api_version.split_once('/').unwrap_or(("", &self.api_version));
+        let [group, version, kind, plural] =
+            [group, version, &self.kind, &(self.kind.to_lowercase() + "s")].map(SmolStr::new);
+        Arc::new(Resource { group, version, kind, plural, namespaced: !self.namespace().is_empty() })
+    }
+}
+
+impl fmt::Display for Document {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace().is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.kind, self.namespace(), self.name())
     }
 }
 
@@ -91,7 +140,7 @@ impl Holder<'_> {
         let kind = if namespace.is_empty() { "ClusterRole" } else { "Role" };
         let mut role = Document::new(kind, namespace, name, json!({"rules": here}));
         if namespace.is_empty() && self.is_aggregated {
-            role.metadata["labels"] = json!({AGGREGATE_LABEL: "true"});
+            role.set_label(AGGREGATE_LABEL, "true");
             return vec![role];
         }
         let subject =
