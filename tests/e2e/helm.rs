@@ -220,6 +220,8 @@ fn the_charts_webhooks_are_reached_by_its_service_survive_an_upgrade_and_go_on_u
     // Nothing routes a cluster IP here. The server still checks the certificate against the Service's name.
     let local = "spec: {type: ExternalName, externalName: localhost, clusterIP: null, clusterIPs: null, ipFamilies: null, ipFamilyPolicy: null}";
     home.patch("Service", "pintle-webhook", yaml(local));
+    // A mounted Secret would lag behind the authorities that the API server trusts.
+    assert!(!home.get("Deployment", "pintle")["spec"]["template"]["spec"]["volumes"].to_string().contains("secret"));
     let _aggregation = cluster.run_controllers(&["clusterrole-aggregation-controller"]);
     let pod = Pod::start(&cluster, &home.get("Deployment", "pintle"));
     endpoints.add(pod.host.address("webhook"));

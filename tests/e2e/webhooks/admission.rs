@@ -86,6 +86,23 @@ fn a_failure_follows_the_policy_and_names_the_plugin() {
 }
 
 #[test]
+fn hooks_answer_while_the_reconciler_waits_for_its_write_limit() {
+    let stage = Stage::new();
+    let watch = format!("{{kind: {{group: example.com, kind: Widget}}, namespace: {}}}", stage.api.namespace);
+    let grants = "[{apiGroups: [example.com], resources: [widgets], verbs: [get, list, watch, patch]}]";
+    let limits = "{writesPerMinute: 1, timeout: 10m}";
+    stage.load(
+        "",
+        &format!("{{workers: 1, limits: {limits}, grants: {grants}, config: {{describe: {{watches: [{watch}]}}}}}}"),
+    );
+    stage.api.apply(widget("writer", "", "{}"));
+    eventually(|| assert_eq!(stage.host.controller(NAME)["braked"], 1));
+    assert_contains(stage.refusal_of("size: 11"), &["too large"]);
+    assert_eq!(stage.api.apply(widget("a", "", "{}"))["spec"]["size"], 1);
+    eventually(|| assert_eq!(["braked", "queued"].map(|it| stage.host.controller(NAME)[it].take()), [1, 1]));
+}
+
+#[test]
 fn hooks_answer_from_a_warm_cache_while_the_reconciler_is_saturated_or_suspended() {
     let stage = Stage::new();
     let watch = format!("{{kind: {{group: example.com, kind: Widget}}, namespace: {}}}", stage.api.namespace);

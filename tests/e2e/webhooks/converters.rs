@@ -105,3 +105,51 @@ fn a_converter_is_registered_before_its_crd_has_the_new_version() {
     stage.api.apply(gadgets(&stage.api));
     stage.host.wait_for_log(&["reconciled a", "replicas:3"]);
 }
+
+#[test]
+fn a_swap_that_changes_a_converters_result_reaches_lists_and_one_that_does_not_leaves_the_servers_cache_alone() {
+    let stage = with_gadget(Stage::new());
+    let crd = || stage.api.get("CustomResourceDefinition", &stage.crd())["metadata"].take();
+    let swap = |changes: &str| {
+        let before = crd();
+        stage.host.write_manifest(NAME, &stage.converter(changes));
+        eventually(|| assert_ne!(crd()["annotations"], before["annotations"]));
+        stage.host.wait_until_ready(NAME);
+        crd()["generation"] != before["generation"]
+    };
+    let cached = format!("/apis/{}/v2/gadgets?resourceVersion=0", stage.group());
+    let lists = |spec: &str| {
+        eventually(|| {
+            assert_eq!(stage.api.request(reqwest::Method::GET, &cached, None).unwrap()["items"][0]["spec"], yaml(spec))
+        })
+    };
+
+    swap("config: {lossy: true}");
+    lists("replicas: 3");
+    assert!(swap(""));
+    lists("{replicas: 3, colour: red}");
+    stage.host.wait_for_log(&["reconciled a", "colour:red"]);
+    assert!(!swap("config: {unrelated: 1}"));
+}
+
+#[test]
+fn a_namespace_is_stuck_while_its_converter_is_dead_but_not_by_the_removal_of_the_manifest() {
+    let cluster = Cluster::private();
+    let (api, _deleter) = (cluster.new_namespace(), cluster.run_controllers(&["namespace-controller"]));
+    let host = serving(&cluster, &api);
+    host.write("hooks.wasm", Component::fixture("hooks").precompiled());
+    let stage = with_gadget(Stage { api, host: host.start() });
+    stage.host.write_manifest(NAME, &stage.converter(""));
+    stage.host.wait_until_ready(NAME);
+    stage.host.remove(&format!("{NAME}.yaml"));
+    stage.host.wait_for_problem(NAME, &["still need their converter"]);
+
+    stage.host.kill();
+    // The namespace's deleter reads v2, which the server has not cached under the CRD's new spec.
+    stage.api.patch("CustomResourceDefinition", &stage.crd(), yaml("spec: {names: {shortNames: [gd]}}"));
+    cluster.delete("Namespace", &stage.api.namespace);
+    let namespace = || cluster.get("Namespace", &stage.api.namespace);
+    eventually(|| assert_eq!(condition(&namespace()["status"], "NamespaceDeletionContentFailure")["status"], "True"));
+    stage.host.restart();
+    eventually(|| assert_eq!(namespace(), Value::Null));
+}

@@ -35,6 +35,11 @@ fn a_request_that_is_too_large_or_malformed_is_refused_with_its_cause() {
     refused(client.post(url).json(&review(json!(7))), 400, "malformed");
     refused(client.request(Method::GET, url), 405, "only POST");
     refused(client.post(url.replace("/validate/", "/other/")), 404, "/ROLE/CONTROLLER/SUBJECT");
+    let token = stage.api.get("ValidatingWebhookConfiguration", &stage.api.namespace)["metadata"]["uid"].take();
+    for guess in ["/guess", ""] {
+        let url = url.replace(&format!("/{}", token.as_str().unwrap()), guess);
+        refused(client.post(url).json(&review(widget("a", "read", "{}"))), 403, "lacks the token");
+    }
     refused(client.post(url.replace(NAME, "other")), 503, "has not loaded the plugin other");
 
     stage.api.apply(widget("large", "", &format!("text: {}", "a".repeat(1 << 20))));

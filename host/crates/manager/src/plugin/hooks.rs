@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use parking_lot::Mutex;
-use pintle_core::{HookRole, description::Description, manifest::Spec, status::Problem};
+use pintle_core::{HookRole, description::Description, manifest::Spec, marks, status::Problem};
 use pintle_runtime::hooks::registration::Offer;
 use pintle_wasm::{Code, Guest};
 use smol_str::SmolStr;
@@ -24,6 +24,8 @@ pub(crate) struct Admitter {
 
 /// It is apart from its version, which it may outlast. See [`super::serving::Converters`].
 pub(crate) struct Converter {
+    /// Equal for the same code and config.
+    pub id: SmolStr,
     pub guest: Arc<Guest>,
     pub turns: Semaphore,
     pub description: Arc<Description>,
@@ -59,7 +61,14 @@ impl Admitter {
 impl Converter {
     pub(super) fn new(spec: &Spec, description: &Arc<Description>, guest: &Guest) -> Option<Arc<Self>> {
         let (description, crds, turns) = (description.clone(), spec.conversion.clone(), Semaphore::new(CALLS_AT_ONCE));
-        (!crds.is_empty()).then(|| Arc::new(Self { guest: guest.fresh().into(), turns, description, crds }))
+        let id = || marks::digest(&format!("{} {}", guest.code().digest(), spec.config))[..12].into();
+        (!crds.is_empty()).then(|| Arc::new(Self { id: id(), guest: guest.fresh().into(), turns, description, crds }))
+    }
+
+    /// One that takes no turn from the API server's requests, and does not count as loaded.
+    pub fn copy(&self) -> Arc<Self> {
+        let (id, description, crds) = (self.id.clone(), self.description.clone(), self.crds.clone());
+        Arc::new(Self { id, guest: self.guest.fresh().into(), turns: Semaphore::new(1), description, crds })
     }
 }
 

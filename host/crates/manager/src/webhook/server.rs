@@ -1,7 +1,7 @@
 //! Takes the API server's requests, over TLS. It has threads of its own, so that busy reconcilers cannot delay it.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashSet},
     convert::Infallible,
     pin::pin,
     sync::{
@@ -22,13 +22,13 @@ use hyper::{
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
-use pintle_core::HookRole;
+use pintle_core::{Digest, HookRole};
 use pintle_kube::files;
 use pintle_runtime::hooks::registration::Route;
 use smol_str::SmolStr;
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::{Semaphore, SemaphorePermit},
+    sync::{Semaphore, SemaphorePermit, watch},
     time::timeout,
 };
 use tokio_rustls::TlsAcceptor;
@@ -50,6 +50,8 @@ const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// The API server waits no longer for any request.
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
+/// The API server may learn of a new webhook configuration before this replica does.
+const TOKEN_WAIT: Duration = Duration::from_secs(1);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct Server {
@@ -57,6 +59,8 @@ pub(super) struct Server {
     pub certificate: Arc<tls::Current>,
     /// The registered controllers that this replica has had. If one is gone, its registration is about to go.
     pub known: Mutex<BTreeSet<SmolStr>>,
+    /// As digests, so that the time of a comparison tells nothing.
+    tokens: watch::Sender<HashSet<Digest>>,
     admission_room: Semaphore,
     conversion_room: Semaphore,
     is_draining: AtomicBool,
@@ -66,12 +70,13 @@ pub(super) struct Server {
 
 impl Server {
     pub fn start(host: Arc<Host>, listener: TcpListener) -> anyhow::Result<Arc<Self>> {
-        let (certificate, known, is_draining, stopping, connections) = Default::default();
+        let (certificate, known, tokens, is_draining, stopping, connections) = Default::default();
         let [admission_room, conversion_room] = [MAX_BYTES_IN_FLIGHT; 2].map(Semaphore::new);
         let server = Arc::new(Self {
             host,
             certificate,
             known,
+            tokens,
             admission_room,
             conversion_room,
             is_draining,
@@ -92,6 +97,11 @@ impl Server {
         // Informers that a hook has started run on it, and reconcilers share those. So it lasts as long as the process.
         std::mem::forget(runtime);
         Ok(server)
+    }
+
+    /// An API server may still call with an earlier one, so none is taken out.
+    pub fn accept_token(&self, token: &str) {
+        self.tokens.send_if_modified(|tokens| tokens.insert(Digest::of(token.as_bytes())));
     }
 
     pub fn begin_drain(&self) {
@@ -155,10 +165,14 @@ impl Server {
     }
 
     async fn answer(&self, request: Request<Incoming>) -> Result<String, Rejection> {
-        let unknown = |()| Rejection::new(StatusCode::NOT_FOUND, "a webhook's path is /ROLE/CONTROLLER/SUBJECT");
+        let unknown = |()| Rejection::new(StatusCode::NOT_FOUND, "a webhook's path is /PREFIX/ROLE/CONTROLLER/SUBJECT");
         let route: Route = request.uri().path().parse().map_err(unknown)?;
         if request.method() != Method::POST {
             return Err(Rejection::new(StatusCode::METHOD_NOT_ALLOWED, "a webhook takes only POST"));
+        }
+        // A converter reads nothing, so its answers tell no more than its code does.
+        if route.role != HookRole::Convert {
+            self.authenticate(Route::prefix_in(request.uri().path())).await?;
         }
         let late = |_| Rejection::new(StatusCode::REQUEST_TIMEOUT, format_args!("the body took over {READ_TIMEOUT:?}"));
         let (body, _room) = timeout(READ_TIMEOUT, self.read(request.into_body(), route.role)).await.map_err(late)??;
@@ -171,6 +185,14 @@ impl Server {
             }
             (_, None) => Err(Rejection::not_loaded(&route.controller)),
         }
+    }
+
+    async fn authenticate(&self, token: &str) -> Result<(), Rejection> {
+        let (token, mut tokens) = (Digest::of(token.as_bytes()), self.tokens.subscribe());
+        let is_known =
+            timeout(TOKEN_WAIT, tokens.wait_for(|tokens| tokens.contains(&token))).await.is_ok_and(|it| it.is_ok());
+        let refusal = || Rejection::new(StatusCode::FORBIDDEN, "the path lacks the token of the webhook configuration");
+        is_known.then_some(()).ok_or_else(refusal)
     }
 
     /// Takes room as the bytes arrive, so that a length that is only announced holds none.

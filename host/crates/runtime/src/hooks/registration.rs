@@ -45,19 +45,22 @@ impl Address {
         }
     }
 
-    pub fn client_config(&self, route: &Route, bundle: &str) -> Value {
-        let bundle = BASE64_STANDARD.encode(bundle);
+    pub fn client_config(&self, prefix: &str, route: &Route, bundle: &str) -> Value {
+        let (path, bundle) = (format!("/{prefix}{route}"), BASE64_STANDARD.encode(bundle));
         match self {
-            Self::Url { base, .. } => json!({"url": format!("{base}{route}"), "caBundle": bundle}),
+            Self::Url { base, .. } => json!({"url": format!("{base}{path}"), "caBundle": bundle}),
             Self::Service { namespace, name, port } => {
-                let service = json!({"namespace": namespace, "name": name, "port": port, "path": route.to_string()});
+                let service = json!({"namespace": namespace, "name": name, "port": port, "path": path});
                 json!({"service": service, "caBundle": bundle})
             }
         }
     }
 }
 
-/// A path on the webhook server: `/ROLE/CONTROLLER/SUBJECT`.
+/// A path on the webhook server, which is `/PREFIX/ROLE/CONTROLLER/SUBJECT`, without its prefix.
+///
+/// For admission the prefix is the UID of the webhook configuration. It is a token: only the API server, and whoever
+/// may read that object, can ask a hook. For conversion it changes to have the API server drop what it has cached.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Route {
     pub role: HookRole,
@@ -69,8 +72,23 @@ pub struct Route {
 
 impl Route {
     pub fn of(client_config: &Value) -> Option<Self> {
-        client_config["url"].as_str().or(client_config["service"]["path"].as_str())?.parse().ok()
+        path_in(client_config)?.parse().ok()
     }
+
+    pub fn prefix_in(path: &str) -> &str {
+        path.rsplit('/').nth(3).unwrap_or_default()
+    }
+}
+
+fn path_in(client_config: &Value) -> Option<&str> {
+    client_config["url"].as_str().or(client_config["service"]["path"].as_str())
+}
+
+/// Those with which the API server calls now, or will. They differ after a backup's restore.
+pub fn tokens_in(configuration: &Value) -> impl Iterator<Item = &str> {
+    let paths =
+        configuration["webhooks"].as_array().into_iter().flatten().filter_map(|it| path_in(&it["clientConfig"]));
+    paths.map(Route::prefix_in).chain(configuration["metadata"]["uid"].as_str()).filter(|token| !token.is_empty())
 }
 
 impl fmt::Display for Route {
@@ -151,17 +169,20 @@ pub fn offers_in(configuration: &Value) -> BTreeMap<SmolStr, SmolStr> {
 
 impl Context<'_> {
     /// The configuration for hooks in one role, to be applied. A controller that `wanted` lacks has none.
+    ///
+    /// One that is not `stored` yet is made empty, since its paths need its UID.
     pub fn configuration(&self, role: HookRole, wanted: &BTreeMap<SmolStr, Wanted>, stored: &Value) -> Value {
         let (mut webhooks, mut offers, mut stored_offers) = (Vec::new(), BTreeMap::new(), offers_in(stored));
-        for (controller, wanted) in wanted {
+        let token = stored["metadata"]["uid"].as_str().unwrap_or_default();
+        for (controller, wanted) in wanted.iter().filter(|_| !token.is_empty()) {
             let id = match wanted {
                 Wanted::Offer(offer) => {
-                    webhooks.extend(self.webhooks(role, controller, offer));
+                    webhooks.extend(self.webhooks(role, controller, offer, token));
                     Some(offer.id.clone())
                 }
                 Wanted::Unchanged => {
                     let all = stored["webhooks"].as_array().into_iter().flatten();
-                    webhooks.extend(all.filter_map(|webhook| self.kept(controller, webhook)));
+                    webhooks.extend(all.filter_map(|webhook| self.kept(controller, webhook, token)));
                     stored_offers.remove(controller)
                 }
             };
@@ -170,7 +191,7 @@ impl Context<'_> {
         json!({"metadata": {"annotations": {OFFERS: json!(offers).to_string()}}, "webhooks": webhooks})
     }
 
-    fn webhooks(&self, role: HookRole, controller: &SmolStr, offer: &Offer) -> Vec<Value> {
+    fn webhooks(&self, role: HookRole, controller: &SmolStr, offer: &Offer, token: &str) -> Vec<Value> {
         let mut webhooks = Vec::new();
         for (index, rule) in offer.rules.iter().enumerate() {
             let operations = coverage::operations(rule, role);
@@ -189,7 +210,7 @@ impl Context<'_> {
                 let version = if version.is_empty() { ANY_VERSION } else { version };
                 webhooks.push(json!({
                     "name": format!("{role}-{index}-{version}.{controller}.pintle.dev"),
-                    "clientConfig": self.address.client_config(&route, self.bundle),
+                    "clientConfig": self.address.client_config(token, &route, self.bundle),
                     "rules": Vec::from_iter(targets.iter().map(as_rule)),
                     "namespaceSelector": self.exemptions.namespace_selector(rule),
                     "matchConditions": self.exemptions.match_conditions(rule),
@@ -205,10 +226,10 @@ impl Context<'_> {
     }
 
     /// A stored webhook, if it is this controller's, with today's address and authorities.
-    fn kept(&self, controller: &str, webhook: &Value) -> Option<Value> {
+    fn kept(&self, controller: &str, webhook: &Value, token: &str) -> Option<Value> {
         let route = Route::of(&webhook["clientConfig"])?;
         let mut webhook = (route.controller == controller).then(|| webhook.clone())?;
-        webhook["clientConfig"] = self.address.client_config(&route, self.bundle);
+        webhook["clientConfig"] = self.address.client_config(token, &route, self.bundle);
         Some(webhook)
     }
 }
@@ -266,7 +287,10 @@ mod tests {
     }
 
     fn registered(role: HookRole, offer: Offer) -> Value {
-        with_context("first", |it| it.configuration(role, &[("c".into(), Wanted::Offer(offer))].into(), &Value::Null))
+        let (wanted, empty) = ([("c".into(), Wanted::Offer(offer))].into(), json!({"metadata": {"uid": "uid"}}));
+        let mut stored = with_context("first", |it| it.configuration(role, &wanted, &empty));
+        stored["metadata"]["uid"] = "uid".into();
+        stored
     }
 
     fn summary(configuration: &Value) -> Vec<String> {
@@ -286,9 +310,9 @@ mod tests {
             - {type: validate, kind: {group: a.io, version: v2, kind: A}}
             - {type: mutate, kind: {group: '', kind: Pod}}";
         let offer = offer("[{apiGroups: ['*'], resources: [pods, as], operations: [CREATE], mutate: true}]", hooks);
-        let expected = ["/validate/c/v1 a.io/v1/as", "/validate/c/v2 a.io/v2/as"];
+        let expected = ["/uid/validate/c/v1 a.io/v1/as", "/uid/validate/c/v2 a.io/v2/as"];
         assert_eq!(summary(&registered(HookRole::Validate, offer.clone())), expected);
-        assert_eq!(summary(&registered(HookRole::Mutate, offer)), ["/mutate/c/any /*/pods"]);
+        assert_eq!(summary(&registered(HookRole::Mutate, offer)), ["/uid/mutate/c/any /*/pods"]);
     }
 
     #[test]
@@ -297,10 +321,10 @@ mod tests {
             "[{apiGroups: [a.io], resources: [as, bs], operations: [CREATE]}]",
             "[{type: validate, kind: {group: a.io, version: v1, kind: B}}]",
         );
-        assert_eq!(summary(&registered(HookRole::Validate, coming)), ["/validate/c/v1 a.io/v1/bs"]);
+        assert_eq!(summary(&registered(HookRole::Validate, coming)), ["/uid/validate/c/v1 a.io/v1/bs"]);
         let rules = "[{apiGroups: [a.io], resources: [as/scale], operations: [UPDATE]}]";
         let scale = offer(rules, "[{type: validate, kind: {group: autoscaling, version: v1, kind: Scale}}]");
-        assert_eq!(summary(&registered(HookRole::Validate, scale)), ["/validate/c/v1 a.io/*/as/scale"]);
+        assert_eq!(summary(&registered(HookRole::Validate, scale)), ["/uid/validate/c/v1 a.io/*/as/scale"]);
     }
 
     #[test]

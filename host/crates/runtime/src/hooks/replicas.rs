@@ -19,7 +19,7 @@ pub struct Report {
     pub is_out_of_service: bool,
     /// The ID of its certificate. Empty if it has none.
     pub certificate: SmolStr,
-    /// Each is a controller's name, with the ID of an offer or the name of a CRD.
+    /// Each is a controller's name, with the ID of an offer, the name of a CRD, or the ID of the converter that runs.
     pub serves: BTreeSet<(SmolStr, SmolStr)>,
 }
 

@@ -15,7 +15,8 @@ use pintle_runtime::hooks::registration::Route;
 use smol_str::SmolStr;
 
 use super::{
-    crds::{self, Crd},
+    crds::{self, Crd, Stamp},
+    flushes::Flushes,
     problem::problem_of,
     round::Round,
 };
@@ -30,6 +31,7 @@ pub struct Converters {
     settle: Duration,
     /// When each that no manifest asks for was last found to need its converter, by resource version.
     found_needed: HashMap<String, Instant>,
+    flushes: Flushes,
 }
 
 impl Converters {
@@ -40,7 +42,14 @@ impl Converters {
             projection: Projection::default(),
         };
         let (informer, settle) = (host.home().informer(spec), host.services().timers.converter_settle);
-        Self { informer, marked: Vec::new(), settles_at: None, settle, found_needed: HashMap::new() }
+        Self {
+            informer,
+            marked: Vec::new(),
+            settles_at: None,
+            settle,
+            found_needed: HashMap::new(),
+            flushes: Flushes::default(),
+        }
     }
 
     pub fn refresh(&mut self) -> Result<(), ApiError> {
@@ -77,6 +86,7 @@ impl Converters {
     /// Tells whether every marked CRD has the round's bundle now.
     pub async fn sync(&mut self, round: &mut Round<'_>) -> bool {
         self.found_needed.retain(|_, at| at.elapsed() < round.host.services().timers.rescan);
+        self.flushes.keep_only(&self.marked);
         let mut is_published = true;
         for crd in &self.marked {
             let holder = crd.conversion().controller;
@@ -88,7 +98,12 @@ impl Converters {
                 None if is_free && !is_needed(&mut self.found_needed, round.host, crd).await => {
                     round.write(crd.release(round.client())).await
                 }
-                _ => keep_current(round, crd, &holder).await,
+                _ => match self.flushes.next_stamp(round, crd, &holder) {
+                    None => keep_current(round, crd, &holder, crd.stamp.clone()).await,
+                    stamp => {
+                        keep_current(round, crd, &holder, stamp).await.inspect(|()| self.flushes.note_stamped(crd))
+                    }
+                },
             };
             is_published &= written.is_ok();
             round.note(&holder, written);
@@ -180,21 +195,31 @@ async fn register(round: &Round<'_>, crd: &Crd, controller: &Controller) -> Resu
     if let Some(object) = object {
         round.write(crds::set_finalizer(round.client(), &object, true)).await?;
     }
-    keep_current(round, crd, controller.name()).await
+    keep_current(round, crd, controller.name(), None).await
 }
 
-async fn keep_current(round: &Round<'_>, crd: &Crd, controller: &str) -> Result<(), Problem> {
+/// With no `stamp` it makes one for the newest converter that is loaded.
+async fn keep_current(round: &Round<'_>, crd: &Crd, controller: &str, stamp: Option<Stamp>) -> Result<(), Problem> {
+    let stamp = stamp.unwrap_or_else(|| {
+        let loaded =
+            round.host.find(controller).and_then(|it| it.plugin.converters.of(crd.object.name()).into_iter().next());
+        Stamp { checked: loaded.map(|converter| converter.id.clone()).unwrap_or_default(), flushed: "first".into() }
+    });
     let (settings, subject) = (round.settings, crd.object.name().into());
-    let wanted = settings
-        .address
-        .client_config(&Route { role: HookRole::Convert, controller: controller.into(), subject }, round.bundle);
+    let wanted = settings.address.client_config(
+        &stamp.flushed,
+        &Route { role: HookRole::Convert, controller: controller.into(), subject },
+        round.bundle,
+    );
     // What someone has pointed elsewhere comes back only if a manifest still asks for it.
     let is_wanted = crd.conversion().is_in_force
         || round.may_want(controller, |spec| spec.conversion.iter().any(|it| it == crd.object.name()));
     if !is_wanted
-        || (crd.client_config == wanted && crd.holder == Some((settings.name.as_str().into(), controller.into())))
+        || (crd.client_config == wanted
+            && crd.stamp.as_ref() == Some(&stamp)
+            && crd.holder == Some((settings.name.as_str().into(), controller.into())))
     {
         return Ok(());
     }
-    round.write(crd.register(round.client(), &settings.name, controller, &wanted)).await
+    round.write(crd.register(round.client(), &settings.name, controller, &wanted, &stamp)).await
 }

@@ -18,6 +18,17 @@ use crate::registered::{CONVERTER_FINALIZER, Conversion, has_converter_finalizer
 /// As a label, a digest of the webhooks' name. As an annotation, `NAME/CONTROLLER`.
 const MARK: &str = "pintle.dev/converter";
 
+/// Holds a [`Stamp`], as `CHECKED FLUSHED`.
+const STAMP: &str = "pintle.dev/converter-stamp";
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Stamp {
+    /// The ID of a converter. The API server has cached nothing that this one would convert otherwise.
+    pub checked: SmolStr,
+    /// The prefix of the path. A new one has the API server drop its cache.
+    pub flushed: SmolStr,
+}
+
 pub struct Crd {
     pub object: Arc<Object>,
     /// The webhooks' name and the controller that its mark gives.
@@ -25,6 +36,7 @@ pub struct Crd {
     pub definition: Definition,
     /// Null unless its strategy is Webhook.
     pub client_config: Value,
+    pub stamp: Option<Stamp>,
 }
 
 pub fn resource() -> Arc<Resource> {
@@ -44,7 +56,9 @@ impl Crd {
             mark.filter(|_| object.label(MARK).is_some()).map(|(name, controller)| (name.into(), controller.into()));
         let client_config =
             value.pointer_mut("/spec/conversion/webhook/clientConfig").map(Value::take).unwrap_or_default();
-        Self { holder, definition: Definition::of(&value), client_config, object }
+        let stamp = value["metadata"]["annotations"][STAMP].as_str().and_then(|stamp| stamp.split_once(' '));
+        let stamp = stamp.map(|(checked, flushed)| Stamp { checked: checked.into(), flushed: flushed.into() });
+        Self { holder, definition: Definition::of(&value), client_config, stamp, object }
     }
 
     pub fn conversion(&self) -> Conversion {
@@ -71,12 +85,13 @@ impl Crd {
         name: &str,
         controller: &str,
         client_config: &Value,
+        stamp: &Stamp,
     ) -> Result<(), ApiError> {
         // One of `url` and `service` is null, and so removes what was there.
         let [url, service, bundle] = ["url", "service", "caBundle"].map(|field| &client_config[field]);
         let replaced = json!({"url": url, "service": service, "caBundle": bundle});
         let webhook = json!({"clientConfig": replaced, "conversionReviewVersions": ["v1"]});
-        self.patch(client, Some((name, controller)), json!({"strategy": "Webhook", "webhook": webhook})).await
+        self.patch(client, Some((name, controller, stamp)), json!({"strategy": "Webhook", "webhook": webhook})).await
     }
 
     /// It leaves alone a conversion that someone has pointed elsewhere.
@@ -86,10 +101,17 @@ impl Crd {
         self.patch(client, None, conversion).await
     }
 
-    async fn patch(&self, client: &Client, holder: Option<(&str, &str)>, conversion: Value) -> Result<(), ApiError> {
-        let (label, annotation) =
-            holder.map(|(name, controller)| (marks::digest(name), format!("{name}/{controller}"))).unzip();
-        let metadata = json!({"labels": {MARK: label}, "annotations": {MARK: annotation}});
+    async fn patch(
+        &self,
+        client: &Client,
+        holder: Option<(&str, &str, &Stamp)>,
+        conversion: Value,
+    ) -> Result<(), ApiError> {
+        let label = holder.map(|(name, ..)| marks::digest(name));
+        let (mark, stamp) = holder
+            .map(|(name, controller, it)| (format!("{name}/{controller}"), format!("{} {}", it.checked, it.flushed)))
+            .unzip();
+        let metadata = json!({"labels": {MARK: label}, "annotations": {MARK: mark, STAMP: stamp}});
         patch_as_read(client, &self.object, &json!({"metadata": metadata, "spec": {"conversion": conversion}})).await
     }
 }

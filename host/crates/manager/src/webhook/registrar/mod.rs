@@ -4,6 +4,7 @@
 mod certificates;
 mod converters;
 mod crds;
+mod flushes;
 mod owned;
 mod presence;
 mod problem;
@@ -24,7 +25,7 @@ use pintle_core::{
 };
 use pintle_kube::resource_of;
 use pintle_runtime::hooks::{
-    registration::{Context, Route, Wanted, offers_in},
+    registration::{Context, Route, Wanted, offers_in, tokens_in},
     replicas::Report,
 };
 pub use removal::{converter_need, is_registered, unregister};
@@ -133,6 +134,7 @@ impl Registrar {
     fn refresh(&mut self) -> Result<(), ApiError> {
         self.certificates.refresh(&self.server.certificate)?;
         self.configurations.iter_mut().try_for_each(Owned::refresh)?;
+        self.configurations.iter().flat_map(|it| tokens_in(&it.value)).for_each(|it| self.server.accept_token(it));
         self.presence.iter_mut().try_for_each(Presence::refresh)?;
         self.converters.refresh()
     }
@@ -164,7 +166,10 @@ impl Registrar {
             plugin.converters.sweep(&Vec::from_iter(registered.conversions_by(&plugin.name)));
             let offers =
                 running.into_iter().chain(plugin.retired.all()).filter_map(|version| version.offer_id().cloned());
-            serves.extend(offers.chain(plugin.converters.crds()).map(|item| (plugin.name.clone(), item)));
+            let converter = plugin.running().and_then(|version| Some(version.converter.as_ref()?.id.clone()));
+            serves.extend(
+                offers.chain(plugin.converters.crds()).chain(converter).map(|item| (plugin.name.clone(), item)),
+            );
         }
         let is_here = |name: &SmolStr| controllers.iter().any(|controller| controller.name() == name);
         let mut known = self.server.known.lock();
