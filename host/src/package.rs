@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use pintle_core::{
-    manifest::{ClusterSource, Manifest, Source},
+    manifest::{ClusterSource, GROUP, Manifest, Source},
     units::TooLarge,
 };
 use pintle_manager::source::{self, MAX_FILE_BYTES};
@@ -52,7 +52,7 @@ impl Package {
         Self::open(Artifact { manifest, blobs })
     }
 
-    fn open(artifact: Artifact) -> anyhow::Result<Self> {
+    pub fn open(artifact: Artifact) -> anyhow::Result<Self> {
         check_layout(&artifact.manifest)?;
         let files = || artifact.manifest.layers().iter().map(|layer| (layer.title(), &artifact.blobs[&layer.digest]));
         let (_, text) = files().find(|(name, _)| *name == MANIFEST).with_context(|| format!("it has no {MANIFEST}"))?;
@@ -67,7 +67,7 @@ impl Package {
         let mut all_crds = Vec::new();
         for (name, text) in files().filter(|(name, _)| Path::new(name).parent() == Some(Path::new(crds::FOLDER))) {
             for document in source::parse_file(Path::new(name), text)? {
-                let crd = Crd::new(Path::new(name), document)?;
+                let crd = plain_crd(name, document)?;
                 ensure!(all_crds.iter().all(|it: &Crd| it.name() != crd.name()), "it has the CRD {} twice", crd.name());
                 all_crds.push(crd);
             }
@@ -145,14 +145,46 @@ fn pack(dir: &Path) -> anyhow::Result<Artifact> {
 fn controller_in(file: &Path, text: &[u8]) -> anyhow::Result<(Manifest, Value)> {
     // Any other document would be published, and never installed.
     let is_alone = source::parse_file(file, text)?.len() == 1;
-    let (manifest, spec) = match <[_; 1]>::try_from(source::parse_manifests(file, text)?) {
+    let (manifest, mut spec) = match <[_; 1]>::try_from(source::parse_manifests(file, text)?) {
         Ok([only]) if is_alone && !only.0.id.is_tenant() => only,
         _ => bail!("{} must hold one Controller, and nothing else", file.display()),
     };
+    ensure!(
+        spec.is_object() && sources_in(&mut spec).all(|it| it.is_object()),
+        "the spec and its sources must be maps"
+    );
     if let Some((name, _)) = manifest.spec.clusters.iter().find(|(_, it)| matches!(it, ClusterSource::Kubeconfig(_))) {
         bail!("spec.clusters.{name} names a path outside the package; use a secret");
     }
     Ok((manifest, spec))
+}
+
+/// A CRD is applied with the user's rights, so it may do nothing but define a kind.
+fn plain_crd(file: &str, mut document: Value) -> anyhow::Result<Crd> {
+    let name = Crd::new(Path::new(file), document.clone())?.name().to_owned();
+    let refusal = |cause: &str| format!("{file}: the CRD {name} {cause}");
+    let of_server = ["status", "creationTimestamp", "generation", "resourceVersion", "uid", "managedFields"];
+    for (pointer, allowed) in
+        [("", &["apiVersion", "kind", "metadata", "spec"][..]), ("/metadata", &["name", "labels", "annotations"])]
+    {
+        let fields = document.pointer_mut(pointer).and_then(Value::as_object_mut).expect("it has a name");
+        fields.retain(|field, _| !of_server.contains(&field.as_str()));
+        if let Some(other) = fields.keys().find(|field| !allowed.contains(&field.as_str())) {
+            bail!(refusal(&format!("may not have the field {other}")));
+        }
+    }
+    let marks = ["labels", "annotations"].into_iter().filter_map(|it| document["metadata"][it].as_object()).flatten();
+    let is_ours = name.ends_with(&format!(".{GROUP}"))
+        || marks.into_iter().any(|(key, _)| key.starts_with("pintle.dev/converter"));
+    ensure!(!is_ours, refusal("is Pintle's own, or has the host's marks"));
+    ensure!(document["apiVersion"] == "apiextensions.k8s.io/v1", refusal("must be of apiextensions.k8s.io/v1"));
+    // The host sets this, for the CRDs in the manifest's spec.conversion.
+    let conversion = document["spec"].as_object_mut().and_then(|spec| spec.remove("conversion")).unwrap_or_default();
+    ensure!(
+        conversion["strategy"] != "Webhook",
+        refusal("names a conversion webhook; list it in the manifest's spec.conversion instead")
+    );
+    Crd::new(Path::new(file), document)
 }
 
 fn check_layout(manifest: &pintle_registry::Manifest) -> anyhow::Result<()> {

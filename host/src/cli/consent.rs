@@ -1,13 +1,17 @@
 //! Shows what an install, a rollback or an uninstall would do, asks, and waits for the outcome.
 
-use std::{io, time::Duration};
+use std::{collections::BTreeSet, io, time::Duration};
 
 use anyhow::{bail, ensure};
-use pintle_core::units::parse_duration;
+use pintle_core::{manifest::Spec, units::parse_duration};
 use pintle_kube::Client;
+use serde_json::Value;
 
-use super::stdout::{note, print, say};
-use crate::install::{Plan, rights};
+use super::{
+    printable,
+    stdout::{note, print, say},
+};
+use crate::install::{CrdChange, Plan, rights};
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
@@ -36,7 +40,7 @@ impl Consent {
     /// `way_out` is what to tell the user if the plugin does not become ready.
     pub async fn carry_out(&self, plan: &Plan, client: &Client, way_out: &str) -> anyhow::Result<()> {
         match plan.carry_out(client, self.timeout, |state| say(&format!("Waiting: {state}"))).await {
-            Ok(message) => print(&(super::printable::line(&format!("{} is ready: {message}", plan.name)) + "\n")),
+            Ok(message) => print(&(printable::line(&format!("{} is ready: {message}", plan.name)) + "\n")),
             Err(error) => bail!("{error:#}\n{way_out}"),
         }
     }
@@ -51,17 +55,20 @@ pub fn show(plan: &Plan) -> anyhow::Result<()> {
         lines.extend((!entries.is_empty()).then_some(heading));
         lines.extend(entries.iter().map(|entry| format!("  {entry}")));
     };
-    let code = |spec: &pintle_core::manifest::Spec| Vec::from_iter(spec.sources().map(ToString::to_string));
+    let code = |spec: &Spec| Vec::from_iter(spec.sources().map(ToString::to_string));
     section(format!("{name} runs now:"), old.map(code).filter(|old| *old != code(&new)).unwrap_or_default());
     section(format!("{name} will run, as {actor}:"), code(&new));
     let has_news = !added.is_empty();
     section(if old.is_some() { "New rights. It may now:" } else { "It may:" }.into(), added);
     section(format!("{}s before, it may:", if has_news { "A" } else { "It gets no new right. A" }), kept);
     section("It may no longer:".into(), removed);
-    let crd = |change: &crate::install::CrdChange| {
-        format!("{} ({})", change.crd.name(), if change.is_new { "new" } else { "changed" })
-    };
+    let crd = |change: &CrdChange| format!("{} ({})", change.crd.name(), if change.is_new { "new" } else { "changed" });
     section("CRDs:".into(), plan.crds.iter().map(crd).collect());
+    let labels = plan.installed.as_ref().map(|it| &it.object["metadata"]["labels"]).unwrap_or(&Value::Null);
+    section(
+        "Labels, which say what installation runs it:".into(),
+        differences("labels", labels, &plan.controller["metadata"]["labels"]),
+    );
     if let Some(installed) = &plan.installed {
         let settings = ["config", "workers", "limits", "canary", "suspend"].into_iter();
         let changes = settings
@@ -69,10 +76,10 @@ pub fn show(plan: &Plan) -> anyhow::Result<()> {
         section("Settings:".into(), changes.collect());
     }
     plan.rbac.notes.iter().for_each(|text| note(text));
-    lines.iter().try_for_each(|line| print(&(super::printable::line(line) + "\n")))
+    lines.iter().try_for_each(|line| print(&(printable::line(line) + "\n")))
 }
 
-fn differences(path: &str, old: &serde_json::Value, new: &serde_json::Value) -> Vec<String> {
+fn differences(path: &str, old: &Value, new: &Value) -> Vec<String> {
     let maps = [old, new].map(|value| value.as_object());
     if old == new {
         return Vec::new();
@@ -81,7 +88,7 @@ fn differences(path: &str, old: &serde_json::Value, new: &serde_json::Value) -> 
         let [old, new] = [old, new].map(|value| if value.is_null() { "unset".into() } else { value.to_string() });
         return vec![format!("{path}: {old} -> {new}")];
     }
-    let keys = std::collections::BTreeSet::from_iter(maps.into_iter().flatten().flat_map(|map| map.keys()));
+    let keys = BTreeSet::from_iter(maps.into_iter().flatten().flat_map(|map| map.keys()));
     keys.into_iter().flat_map(|key| differences(&format!("{path}.{key}"), &old[key], &new[key])).collect()
 }
 

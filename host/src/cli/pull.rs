@@ -28,7 +28,7 @@ impl Pulled {
 
 /// None if it has no signature. Only a host with a trust policy needs one, so a failure is no more than a note.
 pub async fn evidence_of(repository: &Repository, manifest: &Manifest) -> Option<Evidence> {
-    let gathered = Evidence::gather(repository, manifest).await;
+    let gathered = Evidence::gather(repository, manifest, |_| false).await;
     gathered
         .inspect_err(|error| note(&format!("could not look for signatures: {error:#}")))
         .ok()

@@ -54,7 +54,8 @@ fn read(path: &Path) -> anyhow::Result<Artifact> {
         return Ok(Package::read(path)?.artifact);
     }
     if package::is_archive(path) {
-        return package::read_archive(path);
+        let artifact = package::read_archive(path)?;
+        return Ok(if artifact.manifest.is_package() { Package::open(artifact)?.artifact } else { artifact });
     }
     let file = source::read_file(path, MAX_COMPONENT_BYTES)?;
     Artifact::of_component(pintle_wasm::componentize(&file)?.into_owned().into())

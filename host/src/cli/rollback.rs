@@ -41,8 +41,10 @@ pub async fn run(Args { name, consent, rbac, kubeconfig }: Args) -> anyhow::Resu
     let fields = previous.spec.as_object_mut().context("the version before has no spec")?;
     fields.remove("suspend");
     fields.extend(installed.spec.suspend.then(|| ("suspend".into(), true.into())));
-    if let Some((record, newer)) = previous.record.as_mut().zip(installed.record.as_ref()) {
-        record.finalizers.clone_from(&newer.finalizers);
+    let newer = installed.record.clone().unwrap_or_default();
+    let rbac = rbac.or(&newer.rbac);
+    if let Some(record) = &mut previous.record {
+        (record.finalizers, record.rbac) = (newer.finalizers, rbac.clone());
     }
 
     let controller = installed.replaced(previous.spec, previous.record.as_ref());

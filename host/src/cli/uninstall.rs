@@ -59,26 +59,20 @@ pub async fn run(Args { name, consent, kubeconfig }: Args) -> anyhow::Result<()>
     consent.ask()?;
     if let Some(installed) = &installed {
         delete(client, &controllers(), "", &name).await?;
-        // The host needs its rights for as long as it takes the converters off their CRDs.
-        let deadline = Instant::now() + consent.timeout;
-        while Installed::find(client, &name).await?.is_some()
-            || (!installed.spec.admission.is_empty() && has_hooks(client, &name).await?)
-        {
-            ensure!(
-                Instant::now() < deadline,
-                "no host has taken the webhooks of {name} away; start one or see `pintle unregister`, and run this again"
-            );
-            tokio::time::sleep(POLL_INTERVAL).await;
-        }
+        name_held_objects(&cluster, &name, installed).await?;
+    }
+    // The host needs its rights for as long as it takes the converters off their CRDs.
+    let (deadline, may_have_hooks) =
+        (Instant::now() + consent.timeout, installed.is_none_or(|it| !it.spec.admission.is_empty()));
+    while Installed::find(client, &name).await?.is_some() || (may_have_hooks && has_hooks(client, &name).await?) {
+        let advice = "start one, or see `pintle unregister`, and run this again";
+        ensure!(Instant::now() < deadline, "no host has taken the webhooks of {name} away; {advice}");
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
     for document in &rights {
         delete(client, &document.resource(), document.namespace(), document.name()).await?;
     }
-    print(&format!("{name} is uninstalled. Its CRDs, their objects and its children stay.\n"))?;
-    match &installed {
-        Some(installed) => name_held_objects(&cluster, &name, installed).await,
-        None => Ok(()),
-    }
+    print(&format!("{name} is uninstalled. Its CRDs, their objects and its children stay.\n"))
 }
 
 /// Those that an install has made for it, and that no other Controller has taken up.

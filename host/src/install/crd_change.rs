@@ -22,23 +22,32 @@ pub struct CrdChange {
     /// It brings a version that only the plugin's next converter knows. Applied sooner, a write would drop the fields that
     /// have moved.
     pub follows_converter: bool,
+    /// Each plugin has its own, so that none changes another's CRD unnoticed.
+    field_manager: String,
     force: bool,
 }
 
 impl CrdChange {
     /// None if it would change nothing. With `force` it takes fields from their other managers.
-    pub async fn plan(client: &Client, crd: &Crd, spec: &Spec, force: bool) -> anyhow::Result<Option<Self>> {
+    pub async fn plan(
+        client: &Client,
+        crd: &Crd,
+        controller: &str,
+        spec: &Spec,
+        force: bool,
+    ) -> anyhow::Result<Option<Self>> {
         let (resource, new) = (resource_of::<CustomResourceDefinition>(), crd.document());
         let old = client.look_up(&resource, "", crd.name(), Projection::default()).await?;
         let old: Option<Value> = old.map(|old| old.decode()).transpose()?;
         let is_converted = spec.conversion.iter().any(|name| name == crd.name());
         if let Some(old) = &old {
-            refuse_loss(client, old, new, is_converted || new["spec"]["conversion"]["strategy"] == "Webhook").await?;
+            refuse_loss(client, old, new, is_converted).await?;
         }
 
+        let field_manager = format!("{FIELD_MANAGER}/{controller}");
         let mut write = Write::new(Verb::Apply, &resource, "", crd.name(), new);
         (write.options.dry_run, write.options.force) = (true, force);
-        let outcome: Value = match client.write(&resource, &write, FIELD_MANAGER).await {
+        let outcome: Value = match client.write(&resource, &write, &field_manager).await {
             Err(error) if error.is_conflict() => {
                 bail!(
                     "something else manages it; --skip-crds leaves it, and --force-conflicts takes it over: {}",
@@ -51,11 +60,17 @@ impl CrdChange {
         let follows_converter = is_converted
             && old.as_ref().is_some_and(|old| brings_version(old) || storage(old)["name"] != storage(new)["name"]);
         let is_same = old.as_ref().is_some_and(|old| old["spec"] == outcome["spec"]);
-        Ok((!is_same).then(|| Self { crd: crd.clone(), is_new: old.is_none(), follows_converter, force }))
+        Ok((!is_same).then(|| Self {
+            crd: crd.clone(),
+            is_new: old.is_none(),
+            follows_converter,
+            field_manager,
+            force,
+        }))
     }
 
     pub async fn apply(&self, client: &Client) -> anyhow::Result<()> {
-        self.crd.install(client, FIELD_MANAGER, self.force).await
+        self.crd.install(client, &self.field_manager, self.force).await
     }
 
     /// Whether the CRD in the cluster calls a converter.

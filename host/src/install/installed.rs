@@ -13,6 +13,8 @@ use pintle_kube::Client;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::rbac;
+
 const RECORD: &str = "pintle.dev/installed";
 const PREVIOUS: &str = "pintle.dev/previous";
 
@@ -34,6 +36,7 @@ pub struct Record {
     pub values: Value,
     /// Of this version and earlier ones.
     pub finalizers: Vec<String>,
+    pub rbac: rbac::Options,
 }
 
 #[derive(Serialize, Deserialize)]

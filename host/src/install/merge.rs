@@ -14,7 +14,10 @@ pub fn with_edits(base: Option<&Value>, live: &Value, next: &Value) -> Value {
     let mut spec = merged(&base, live, next);
     for list in LISTS {
         let [base, live, next] = [&base, live, next].map(|spec| spec[list].as_array().map_or(&[][..], Vec::as_slice));
-        let kept = next.iter().filter(|entry| live.contains(entry) || !base.contains(entry));
+        // An entry that the user has changed or removed must not come back because the package has changed it too.
+        let contested: Vec<_> = base.iter().filter(|entry| !live.contains(entry) && !next.contains(entry)).collect();
+        let is_news = |entry| !base.contains(entry) && !contested.iter().any(|old| overlap(old, entry));
+        let kept = next.iter().filter(|entry| live.contains(entry) || is_news(entry));
         let added = live.iter().filter(|entry| !base.contains(entry) && !next.contains(entry));
         let entries: Vec<_> = kept.chain(added).cloned().collect();
         spec[list] = if entries.is_empty() { Value::Null } else { entries.into() };
@@ -32,6 +35,15 @@ fn base_of_adopted(live: &Value, next: &Value) -> Value {
     let in_package: Vec<_> = next["predicates"].as_array().into_iter().flatten().map(stem).collect();
     base["predicates"].as_array_mut().into_iter().for_each(|all| all.retain(|it| in_package.contains(&stem(it))));
     base.into()
+}
+
+/// Whether two entries are about one predicate, or have a resource in common.
+fn overlap(a: &Value, b: &Value) -> bool {
+    let share = |field: &str| {
+        let [a, b] = [a, b].map(|entry| entry[field].as_array().map_or(&[][..], Vec::as_slice));
+        a.iter().any(|x| b.iter().any(|y| x == y || x == "*" || y == "*"))
+    };
+    stem(a).is_some_and(|name| stem(b) == Some(name)) || (share("apiGroups") && share("resources"))
 }
 
 /// A predicate's name, wherever it comes from.
@@ -71,6 +83,18 @@ mod tests {
             json!({"reconciler": "b", "config": {"x": 5, "y": 2, "new": null}, "grants": ["new", "kept", "mine"], "suspend": true})
         );
         assert_eq!(with_edits(Some(&base), &base, &next), next);
+    }
+
+    #[test]
+    fn an_entry_that_both_have_changed_stays_as_the_user_left_it() {
+        let grant = |resource: &str, verb: &str| json!({"apiGroups": [""], "resources": [resource], "verbs": [verb]});
+        let gate = |kind: &str| json!([{"file": "gate.wasm", "kinds": [kind]}]);
+        let base = json!({"grants": [grant("secrets", "get")], "predicates": gate("first")});
+        let live = json!({"predicates": gate("mine")});
+        let next = json!({"grants": [grant("secrets", "list"), grant("pods", "get")], "predicates": gate("second")});
+        let merged = with_edits(Some(&base), &live, &next);
+        assert_eq!(merged, json!({"grants": [grant("pods", "get")], "predicates": gate("mine")}));
+        assert_eq!(with_edits(Some(&next), &merged, &next), merged);
     }
 
     #[test]

@@ -8,11 +8,13 @@ use pintle_core::{
     ControllerId, Grant,
     manifest::{ServiceAccount, Spec},
 };
+use serde::{Deserialize, Serialize};
 
 pub use self::{documents::Document, survey::Survey};
 use self::{documents::Holder, needs::Needs};
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[serde(default, rename_all = "camelCase")]
 #[command(about = None, long_about = None)]
 pub struct Options {
     /// The host's own account [default: that of each installation whose chart aggregates roles, or else
@@ -23,6 +25,14 @@ pub struct Options {
     /// Keep "*" in apiGroups, so that it covers groups that are added later, and pintle.dev too [default: name the groups]
     #[arg(long)]
     all_groups: bool,
+}
+
+impl Options {
+    /// With what an earlier install was given, where these say nothing.
+    pub fn or(&self, earlier: &Self) -> Self {
+        let service_account = self.service_account.clone().or_else(|| earlier.service_account.clone());
+        Self { service_account, all_groups: self.all_groups || earlier.all_groups }
+    }
 }
 
 #[derive(Default)]

@@ -14,7 +14,10 @@ fn nothing_is_written_or_pushed_until_the_user_agrees() {
         "do anything to configmaps, events, the status of widgets.example.com and widgets.example.com, in the namespace {}",
         bench.api.namespace
     );
-    assert_contains(declined.stdout.clone(), &["It may:", &rights, "with the login in the Secret"]);
+    assert_contains(
+        declined.stdout.clone(),
+        &["It may:", &rights, "labels.test: unset ->", "with the login in the Secret"],
+    );
     assert_contains(declined.failure(), &["nothing was changed"]);
     assert_contains(install(Stdio::null()).failure(), &["--yes"]);
     assert_eq!((bench.object(), bench.api.names("Role")), (Value::Null, Vec::new()));
@@ -56,12 +59,16 @@ fn a_package_runs_as_its_own_account_with_its_predicate_and_an_uninstall_leaves_
 }
 
 #[test]
-fn an_account_that_was_there_before_outlasts_the_uninstall() {
+fn an_account_that_was_there_before_is_used_only_if_the_user_names_it_and_outlasts_the_uninstall() {
     let shipment = Shipment::new();
-    shipment.bench.api.apply(json!({"kind": "ServiceAccount", "metadata": {"name": shipment.account()}}));
+    let api = &shipment.bench.api;
+    api.apply(json!({"kind": "ServiceAccount", "metadata": {"name": "shared"}}));
+    shipment.release(1, &format!("serviceAccount: {{namespace: {}, name: shared}}", api.namespace));
+    assert_contains(shipment.install(&[]).failure(), &["shared exists already"]);
+    shipment.install(&["--account=shared"]).success();
     shipment.install(&[]).success();
     shipment.undo("uninstall").success();
-    assert!(shipment.bench.api.exists("ServiceAccount", &shipment.account()));
+    assert!(api.exists("ServiceAccount", "shared"));
 }
 
 #[test]

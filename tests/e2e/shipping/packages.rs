@@ -60,6 +60,21 @@ fn a_folder_with_a_path_outside_itself_or_a_file_beyond_its_limit_is_not_pushed(
     ] {
         assert_contains(refusal(controller("demo", yaml(spec)).to_string()), &[cause]);
     }
+    assert_contains(refusal(controller("demo", yaml("[{file: a.wasm}]")).to_string()), &["must be maps"]);
+    for (changes, cause) in [
+        ("items: [{kind: ClusterRoleBinding}]", "may not have the field items"),
+        ("metadata: {ownerReferences: []}", "may not have the field ownerReferences"),
+        ("metadata: {name: controllers.pintle.dev}", "is Pintle's own"),
+        ("spec: {conversion: {strategy: Webhook}}", "names a conversion webhook"),
+    ] {
+        let mut crd = Api::crd("a.test", "Gadget", Scope::Namespaced);
+        json_patch::merge(&mut crd, &yaml(changes));
+        author.write("crds/a.json", crd.to_string());
+        assert_contains(
+            refusal(controller("demo", yaml("reconciler: {file: a.wasm}")).to_string()),
+            &["crds/a.json", cause],
+        );
+    }
     let with_secret =
         format!("{}\n---\n{{apiVersion: v1, kind: Secret}}", controller("demo", yaml("reconciler: {file: a.wasm}")));
     assert_contains(refusal(with_secret), &["one Controller, and nothing else"]);

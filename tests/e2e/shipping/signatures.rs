@@ -133,6 +133,32 @@ fn an_altered_artifact_does_not_run_under_the_signature_of_the_original() {
 }
 
 #[test]
+fn many_later_attestations_and_a_broken_referrer_do_not_hide_a_signature() {
+    let signer = Signer::new();
+    let (bench, registry) = (signer.bench(), signer.registry());
+    let pinned = registry.push(&scripted(1), "team/demo:v1").pinned;
+    let tag = format!("team/demo/manifests/{}", pinned.split_once('@').unwrap().1.replace(':', "-"));
+    let (mut index, mut known) = (Value::Null, Vec::new());
+    let [first, signature, last] = [("attest", "release"), ("sign", "release"), ("attest", "other")].map(|(action, key)| {
+        signer.cosign(COSIGN_3, action, key, &pinned);
+        index = registry.get(&tag);
+        let added = index["manifests"].as_array().unwrap().iter().find(|it| !known.contains(*it)).unwrap().clone();
+        known.push(added.clone());
+        added
+    });
+    let broken = registry.get(&format!("team/demo/manifests/{}", first["digest"].as_str().unwrap()));
+    index["manifests"] = [first, signature].into_iter().chain(vec![last; 100]).collect();
+    registry.put_manifest(&tag, &index);
+    fs::write(
+        registry.stored(broken["layers"][0]["digest"].as_str().unwrap()),
+        "x".repeat(broken["layers"][0]["size"].as_u64().unwrap() as usize),
+    )
+    .unwrap();
+    signer.apply(&bench, &pinned, "");
+    bench.ready();
+}
+
+#[test]
 fn no_predicate_config_map_file_or_diff_is_a_way_around_the_policy() {
     let signer = Signer::new();
     let (bench, registry) = (signer.bench(), signer.registry());

@@ -11,7 +11,7 @@ const SECRETS_FOR_CONFIG_MAPS: &str = "grants: [
 fn an_upgrade_names_new_rights_and_keeps_edits_and_a_rollback_passes_over_a_version_that_never_ran() {
     let shipment = Shipment::new();
     let (bench, rights) = (&shipment.bench, || [shipment.may("create", "configmaps"), shipment.may("get", "secrets")]);
-    shipment.install(&["--set", "note=mine"]).success();
+    shipment.install(&["--set", "note=mine", "--service-account=storage:host"]).success();
     assert_contains(shipment.undo("rollback").failure(), &["no version before"]);
     let mut predicates = bench.object()["spec"]["predicates"].take();
     predicates.as_array_mut().unwrap().push(yaml("{builtin: generation-changed, kinds: [{group: '*', kind: '*'}]}"));
@@ -45,6 +45,8 @@ fn an_upgrade_names_new_rights_and_keeps_edits_and_a_rollback_passes_over_a_vers
     shipment.undo("rollback").success();
     assert_eq!(bench.serving_version(), 1);
     eventually(|| assert_eq!(rights(), [true, false]));
+    let host = bench.api.get("RoleBinding", &format!("pintle-host-{}", bench.name))["subjects"].take();
+    assert_eq!(host, yaml("[{kind: ServiceAccount, namespace: storage, name: host}]"));
 
     bench.cluster.patch("Controller", &bench.name, json!({"spec": {"suspend": true}}));
     assert_contains(
@@ -122,6 +124,7 @@ fn a_crd_that_would_drop_a_stored_version_or_a_field_in_use_or_that_is_another_t
     assert_eq!(shipment.bench.object()["metadata"], before["metadata"]);
     assert_contains(install(&[("v1", &["size"])], &[]).success(), &["(changed)"]);
 
+    assert_contains(install(&[("v1", &["size", "copy"])], &["--name=copy"]).failure(), &["something else manages it"]);
     api.apply(gadget_crd(api, &[("v1", &["size", "theirs"])]));
     assert_contains(install(&[("v1", &["size"])], &[]).failure(), &["something else manages it"]);
     install(&[("v1", &["size"])], &["--skip-crds"]).success();

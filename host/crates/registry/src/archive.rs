@@ -35,7 +35,10 @@ impl Artifact {
         let [only] = &index.fields.manifests[..] else {
             bail!("it holds {} artifacts, not one", index.fields.manifests.len());
         };
-        let blob = |it: &Descriptor| blobs.get(&it.digest).cloned().with_context(|| format!("it lacks {}", it.digest));
+        let blob = |it: &Descriptor| {
+            let found = blobs.get(&it.digest).filter(|blob| blob.len() as u64 == it.size);
+            found.cloned().with_context(|| format!("it lacks {}, of {} bytes", it.digest, it.size))
+        };
         let manifest = Manifest::parse(blob(only)?)?;
         ensure!(manifest.fields.manifests.is_empty(), "it holds an index of images, not one artifact");
         let named = manifest.layers().iter().chain(&manifest.fields.config);
@@ -79,6 +82,6 @@ mod tests {
         let refusal = |archive: &[u8], limit| Artifact::from_archive(archive, limit).err().unwrap().to_string();
         assert_eq!(refusal(&archive, 100), "larger than the limit of 100");
         let altered = String::from_utf8(archive).unwrap().replace("first", "other");
-        assert_eq!(refusal(altered.as_bytes(), 4096), format!("it lacks {}", Digest::of(b"first")));
+        assert_eq!(refusal(altered.as_bytes(), 4096), format!("it lacks {}, of 5 bytes", Digest::of(b"first")));
     }
 }

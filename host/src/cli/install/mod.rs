@@ -2,21 +2,16 @@
 
 mod config;
 mod origin;
+mod planner;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
-use pintle_core::{
-    ControllerId, Projection,
-    manifest::{Artifact, ObjectRef, ServiceAccount, Source, validate_name},
-    request::Target,
-};
-use pintle_kube::{Client, resource_of};
+use pintle_core::manifest::{Artifact, Source, Spec, validate_name};
 use pintle_registry::Registries;
-use serde_json::{Value, json};
 
-use self::{config::Reconciler, origin::Origin};
+use self::{origin::Origin, planner::Planner};
 use super::{
     consent::{self, Consent},
     diff::{self, candidate::Candidate},
@@ -26,8 +21,9 @@ use super::{
     stdout::{note, print_yaml},
 };
 use crate::{
-    install::{ACCOUNT_LABEL, CrdChange, Installed, Pin, Plan, Record, new_object, unpin, values::overlay, with_edits},
-    rbac::{self, Rbac, Survey},
+    install::{CrdChange, Installed},
+    rbac::{self, Survey},
+    workbench::crds::Crd,
 };
 
 #[derive(clap::Args)]
@@ -63,6 +59,10 @@ pub struct Args {
     /// The namespace of the plugin's account [default: the manifest's if it exists, or else the host's]
     #[arg(short, long, value_name = "NAMESPACE")]
     namespace: Option<String>,
+
+    /// The name of the plugin's account, which may exist already [default: the manifest's, or plugin-NAME]
+    #[arg(long, value_name = "NAME")]
+    account: Option<String>,
 
     /// The Secret with which the host logs in to the registry. Later installs keep it
     #[arg(long, value_name = "[NAMESPACE/]NAME")]
@@ -132,25 +132,18 @@ async fn install(args: &Args, origin: &Origin, name: &str) -> anyhow::Result<()>
         );
     }
     let survey = Survey::take(&client, &[name]).await.context("could not ask the cluster")?;
-    let account = args.account(origin, name, installed.as_ref(), &survey, Some(&client)).await?;
-    let mut plan = args.plan(origin, name, installed, account, survey).await?;
+    let mut plan = Planner { args, origin, name, installed, survey, client: Some(&client) }.plan().await?;
     let spec = plan.spec()?;
-    for crd in args.crds(origin) {
-        let change = CrdChange::plan(&client, crd, &spec, args.force_conflicts).await;
+    for crd in crds(args, origin) {
+        let change = CrdChange::plan(&client, crd, name, &spec, args.force_conflicts).await;
         plan.crds
             .extend(change.with_context(|| format!("nothing was changed: the CRD {} cannot be applied", crd.name()))?);
     }
     plan.rehearse(&client).await.context("nothing was changed")?;
 
     if args.diff && plan.installed.is_some() {
-        diff::show(
-            &args.admin,
-            name.into(),
-            candidate(origin, spec, &args.registries).await?,
-            false,
-            status::Output::Text,
-        )
-        .await?;
+        let candidate = candidate(origin, spec, &args.registries).await?;
+        diff::show(&args.admin, name.into(), candidate, false, status::Output::Text).await?;
     } else if args.diff {
         note("there is no version to compare it with");
     }
@@ -171,145 +164,19 @@ async fn print_objects(args: &Args, origin: &Origin, name: &str) -> anyhow::Resu
     let kubeconfig = &args.admin.kubeconfig;
     let survey = if args.offline { Survey::default() } else { survey_if_reachable(kubeconfig, &[name]).await? };
     let client = if survey.groups.is_some() { Some(kubeconfig.connect().await?) } else { None };
-    let account = args.account(origin, name, None, &survey, client.as_ref()).await?;
-    let plan = args.plan(origin, name, None, account, survey).await?;
+    let plan = Planner { args, origin, name, installed: None, survey, client: client.as_ref() }.plan().await?;
     origin.publish(&args.registries).await?;
     plan.rbac.notes.iter().for_each(|text| note(text));
-    args.crds(origin).iter().try_for_each(|crd| print_yaml(crd.document()))?;
+    crds(args, origin).iter().try_for_each(|crd| print_yaml(crd.document()))?;
     plan.rbac.wanted.iter().try_for_each(print_yaml)?;
     print_yaml(&plan.controller)
 }
 
-impl Args {
-    fn crds<'a>(&self, origin: &'a Origin) -> &'a [crate::workbench::crds::Crd] {
-        if self.skip_crds { &[] } else { &origin.package.crds }
-    }
-
-    /// A plugin that is installed keeps its account. A second copy of a package gets one of its own.
-    async fn account(
-        &self,
-        origin: &Origin,
-        name: &str,
-        installed: Option<&Installed>,
-        survey: &Survey,
-        client: Option<&Client>,
-    ) -> anyhow::Result<ServiceAccount> {
-        let manifest = &origin.package.manifest;
-        let host = self.rbac.service_account.clone().unwrap_or_else(|| survey.hosts_or_usual().remove(0));
-        let own = ServiceAccount { namespace: host.namespace.clone(), name: format!("plugin-{name}") };
-        let mut account =
-            match (installed.and_then(|it| it.spec.service_account.clone()), manifest.spec.service_account.clone()) {
-                (Some(kept), _) => kept,
-                (None, Some(named)) => {
-                    let namespaces = resource_of::<k8s_openapi::api::core::v1::Namespace>();
-                    let target = Target::of(&namespaces, "", &named.namespace);
-                    let exists = match client {
-                        Some(client) => client.get(&namespaces, &target, Projection::METADATA).await?.is_some(),
-                        None => true,
-                    };
-                    let name = if manifest.id.name == name { named.name } else { own.name };
-                    ServiceAccount { namespace: if exists { named.namespace } else { own.namespace }, name }
-                }
-                (None, None) => own,
-            };
-        account.namespace = self.namespace.clone().unwrap_or(account.namespace);
-        // Its roles would widen the host's, and every plugin that acts as the host could use them.
-        ensure!(
-            account != host && !survey.hosts.contains(&account),
-            "the account {account} is the host's own; give another --namespace"
-        );
-        Ok(account)
-    }
-
-    async fn plan(
-        &self,
-        origin: &Origin,
-        name: &str,
-        installed: Option<Installed>,
-        account: ServiceAccount,
-        mut survey: Survey,
-    ) -> anyhow::Result<Plan> {
-        let earlier = installed.as_ref().and_then(|it| it.record.clone());
-        let reconciler = Reconciler::load(origin, name, &self.registries).await?;
-        let given = reconciler.values(&self.value_files, &self.settings).await?;
-        let mut record = Record {
-            package: origin.reference.clone(),
-            spec: origin.spec.clone(),
-            ..earlier.clone().unwrap_or_default()
-        };
-        if self.reset_values || record.values.is_null() {
-            record.values = json!({});
-        }
-        overlay(&mut record.values, &given, false);
-        set_config(&mut record.spec, &record.values);
-        record.spec["serviceAccount"] = json!(account);
-
-        let mut spec = record.spec.clone();
-        match installed.as_ref().map(|it| it.object["spec"].clone()) {
-            Some(mut live) if !self.reset_values => {
-                earlier.iter().for_each(|earlier| unpin(&mut live, &earlier.package));
-                spec = with_edits(earlier.as_ref().map(|it| &it.spec), &live, &record.spec);
-                set_config(&mut spec, &given);
-            }
-            Some(live) if live["suspend"] == true => spec["suspend"] = true.into(),
-            _ => {}
-        }
-        let pin = Pin {
-            reference: origin.reference.clone(),
-            pull_secret: self.pull_secret(installed.as_ref(), &account, origin),
-        };
-        pin.apply(&origin.package, &mut spec);
-        record.finalizers.extend(reconciler.check(&spec).await?);
-        record.finalizers.sort();
-        record.finalizers.dedup();
-
-        let mut controller = match &installed {
-            Some(installed) => installed.replaced(spec, Some(&record)),
-            None => new_object(name, spec, &record),
-        };
-        let of_package = origin.package.manifest.labels.iter().filter(|_| installed.is_none());
-        for (key, value) in of_package.chain(self.labels.iter().map(|(key, value)| (key, value))) {
-            controller["metadata"]["labels"][key] = json!(value);
-        }
-        let mut plan = Plan { name: name.into(), installed, controller, crds: Vec::new(), rbac: Rbac::default() };
-        let groups = origin.package.crds.iter().filter_map(|crd| crd.document()["spec"]["group"].as_str());
-        survey.groups.iter_mut().for_each(|served| served.extend(groups.clone().map(Into::into)));
-        plan.rbac = Rbac::of(&[(&ControllerId::new("", name), &plan.spec()?)], "", &self.rbac, survey);
-        plan.rbac.wanted.iter_mut().filter(|it| it.is_account()).for_each(|it| it.set_label(ACCOUNT_LABEL, name));
-        Ok(plan)
-    }
-
-    /// An earlier install's is kept only for the same registry.
-    fn pull_secret(
-        &self,
-        installed: Option<&Installed>,
-        account: &ServiceAccount,
-        origin: &Origin,
-    ) -> Option<ObjectRef> {
-        if let Some(given) = &self.pull_secret {
-            let (namespace, name) = given.split_once('/').unwrap_or((&account.namespace, given));
-            return Some(ObjectRef { namespace: namespace.into(), name: name.into() });
-        }
-        installed?.spec.sources().find_map(|source| match source {
-            Source::Oci(it) if it.reference.split('/').next() == origin.reference.split('/').next() => {
-                it.pull_secret.clone()
-            }
-            _ => None,
-        })
-    }
+fn crds<'a>(args: &Args, origin: &'a Origin) -> &'a [Crd] {
+    if args.skip_crds { &[] } else { &origin.package.crds }
 }
 
-fn set_config(spec: &mut Value, values: &Value) {
-    if *values != json!({}) {
-        overlay(&mut spec["config"], values, true);
-    }
-}
-
-async fn candidate(
-    origin: &Origin,
-    spec: pintle_core::manifest::Spec,
-    registries: &Registries,
-) -> anyhow::Result<Candidate> {
+async fn candidate(origin: &Origin, spec: Spec, registries: &Registries) -> anyhow::Result<Candidate> {
     let mut candidate = Candidate { evidence: Vec::from_iter(origin.evidence().await), ..Candidate::default() };
     for source in spec.sources() {
         match source {

@@ -136,8 +136,11 @@ impl Fetcher {
             }
             Source::Oci(artifact) => {
                 let repository = self.repository(artifact).await?;
-                let admit =
-                    async |manifest| Ok(judge(Provenance::Artifact(Evidence::gather(&repository, &manifest).await?))?);
+                let is_enough = |evidence: &Evidence| policy.signer_of(digest, evidence).is_ok();
+                let admit = async |manifest| {
+                    let evidence = Evidence::gather(&repository, &manifest, is_enough).await?;
+                    Ok(judge(Provenance::Artifact(evidence))?)
+                };
                 let mut admitted = async { admit(repository.manifest().await?).await }.await;
                 let lead = leads.iter().find(|lead| lead.component == digest && !artifact.is_pinned());
                 if let Some(lead) = lead.filter(|_| admitted.is_err())
