@@ -131,7 +131,8 @@ fn a_component_from_a_file_or_a_registry_takes_the_place_of_the_running_one() {
     bench.host.wait_until_idle(SCRIPTED);
     let [same, next] = [0, 1].map(|version| Component::fixture("scripted").version(version));
     let files = Candidate::new(SCRIPTED, &json!({}), &[("same.wasm", same), ("next.wasm", next.clone())]);
-    assert_eq!(diff(&bench, 0, &files.path("same.wasm"), &[]), "Ran 1 key(s) in shadow: no change.\n");
+    let shown = diff(&bench, 0, &files.path("same.wasm"), &[]);
+    assert_eq!(shown, "The candidate makes no change.\nRan 1 key(s) in shadow.\n");
     assert_contains(diff(&bench, 1, &files.path("next.wasm"), &[]), &["-  version: 0\n+  version: 1\n"]);
 
     let registry = Registry::plain();
@@ -140,6 +141,18 @@ fn a_component_from_a_file_or_a_registry_takes_the_place_of_the_running_one() {
     command.args(["diff", SCRIPTED, "--candidate", &pushed.pinned, &registry.flag()]);
     command.args(["--admin", &bench.host.address("admin")]).env("DOCKER_CONFIG", registry.dir());
     assert_contains(exited(1, run(&mut command)), &["+  version: 1\n"]);
+}
+
+#[test]
+fn crashes_lead_the_report_and_like_changes_are_grouped_unless_all_are_asked_for() {
+    let bench = Bench::running("");
+    ["a", "b", "c"].iter().for_each(|name| drop(bench.reconciled(&bench.widget(name, "{}"))));
+    let script = "config: {onReconcile: [apply: {kind: ConfigMap, body: {data: {from: candidate}}}, panic: oops]}";
+    let candidate = Candidate::scripted(&bench, script);
+    let [grouped, all] = [&[][..], &["--all"]].map(|flags| diff(&bench, 1, &candidate.manifest(), flags));
+    assert!(grouped.starts_with("The candidate crashes: 3 crash(es), 3 change(s).\n"), "{grouped}");
+    assert_contains(&*grouped, &["shadow.\n\nCrashes:\n  3 keys, such as ", "oops", "3 objects alike"]);
+    assert_eq!([grouped, all].map(|text| text.matches("create ConfigMap").count()), [1, 3]);
 }
 
 #[test]

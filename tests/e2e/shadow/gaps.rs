@@ -35,7 +35,7 @@ fn the_shadow_sends_nothing_and_says_what_it_could_not_follow() {
     assert_eq!(gap(&report, "Trapped", &["out of ideas"])["key"]["name"], "web");
     assert_eq!(entries(&report, "gaps").count(), 5, "{report:#}");
     let shown = diff(&bench, 1, &Candidate::scripted(&bench, &changes).manifest(), &[]);
-    assert_contains(shown, &["HTTP requests, not sent:\n", "5 thing(s) that the shadow could not follow"]);
+    assert_contains(shown, &["HTTP requests, not sent:\n", "1 crash(es)", "4 gap(s) in the dry run"]);
 
     bench.settle();
     assert!(server.log().is_empty() && bench.reconciles("other").is_empty());
@@ -104,7 +104,7 @@ fn a_failure_that_the_running_version_shares_is_shown_and_is_no_difference() {
     let bench = Bench::running("");
     bench.reconciled(&bench.widget("web", "steps: [terminal: never works]"));
     let shown = diff(&bench, 0, &Candidate::scripted(&bench, "").manifest(), &[]);
-    assert_contains(shown, &["Failed, as with the running version:\n", "never works", "no change"]);
+    assert_contains(shown, &["Failures, as with the running version:\n", "never works", "no change"]);
 }
 
 #[test]

@@ -14,6 +14,7 @@ use pintle_registry::Registries;
 use reqwest::{Method, header::CONTENT_TYPE};
 
 use self::candidate::Candidate;
+pub(super) use self::text::Detail;
 use super::{printable, remote::AdminArgs, status::Output, stdout::print};
 
 const AFTER_HELP: &str = "\
@@ -34,6 +35,10 @@ pub struct Args {
     #[arg(long, value_name = "FILE|REF|MANIFEST")]
     candidate: String,
 
+    /// List every entry, instead of one example of those that are alike
+    #[arg(long)]
+    all: bool,
+
     /// Do not mask Secrets' values
     #[arg(long)]
     show_secrets: bool,
@@ -49,9 +54,11 @@ pub struct Args {
     registries: Registries,
 }
 
-pub async fn run(Args { name, candidate, show_secrets, output, admin, registries }: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Args { name, candidate, all, show_secrets, output, admin, registries } = args;
+    let detail = if all { Detail::All } else { Detail::Grouped };
     let candidate = candidate::read(&candidate, &name, &registries).await.context("cannot read the candidate")?;
-    Ok(u8::from(show(&admin, name, candidate, show_secrets, output).await?).into())
+    Ok(u8::from(show(&admin, name, candidate, show_secrets, output, detail).await?).into())
 }
 
 /// Tells whether anything would or might change.
@@ -61,6 +68,7 @@ pub(super) async fn show(
     candidate: Candidate,
     show_secrets: bool,
     output: Output,
+    detail: Detail,
 ) -> anyhow::Result<bool> {
     let Candidate { spec, file_name, components, evidence } = candidate;
     let sizes = components.iter().map(|bytes| bytes.as_ref().map(|bytes| bytes.len())).collect();
@@ -74,7 +82,7 @@ pub(super) async fn show(
     let report: Report = serde_json::from_str(&json)
         .with_context(|| format!("what answers at {} is not a Pintle host", host.place()))?;
     print(&match output {
-        Output::Text => text::describe(&report),
+        Output::Text => text::describe(&report, detail),
         Output::Json => printable::json(&json) + "\n",
     })?;
     Ok(report.differs)

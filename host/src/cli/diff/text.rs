@@ -1,101 +1,280 @@
-//! A diff's report, for people.
+//! A diff's report, for people: the verdict, then crashes and failures, then the changes.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, hash::Hash};
 
+use indexmap::IndexMap;
 use pintle_manager::debug::diff::report::{Change, Gap, HookFinding, Report, Verdict, gap};
 
 use crate::cli::printable;
 
-/// Of each sort. JSON has them all.
-const GAPS_SHOWN: usize = 10;
+/// How many lines a list has without `--all`.
+const LINES_SHOWN: usize = 10;
 
-pub(super) fn describe(report: &Report) -> String {
-    let mut sections: Vec<Vec<String>> = report.changes.iter().map(change).collect();
-    sections.extend(report.hooks.iter().filter(|it| it.differs).map(hook_finding));
-    let old: Vec<_> = report.hooks.iter().filter(|it| !it.differs).collect();
-    if !old.is_empty() {
-        let heading = format!(
-            "As with the running version, its webhooks would refuse, change or fail on {} object(s):",
-            old.len()
-        );
-        let first = old.iter().take(GAPS_SHOWN).map(|it| format!("  {}", hook_finding(it)[0]));
-        sections.push([heading].into_iter().chain(first).collect());
+type Paragraph = Vec<String>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// One example stands for the entries that are like it.
+    Grouped,
+    All,
+}
+
+impl Detail {
+    /// The groups keep the order of their first entries.
+    fn group<'a, T, K: Hash + Eq>(
+        self,
+        entries: impl IntoIterator<Item = &'a T>,
+        likeness: impl Fn(&'a T) -> K,
+    ) -> Vec<Vec<&'a T>> {
+        if self == Self::All {
+            return entries.into_iter().map(|entry| vec![entry]).collect();
+        }
+        let mut groups = IndexMap::<K, Vec<_>>::new();
+        entries.into_iter().for_each(|entry| groups.entry(likeness(entry)).or_default().push(entry));
+        groups.into_values().collect()
     }
+
+    fn list(self, heading: String, lines: impl IntoIterator<Item = String>) -> Paragraph {
+        let mut lines: Vec<_> = lines.into_iter().collect();
+        if self == Self::Grouped && lines.len() > LINES_SHOWN {
+            let hidden = lines.split_off(LINES_SHOWN).len();
+            lines.push(format!("and {hidden} more line(s), which `pintle diff --all` lists"));
+        }
+        [heading].into_iter().chain(lines.iter().map(|line| format!("  {line}"))).collect()
+    }
+}
+
+pub(super) fn describe(report: &Report, detail: Detail) -> String {
+    let (failures, other_gaps): (Vec<_>, Vec<_>) = report.gaps.iter().partition(|gap| gap.is_new_failure());
+    let (new_findings, old_findings): (Vec<_>, Vec<_>) = report.hooks.iter().partition(|it| it.differs);
+    let (hook_failures, new_findings): (Vec<_>, Vec<_>) = new_findings.into_iter().partition(|it| has_failed(it));
+
+    let mut paragraphs = vec![summary(report)];
+    paragraphs.extend(gaps(failures, detail));
+    paragraphs.extend(hook_findings(hook_failures, detail));
+    paragraphs.extend(changes(&report.changes, detail));
+    paragraphs.extend(hook_findings(new_findings, detail));
     if !report.verdicts.is_empty() {
-        let heading = "The predicates' verdicts differ:".into();
-        sections.push([heading].into_iter().chain(report.verdicts.iter().map(verdict)).collect());
+        paragraphs.push(detail.list("The predicates' verdicts differ:".into(), report.verdicts.iter().map(verdict)));
     }
-    let mut by_sort = BTreeMap::<_, Vec<_>>::new();
-    report.gaps.iter().for_each(|gap| by_sort.entry((!gap.differs, gap.reason.as_str())).or_default().push(gap));
-    sections.extend(by_sort.values().map(|alike| gaps(alike)));
-    sections.push(vec![summary(report)]);
+    paragraphs.extend(gaps(other_gaps, detail));
+    if !old_findings.is_empty() {
+        let count = old_findings.len();
+        let heading =
+            format!("As with the running version, its webhooks would refuse, change or fail on {count} object(s):");
+        paragraphs.push(detail.list(heading, old_findings.into_iter().map(hook_heading)));
+    }
 
-    let paragraph = |lines: &Vec<String>| lines.iter().map(|line| printable::line(line) + "\n").collect::<String>();
-    sections.iter().map(paragraph).collect::<Vec<_>>().join("\n")
+    let text = |lines: &Paragraph| lines.iter().map(|line| printable::line(line) + "\n").collect::<String>();
+    paragraphs.iter().map(text).collect::<Vec<_>>().join("\n")
 }
 
-fn change(Change { action, object, subresource, key, diff, .. }: &Change) -> Vec<String> {
-    let part = if subresource.is_empty() { String::new() } else { format!(" ({subresource})") };
-    let cause = if key == object { String::new() } else { format!(", for {key}") };
-    [format!("{action} {object}{part}{cause}")].into_iter().chain(diff.lines().map(Into::into)).collect()
+fn summary(report: &Report) -> Paragraph {
+    let new_gaps = |reason: &str| report.gaps.iter().filter(|gap| gap.differs && gap.reason == reason).count();
+    let new_findings = |failed| report.hooks.iter().filter(|it| it.differs && has_failed(it) == failed).count();
+    let (crashes, failures) = (new_gaps(gap::TRAPPED), new_gaps(gap::FAILED) + new_findings(true));
+    let counts = [
+        (crashes, "crash(es)"),
+        (failures, "failure(s)"),
+        (report.changes.len(), "change(s)"),
+        (new_findings(false), "new result(s) of its webhooks"),
+        (report.verdicts.len(), "different verdict(s)"),
+        (report.gaps.iter().filter(|gap| gap.differs && !gap.is_new_failure()).count(), "gap(s) in the dry run"),
+        (report.omitted, "more entries than a report holds"),
+    ];
+    let found: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(n, what)| format!("{n} {what}")).collect();
+    let found = found.join(", ");
+    let verdict = match (crashes, failures, report.differs) {
+        (1.., _, _) => format!("The candidate crashes: {found}."),
+        (_, 1.., _) => format!("The candidate fails: {found}."),
+        (_, _, true) => format!("The candidate differs: {found}."),
+        (_, _, false) => "The candidate makes no change.".into(),
+    };
+    let hooked =
+        if report.hooked == 0 { String::new() } else { format!(", and its webhooks on {} object(s)", report.hooked) };
+    vec![verdict, format!("Ran {} key(s) in shadow{hooked}.", report.keys)]
 }
 
-fn hook_finding(HookFinding { object, hook, request, result, message, diff, .. }: &HookFinding) -> Vec<String> {
+fn changes(changes: &[Change], detail: Detail) -> Vec<Paragraph> {
+    let groups = detail.group(changes, |Change { action, object, subresource, diff, .. }| {
+        (action, &object.cluster, &object.group, &object.kind, subresource, changed_fields(diff))
+    });
+    let paragraph = |alike: &Vec<&Change>| {
+        let Change { action, object, subresource, key, diff, .. } = alike[0];
+        let part = if subresource.is_empty() { String::new() } else { format!(" ({subresource})") };
+        let cause = if key == object { String::new() } else { format!(", for {key}") };
+        example(format!("{action} {object}{part}{cause}"), diff, alike.len())
+    };
+    groups.iter().map(paragraph).collect()
+}
+
+fn hook_findings(findings: Vec<&HookFinding>, detail: Detail) -> Vec<Paragraph> {
+    let groups = detail.group(findings, |HookFinding { object, hook, request, result, message, diff, .. }| {
+        (&object.group, &object.kind, hook.to_string(), request, result, message, changed_fields(diff))
+    });
+    groups.iter().map(|alike| example(hook_heading(alike[0]), &alike[0].diff, alike.len())).collect()
+}
+
+fn example(heading: String, diff: &str, alike: usize) -> Paragraph {
+    let count = (alike > 1).then(|| format!("{alike} objects alike, which `pintle diff --all` lists. One of them:"));
+    count.into_iter().chain([heading]).chain(diff.lines().map(Into::into)).collect()
+}
+
+/// The added and removed lines of a diff of YAML, without their values. A line that names no field counts whole.
+fn changed_fields(diff: &str) -> Vec<&str> {
+    let changed = diff.lines().filter(|line| line.starts_with(['+', '-']));
+    changed.map(|line| line.split_once(": ").map_or(line, |(field, _)| field)).collect()
+}
+
+fn has_failed(finding: &HookFinding) -> bool {
+    finding.result == "failed"
+}
+
+fn hook_heading(HookFinding { object, hook, request, result, message, .. }: &HookFinding) -> String {
     let colon = if message.is_empty() { "" } else { ": " };
-    [format!("{hook} {object}, {request}: {result}{colon}{message}")]
-        .into_iter()
-        .chain(diff.lines().map(Into::into))
-        .collect()
+    format!("{hook} {object}, {request}: {result}{colon}{message}")
 }
 
 fn verdict(Verdict { object, candidate, predicate, .. }: &Verdict) -> String {
     match candidate {
-        true => format!("  {object}: filtered out by {predicate} now, would pass"),
-        false => format!("  {object}: passes now, would be filtered out by {predicate}"),
+        true => format!("{object}: filtered out by {predicate} now, would pass"),
+        false => format!("{object}: passes now, would be filtered out by {predicate}"),
     }
 }
 
-fn gaps(alike: &[&Gap]) -> Vec<String> {
-    let Gap { reason, differs, .. } = alike[0];
+/// A list for each reason. New gaps come before those of both versions, and crashes before the rest.
+fn gaps(gaps: Vec<&Gap>, detail: Detail) -> Vec<Paragraph> {
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for gap in gaps {
+        by_reason.entry((!gap.differs, gap.reason != gap::TRAPPED, &gap.reason)).or_default().push(gap);
+    }
+    let line = |alike: Vec<&Gap>| match (&alike[0].key, &alike[0].message, alike.len()) {
+        (None, message, _) => message.clone(),
+        (Some(key), message, 1) => format!("{key}: {message}"),
+        (Some(key), message, count) => format!("{count} keys, such as {key}: {message}"),
+    };
+    let paragraph = |gaps: Vec<&Gap>| {
+        let heading = gap_heading(gaps[0]);
+        detail.list(heading, detail.group(gaps, |gap| &gap.message).into_iter().map(line))
+    };
+    by_reason.into_values().map(paragraph).collect()
+}
+
+fn gap_heading(Gap { reason, differs, .. }: &Gap) -> String {
     let what = match reason.as_str() {
         gap::APPROXIMATE => "Shown only roughly",
         gap::ENQUEUED => "Enqueued, and not run",
         gap::EVENT => "Events, not sent",
-        gap::FAILED => "Failed",
+        gap::FAILED => "Failures",
         gap::HTTP => "HTTP requests, not sent",
         gap::NOT_GRANTED => "Not granted",
         gap::NOT_SENT => "Requests with no dry run, not sent",
         gap::REFUSED => "Refused in a dry run",
-        gap::TRAPPED => "Trapped",
+        gap::TRAPPED => "Crashes",
         gap::UNANSWERED => "Not answered by the server",
         gap::UNCHECKED => "Not checked by the server",
         gap::UNREAD => "Could not be read",
         gap::WITHHELD => "Withheld from the candidate",
         unknown => unknown,
     };
-    let is_old_news = !differs && reason != gap::EVENT;
-    let mut lines = vec![format!("{what}{}:", if is_old_news { ", as with the running version" } else { "" })];
-    lines.extend(alike.iter().take(GAPS_SHOWN).map(|Gap { key, message, .. }| match key {
-        Some(key) => format!("  {key}: {message}"),
-        None => format!("  {message}"),
-    }));
-    if alike.len() > GAPS_SHOWN {
-        lines.push(format!("  and {} more, which -o json lists", alike.len() - GAPS_SHOWN));
-    }
-    lines
+    let is_in_both = !differs && reason != gap::EVENT;
+    format!("{what}{}:", if is_in_both { ", as with the running version" } else { "" })
 }
 
-fn summary(report: &Report) -> String {
-    let counts = [
-        (report.changes.len(), "change(s)"),
-        (report.hooks.iter().filter(|it| it.differs).count(), "new result(s) of its webhooks"),
-        (report.verdicts.len(), "different verdict(s)"),
-        (report.gaps.iter().filter(|gap| gap.differs).count(), "thing(s) that the shadow could not follow"),
-        (report.omitted, "more entries than a report holds"),
-    ];
-    let found: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(n, what)| format!("{n} {what}")).collect();
-    let found = if found.is_empty() { "no change".into() } else { found.join(", ") };
-    let hooked =
-        if report.hooked == 0 { String::new() } else { format!(", and its webhooks on {} object(s)", report.hooked) };
-    format!("Ran {} key(s) in shadow{hooked}: {found}.", report.keys)
+#[cfg(test)]
+mod tests {
+    use pintle_core::{Digest, Key};
+
+    use super::*;
+
+    fn key(name: &str) -> Key {
+        format!("//ConfigMap/shop/{name}").parse().unwrap()
+    }
+
+    fn update(name: &str, field: &str) -> Change {
+        let diff = format!(" data:\n-  {field}: old {name}\n+  {field}: new {name}\n");
+        let (object, key, subresource, patch) = (key(name), key(name), String::new(), Default::default());
+        Change { action: "update".into(), object, subresource, key, diff, patch }
+    }
+
+    fn gap_of(name: &str, reason: &str, message: &str) -> Gap {
+        Gap { key: Some(key(name)), ..Gap::new(reason, message) }
+    }
+
+    fn report(changes: Vec<Change>, gaps: Vec<Gap>) -> Report {
+        let [running, candidate] = [b"old", b"new"].map(|bytes| Digest::of(bytes));
+        let differs = !changes.is_empty() || gaps.iter().any(|gap| gap.differs);
+        let (controller, verdicts, hooks) = ("demo".into(), vec![], vec![]);
+        Report {
+            controller,
+            running,
+            candidate,
+            differs,
+            keys: 6,
+            changes,
+            verdicts,
+            gaps,
+            hooks,
+            hooked: 0,
+            omitted: 0,
+        }
+    }
+
+    fn mixed() -> Report {
+        let gaps = vec![
+            gap_of("a", gap::HTTP, "POST /hook"),
+            gap_of("d", gap::FAILED, "no quota"),
+            gap_of("e", gap::TRAPPED, "panicked"),
+            gap_of("f", gap::TRAPPED, "panicked"),
+        ];
+        report(vec![update("a", "colour"), update("b", "size"), update("c", "colour")], gaps)
+    }
+
+    #[test]
+    fn the_verdict_and_the_crashes_come_first_and_like_changes_are_one() {
+        let expected = "\
+The candidate crashes: 2 crash(es), 1 failure(s), 3 change(s), 1 gap(s) in the dry run.
+Ran 6 key(s) in shadow.
+
+Crashes:
+  2 keys, such as ConfigMap shop/e: panicked
+
+Failures:
+  ConfigMap shop/d: no quota
+
+2 objects alike, which `pintle diff --all` lists. One of them:
+update ConfigMap shop/a
+ data:
+-  colour: old a
++  colour: new a
+
+update ConfigMap shop/b
+ data:
+-  size: old b
++  size: new b
+
+HTTP requests, not sent:
+  ConfigMap shop/a: POST /hook
+";
+        assert_eq!(describe(&mixed(), Detail::Grouped), expected);
+    }
+
+    #[test]
+    fn all_lists_each_entry() {
+        let mut report = mixed();
+        report.gaps.extend((0..12).map(|n| gap_of("g", gap::ENQUEUED, &format!("key {n}"))));
+        let [grouped, all] = [Detail::Grouped, Detail::All].map(|detail| describe(&report, detail));
+        for entry in ["+  colour: new c\n", "  ConfigMap shop/f: panicked\n", ": key 11\n"] {
+            assert!(all.contains(entry) && !grouped.contains(entry), "{entry}");
+        }
+        assert!(grouped.contains("and 2 more line(s)") && !all.contains("--all"));
+    }
+
+    #[test]
+    fn a_crash_of_both_versions_is_not_the_verdict() {
+        let old = Gap { differs: false, ..gap_of("a", gap::TRAPPED, "panicked") };
+        let text = describe(&report(vec![], vec![old]), Detail::Grouped);
+        assert!(text.starts_with("The candidate makes no change.\n"), "{text}");
+        assert!(text.contains("Crashes, as with the running version:\n"), "{text}");
+    }
 }

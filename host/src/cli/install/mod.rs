@@ -143,7 +143,7 @@ async fn install(args: &Args, origin: &Origin, name: &str) -> anyhow::Result<()>
 
     if args.diff && plan.installed.is_some() {
         let candidate = candidate(origin, spec, &args.registries).await?;
-        diff::show(&args.admin, name.into(), candidate, false, status::Output::Text).await?;
+        diff::show(&args.admin, name.into(), candidate, false, status::Output::Text, diff::Detail::Grouped).await?;
     } else if args.diff {
         note("there is no version to compare it with");
     }
@@ -152,9 +152,11 @@ async fn install(args: &Args, origin: &Origin, name: &str) -> anyhow::Result<()>
     origin.publish(&args.registries).await?;
     let way_out = match plan.installed {
         Some(_) => {
-            format!("The last good version goes on if it can. `pintle rollback {name}` returns to the version before.")
+            format!(
+                "The last good version keeps running if it can. `pintle rollback {name}` returns to the version before."
+            )
         }
-        None => format!("Mend that and run this again, or remove it with `pintle uninstall {name}`."),
+        None => format!("Fix the error and try again, or run `pintle uninstall {name}`."),
     };
     args.consent.carry_out(&plan, &client, &way_out).await
 }

@@ -178,9 +178,11 @@ impl ReportBuilder {
 
     fn add_gap(&mut self, gap: Gap) {
         self.report.differs |= gap.differs;
-        match self.report.gaps.len() {
-            MAX_ENTRIES => self.report.omitted += 1,
-            _ => self.report.gaps.push(gap),
+        // Failures have room of their own, so that lesser gaps cannot crowd them out of the verdict.
+        let room = if gap.is_new_failure() { 2 * MAX_ENTRIES } else { MAX_ENTRIES };
+        match self.report.gaps.len() < room {
+            true => self.report.gaps.push(gap),
+            false => self.report.omitted += 1,
         }
     }
 }

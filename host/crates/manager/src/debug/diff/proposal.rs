@@ -134,6 +134,11 @@ pub(super) fn confine(release: &mut Release, live: &Plugin, running: &Version) -
     }
     spec.allowed_hosts = AllowedHosts::default();
 
-    let as_gap = |what| Gap::new(gap::WITHHELD, format_args!("the shadow lacks {what}, as the running version does"));
+    let as_gap = |what| {
+        Gap::new(
+            gap::WITHHELD,
+            format_args!("the candidate lacks {what} in this run, because the running version lacks it"),
+        )
+    };
     Ok(withheld.into_iter().map(as_gap).collect())
 }

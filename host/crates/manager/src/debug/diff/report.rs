@@ -106,4 +106,9 @@ impl Gap {
     pub fn new(reason: &str, message: impl std::fmt::Display) -> Self {
         Self { reason: reason.into(), key: None, message: message.to_string(), differs: true }
     }
+
+    /// Whether the candidate crashed or failed where the running version does not.
+    pub fn is_new_failure(&self) -> bool {
+        self.differs && [gap::FAILED, gap::TRAPPED].contains(&self.reason.as_str())
+    }
 }

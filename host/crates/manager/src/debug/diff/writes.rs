@@ -177,9 +177,10 @@ impl DraftWriter<'_> {
 
     fn unchecked(&self, place: &DraftKey, object: &Value) -> Value {
         let namespace = &place.namespace;
-        self.traces
-            .lock()
-            .note(gap::UNCHECKED, format_args!("the objects in {namespace}, a namespace that it would only create"));
+        self.traces.lock().note(
+            gap::UNCHECKED,
+            format_args!("the objects in {namespace}, because that namespace was created only in a dry run"),
+        );
         made_up(place, object)
     }
 
