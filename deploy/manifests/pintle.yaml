@@ -74,6 +74,12 @@ spec:
       jsonPath: .status.running.generation
       name: Running
       type: integer
+    - jsonPath: .status.degraded.keys
+      name: Failing
+      type: integer
+    - jsonPath: .status.degraded.cause
+      name: Cause
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -579,7 +585,8 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               conditions:
                 description: 'One of three is true. Ready: this generation runs. Reconciling:
-                  it is on its way. Stalled: it cannot run until something is mended.'
+                  it is on its way. Stalled: it cannot run until something is fixed.
+                  Degraded is apart from them: some keys keep failing.'
                 items:
                   properties:
                     lastTransitionTime:
@@ -604,7 +611,7 @@ spec:
                       - Unknown
                       type: string
                     type:
-                      description: Ready, Reconciling or Stalled.
+                      description: Ready, Reconciling, Stalled or Degraded.
                       type: string
                   required:
                   - type
@@ -621,6 +628,20 @@ spec:
                 description: Another that selects it too. That one takes over, unless
                   the first removes this in time.
                 type: string
+              degraded:
+                description: The keys that have been failing for a while.
+                properties:
+                  cause:
+                    description: Their commonest reason, or Crashed, TimedOut or Failed.
+                    type: string
+                  keys:
+                    description: How many there are.
+                    type: integer
+                  total:
+                    description: Whether every reconcile of the running version has
+                      failed.
+                    type: boolean
+                type: object
               fights:
                 description: Up to ten objects that the controller keeps putting back
                   as they were.

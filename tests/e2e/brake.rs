@@ -107,7 +107,7 @@ fn a_rival_outside_the_host_is_named_by_its_field_manager_in_the_objects_status_
         bench.config_map("prize", "theirs");
         let fight = &bench.ready()["fights"][0];
         assert_eq!([&fight["field"], &fight["rival"]], ["data.value", "test"]);
-        assert_contains(bench.host.controller(&bench.name)["message"].clone(), &["for want of limits.writesPerMinute"]);
+        assert_contains(bench.host.controller(&bench.name)["message"].clone(), &["limits.writesPerMinute is not set"]);
     });
     eventually(|| assert_eq!(bench.ready()["fights"], Value::Null));
 }

@@ -47,7 +47,7 @@ fn an_object_runs_until_it_is_deleted_and_kubectl_wait_tells_whether_an_upgrade_
     let table = bench.kubectl(&["get", &target]).success();
     let cells: Vec<_> = table.split_whitespace().collect();
     assert_eq!(cells[..5], ["NAME", "READY", "REASON", "WANTED", "RUNNING"]);
-    assert_eq!(cells[7..11], ["False", "InvalidConfig", "3", "2"]);
+    assert_eq!(cells[9..13], ["False", "InvalidConfig", "3", "2"]);
 
     eventually(|| {
         let summary = |event: &Value| format!("{} {}", event["type"], event["reason"]).replace('"', "");

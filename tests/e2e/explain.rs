@@ -280,7 +280,7 @@ fn the_debug_log_has_a_line_for_each_event_verdict_write_and_result_and_no_body(
 
     let namespace = &bench.api.namespace;
     for line in [
-        format!("heard the creation of Widget.example.com {namespace}/a"),
+        format!("received the creation of Widget.example.com {namespace}/a"),
         format!("predicate gate.wasm passed the creation of Widget.example.com {namespace}/a"),
         format!("predicate gate.wasm refused the creation of Widget.example.com {namespace}/b"),
         format!("create ConfigMap {namespace}/a: ok"),

@@ -14,6 +14,7 @@ mod compiler;
 mod conformance;
 mod control_plane;
 mod controller_objects;
+mod degraded;
 mod escalation;
 mod examples;
 mod explain;

@@ -55,5 +55,5 @@ pub async fn run(Args { name, consent, rbac, kubeconfig }: Args) -> anyhow::Resu
     plan.rehearse(&client).await.context("nothing was changed")?;
     consent::show(&plan)?;
     consent.ask()?;
-    consent.carry_out(&plan, &client, "The last good version goes on if it can.").await
+    consent.carry_out(&plan, &client, "The last good version keeps running if it can.").await
 }

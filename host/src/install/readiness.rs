@@ -39,9 +39,10 @@ impl Wait<'_> {
     ) -> anyhow::Result<Value> {
         let mut state = "no host has taken it up; is one running, and does its selector match?".to_owned();
         while Instant::now() < self.deadline {
-            let installed = Installed::find(self.client, self.name).await?.context("someone has deleted it")?;
+            let installed =
+                Installed::find(self.client, self.name).await?.context("the Controller was deleted during the wait")?;
             let (metadata, status) = (&installed.object["metadata"], &installed.object["status"]);
-            ensure!(metadata["generation"] == self.generation, "someone has changed it meanwhile");
+            ensure!(metadata["generation"] == self.generation, "the Controller was changed during the wait");
             let mut conditions = status["conditions"].as_array().into_iter().flatten();
             let ready = conditions.find(|it| it["type"] == "Ready" && it["observedGeneration"] == self.generation);
             if let Some(ready) = ready {

@@ -51,7 +51,7 @@ fn of_accesses<'a>(accesses: impl Iterator<Item = Access<'a>>) -> Vec<String> {
     for ((cluster, namespace, what), verbs) in verbs {
         by_line.entry((cluster, namespace, verbs)).or_default().push(what);
     }
-    let line = |((cluster, namespace, verbs), what): ((&str, &str, BTreeSet<(u8, &str)>), Vec<String>)| {
+    let lines = by_line.into_iter().map(|((cluster, namespace, verbs), what)| {
         let place = match (namespace, cluster) {
             ("", "") => "anywhere in the cluster".into(),
             ("", _) => format!("anywhere in the cluster {cluster}"),
@@ -59,8 +59,8 @@ fn of_accesses<'a>(accesses: impl Iterator<Item = Access<'a>>) -> Vec<String> {
             _ => format!("in the namespace {namespace} of the cluster {cluster}"),
         };
         format!("{} {}, {place}", listed(verbs.iter().map(|(_, word)| word)), listed(&what))
-    };
-    by_line.into_iter().map(line).collect()
+    });
+    lines.collect()
 }
 
 /// With its rank in a sentence.

@@ -68,6 +68,6 @@ func (r *results) targets() []target {
 		toPeer(admissionFigure(true, requestP99), 1),
 		toPeer(admissionFigure(false, requestCPU), 0.7),
 		toPeer(admissionFigure(true, requestCPU), 0.7),
-		{"Waking a reader: the dearer of 1,000 and 100,000 subscriptions, to the other", max(few, many) / min(few, many), 2},
+		{"Waking a reader among 1,000 and 100,000 subscriptions: higher cost over lower", max(few, many) / min(few, many), 2},
 	}
 }

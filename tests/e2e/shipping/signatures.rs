@@ -139,13 +139,14 @@ fn many_later_attestations_and_a_broken_referrer_do_not_hide_a_signature() {
     let pinned = registry.push(&scripted(1), "team/demo:v1").pinned;
     let tag = format!("team/demo/manifests/{}", pinned.split_once('@').unwrap().1.replace(':', "-"));
     let (mut index, mut known) = (Value::Null, Vec::new());
-    let [first, signature, last] = [("attest", "release"), ("sign", "release"), ("attest", "other")].map(|(action, key)| {
-        signer.cosign(COSIGN_3, action, key, &pinned);
-        index = registry.get(&tag);
-        let added = index["manifests"].as_array().unwrap().iter().find(|it| !known.contains(*it)).unwrap().clone();
-        known.push(added.clone());
-        added
-    });
+    let [first, signature, last] =
+        [("attest", "release"), ("sign", "release"), ("attest", "other")].map(|(action, key)| {
+            signer.cosign(COSIGN_3, action, key, &pinned);
+            index = registry.get(&tag);
+            let added = index["manifests"].as_array().unwrap().iter().find(|it| !known.contains(*it)).unwrap().clone();
+            known.push(added.clone());
+            added
+        });
     let broken = registry.get(&format!("team/demo/manifests/{}", first["digest"].as_str().unwrap()));
     index["manifests"] = [first, signature].into_iter().chain(vec![last; 100]).collect();
     registry.put_manifest(&tag, &index);

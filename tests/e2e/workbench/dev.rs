@@ -32,7 +32,7 @@ fn a_new_controller_passes_its_tests_runs_and_follows_each_save() {
     says("Hello, world!");
     eventually(|| assert_eq!(condition(&api.get("Greeting", "world")["status"], "Ready")["status"], "True"));
     dev.shows(&[
-        "heard the creation of Greeting",
+        "received the creation of Greeting",
         "[hello-world] ... ConfigMap .../world: ok",
         "reconciled Greeting ... done",
     ]);

@@ -10,6 +10,7 @@ use crate::{ApiError, Digest};
 /// The reasons that more than one place gives or looks for. docs/operating.md says what each means.
 pub mod reason {
     pub const ACCOUNT_FORBIDDEN: &str = "AccountForbidden";
+    pub const ALL_KEYS_FAIL: &str = "AllKeysFail";
     pub const CANARY: &str = "Canary";
     pub const COMPILE_FAILED: &str = "CompileFailed";
     pub const CONVERTER_NEEDED: &str = "ConverterNeeded";
@@ -73,6 +74,8 @@ pub struct ControllerStatus {
     pub failing: usize,
     /// The latest failure among those keys.
     pub last_error: Option<String>,
+    /// Set while failures last.
+    pub degraded: Option<Degradation>,
     /// Events that wait for the predicates.
     pub mailbox: usize,
     pub subscriptions: usize,
@@ -145,6 +148,24 @@ pub struct Signature {
     pub artifact: Digest,
     /// The policy's name for a key, or a subject and its issuer.
     pub signer: String,
+}
+
+/// The keys that have been failing for a while.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Degradation {
+    /// How many there are.
+    pub keys: usize,
+    /// Their commonest reason, or Crashed, TimedOut or Failed.
+    pub cause: String,
+    /// Whether every reconcile of the running version has failed.
+    pub total: bool,
+}
+
+impl fmt::Display for Degradation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} key(s) keep failing, most often with {}", self.keys, self.cause)
+    }
 }
 
 /// An object that the controller keeps putting back as it was.

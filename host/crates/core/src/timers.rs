@@ -54,6 +54,8 @@ timers! {
     sync_wait = Duration::from_secs(5),
     /// How long a key's next reconcile waits for the cache to see that key's writes.
     own_writes_wait = Duration::from_secs(5),
+    /// How long a key must keep failing before its controller is degraded.
+    failure_grace = Duration::from_secs(10),
     /// How long children outlive an owner that the host never saw go, since a restore may bring it back.
     orphan_grace = Duration::from_secs(600),
     /// How long a fight over an object is remembered after its last round.

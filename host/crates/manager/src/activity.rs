@@ -21,7 +21,7 @@ use crate::plugin::HookCall;
 pub const TARGET: &str = "pintle::activity";
 
 pub(crate) fn heard(cluster: &SmolStr, event: &Event) {
-    debug!(target: TARGET, "heard {}", describe(cluster, event));
+    debug!(target: TARGET, "received {}", describe(cluster, event));
 }
 
 pub(crate) fn judged(predicate: &str, cluster: &SmolStr, event: &Event, verdict: &Result<bool, Fault>) {

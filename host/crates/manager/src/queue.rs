@@ -28,6 +28,8 @@ pub(crate) struct Queue {
     next_due_changed: Notify,
     /// Told when a canary may have a new result.
     pub canary_results: Notify,
+    /// Told when a run has failed. It remembers that until its one listener asks.
+    pub failures: Notify,
     pub metrics: QueueMetrics,
 }
 
@@ -45,6 +47,7 @@ impl Queue {
             keys: Mutex::new(KeyTable::new(backoff, quota, Instant::now())),
             next_due_changed: Notify::new(),
             canary_results: Notify::new(),
+            failures: Notify::new(),
             metrics: QueueMetrics { retries: Counter::default(), queue_seconds: seconds(), work_seconds: seconds() },
         }
     }
@@ -120,6 +123,9 @@ impl Queue {
         let finished = self.update(|keys, now| keys.finish(key, ended, now));
         self.metrics.work_seconds.observe(finished.worked.as_secs_f64());
         self.metrics.retries.inc_by(matches!(finished.next, Next::Retry(_)).into());
+        if finished.failure.is_some() {
+            self.failures.notify_one();
+        }
         if finished.was_for_canary {
             self.canary_results.notify_waiters();
         }

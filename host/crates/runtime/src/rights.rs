@@ -99,8 +99,9 @@ impl Rights {
             return entry.answer_at(now, &self.periods);
         }
         if self.entries.len() == MAX_QUESTIONS {
-            let message =
-                format_args!("it has been asked for over {MAX_QUESTIONS} different rights; give it wider ones");
+            let message = format_args!(
+                "the ServiceAccount needs over {MAX_QUESTIONS} separate access checks; grant it broader permissions"
+            );
             return Answer::Failed(ApiError::new(reason::LIMIT_EXCEEDED, message));
         }
         let entry =

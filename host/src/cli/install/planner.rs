@@ -119,7 +119,7 @@ impl Planner<'_> {
             let existing = self.find(resource_of::<v1::ServiceAccount>(), &account.namespace, &account.name).await?;
             ensure!(
                 existing.is_none_or(|it| it.label(ACCOUNT_LABEL) == Some(self.name)),
-                "the account {account} exists already, and all that use it would get the plugin's rights; --account names that or another"
+                "the account {account} exists already, and its users would gain the plugin's permissions; pass --account to confirm it or to choose another"
             );
         }
         Ok(account)

@@ -160,7 +160,11 @@ pub fn write(project: &Path, plugin: &str, definitions: &[Value]) -> anyhow::Res
             continue;
         }
         let is_ours = stale.extract_if(.., |it| *it == file).count() > 0;
-        ensure!(is_ours || !file.exists(), "{} is in the way of the CRD {name}", file.display());
+        ensure!(
+            is_ours || !file.exists(),
+            "cannot write the CRD {name}: {} exists, and was not generated for this plugin",
+            file.display()
+        );
         let text = format!("{}\n{}", header(plugin), serde_saphyr::to_string(definition)?);
         if fs::read_to_string(&file).ok().as_ref() != Some(&text) {
             fs::create_dir_all(project.join(FOLDER))

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use super::{GROUP, KIND, NAMESPACED_KIND, Spec, VERSION, limits::MAX_NAME_BYTES};
 use crate::{
     Resource,
-    status::{CanaryStatus, Fight, Signature},
+    status::{CanaryStatus, Degradation, Fight, Signature},
 };
 
 const REFUSED: &str = "Only a Controller may have this.";
@@ -52,6 +52,8 @@ fn definition(kind: &str, scope: &str, schema: Value) -> Value {
             "jsonPath": ".status.running.generation",
             "description": "The generation that runs.",
         },
+        {"name": "Failing", "type": "integer", "jsonPath": ".status.degraded.keys"},
+        {"name": "Cause", "type": "string", "jsonPath": ".status.degraded.cause"},
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
         {"name": "Digest", "type": "string", "priority": 1, "jsonPath": ".status.running.digest"},
         {"name": "Message", "type": "string", "priority": 1, "jsonPath": ready("message")},
@@ -202,7 +204,7 @@ struct Status {
     /// Another that selects it too. That one takes over, unless the first removes this in time.
     contender: Option<String>,
     /// One of three is true. Ready: this generation runs. Reconciling: it is on its way. Stalled: it
-    /// cannot run until something is mended.
+    /// cannot run until something is fixed. Degraded is apart from them: some keys keep failing.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     conditions: Option<Vec<Condition>>,
     /// What the newest generation's sources came to. Every host takes a tag's digest from here.
@@ -214,6 +216,8 @@ struct Status {
     /// How the wanted version's canary stands, or how it ended. Every host takes a verdict from here.
     #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
     canary: Option<VersionCanary>,
+    /// The keys that have been failing for a while.
+    degraded: Option<Degradation>,
     /// Up to ten objects that the controller keeps putting back as they were.
     fights: Option<Vec<Fight>>,
     /// The newest version that has run. A host falls back to it when the wanted one cannot.
@@ -223,7 +227,7 @@ struct Status {
 #[derive(JsonSchema)]
 #[schemars(rename_all = "camelCase")]
 struct Condition {
-    /// Ready, Reconciling or Stalled.
+    /// Ready, Reconciling, Stalled or Degraded.
     r#type: String,
     /// Whether it holds.
     #[schemars(extend("enum" = ["True", "False", "Unknown"]))]

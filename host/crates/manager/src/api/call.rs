@@ -1,6 +1,6 @@
 //! The context of one call into a guest: its plugin, its version and, for a reconcile, its key.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicBool};
 
 use pintle_core::{Access, ApiError, Key, KindRef, Resource, reason};
 use pintle_kube::{Catalog, Cluster};
@@ -30,11 +30,13 @@ pub(super) struct Reconcile {
     pub reads: ReadLog,
     /// How long its writes have waited for the write limit.
     pub throttled: Stopwatch,
+    /// Whether the plugin has recorded a Warning Event.
+    pub has_warned: AtomicBool,
 }
 
 impl Reconcile {
     pub fn new(queue: Arc<Queue>, key: Arc<Key>, stale_runs: u32) -> Self {
-        Self { queue, key, reads: ReadLog::new(stale_runs), throttled: Stopwatch::default() }
+        Self { queue, key, reads: ReadLog::new(stale_runs), throttled: Stopwatch::default(), has_warned: false.into() }
     }
 }
 

@@ -11,7 +11,7 @@ mod system;
 mod writes;
 
 use std::{
-    sync::{Arc, Weak},
+    sync::{Arc, Weak, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -59,6 +59,21 @@ impl ClusterApi {
     ) -> Arc<Self> {
         let reconcile = Some(Box::new(Reconcile::new(queue.clone(), key.clone(), stale_runs)));
         Arc::new(Self(Call::new(plugin, version, reconcile)))
+    }
+
+    /// Tells the object of a reconcile that it gets no retry, unless the plugin has warned already or may not.
+    pub async fn report_giving_up(&self, cause: &str) {
+        let Some(Reconcile { key, has_warned, .. }) = self.0.reconcile.as_deref() else { return };
+        let plugin = &self.0.plugin;
+        let Some(object) = plugin.sources.object_of(key).filter(|_| !has_warned.load(Relaxed)) else { return };
+        let mut regarding = Target::of(object.resource(), object.namespace(), object.name());
+        regarding.kind.cluster = key.cluster.clone();
+        // The failure's own message may quote what the Event's readers must not see.
+        let message = format!("{} failed with {cause}, and will not retry; `pintle explain` says why", plugin.name);
+        let (uid, reason) = (object.uid().into(), "ReconcileFailed".into());
+        if let Err(error) = self.record_event(Notice { regarding, uid, warning: true, reason, message }).await {
+            tracing::debug!("cannot record an Event for the failure: {error}");
+        }
     }
 }
 
@@ -143,7 +158,11 @@ impl HostApi for ClusterApi {
 
     async fn record_event(&self, notice: Notice) -> Result<(), ApiError> {
         writes::wait_if_tenant(&self.0).await?;
-        direct::record_event(&self.0, &notice).await
+        direct::record_event(&self.0, &notice).await?;
+        if let Some(run) = &self.0.reconcile {
+            run.has_warned.fetch_or(notice.warning, Relaxed);
+        }
+        Ok(())
     }
 
     async fn secret(&self, name: &str) -> Result<Bytes, ApiError> {

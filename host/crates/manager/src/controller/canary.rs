@@ -79,7 +79,7 @@ impl CanaryRun<'_> {
     fn obstacle(&self) -> Option<Obstacle> {
         let plugin = &self.inbox.plugin;
         if !plugin.is_ours_to_run() {
-            return Some(Obstacle::ForNow("this host is a standby, and the leader judges it".into()));
+            return Some(Obstacle::ForNow("this host is a standby; the leader runs the canary".into()));
         }
         let Some(running) = plugin.running() else {
             return Some(Obstacle::NothingToCompareWith("no earlier version runs".into()));

@@ -4,12 +4,13 @@
 //! informer -> inbox -> dispatcher -> queue -> workers -> guest -> api
 //! ```
 //!
-//! The dispatcher, the workers and the watch sync are tasks. Each holds only the parts that it uses,
+//! The dispatcher, the workers, the watch sync and the health check are tasks. Each holds only the parts that it uses,
 //! and nothing points back at the [`Controller`].
 
 mod canary;
 mod candidate;
 mod dispatcher;
+mod health;
 mod inbox;
 mod routing;
 mod status;
@@ -60,6 +61,7 @@ impl Controller {
         plugin.spawn(watch_sync::run(inbox.clone()).instrument(plugin.span()));
         plugin.spawn(dispatcher::run(inbox.clone()).instrument(plugin.span()));
         plugin.spawn(workers.clone().run());
+        plugin.spawn(health::run(plugin.clone(), queue.clone()));
         Arc::new(Self { plugin, inbox, queue, workers, rollout: Mutex::default(), object: Mutex::default() })
     }
 
@@ -102,6 +104,7 @@ impl Controller {
         let digest = candidate.version().digest();
         let is_swap = self.plugin.set_running(candidate.version().clone()).is_some();
         drop(candidate);
+        self.queue.update(|keys, now| keys.start_version(now));
         if is_swap {
             self.plugin.metrics.swaps.inc();
             self.inbox.resync_all();

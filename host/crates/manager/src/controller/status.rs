@@ -34,6 +34,7 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
         Some(version) => version.watches.blocker(),
         None => problem.is_none().then(|| Problem::new(reason::LOADING, "no version has been loaded yet")),
     };
+    let degraded = queue.read().degradation(plugin.services.timers.failure_grace, now);
     let uncovered = plugin.owners.lock().uncovered();
     let fights = plugin.conflicts.lock().fights(now);
     let braked = plugin.throttle.waiting.lock().len();
@@ -69,6 +70,7 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
         active,
         failing: keys.failing,
         last_error: keys.last_failure.clone(),
+        degraded,
         mailbox: inbox.waiting(),
         subscriptions: keys.subscriptions,
         canary,
@@ -114,7 +116,7 @@ fn loop_warning(looping: &[Key]) -> Option<String> {
 fn throttle_warnings(fights: &[Fight], waiting: usize, limit: Option<u32>) -> impl Iterator<Item = String> {
     let of_fights = fights.iter().take(FIGHTS_IN_WARNINGS).map(move |fight| match limit {
         Some(_) => format!("throttled: {fight}"),
-        None => format!("{fight}, at full speed for want of limits.writesPerMinute"),
+        None => format!("{fight}; not throttled, because limits.writesPerMinute is not set"),
     });
     let limit = limit.filter(|_| waiting > 0);
     of_fights.chain(limit.map(|limit| format!("throttled: {waiting} write(s) wait, at {limit} a minute")))

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use pintle_core::{Key, request::Outcome};
 use pintle_runtime::{
     api::{Fault, FaultKind},
-    keys::{Begun, Content, Ended, Finished, Next, PendingWrite, Priority, Taken, WakeReason},
+    keys::{Begun, Content, Ended, Finished, Next, PendingWrite, Priority, Taken, WakeReason, cause_of},
 };
 use tokio::sync::{oneshot, watch};
 use tracing::Instrument;
@@ -147,9 +147,15 @@ impl Workers {
             queue.update(|keys, _| keys.canary.iter_mut().for_each(|canary| canary.note_content(key, content)));
         }
         let started = Instant::now();
-        let result = self.call(version, ClusterApi::for_reconcile(plugin, version, queue, key, stale_runs), key).await;
+        let api = ClusterApi::for_reconcile(plugin, version, queue, key, stale_runs);
+        let result = self.call(version, api.clone(), key).await;
         let took = started.elapsed();
         plugin.metrics.count_reconcile(&result, took);
+        // A key that fails under a canary runs again on the old version.
+        if canary.is_none() && queue.read().would_give_up(key, &result) {
+            Box::pin(api.report_giving_up(cause_of(&result))).await;
+        }
+        drop(api);
 
         let (is_object_gone, is_kind_gone) = (version.is_object_gone(key, &plugin.sources), version.is_kind_gone(key));
         let content = is_control.then(content).flatten();

@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
-use pintle_core::status::{ControllerStatus, Problem, reason};
+use pintle_core::status::{ControllerStatus, Degradation, Problem, reason};
 use pintle_runtime::rollout::{CanaryRecord, ResolvedVersion, RolloutStatus};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -39,6 +39,8 @@ pub struct Readiness {
     pub condition: ConditionType,
     pub reason: String,
     pub message: String,
+    /// For the condition `Degraded`, which is apart from the three.
+    degraded: Option<Degradation>,
 }
 
 /// The status that the object should have. None while its rollout has not seen this generation.
@@ -64,6 +66,7 @@ pub fn desired_status(
                 condition: ConditionType::Stalled,
                 reason: (*reason).into(),
                 message: shortened(message).into(),
+                degraded: None,
             }
         }
         Treatment::Rollout(rollout) => {
@@ -130,15 +133,41 @@ pub fn retired_status(earlier: &Value, generation: i64, installation: &str) -> V
         (earlier.clone(), format!("no host runs it: the installation {installation} was removed"));
     let outdated = ["installation", "contender", "running", "fights", "warnings", "lastError"];
     status.as_object_mut().into_iter().for_each(|it| it.retain(|field, _| !outdated.contains(&field.as_str())));
-    let summary = Readiness { condition: ConditionType::Stalled, reason: reason::NO_HOST.into(), message };
+    let summary =
+        Readiness { condition: ConditionType::Stalled, reason: reason::NO_HOST.into(), message, degraded: None };
     set_conditions(&mut status, &summary, generation, earlier);
     status
 }
 
 fn set_conditions(status: &mut Value, summary: &Readiness, generation: i64, earlier: &Value) {
-    let conditions = [ConditionType::Ready, ConditionType::Reconciling, ConditionType::Stalled];
-    status["conditions"] = conditions.map(|kind| condition(kind, summary, generation, earlier)).into();
+    let condition = |name: &str, holds: bool, reason: &str, message: &str| {
+        let status = if holds { "True" } else { "False" };
+        let since = match find_condition(earlier, name) {
+            earlier if earlier["status"] == status => earlier["lastTransitionTime"].clone(),
+            _ => json!(Time(Timestamp::now())),
+        };
+        json!({
+            "type": name,
+            "status": status,
+            "reason": reason,
+            "message": message,
+            "observedGeneration": generation,
+            "lastTransitionTime": since,
+        })
+    };
+    let of_readiness = [ConditionType::Ready, ConditionType::Reconciling, ConditionType::Stalled].map(|kind| {
+        let holds = kind == summary.condition;
+        let message = if holds || kind == ConditionType::Ready { summary.message.as_str() } else { "" };
+        condition(&format!("{kind:?}"), holds, &summary.reason, message)
+    });
+    let degraded = match &summary.degraded {
+        Some(degradation) => condition("Degraded", true, "KeysFail", &degradation.to_string()),
+        None => condition("Degraded", false, "NoKeyFails", ""),
+    };
+    status["conditions"] = of_readiness.into_iter().chain([degraded]).collect();
     status["observedGeneration"] = generation.into();
+    status["degraded"] = json!(summary.degraded);
+    status.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| !value.is_null()));
 }
 
 fn brief(version: &ResolvedVersion) -> Value {
@@ -186,6 +215,16 @@ fn set_running(status: &mut Value, progress: &RolloutStatus) -> Option<()> {
 }
 
 fn summarize(status: ControllerStatus, progress: &RolloutStatus) -> Readiness {
+    let (is_running, degraded) = (progress.problem.is_none() && status.ready, status.degraded);
+    if let Some(degradation) = degraded.as_ref().filter(|it| it.total && is_running && !status.suspended) {
+        let message = format!("no reconcile has succeeded under this version: {degradation}");
+        return Readiness {
+            condition: ConditionType::Stalled,
+            reason: reason::ALL_KEYS_FAIL.into(),
+            message,
+            degraded,
+        };
+    }
     let (reason, message) = match (&progress.problem, &progress.fallback_problem, &progress.running) {
         (Some(problem), Some(other), _) => (problem.reason.into(), format!("{problem}; {NO_FALLBACK}: {other}")),
         (Some(problem), None, _) => (problem.reason.into(), problem.message.clone()),
@@ -198,33 +237,16 @@ fn summarize(status: ControllerStatus, progress: &RolloutStatus) -> Readiness {
         }
         (None, ..) => (status.reason, status.message),
     };
-    let condition = match progress.problem.is_none() && status.ready {
+    let condition = match is_running {
         true => ConditionType::Ready,
         false if reason::is_progress(&reason) => ConditionType::Reconciling,
         false => ConditionType::Stalled,
     };
-    Readiness { condition, reason, message: shortened(&message).into() }
+    Readiness { condition, reason, message: shortened(&message).into(), degraded }
 }
 
 fn shortened(message: &str) -> &str {
     &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]
-}
-
-fn condition(kind: ConditionType, summary: &Readiness, generation: i64, earlier_status: &Value) -> Value {
-    let (name, holds) = (format!("{kind:?}"), kind == summary.condition);
-    let status = if holds { "True" } else { "False" };
-    let since = match find_condition(earlier_status, &name) {
-        earlier if earlier["status"] == status => earlier["lastTransitionTime"].clone(),
-        _ => json!(Time(Timestamp::now())),
-    };
-    json!({
-        "type": name,
-        "status": status,
-        "reason": summary.reason,
-        "message": if holds || kind == ConditionType::Ready { summary.message.as_str() } else { "" },
-        "observedGeneration": generation,
-        "lastTransitionTime": since,
-    })
 }
 
 pub fn ready_condition(status: &Value) -> &Value {

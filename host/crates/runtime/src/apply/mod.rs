@@ -211,7 +211,7 @@ impl Applier<'_> {
         if !self.api.confirm().await? {
             return Ok(Applied::Deferred);
         }
-        delete(self.api, self.target, object, "an immutable field must change, so it is made anew").await?;
+        delete(self.api, self.target, object, "recreating it to change an immutable field").await?;
         self.create().await.map(Applied::Written)
     }
 

@@ -7,6 +7,7 @@
 mod canary;
 mod effect;
 mod expectations;
+mod health;
 mod history;
 mod queue;
 mod quota;
@@ -25,14 +26,16 @@ use std::{
 pub use canary::{Canary, Content, Review};
 pub use effect::WriteEffect;
 pub use expectations::{Changes, Fingerprint, PendingWrite};
+pub use health::cause_of;
 pub use history::{EventKind, EventRecord, History, Moment, Past, RunRecord, RunResult, WakeReason};
-use pintle_core::{Backoff, Digest, Key, Object, reason, request::Outcome};
+use pintle_core::{Backoff, Digest, Key, Object, reason, request::Outcome, status::Degradation};
 pub use queue::Priority;
 pub use record::Next;
 pub use subscriptions::{MAX_SUBSCRIPTIONS, Readers, Subscriptions, Topic};
 
 use self::{
     canary::Role,
+    health::{LastFailure, Tenure},
     queue::Schedule,
     quota::Quota,
     record::{Record, Run},
@@ -55,6 +58,7 @@ pub struct KeyTable<S, V> {
     /// Only for `explain`. It is bounded, and also covers objects that are no keys.
     pub history: History,
     pub canary: Option<Canary<V>>,
+    tenure: Tenure,
     backoff: Backoff,
     adds: u64,
     /// Only a tenant's controller has one.
@@ -145,6 +149,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
             subscriptions: Subscriptions::default(),
             history: History::new(now),
             canary: None,
+            tenure: Tenure::new(now),
             backoff,
             adds: 0,
             quota: quota.map(Quota::new),
@@ -252,6 +257,11 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         self.add(key, Priority::High, delay, WakeReason::Read, now);
     }
 
+    /// Whether a running key will get no retry after this result.
+    pub fn would_give_up(&self, key: &Key, result: &Result<Outcome, Fault>) -> bool {
+        self.records.get(key).is_some_and(|record| record.next_after(result, self.backoff) == Next::GiveUp)
+    }
+
     pub fn finish(&mut self, key: &Arc<Key>, ended: Ended<'_>, now: Instant) -> Finished {
         let Ended { result, digest, is_object_gone, is_kind_gone, content } = ended;
         let how = RunResult::of(result);
@@ -262,14 +272,18 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
             }
             other => other,
         };
-        let failure = failure_in(result);
 
         let record = self.records.get_mut(key).expect("only a key that was taken is finished");
         let Run { priority, taken, began, role, woken_by, topics } = *record.run.take().expect("the key runs");
         let next = record.count_attempt(result, self.backoff);
+        let last_failure = LastFailure::of(result, record.failure.as_deref(), now);
+        let failure = last_failure.as_ref().map(|it| it.message.clone());
+        if failure.is_none() && !is_object_gone && role != Some(Role::Subject) {
+            self.tenure.note_success(began.unwrap_or(taken));
+        }
         let is_last_run = matches!(next, Next::Nothing | Next::GiveUp) && (is_object_gone || is_kind_gone);
         self.quota.iter_mut().for_each(|quota| quota.remove(topics.iter().chain(&record.topics)));
-        let unsubscribed = record.finish(topics, failure.as_deref(), is_last_run, now);
+        let unsubscribed = record.finish(topics, last_failure, is_last_run, now);
         self.quota.iter_mut().for_each(|quota| quota.add(&record.topics));
         let changed_meanwhile = record.observe_end(self.backoff, now);
         unsubscribed.into_iter().for_each(|topic| self.subscriptions.remove(key, topic));
@@ -356,7 +370,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
             is_running: record.run.is_some(),
             due_in: record.place.as_ref().map(|place| place.due().saturating_duration_since(now)),
             retries: record.retries,
-            failure: record.failure.as_deref().cloned(),
+            failure: record.failure.as_ref().map(|it| it.message.clone()),
             is_slowed: record.expectations.as_ref().is_some_and(|it| !it.slowed_for(now).is_zero()),
             topics: record.topics.to_vec(),
         }
@@ -371,13 +385,24 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
             summary.longest = summary.longest.max(running_for);
             summary.subscriptions += record.topics.len();
             summary.failing += usize::from(record.failure.is_some());
-            latest = latest.max(record.failure.as_ref().map(|failure| (record.finished, key, failure)));
+            latest = latest.max(record.failure.as_ref().map(|failure| (record.finished, key, &failure.message)));
             if record.expectations.as_ref().is_some_and(|expectations| expectations.is_looping()) {
                 summary.looping.push(Key::clone(key));
             }
         }
         summary.looping.sort();
         Summary { last_failure: latest.map(|(_, key, failure)| format!("{key}: {failure}")), ..summary }
+    }
+
+    /// From now on, runs are those of a new version.
+    pub fn start_version(&mut self, now: Instant) {
+        self.tenure = Tenure::new(now);
+    }
+
+    /// The keys that have been failing for `grace`, if any have.
+    pub fn degradation(&self, grace: Duration, now: Instant) -> Option<Degradation> {
+        let failures = self.records.values().filter_map(|it| Some((it.failure.as_deref()?, it.finished)));
+        self.tenure.degradation(failures, grace, now)
     }
 
     fn running(&mut self, key: &Key) -> &mut Record<S> {
@@ -388,13 +413,5 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         if self.records.get(key).is_some_and(Record::is_empty) {
             self.records.remove(key);
         }
-    }
-}
-
-fn failure_in(result: &Result<Outcome, Fault>) -> Option<String> {
-    match result {
-        Ok(Outcome::Done | Outcome::RequeueAfter(_)) => None,
-        Ok(Outcome::Error { failure, .. } | Outcome::Terminal(failure)) => Some(failure.to_string()),
-        Err(fault) => Some(fault.to_string()),
     }
 }

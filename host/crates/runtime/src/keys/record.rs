@@ -11,6 +11,7 @@ use pintle_core::{Backoff, request::Outcome};
 use super::{
     canary::Role,
     expectations::{Changes, Expectations},
+    health::LastFailure,
     history::WakeReason,
     queue::{Place, Priority},
     subscriptions::{MAX_SUBSCRIPTIONS, Topic},
@@ -26,9 +27,7 @@ pub(super) struct Record<S> {
     /// What its last run read.
     pub topics: Box<[Topic<S>]>,
     pub finished: Option<Instant>,
-    /// Of its last run.
-    #[expect(clippy::box_collection, reason = "it takes one word and not three")]
-    pub failure: Option<Box<String>>,
+    pub failure: Option<Box<LastFailure>>,
     /// Failures in a row, each with a retry.
     pub retries: u32,
     /// Runs in a row that read from a stale cache.
@@ -100,7 +99,13 @@ impl<S: Eq + Hash> Record<S> {
     }
 
     pub fn count_attempt(&mut self, result: &Result<Outcome, Fault>, backoff: Backoff) -> Next {
-        let earlier = std::mem::take(&mut self.retries);
+        let next = self.next_after(result, backoff);
+        self.retries = if matches!(next, Next::Retry(_)) { self.retries.saturating_add(1) } else { 0 };
+        next
+    }
+
+    pub fn next_after(&self, result: &Result<Outcome, Fault>, backoff: Backoff) -> Next {
+        let earlier = self.retries;
         let min_delay = match *result {
             Ok(Outcome::Done) => return Next::Nothing,
             Ok(Outcome::RequeueAfter(delay)) => return Next::Requeue(delay),
@@ -109,7 +114,6 @@ impl<S: Eq + Hash> Record<S> {
             Ok(Outcome::Error { min_delay, .. }) => min_delay,
             Err(_) => Duration::ZERO,
         };
-        self.retries = earlier.saturating_add(1);
         Next::Retry(backoff.delay(earlier).max(min_delay))
     }
 
@@ -117,7 +121,7 @@ impl<S: Eq + Hash> Record<S> {
     pub fn finish(
         &mut self,
         mut topics: HashSet<Topic<S>>,
-        failure: Option<&str>,
+        failure: Option<LastFailure>,
         is_last_run: bool,
         now: Instant,
     ) -> Vec<Topic<S>> {
@@ -135,7 +139,7 @@ impl<S: Eq + Hash> Record<S> {
             (self.failure, self.stale_runs) = (None, 0);
             ended.extend(topics);
         } else {
-            self.failure = failure.map(|failure| Box::new(failure.into()));
+            self.failure = failure.map(Box::new);
             self.topics = topics.into_iter().collect();
         }
         ended

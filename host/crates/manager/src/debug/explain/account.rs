@@ -125,8 +125,9 @@ impl Case<'_> {
             Some(failure) => Gate::Route.stop(format_args!("map fails on it: {failure}")),
             None if self.past.run.is_some() => Ok("it has been reconciled"),
             None if self.is_known_key() || self.wakes.contains(self.key) => Ok("nothing stops it"),
-            None if !self.wakes.is_empty() => Ok("it is not a key itself, and a change to it is for others"),
-            None => Gate::Route.stop("its watch leads from it to no key, such as an owner's, and no key has read it"),
+            None if !self.wakes.is_empty() => Ok("it is not reconciled itself; a change to it queues other keys"),
+            None => Gate::Route
+                .stop("its events map to no key (it may lack a matching owner), and no reconcile has read it"),
         }
     }
 

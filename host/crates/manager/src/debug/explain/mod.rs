@@ -62,6 +62,6 @@ fn cluster_named(name: &str, controllers: &mut Vec<Arc<Controller>>) -> Result<A
     match &clusters[..] {
         [cluster] => Ok(cluster.clone()),
         [] => Err(ApiError::invalid(format_args!("no running controller has a cluster named {name:?}"))),
-        _ => Err(ApiError::invalid(format_args!("{name:?} stands for several clusters, so name a controller too"))),
+        _ => Err(ApiError::invalid(format_args!("{name:?} matches several clusters; also pass --controller"))),
     }
 }

@@ -67,7 +67,7 @@ pub async fn unregister(
         }
         done.push(format!("{crd} no longer has a converter"));
     }
-    ensure!(needs.is_empty(), "the API server will go on asking for a converter that is gone: {}", needs.join("\n"));
+    ensure!(needs.is_empty(), "these CRDs still need the conversion webhook: {}", needs.join("\n"));
     Ok(done)
 }
 

@@ -72,7 +72,10 @@ fn a_trap_counts_at_once_and_an_error_only_if_it_lasts() {
         let mut sim = with_canary(1, 100, 0);
         let start = sim.now;
         let review = play(&mut sim, |_, is_new| if is_new { result.clone() } else { DONE });
-        assert_eq!(review, Review::RollBack(format!("{}: {}", key(0), failure_in(&result).unwrap())));
+        assert_eq!(
+            review,
+            Review::RollBack(format!("{}: {}", key(0), LastFailure::of(&result, None, start).unwrap().message))
+        );
         assert_eq!(sim.now - start, after);
     }
     let (mut sim, mut conflicts) = (with_canary(1, 100, 0), [failure(), failure()].into_iter());

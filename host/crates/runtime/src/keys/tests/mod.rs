@@ -1,6 +1,7 @@
 //! The key table on simulated time, with a worker that the tests play.
 
 mod canaries;
+mod degrading;
 mod echoes;
 mod queueing;
 mod subscribing;

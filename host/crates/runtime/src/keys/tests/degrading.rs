@@ -1,0 +1,58 @@
+use super::*;
+
+const GRACE: Duration = Duration::from_secs(10);
+
+impl Sim {
+    fn run(&mut self, number: usize, result: Result) {
+        self.start_key(&key(number));
+        self.finish(&key(number), result);
+    }
+
+    fn degradation_after(&mut self, wait: Duration) -> Option<(usize, String, bool)> {
+        self.now += wait;
+        self.table.degradation(GRACE, self.now).map(|it| (it.keys, it.cause, it.total))
+    }
+}
+
+#[test]
+fn a_failure_counts_once_it_has_lasted_and_a_retry_does_not_restart_that_time() {
+    let mut sim = Sim::new(BACKOFF);
+    sim.run(0, DONE);
+    sim.run(1, trap());
+    assert_eq!(sim.degradation_after(GRACE / 2), None);
+    sim.run(1, trap());
+    assert_eq!(sim.degradation_after(GRACE / 2), Some((1, "Crashed".into(), false)));
+    sim.run(1, DONE);
+    assert_eq!(sim.degradation_after(NOW), None);
+}
+
+#[test]
+fn the_cause_is_the_commonest_and_is_one_word() {
+    let wordy = || Ok(Outcome::Terminal(Failure { reason: "bad token: hunter2".into(), message: String::new() }));
+    let mut sim = Sim::new(BACKOFF);
+    sim.run(1, terminal());
+    sim.run(2, terminal());
+    sim.run(3, wordy());
+    assert_eq!(sim.degradation_after(GRACE), Some((3, "Invalid".into(), true)));
+    sim.run(1, wordy());
+    assert_eq!(sim.degradation_after(NOW), Some((3, "Failed".into(), true)));
+}
+
+#[test]
+fn a_version_is_judged_only_by_its_own_runs() {
+    let mut sim = Sim::new(BACKOFF);
+    let is_total = |sim: &mut Sim| sim.degradation_after(GRACE).unwrap().2;
+    sim.run(1, terminal());
+    sim.start_key(&key(2));
+    sim.now += ms(1);
+    sim.table.start_version(sim.now);
+    sim.finish(&key(2), DONE);
+    assert!(!is_total(&mut sim), "the failure is the old version's");
+    sim.run(1, terminal());
+    assert!(is_total(&mut sim), "the success is the old version's");
+    sim.start_key(&key(2));
+    sim.finish_as(&key(2), DONE, true);
+    assert!(is_total(&mut sim), "to skip an object that is gone proves nothing");
+    sim.run(2, DONE);
+    assert!(!is_total(&mut sim));
+}
