@@ -42,7 +42,7 @@ fn a_version_under_which_every_key_fails_does_not_stay_ready() {
     bench.reconciled(&bench.widget("a", "{}"));
     bench.reconciled(&bench.widget("b", "{}"));
     bench.apply("config: {onReconcile: [panic: the password is hunter2]}");
-    let status = bench.stalled("AllKeysFail", &["2 key(s)", "Crashed"]);
+    let status = bench.stalled("AllKeysFail", &["no reconcile has succeeded", "Crashed"]);
     assert!(!status["conditions"].to_string().contains("hunter2"), "{status:#}");
 
     bench.apply("");
@@ -63,4 +63,13 @@ fn an_object_that_is_not_retried_gets_an_event_where_the_grants_allow() {
     bench.reconciled(&bench.widget("failed", FAIL));
     bench.host.wait_until_idle(SCRIPTED);
     assert!(bench.api.events("failed").is_empty());
+}
+
+#[test]
+fn an_event_that_fails_gets_no_event() {
+    let bench = Bench::running("{watches: [{kind: Event}], config: {onReconcile: [terminal: refused]}}");
+    let regarding = json!({"kind": "Widget", "namespace": bench.api.namespace, "name": "a"});
+    bench.api.apply(json!({"kind": "Event", "metadata": {"name": "first"}, "involvedObject": regarding}));
+    eventually(|| assert_eq!(bench.host.controller(SCRIPTED)["failing"], 1));
+    assert_eq!(bench.api.list("Event").len(), 1);
 }

@@ -151,7 +151,7 @@ fn crashes_lead_the_report_and_like_changes_are_grouped_unless_all_are_asked_for
     let candidate = Candidate::scripted(&bench, script);
     let [grouped, all] = [&[][..], &["--all"]].map(|flags| diff(&bench, 1, &candidate.manifest(), flags));
     assert!(grouped.starts_with("The candidate crashes: 3 crash(es), 3 change(s).\n"), "{grouped}");
-    assert_contains(&*grouped, &["shadow.\n\nCrashes:\n  3 keys, such as ", "oops", "3 objects alike"]);
+    assert_contains(&*grouped, &["shadow.\n\nCrashes and timeouts:\n  3 keys, such as ", "oops", "3 objects alike"]);
     assert_eq!([grouped, all].map(|text| text.matches("create ConfigMap").count()), [1, 3]);
 }
 

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, hash::Hash};
 
 use indexmap::IndexMap;
+use pintle_core::Key;
 use pintle_manager::debug::diff::report::{Change, Gap, HookFinding, Report, Verdict, gap};
 
 use crate::cli::printable;
@@ -97,7 +98,9 @@ fn summary(report: &Report) -> Paragraph {
 
 fn changes(changes: &[Change], detail: Detail) -> Vec<Paragraph> {
     let groups = detail.group(changes, |Change { action, object, subresource, diff, .. }| {
-        (action, &object.cluster, &object.group, &object.kind, subresource, changed_fields(diff))
+        // Each object that would be lost is named.
+        let lost = ["delete", "replace"].contains(&action.as_str()).then_some(object);
+        (action, lost, &object.cluster, &object.group, &object.kind, subresource, shape(diff, object))
     });
     let paragraph = |alike: &Vec<&Change>| {
         let Change { action, object, subresource, key, diff, .. } = alike[0];
@@ -110,7 +113,7 @@ fn changes(changes: &[Change], detail: Detail) -> Vec<Paragraph> {
 
 fn hook_findings(findings: Vec<&HookFinding>, detail: Detail) -> Vec<Paragraph> {
     let groups = detail.group(findings, |HookFinding { object, hook, request, result, message, diff, .. }| {
-        (&object.group, &object.kind, hook.to_string(), request, result, message, changed_fields(diff))
+        (&object.group, &object.kind, hook.to_string(), request, result, message, shape(diff, object))
     });
     groups.iter().map(|alike| example(hook_heading(alike[0]), &alike[0].diff, alike.len())).collect()
 }
@@ -120,10 +123,14 @@ fn example(heading: String, diff: &str, alike: usize) -> Paragraph {
     count.into_iter().chain([heading]).chain(diff.lines().map(Into::into)).collect()
 }
 
-/// The added and removed lines of a diff of YAML, without their values. A line that names no field counts whole.
-fn changed_fields(diff: &str) -> Vec<&str> {
-    let changed = diff.lines().filter(|line| line.starts_with(['+', '-']));
-    changed.map(|line| line.split_once(": ").map_or(line, |(field, _)| field)).collect()
+/// What two diffs of YAML must share to be alike: the changed lines, and the fields around them, which tell
+/// where they are. A value that is the object's own name or namespace is left out.
+fn shape<'a>(diff: &'a str, object: &Key) -> Vec<&'a str> {
+    let essence = |line: &'a str| match line.split_once(": ") {
+        Some((field, value)) if line.starts_with(' ') || value == object.name || value == object.namespace => field,
+        _ => line,
+    };
+    diff.lines().filter(|line| !line.starts_with("@@")).map(essence).collect()
 }
 
 fn has_failed(finding: &HookFinding) -> bool {
@@ -170,7 +177,7 @@ fn gap_heading(Gap { reason, differs, .. }: &Gap) -> String {
         gap::NOT_GRANTED => "Not granted",
         gap::NOT_SENT => "Requests with no dry run, not sent",
         gap::REFUSED => "Refused in a dry run",
-        gap::TRAPPED => "Crashes",
+        gap::TRAPPED => "Crashes and timeouts",
         gap::UNANSWERED => "Not answered by the server",
         gap::UNCHECKED => "Not checked by the server",
         gap::UNREAD => "Could not be read",
@@ -183,7 +190,7 @@ fn gap_heading(Gap { reason, differs, .. }: &Gap) -> String {
 
 #[cfg(test)]
 mod tests {
-    use pintle_core::{Digest, Key};
+    use pintle_core::Digest;
 
     use super::*;
 
@@ -192,7 +199,7 @@ mod tests {
     }
 
     fn update(name: &str, field: &str) -> Change {
-        let diff = format!(" data:\n-  {field}: old {name}\n+  {field}: new {name}\n");
+        let diff = format!(" data:\n-  {field}: old\n+  {field}: {name}\n");
         let (object, key, subresource, patch) = (key(name), key(name), String::new(), Default::default());
         Change { action: "update".into(), object, subresource, key, diff, patch }
     }
@@ -236,7 +243,7 @@ mod tests {
 The candidate crashes: 2 crash(es), 1 failure(s), 3 change(s), 1 gap(s) in the dry run.
 Ran 6 key(s) in shadow.
 
-Crashes:
+Crashes and timeouts:
   2 keys, such as ConfigMap shop/e: panicked
 
 Failures:
@@ -245,13 +252,13 @@ Failures:
 2 objects alike, which `pintle diff --all` lists. One of them:
 update ConfigMap shop/a
  data:
--  colour: old a
-+  colour: new a
+-  colour: old
++  colour: a
 
 update ConfigMap shop/b
  data:
--  size: old b
-+  size: new b
+-  size: old
++  size: b
 
 HTTP requests, not sent:
   ConfigMap shop/a: POST /hook
@@ -264,10 +271,25 @@ HTTP requests, not sent:
         let mut report = mixed();
         report.gaps.extend((0..12).map(|n| gap_of("g", gap::ENQUEUED, &format!("key {n}"))));
         let [grouped, all] = [Detail::Grouped, Detail::All].map(|detail| describe(&report, detail));
-        for entry in ["+  colour: new c\n", "  ConfigMap shop/f: panicked\n", ": key 11\n"] {
+        for entry in ["+  colour: c\n", "  ConfigMap shop/f: panicked\n", ": key 11\n"] {
             assert!(all.contains(entry) && !grouped.contains(entry), "{entry}");
         }
         assert!(grouped.contains("and 2 more line(s)") && !all.contains("--all"));
+    }
+
+    #[test]
+    fn changes_to_other_values_or_places_and_deletes_are_not_grouped() {
+        let change =
+            |action: &str, name, diff: &str| Change { action: action.into(), diff: diff.into(), ..update(name, "") };
+        let changes = vec![
+            change("update", "a", " limits:\n+  cpu: 1\n"),
+            change("update", "b", " limits:\n+  cpu: 0\n"),
+            change("update", "c", " requests:\n+  cpu: 1\n"),
+            change("delete", "d", ""),
+            change("delete", "e", ""),
+        ];
+        let report = report(changes, vec![]);
+        assert_eq!(describe(&report, Detail::Grouped), describe(&report, Detail::All));
     }
 
     #[test]
@@ -275,6 +297,6 @@ HTTP requests, not sent:
         let old = Gap { differs: false, ..gap_of("a", gap::TRAPPED, "panicked") };
         let text = describe(&report(vec![], vec![old]), Detail::Grouped);
         assert!(text.starts_with("The candidate makes no change.\n"), "{text}");
-        assert!(text.contains("Crashes, as with the running version:\n"), "{text}");
+        assert!(text.contains("Crashes and timeouts, as with the running version:\n"), "{text}");
     }
 }

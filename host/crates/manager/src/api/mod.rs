@@ -64,6 +64,10 @@ impl ClusterApi {
     /// Tells the object of a reconcile that it gets no retry, unless the plugin has warned already or may not.
     pub async fn report_giving_up(&self, cause: &str) {
         let Some(Reconcile { key, has_warned, .. }) = self.0.reconcile.as_deref() else { return };
+        // An Event about an Event could fail in its turn, without end.
+        if key.kind == "Event" && ["", "events.k8s.io"].contains(&key.group.as_str()) {
+            return;
+        }
         let plugin = &self.0.plugin;
         let Some(object) = plugin.sources.object_of(key).filter(|_| !has_warned.load(Relaxed)) else { return };
         let mut regarding = Target::of(object.resource(), object.namespace(), object.name());

@@ -1,20 +1,17 @@
-//! The task that tells the status when lasting failures come and go. It sleeps while no key fails.
+//! The task that has the status looked at again while keys fail. Otherwise it sleeps.
 
 use std::{sync::Arc, time::Instant};
 
 use crate::{plugin::Plugin, queue::Queue};
 
 pub(super) async fn run(plugin: Arc<Plugin>, queue: Arc<Queue>) {
-    let (grace, mut told) = (plugin.services.timers.failure_grace, None);
+    let (grace, mut is_degraded) = (plugin.services.timers.failure_grace, false);
     loop {
-        if told.is_none() {
+        if !is_degraded {
             queue.failures.notified().await;
         }
-        // This also bounds how often failures have the status written.
         tokio::time::sleep(grace).await;
-        let degradation = queue.read().degradation(grace, Instant::now());
-        if std::mem::replace(&mut told, degradation) != told {
-            plugin.changed.send_replace(());
-        }
+        is_degraded = queue.read().degradation(grace, Instant::now()).is_some();
+        plugin.changed.send_replace(());
     }
 }

@@ -102,9 +102,9 @@ impl Controller {
     /// The swap. Calls in flight finish on the old version.
     pub fn flip(&self, candidate: Candidate) {
         let digest = candidate.version().digest();
+        self.queue.update(|keys, now| keys.start_version(now));
         let is_swap = self.plugin.set_running(candidate.version().clone()).is_some();
         drop(candidate);
-        self.queue.update(|keys, now| keys.start_version(now));
         if is_swap {
             self.plugin.metrics.swaps.inc();
             self.inbox.resync_all();

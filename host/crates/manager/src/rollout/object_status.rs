@@ -217,7 +217,8 @@ fn set_running(status: &mut Value, progress: &RolloutStatus) -> Option<()> {
 fn summarize(status: ControllerStatus, progress: &RolloutStatus) -> Readiness {
     let (is_running, degraded) = (progress.problem.is_none() && status.ready, status.degraded);
     if let Some(degradation) = degraded.as_ref().filter(|it| it.total && is_running && !status.suspended) {
-        let message = format!("no reconcile has succeeded under this version: {degradation}");
+        let message =
+            format!("no reconcile has succeeded under this version; the commonest cause is {}", degradation.cause);
         return Readiness {
             condition: ConditionType::Stalled,
             reason: reason::ALL_KEYS_FAIL.into(),

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use pintle_core::{request::Outcome, status::Degradation};
+use pintle_core::{reason, request::Outcome, status::Degradation};
 use smol_str::SmolStr;
 
 use crate::api::{Fault, FaultKind};
@@ -14,26 +14,42 @@ use crate::api::{Fault, FaultKind};
 /// A guest chooses its reasons.
 const MAX_CAUSE_BYTES: usize = 64;
 
+/// The reasons of a server that is away or busy. They say nothing of the version that met them.
+const OUTAGES: [&str; 8] = [
+    reason::NOT_LEADER,
+    reason::NOT_SYNCED,
+    reason::UNREACHABLE,
+    "InternalError",
+    "ServerTimeout",
+    "ServiceUnavailable",
+    "Timeout",
+    "TooManyRequests",
+];
+
 /// How a key's last run failed.
 pub(super) struct LastFailure {
     pub message: String,
     cause: SmolStr,
+    is_terminal: bool,
+    /// When that run began.
+    began: Instant,
     /// When the first of its failures in a row ended.
     since: Instant,
 }
 
 impl LastFailure {
-    pub fn of(result: &Result<Outcome, Fault>, earlier: Option<&Self>, now: Instant) -> Option<Self> {
+    pub fn of(result: &Result<Outcome, Fault>, earlier: Option<&Self>, began: Instant, now: Instant) -> Option<Self> {
         let message = match result {
             Ok(Outcome::Done | Outcome::RequeueAfter(_)) => return None,
             Ok(Outcome::Error { failure, .. } | Outcome::Terminal(failure)) => failure.to_string(),
             Err(fault) => fault.to_string(),
         };
-        Some(Self { message, cause: cause_of(result).into(), since: earlier.map_or(now, |it| it.since) })
+        let (cause, is_terminal) = (cause_of(result).into(), matches!(result, Ok(Outcome::Terminal(_))));
+        Some(Self { message, cause, is_terminal, began, since: earlier.map_or(now, |it| it.since) })
     }
 }
 
-/// One word for a failure. Unlike the message, it quotes no object, so it can be shown to whoever sees the Controller.
+/// One word for a failure. Unlike a message, it has no room to quote an object by accident.
 pub fn cause_of(result: &Result<Outcome, Fault>) -> &str {
     match result {
         Ok(Outcome::Error { failure, .. } | Outcome::Terminal(failure)) if is_word(&failure.reason) => &failure.reason,
@@ -63,18 +79,22 @@ impl Tenure {
         self.has_succeeded |= began >= self.since;
     }
 
-    /// `failures` has each failing key's failure, and when its last run ended. One counts once it has lasted for `grace`.
+    /// A failure counts once it has lasted for `grace`.
     pub fn degradation<'a>(
         &self,
-        failures: impl Iterator<Item = (&'a LastFailure, Option<Instant>)>,
+        failures: impl Iterator<Item = &'a LastFailure>,
         grace: Duration,
         now: Instant,
     ) -> Option<Degradation> {
-        let (mut by_cause, mut has_failed) = (HashMap::<_, usize>::new(), false);
-        for (failure, ended) in failures.filter(|(failure, _)| now - failure.since >= grace) {
+        let (mut by_cause, mut terminal, mut retried) = (HashMap::<_, usize>::new(), 0, 0);
+        for failure in failures.filter(|failure| now - failure.since >= grace) {
             *by_cause.entry(&failure.cause).or_default() += 1;
-            has_failed |= ended >= Some(self.since);
+            if failure.began >= self.since && !OUTAGES.contains(&failure.cause.as_str()) {
+                *(if failure.is_terminal { &mut terminal } else { &mut retried }) += 1;
+            }
         }
+        // One object that the plugin rejects is more likely the user's mistake than the version's.
+        let has_failed = retried > 0 || terminal > 1;
         let (cause, _) = by_cause.iter().max_by_key(|(cause, count)| (**count, Reverse(**cause)))?;
         let total = has_failed && !self.has_succeeded && now - self.since >= grace;
         Some(Degradation { keys: by_cause.values().sum(), cause: cause.to_string(), total })

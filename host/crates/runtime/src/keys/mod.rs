@@ -275,11 +275,12 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
 
         let record = self.records.get_mut(key).expect("only a key that was taken is finished");
         let Run { priority, taken, began, role, woken_by, topics } = *record.run.take().expect("the key runs");
+        let began = began.unwrap_or(taken);
         let next = record.count_attempt(result, self.backoff);
-        let last_failure = LastFailure::of(result, record.failure.as_deref(), now);
+        let last_failure = LastFailure::of(result, record.failure.as_deref(), began, now);
         let failure = last_failure.as_ref().map(|it| it.message.clone());
         if failure.is_none() && !is_object_gone && role != Some(Role::Subject) {
-            self.tenure.note_success(began.unwrap_or(taken));
+            self.tenure.note_success(began);
         }
         let is_last_run = matches!(next, Next::Nothing | Next::GiveUp) && (is_object_gone || is_kind_gone);
         self.quota.iter_mut().for_each(|quota| quota.remove(topics.iter().chain(&record.topics)));
@@ -291,7 +292,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
             self.queue.insert(place, key.clone());
         }
 
-        let seconds = (now - began.unwrap_or(taken)).as_secs_f32();
+        let seconds = (now - began).as_secs_f32();
         let run = RunRecord { ended: self.history.moment(now), seconds, result: how, digest, woken_by };
         self.history.finish(key, run, changed_meanwhile.is_some());
         let canary = self.canary.as_mut().zip(role);
@@ -401,7 +402,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
 
     /// The keys that have been failing for `grace`, if any have.
     pub fn degradation(&self, grace: Duration, now: Instant) -> Option<Degradation> {
-        let failures = self.records.values().filter_map(|it| Some((it.failure.as_deref()?, it.finished)));
+        let failures = self.records.values().filter_map(|record| record.failure.as_deref());
         self.tenure.degradation(failures, grace, now)
     }
 

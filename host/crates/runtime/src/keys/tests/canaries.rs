@@ -74,7 +74,7 @@ fn a_trap_counts_at_once_and_an_error_only_if_it_lasts() {
         let review = play(&mut sim, |_, is_new| if is_new { result.clone() } else { DONE });
         assert_eq!(
             review,
-            Review::RollBack(format!("{}: {}", key(0), LastFailure::of(&result, None, start).unwrap().message))
+            Review::RollBack(format!("{}: {}", key(0), LastFailure::of(&result, None, start, start).unwrap().message))
         );
         assert_eq!(sim.now - start, after);
     }

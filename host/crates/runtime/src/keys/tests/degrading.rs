@@ -42,17 +42,28 @@ fn the_cause_is_the_commonest_and_is_one_word() {
 fn a_version_is_judged_only_by_its_own_runs() {
     let mut sim = Sim::new(BACKOFF);
     let is_total = |sim: &mut Sim| sim.degradation_after(GRACE).unwrap().2;
-    sim.run(1, terminal());
+    sim.run(1, error(None, GRACE * 100));
     sim.start_key(&key(2));
+    sim.start_key(&key(3));
     sim.now += ms(1);
     sim.table.start_version(sim.now);
     sim.finish(&key(2), DONE);
+    sim.finish(&key(3), error(None, GRACE * 100));
     assert!(!is_total(&mut sim), "the failure is the old version's");
-    sim.run(1, terminal());
+    sim.run(1, error(None, GRACE * 100));
     assert!(is_total(&mut sim), "the success is the old version's");
     sim.start_key(&key(2));
     sim.finish_as(&key(2), DONE, true);
     assert!(is_total(&mut sim), "to skip an object that is gone proves nothing");
     sim.run(2, DONE);
     assert!(!is_total(&mut sim));
+}
+
+#[test]
+fn neither_an_outage_nor_one_rejected_object_is_held_against_a_version() {
+    let failure = Failure { reason: "TooManyRequests".into(), message: String::new() };
+    let mut sim = Sim::new(BACKOFF);
+    sim.run(1, terminal());
+    sim.run(2, Ok(Outcome::Error { failure, max_retries: None, min_delay: GRACE * 2 }));
+    assert_eq!(sim.degradation_after(GRACE), Some((2, "Invalid".into(), false)));
 }
