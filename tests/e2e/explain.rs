@@ -47,7 +47,7 @@ fn a_reconciled_object_has_its_cause_result_digest_and_subscriptions() {
     assert_eq!(first["subscriptions"], json!({"count": 3, "first": subscriptions}));
 
     // No watch names it and it does not exist, but a key waits for it.
-    assert_eq!(stopped(&bench, "cm/late", "", &["for others"])["wakes"]["first"], json!([subscriptions[1]]));
+    assert_eq!(stopped(&bench, "cm/late", "", &["queues other keys"])["wakes"]["first"], json!([subscriptions[1]]));
     bench.config_map("late", "private");
     let cause = format!("the creation of ConfigMap {namespace}/late");
     eventually(|| assert_eq!(reconciled(&bench, "widget/a")["lastReconcile"]["wokenBy"], cause));
@@ -202,7 +202,7 @@ fn a_child_names_the_owner_that_it_wakes_and_an_orphan_stops_at_the_route() {
         json!({"apiVersion": "example.com/v1", "kind": "Widget", "name": "parent", "uid": uid, "controller": true});
     bench.api.apply(json!({"kind": "ConfigMap", "metadata": {"name": "child", "ownerReferences": [owner]}}));
     bench.config_map("orphan", "");
-    assert_contains(stopped(&bench, "cm/child", "", &["for others"])["wakes"]["first"][0].clone(), &["/parent"]);
+    assert_contains(stopped(&bench, "cm/child", "", &["queues other keys"])["wakes"]["first"][0].clone(), &["/parent"]);
     stopped(&bench, "cm/orphan", "route", &["no key"]);
 }
 

@@ -182,7 +182,8 @@ fn a_mistake_in_the_spec_is_reported_and_leaves_the_works_as_they_are() {
     let spread = json!({"topologySpreadConstraints": [{"topologyKey": "zone"}]});
     fleet.place(&shop, spread);
     fleet.wait_for(name, "Scheduled", "True");
-    let warning = eventually(|| fleet.events(name).remove(0));
+    let is_the_plugins = |event: &Value| event["reason"] != "ReconcileFailed";
+    let warning = eventually(|| fleet.events(name).into_iter().find(is_the_plugins).expect("an Event"));
     assert_eq!(warning["type"], "Warning");
     assert_contains(warning["message"].clone(), &["topologySpreadConstraints"]);
 }
