@@ -24,6 +24,18 @@ static SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/embedded/python");
 /// The bindings that it generates differ between its versions.
 const COMPONENTIZE_PY: &str = "0.25.1";
 const VIRTUAL_ENV: &str = ".venv";
+/// Prints each on a line. It is here, since a project's copy of the SDK may be older than this.
+const LIST_DEPENDENCIES: &str = r#"
+import pathlib, sys, tomllib
+try:
+    project = tomllib.loads(pathlib.Path("pyproject.toml").read_text("utf-8-sig")).get("project", {})
+except ValueError as error:
+    sys.exit(f"pyproject.toml: {error}")
+wanted = project.get("dependencies", [])
+if not isinstance(wanted, list) or not all(isinstance(item, str) for item in wanted):
+    sys.exit("pyproject.toml: `dependencies` must be a list of strings")
+print(*wanted, sep="\n")
+"#;
 
 pub struct Python;
 
@@ -90,26 +102,39 @@ struct Componentize {
 }
 
 impl Componentize {
-    /// A Python that has componentize-py. The project's own comes first, since its packages are there.
+    /// A Python that has componentize-py and the project's dependencies. Only the project's own gets anything installed.
     async fn python(&self) -> anyhow::Result<PathBuf> {
+        let dependencies = self.run(&self.pythons[0], &["-c", LIST_DEPENDENCIES]).await?;
+        let mut wanted = Vec::from_iter(dependencies.lines().filter(|line| !line.is_empty()));
         let check =
             format!("import importlib.metadata as m; assert m.version('componentize-py') == {COMPONENTIZE_PY:?}");
         let own = self.project.join(VIRTUAL_ENV).join("bin/python3");
         if !own.exists() {
-            if let Some(ready) = self.pythons.iter().find(|python| can_run(python, &check)) {
+            if let Some(ready) = self.pythons.iter().find(|python| wanted.is_empty() && can_run(python, &check)) {
                 return Ok(ready.clone());
             }
             self.run(&self.pythons[0], &["-m", "venv", VIRTUAL_ENV]).await?;
         }
+        let tool = format!("componentize-py=={COMPONENTIZE_PY}");
         if !can_run(&own, &check) {
-            let wanted = format!("componentize-py=={COMPONENTIZE_PY}");
-            crate::stderr::write(&format!("Installing {wanted} into {VIRTUAL_ENV}\n"));
-            let installed =
-                self.run(&own, &["-m", "pip", "install", "--quiet", "--disable-pip-version-check", &wanted]).await;
-            installed
-                .with_context(|| format!("could not install {wanted}: do so yourself, or remove {VIRTUAL_ENV}"))?;
+            crate::stderr::write(&format!("Installing {tool} into {VIRTUAL_ENV}\n"));
+            wanted.push(&tool);
+        }
+        if !wanted.is_empty() {
+            let failure = || format!("could not install {} into {VIRTUAL_ENV}", wanted.join(", "));
+            self.install(&own, &wanted).await.with_context(failure)?;
         }
         Ok(own)
+    }
+
+    /// pip needs no network for what is installed already.
+    async fn install(&self, python: &Path, requirements: &[&str]) -> anyhow::Result<()> {
+        // An environment that uv made has no pip.
+        if !can_run(python, "import pip") {
+            self.run(python, &["-m", "ensurepip"]).await?;
+        }
+        let pip = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--"];
+        self.run(python, &[&pip, requirements].concat()).await.map(drop)
     }
 
     async fn run(&self, python: &Path, args: &[&str]) -> anyhow::Result<String> {

@@ -13,7 +13,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-from . import _registry
+from . import _needs, _registry
 
 PACKAGE = Path(__file__).parent
 MODULE = "plugin"
@@ -31,7 +31,8 @@ _CONTROLLER_ENTRY = (
 
 
 def main(output: str) -> None:
-    name = tomllib.loads(Path("pyproject.toml").read_text()).get("project", {}).get("name")
+    project = tomllib.loads(Path("pyproject.toml").read_text("utf-8-sig")).get("project", {})
+    name = project.get("name")
     if not name:
         sys.exit("pyproject.toml needs a `name` under [project]")
     if not Path(f"{MODULE}.py").exists() and not Path(MODULE).is_dir():
@@ -45,8 +46,10 @@ def main(output: str) -> None:
     if not is_controller and _registry.current.predicate is None:
         sys.exit(f"{MODULE}.py has no @pintle.predicate, and no handler from pintle.on")
 
+    needs = sorted(_needs.imported_by(Path.cwd(), MODULE) | _needs.provided_by(project.get("dependencies", [])))
+    entry = _ENTRY + (_CONTROLLER_ENTRY if is_controller else "") + f"from pintle._archive import keep\nkeep({needs})\n"
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "_pintle_entry.py").write_text(_ENTRY + (_CONTROLLER_ENTRY if is_controller else ""))
+        Path(folder, "_pintle_entry.py").write_text(entry, "utf-8")
         command = [sys.executable, "-c", "import componentize_py; componentize_py.script()", "--quiet"]
         command += ["--wit-path", str(PACKAGE / "wit")]
         command += ["--world", "operator-plugin" if is_controller else "predicate-plugin"]

@@ -1,8 +1,4 @@
-"""The exports that every plugin has. componentize-py finds the classes by their names.
-
-A component is a snapshot of the interpreter, taken once the plugin's modules are imported. It has no
-files, so nothing can be imported later.
-"""
+"""The exports that every plugin has. componentize-py finds the classes by their names."""
 
 import contextlib
 import functools
@@ -24,7 +20,7 @@ from ._plugin import Plugin
 
 T = TypeVar("T")
 
-# The standard library imports these only when it first needs them.
+# The standard library imports these when it first needs them. Done here, no instance has to compile them.
 for _module in (
     "_strptime",
     "ast",

@@ -54,7 +54,7 @@ impl Desk {
         command.env("KUBECONFIG", self.path("no-such-kubeconfig")).env("KUBECACHEDIR", self.machine.path());
         // A cold build takes a minute, so all tests share one folder. Their projects need different names.
         command.env("CARGO_TARGET_DIR", scratch("workbench")).env("CARGO_NET_OFFLINE", "true");
-        command.env("CARGO_TERM_COLOR", "never");
+        command.env("CARGO_TERM_COLOR", "never").env("PIP_NO_INDEX", "1").env("PIP_FIND_LINKS", self.path(""));
         command
     }
 

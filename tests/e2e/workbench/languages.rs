@@ -78,8 +78,10 @@ impl Language {
         desk
     }
 
-    fn predicate_filters(&self) -> Desk {
+    /// `prepare` may change the project.
+    fn predicate_filters(&self, prepare: impl FnOnce(&Desk)) -> (Desk, Bench) {
         let desk = self.project("predicate");
+        prepare(&desk);
         assert_eq!(desk.pintle("trial", &["build"]).success(), "Built trial.wasm\n");
         let inspection = inspect(&desk, &[]);
         let exports = inspection["exports"].to_string();
@@ -94,7 +96,7 @@ impl Language {
         bench.api.label("Widget", "a", "colour", "blue");
         bench.settle();
         assert_eq!(bench.reconciles("a").len(), 2);
-        desk
+        (desk, bench)
     }
 
     fn controller_greets(&self) {
@@ -156,7 +158,7 @@ fn inspect(desk: &Desk, args: &[&str]) -> Value {
 
 #[test]
 fn a_new_go_predicate_passes_its_tests_filters_and_links_nothing_of_kubernetes() {
-    let desk = GO.predicate_filters();
+    let (desk, _) = GO.predicate_filters(|_| {});
     let component = fs::read(desk.path("trial/trial.wasm")).unwrap();
     let links = |package: &str| memchr::memmem::find(&component, package.as_bytes()).is_some();
     assert!(links("pintle.dev/sdk/predicate") && !links("k8s.io/apimachinery/pkg"));
@@ -165,9 +167,66 @@ fn a_new_go_predicate_passes_its_tests_filters_and_links_nothing_of_kubernetes()
     assert_contains(desk.pintle("trial", &["build"]).failure(), &["is no plugin", "pintle.dev/sdk/controller"]);
 }
 
+/// It imports a module of its own by a computed name, one of another library, and some of the standard library.
+const LAZY_LIBRARY: &str = r#"
+def shout(text):
+    import importlib, fractions, helper
+    loud = importlib.import_module(".lo" + "ud", __name__)
+    return f"{loud.upper(text)}{helper.MARK} {fractions.Fraction(2, 4)} {len(text.encode('utf-16'))}"
+
+def fail():
+    import not_installed
+"#;
+
+/// Adds a dependency, which has one in turn. pip finds both on the desk.
+fn depend_on_a_lazy_library(desk: &Desk) {
+    let python = |args: &[&str]| run(desk.command("python3", "trial").args(args)).success();
+    let libraries = [
+        ("lazy", "Requires-Dist: helper\n", vec![("__init__", LAZY_LIBRARY), ("loud", "upper = str.upper")]),
+        ("helper", "", vec![("__init__", "MARK = '!'")]),
+    ];
+    for (name, requirements, modules) in libraries {
+        let (code, info) = (format!("../{name}"), format!("../{name}-1.0.dist-info"));
+        let metadata = format!("Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n{requirements}");
+        let files =
+            [("METADATA", &*metadata), ("WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"), ("RECORD", "")];
+        let files = files.map(|(file, text)| (format!("trial/{info}/{file}"), text)).into_iter();
+        for (file, text) in
+            files.chain(modules.iter().map(|(module, text)| (format!("trial/{code}/{module}.py"), *text)))
+        {
+            fs::create_dir_all(desk.path(&file).parent().unwrap()).unwrap();
+            desk.write(&file, text);
+        }
+        python(&["-m", "zipfile", "-c", &format!("../{name}-1.0-py3-none-any.whl"), &code, &info]);
+    }
+    // Like one from uv, this environment has no pip. It borrows the machine's componentize-py.
+    python(&["-m", "venv", "--without-pip", ".venv"]);
+    let borrow = "import componentize_py as c, glob, os, sys
+site, = glob.glob('.venv/lib/*/site-packages')
+home = os.path.dirname(c.__path__[0])
+for path in glob.glob(f'{home}/componentize_py*'): os.symlink(path, f'{site}/{os.path.basename(path)}')";
+    python(&["-c", borrow]);
+
+    desk.edit("trial/pyproject.toml", "dependencies = []", r#"dependencies = ["lazy>=1"]"#);
+    desk.write("trial/unused.py", "");
+    let lazily = r#"    if new.name == "lazy":
+        import importlib.util, lazy
+        print(lazy.shout("hi"), importlib.util.find_spec("unused"))
+        lazy.fail()
+    if old is None:"#;
+    desk.edit("trial/plugin.py", "    if old is None:", lazily);
+}
+
 #[test]
-fn a_new_python_predicate_passes_its_tests_and_filters() {
-    let desk = PYTHON.predicate_filters();
+fn a_new_python_predicate_passes_its_tests_filters_and_imports_its_dependencies_lazily() {
+    let (desk, bench) = PYTHON.predicate_filters(depend_on_a_lazy_library);
+    bench.widget("lazy", "{}");
+    bench.host.wait_for_log(&["HI! 1/2 6 None"]);
+    bench.host.wait_for_log(&["the predicate trial.wasm failed", "No module named 'not_installed'"]);
+
+    desk.edit("trial/pyproject.toml", "lazy>=1", "lazy>=2");
+    assert_contains(desk.pintle("trial", &["build"]).failure(), &["could not install lazy>=2 into .venv"]);
+    desk.edit("trial/pyproject.toml", "lazy>=2", "lazy");
     desk.write("trial/plugin.py", "import pintle\n");
     assert_contains(desk.pintle("trial", &["build"]).failure(), &["plugin.py has no @pintle.predicate"]);
 }

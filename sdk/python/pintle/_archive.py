@@ -1,0 +1,82 @@
+"""Lets a component import modules while it runs, although it has no files.
+
+A component is a snapshot of the interpreter. Just before that is taken, `keep` reads into memory the source of each
+module that may still be imported. No module runs until something imports it.
+"""
+
+import importlib.util
+import os
+import sys
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+
+# These are large, and need a screen, a terminal or other programs.
+_LEFT_OUT = {
+    "_pyrepl",
+    "curses",
+    "ensurepip",
+    "idlelib",
+    "pydoc_data",
+    "test",
+    "tkinter",
+    "turtle",
+    "turtledemo",
+    "venv",
+}
+
+
+class _Archive:
+    """A finder and a loader."""
+
+    def __init__(self) -> None:
+        # By module: its file, whether it is a package, and its compressed source.
+        self.modules: dict[str, tuple[str, bool, bytes]] = {}
+
+    def add(self, name: str, path: Path) -> None:
+        is_package = path.is_dir()
+        file = path / "__init__.py" if is_package else path
+        if name not in sys.modules:
+            self.modules[name] = (str(file), is_package, zlib.compress(file.read_bytes() if file.is_file() else b"", 9))
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in self.modules:
+            return None
+        file, is_package, _ = self.modules[name]
+        folders = [os.path.dirname(file)] if is_package else None
+        return importlib.util.spec_from_file_location(name, file, loader=self, submodule_search_locations=folders)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        file, _, source = self.modules[module.__spec__.name]
+        exec(compile(zlib.decompress(source), file, "exec", dont_inherit=True), module.__dict__)
+
+
+def keep(packages: Iterable[str]) -> None:
+    """Keeps the standard library, these top-level packages and modules, and the rest of those already in use."""
+    archive = _Archive()
+    in_use = {name.partition(".")[0] for name in sys.modules}
+    for name in sorted({*packages, *in_use, *sys.stdlib_module_names} - _LEFT_OUT):
+        spec = PathFinder.find_spec(name)
+        for place in (spec.submodule_search_locations or [spec.origin or ""]) if spec else []:
+            for module, path in _modules(name, Path(place)):
+                archive.add(module, path)
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), archive)
+
+
+def _modules(name: str, path: Path) -> Iterator[tuple[str, Path]]:
+    if path.suffix == ".py":
+        yield name, path
+    elif path.is_dir():
+        inside = [
+            item for item in path.iterdir() if item.stem.isidentifier() and item.stem not in {"__init__", "tests"}
+        ]
+        modules = [module for item in inside for module in _modules(f"{name}.{item.stem}", item)]
+        if modules or (path / "__init__.py").is_file():
+            yield name, path
+            yield from modules
