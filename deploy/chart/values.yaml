@@ -77,6 +77,18 @@ metrics:
     enabled: false
     interval: 30s
     labels: {}
+  prometheusRule:
+    # The alerts of monitoring/alerts.yaml. Needs the Prometheus Operator's CRDs.
+    enabled: false
+    labels: {}
+    # Picks this release's series, such as job="pintle". Empty: the labels that the ServiceMonitor gives them.
+    selector: ""
+  dashboard:
+    # monitoring/dashboard.json in a ConfigMap, with the label that Grafana's sidecar looks for.
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+    # Empty: the release's.
+    namespace: ""
 
 healthProbe:
   port: 8081

@@ -4,32 +4,47 @@
 
 use std::{fs, path::PathBuf};
 
-use crate::rig::*;
+use crate::{rig::*, workbench::desk::Running};
 
 /// A host that passes for the leader of an installation in the test's namespace, and a user of it.
 struct Installation {
     bench: Bench,
     user: User,
     kubeconfig: PathBuf,
-    _kubelet: Kubelet,
+    kubelet: Kubelet,
 }
 
 impl Installation {
     fn new() -> Self {
         let bench = Bench::running("");
         let kubelet = Kubelet::forwarding(&bench.cluster, 9000, &bench.host.address("admin"));
-        for (name, args) in [("pintle-abc", json!(["run", "--admin-bind-address=:9000"])), ("deaf", json!(["run"]))] {
-            let spec =
-                json!({"nodeName": kubelet.node, "containers": [{"name": "pintle", "image": "none", "args": args}]});
-            bench.api.apply(json!({"kind": "Pod", "metadata": {"name": name}, "spec": spec}));
-        }
         let (user, kubeconfig) = (bench.cluster.user_without_rights(), bench.host.dir().join("user.kubeconfig"));
         let mut config = yaml(&bench.cluster.kubeconfig(&user));
         config["contexts"][0]["context"]["namespace"] = json!(bench.api.namespace);
         fs::write(&kubeconfig, config.to_string()).unwrap();
-        let installation = Self { bench, user, kubeconfig, _kubelet: kubelet };
+        let installation = Self { bench, user, kubeconfig, kubelet };
+        installation.pod("pintle-abc", "pintle", &installation.kubelet, &["run", "--admin-bind-address=:9000"]);
+        installation.pod("deaf", "other", &installation.kubelet, &["run"]);
         installation.lease("pintle", "pintle-abc_0123456789abcdef");
         installation
+    }
+
+    fn pod(&self, name: &str, release: &str, kubelet: &Kubelet, args: &[&str]) {
+        let labels = json!({"app.kubernetes.io/name": "pintle", "app.kubernetes.io/instance": release});
+        let spec = json!({"nodeName": kubelet.node, "containers": [{"name": "pintle", "image": "none", "args": args}]});
+        let api = &self.bench.api;
+        let mut pod = api.apply(json!({"kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": spec}));
+        pod["status"]["phase"] = json!("Running");
+        api.request(reqwest::Method::PUT, &format!("{}/status", api.path("Pod", name)), Some(&pod)).unwrap();
+    }
+
+    /// One more Pod of the installation, whose host logs `greeting` for each of its Widgets.
+    fn replica(&self, name: &str, greeting: &str) -> (Bench, Kubelet) {
+        let bench = Bench::running("");
+        bench.reconciled(&bench.widget("a", &format!("steps: [log: {greeting}]")));
+        let kubelet = Kubelet::forwarding(&bench.cluster, 9000, &bench.host.address("admin"));
+        self.pod(name, "pintle", &kubelet, &["run", "--admin-bind-address=:9000"]);
+        (bench, kubelet)
     }
 
     fn lease(&self, name: &str, holder: &str) {
@@ -98,4 +113,39 @@ fn a_leader_that_cannot_be_found_or_reached_gets_an_error_with_the_cause() {
     assert_contains(missing, &[&format!("no Lease {namespace}/none"), "no Lease pintle-system/none"]);
     let elsewhere = installation.ask(&["status", "--leader-election-namespace", "elsewhere"]).failure();
     assert_contains(elsewhere, &["no Lease elsewhere/pintle"]);
+}
+
+#[test]
+fn logs_merges_the_replicas_and_follows_them_through_a_rolling_update() {
+    let installation = Installation::new();
+    let leader = &installation.bench;
+    let (old, _kubelet) = installation.replica("pintle-old", "one");
+    leader.reconciled(&leader.widget("a", "steps: [log: two]"));
+    old.reconciled(&old.widget("a", "steps: [log: three]"));
+
+    documented_rules()
+        .iter()
+        .map(|rule| rule.to_string().replace(r#","list""#, ""))
+        .for_each(|it| installation.allow(&yaml(&it)));
+    let alone = eventually(|| Some(installation.ask(&["logs", SCRIPTED])).filter(|it| it.status.success()).unwrap());
+    assert_contains(alone.stderr, &["showing only the leader", r#"cannot list resource "pods""#]);
+
+    documented_rules().iter().for_each(|rule| installation.allow(rule));
+    eventually(|| {
+        let lines = installation.ask(&["logs", SCRIPTED, "--key=a", "-o", "json"]).success();
+        let lines = lines.lines().filter(|line| !line.contains("report {")).map(yaml);
+        let said = Value::from_iter(lines.map(|line| json!([line["pod"], line["message"]])));
+        assert_eq!(said, json!([["pintle-old", "one"], ["pintle-abc", "two"], ["pintle-old", "three"]]));
+    });
+
+    let mut command = pintle_command();
+    command.args(["logs", SCRIPTED, "-f", "--level=debug", "--kubeconfig"]).arg(&installation.kubeconfig);
+    let mut logs = Running::start(command);
+    logs.shows(&["[pintle-old] ... three"]);
+    old.host.kill();
+    let (new, _kubelet) = installation.replica("pintle-new", "four");
+    logs.shows(&["lost the log of the host at ...pintle-old", "[pintle-new] ... INFO four"]);
+    [leader, &new].iter().for_each(|bench| drop(bench.widget("b", "{}")));
+    logs.shows(&["[pintle-abc] ... DEBUG reconciled .../b", "[pintle-new] ... DEBUG reconciled .../b"]);
+    assert_eq!(logs.output().matches("INFO  two").count(), 1);
 }

@@ -29,12 +29,12 @@ fn install(cluster: &Cluster, namespace: &str, values: &[&str]) {
     output.success();
 }
 
-fn template(values: &[&str]) -> Output {
+pub fn template(values: &[&str]) -> Output {
     helm(None, &["template", "--kube-version=1.34.0", "--namespace=here", "pintle"], values)
 }
 
 #[track_caller]
-fn find<'a>(documents: &'a [Value], kind: &str, name: &str) -> &'a Value {
+pub fn find<'a>(documents: &'a [Value], kind: &str, name: &str) -> &'a Value {
     let found = documents.iter().find(|document| document["kind"] == kind && document["metadata"]["name"] == name);
     found.unwrap_or_else(|| panic!("no {kind} {name} in {documents:#?}"))
 }

@@ -31,8 +31,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// With garbage collection, which a person expects of a cluster.
-pub(super) async fn start() -> anyhow::Result<DevCluster> {
-    let start = DevCluster::start(Options { controller_manager: true, ..Options::default() });
+pub(super) async fn start(workloads: bool) -> anyhow::Result<DevCluster> {
+    let start = DevCluster::start(Options { controller_manager: true, workloads, ..Options::default() });
     Ok(progress::during("Starting a local cluster", start).await?)
 }
 
@@ -44,7 +44,7 @@ async fn serve(kubeconfig: &Path) -> anyhow::Result<()> {
     // Only its owner may read such a file.
     let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(&path)).with_context(not_written)?;
 
-    let mut cluster = start().await?;
+    let mut cluster = start(false).await?;
     draft.write_all(cluster.kubeconfig(cluster.admin()).as_bytes()).with_context(not_written)?;
     draft.persist_noclobber(&path).with_context(not_written)?;
     let _removed_at_the_end = TempPath::try_from_path(&path)?;

@@ -18,7 +18,9 @@ use pintle_registry::Registries;
 use pintle_testenv::{DevCluster, port::Port};
 use tracing::{error, info, warn};
 
-use super::{feed, resources::memory_limits, run, signals::StopSignals, stdout::print, webhooks::WebhookArgs};
+use super::{
+    cluster_events, feed, resources::memory_limits, run, signals::StopSignals, stdout::print, webhooks::WebhookArgs,
+};
 use crate::workbench::{
     Changes, Project, Session,
     crds::{self, Crd},
@@ -80,6 +82,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let host = run::Args::for_project(project.dir(), admin.address(), args.registries, webhooks);
     let outcome = tokio::select! {
         outcome = run::serve(host, place.config.clone(), &mut signals) => outcome,
+        never = cluster_events::show(place.config.clone()), if place.local.is_some() => match never {},
         failure = failure_of(place.local.as_mut()) => Err(failure.into()),
         never = follow_source(&project, &mut source_changes) => match never {},
         never = follow_crds(&project, &place.client, &mut crd_changes, held) => match never {},
@@ -102,7 +105,7 @@ impl Place {
         let (local, kubeconfig) = match given {
             Some(path) => (None, std::path::absolute(path)?),
             None => {
-                let cluster = super::cluster::start().await?;
+                let cluster = super::cluster::start(true).await?;
                 let kubeconfig = session.write_kubeconfig(&cluster.kubeconfig(cluster.admin()))?;
                 (Some(cluster), kubeconfig)
             }

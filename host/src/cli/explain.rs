@@ -1,18 +1,20 @@
 //! `pintle explain`: why each controller has or has not reconciled one object.
 
-use std::time::Duration;
-
-use anyhow::{Context, bail};
+use anyhow::bail;
 use pintle_core::Key;
 use pintle_manager::debug::{
     admin,
     explain::report::{Account, Excerpt, Explanation, HookAccount, LastCall, LastEvent, LastReconcile},
 };
-use reqwest::Method;
 
-use super::{printable, remote::AdminArgs, status::Output, stdout::print};
+use super::{
+    figures::{self, duration},
+    printable,
+    remote::AdminArgs,
+    status::Output,
+    stdout::print,
+};
 
-const TIMEOUT: Duration = Duration::from_secs(60);
 /// Where the values of an account's details start.
 const COLUMN: usize = 20;
 
@@ -61,23 +63,18 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         None => args.admin.default_namespace().await,
     };
     let (cluster, controller) = (args.cluster.unwrap_or_default(), args.controller.unwrap_or_default());
-    let query = form_urlencoded::Serializer::new(String::new())
-        .extend_pairs([("kind", kind), ("name", name)])
-        .extend_pairs([("namespace", namespace), ("cluster", cluster), ("controller", controller)])
-        .finish();
-
-    let host = args.admin.connect().await?;
-    let request = host.request(Method::GET, &format!("{}?{query}", admin::EXPLAIN_PATH)).timeout(TIMEOUT);
-    let json = host.send(request).await?;
-    let explanation: Explanation = serde_json::from_str(&json)
-        .with_context(|| format!("what answers at {} is not a Pintle host", host.place()))?;
+    let query =
+        [("kind", kind), ("name", name), ("namespace", &namespace), ("cluster", &cluster), ("controller", &controller)];
+    let (explanation, json) = args.admin.connect().await?.get(admin::EXPLAIN_PATH, &query).await?;
     print(&match args.output {
         Output::Text => describe(explanation),
         Output::Json => printable::json(&json) + "\n",
     })
 }
 
-fn describe(Explanation { cluster, group, kind, namespace, name, exists, mut controllers, .. }: Explanation) -> String {
+pub(super) fn describe(
+    Explanation { cluster, group, kind, namespace, name, exists, mut controllers, .. }: Explanation,
+) -> String {
     let [cluster, group, kind, namespace, name] = [cluster, group, kind, namespace, name].map(Into::into);
     let state = match exists {
         Some(true) => "exists",
@@ -105,7 +102,7 @@ fn describe_account(account: &Account) -> String {
         ("last reconcile", account.last_reconcile.as_ref().map(describe_reconcile)),
         ("woken by", account.last_reconcile.as_ref().and_then(|run| run.woken_by.clone())),
         ("error", account.error.clone().filter(|error| !account.message.contains(error))),
-        ("next run", account.due_in_seconds.map(|seconds| format!("in {}", span(seconds)))),
+        ("next run", account.due_in_seconds.map(|seconds| format!("in {}", duration(seconds)))),
         ("history", account.history_dropped.then(|| dropped.into())),
         ("wakes", list(&account.wakes)),
         ("subscribed to", list(&account.subscriptions)),
@@ -124,29 +121,20 @@ fn describe_account(account: &Account) -> String {
 fn describe_hook(HookAccount { message, last_call, .. }: &HookAccount) -> String {
     let Some(LastCall { request, result, message: why, seconds_ago }) = last_call else { return message.clone() };
     let colon = if why.is_empty() { "" } else { ": " };
-    format!("{message}\nlast here: {request}, {} ago, {result}{colon}{why}", span(*seconds_ago))
+    format!("{message}\nlast here: {request}, {} ago, {result}{colon}{why}", duration(*seconds_ago))
 }
 
 fn describe_event(LastEvent { event, seconds_ago, refused_by, keys_woken }: &LastEvent) -> String {
     let refusal = refused_by.as_ref().map_or(String::new(), |name| format!("refused by {name}, "));
-    format!("{event}, {} ago: {refusal}woke {keys_woken} key(s)", span(*seconds_ago))
+    format!("{event}, {} ago: {refusal}woke {keys_woken} key(s)", duration(*seconds_ago))
 }
 
 fn describe_reconcile(LastReconcile { result, seconds_ago, seconds, digest, .. }: &LastReconcile) -> String {
-    let digest = digest.map_or("?".into(), |digest| digest.hex()[..12].to_owned());
-    format!("{result}, {} ago, in {}, on {digest}", span(*seconds_ago), span(*seconds))
+    let digest = figures::digest(*digest);
+    format!("{result}, {} ago, in {}, on {digest}", duration(*seconds_ago), duration(*seconds))
 }
 
 fn list(Excerpt { count, first }: &Excerpt) -> Option<String> {
     let rest = (*count > first.len()).then(|| format!("and {} more", count - first.len()));
     (*count > 0).then(|| first.iter().map(|item| printable::line(item)).chain(rest).collect::<Vec<_>>().join("\n"))
-}
-
-fn span(seconds: f64) -> String {
-    match seconds {
-        ..1.0 => format!("{:.0}ms", seconds * 1000.0),
-        1.0..120.0 => format!("{seconds:.0}s"),
-        120.0..7200.0 => format!("{:.0}m", seconds / 60.0),
-        _ => format!("{:.0}h", seconds / 3600.0),
-    }
 }

@@ -7,11 +7,10 @@ use std::{
 
 use parking_lot::Mutex;
 use pintle_manager::activity::TARGET as ACTIVITY;
-use serde_json::Value;
 use tracing::{Level, Metadata};
 
 use super::{
-    logs::{self, Fields},
+    logging::{self, Fields},
     printable,
 };
 
@@ -23,7 +22,7 @@ static HOST_IS_MUTED: AtomicBool = AtomicBool::new(false);
 
 pub fn install() {
     let feed = Feed { started: Instant::now(), last_backtrace: Mutex::default() };
-    logs::install(is_shown, move |fields, source| {
+    logging::install(is_shown, move |fields, source| {
         let is_muted = HOST_IS_MUTED.load(Ordering::Relaxed) && !source.target().starts_with("pintle::cli");
         if is_muted { None } else { feed.line(fields, source) }
     });
@@ -50,12 +49,9 @@ struct Feed {
 
 impl Feed {
     fn line(&self, mut fields: Fields, source: &Metadata<'_>) -> Option<String> {
-        let mut take = |name| match fields.take(name) {
-            Value::String(text) => text,
-            _ => String::new(),
-        };
         let [message, controller, kind, namespace, name, backtrace, guest_fields, _] =
-            ["message", "controller", "kind", "namespace", "name", "backtrace", "fields", "reconcileID"].map(&mut take);
+            ["message", "controller", "kind", "namespace", "name", "backtrace", "fields", "reconcileID"]
+                .map(|name| fields.take(name));
         // A key that keeps failing is retried ten times in its first seconds, and each result has a line already.
         let has_new_backtrace = !backtrace.is_empty()
             && std::mem::replace(&mut *self.last_backtrace.lock(), backtrace.clone()) != backtrace;

@@ -44,6 +44,7 @@ impl IdentityArgs {
             ignores_accounts: false,
             exemptions: None,
             trust_policy: None,
+            traces: None,
         })
     }
 }

@@ -3,6 +3,7 @@
 mod allocator;
 mod build;
 mod cluster;
+mod cluster_events;
 mod completions;
 mod consent;
 mod crd;
@@ -10,13 +11,16 @@ mod dev;
 mod diff;
 mod explain;
 mod feed;
+mod figures;
 mod holders;
 mod identity;
 mod inspect;
 mod install;
 mod kubeconfig;
 mod log_sink;
+mod logging;
 mod logs;
+mod monitor;
 mod new;
 mod pack;
 mod printable;
@@ -35,6 +39,7 @@ mod run;
 mod signals;
 mod status;
 mod stdout;
+mod top;
 mod uninstall;
 mod unregister;
 mod webhooks;
@@ -66,6 +71,10 @@ enum Command {
     Run(Box<run::Args>),
     /// Show what a running host's controllers are doing
     Status(status::Args),
+    /// Watch each controller's rate, latency, failures and resources, live
+    Top(top::Args),
+    /// Print one controller's log lines from every replica, at any level, with no restart
+    Logs(logs::Args),
     /// Tell why each controller has or has not reconciled an object
     Explain(explain::Args),
     /// Make a project for a new plugin
@@ -118,6 +127,8 @@ impl Command {
             Self::Record(args) => record::run(args).await,
             Self::Run(args) => run::run(*args).await,
             Self::Status(args) => status::run(args).await,
+            Self::Top(args) => top::run(args).await,
+            Self::Logs(args) => logs::run(args).await,
             Self::Explain(args) => explain::run(args).await,
             Self::New(args) => new::run(args),
             Self::Build(args) => build::run(args).await,

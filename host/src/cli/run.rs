@@ -19,7 +19,7 @@ use pintle_kube::{
     lease::{self, Election},
 };
 use pintle_manager::{
-    Host, Setup,
+    Host, Setup, Traces,
     debug::admin::{self, BindAddress, Phase},
     rollout, source,
     webhook::{self, Webhooks},
@@ -31,7 +31,7 @@ use tokio::sync::oneshot;
 use tracing::info;
 
 use super::{
-    identity::IdentityArgs, kubeconfig::KubeconfigArgs, log_sink, logs::LogArgs, resources, signals::StopSignals,
+    identity::IdentityArgs, kubeconfig::KubeconfigArgs, log_sink, logging::LogArgs, resources, signals::StopSignals,
     webhooks::WebhookArgs,
 };
 
@@ -141,7 +141,7 @@ struct EndpointArgs {
     #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
     health_probe_bind_address: BindAddress,
 
-    /// Serves `pintle status`, `explain`, `diff` and `record`. Off loopback it admits anyone
+    /// Serves `pintle status`, `top`, `logs`, `explain`, `diff` and `record`. Off loopback it admits anyone
     #[arg(long, value_name = "ADDRESS", default_value = admin::DEFAULT_ADDRESS)]
     admin_bind_address: BindAddress,
 
@@ -173,7 +173,9 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
     let memory = resources::memory_limits(args.memory_budget);
     info!(version = env!("CARGO_PKG_VERSION"), server = %config.cluster_url, memoryBudget = memory.budget, "starting");
     let bound = args.webhooks.bind(&setup.installation, &config.default_namespace, lease.as_ref()).await?;
+    let traces = Traces::from_env().await;
     let setup = Setup {
+        traces: traces.clone(),
         ignores_accounts: is_trial,
         exemptions: bound.as_ref().map(|it| it.exemptions.clone()),
         trust_policy,
@@ -221,6 +223,9 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
             None => {}
         }
         webhooks.stop().await;
+    }
+    if let Some(traces) = traces {
+        traces.flush().await;
     }
     info!("stopped");
     outcome

@@ -4,21 +4,38 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::ValueEnum;
-use pintle_core::status::{CanaryPhase, ControllerStatus, HostStatus, InformerStatus, Tally};
-use pintle_manager::debug::admin;
-use reqwest::Method;
+use pintle_core::status::{
+    CanaryPhase, ControllerStatus, FailingKey, HostStatus, InformerStatus, Tally, Usage, reason,
+};
+use serde_json::{Value, json};
 
-use super::{printable, remote::AdminArgs, stdout::print};
+use super::{
+    figures::{self, table},
+    monitor::Monitor,
+    printable,
+    remote::AdminArgs,
+    stdout::{self, print},
+};
 
-const TIMEOUT: Duration = Duration::from_secs(30);
+const WATCH_PERIOD: Duration = Duration::from_secs(1);
 const MARGIN: &str = "    ";
+const HEADER: [&str; 8] = ["CONTROLLER", "READY", "REASON", "DIGEST", "SWAPS", "QUEUED", "ACTIVE", "FAILING"];
+const FAILING_KEYS_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pintle status                                    a host on this machine, or else the cluster's leader
+  pintle status greeter --watch                    one controller and its failing keys, again at each change
   pintle status --leader-election-namespace ops    the leader of the installation there
   pintle status --admin 127.0.0.1:9000 -o json")]
 pub struct Args {
+    /// Show only this controller, with its failing keys
+    name: Option<String>,
+
+    /// Print it again whenever it changes, until Ctrl-C
+    #[arg(short, long)]
+    watch: bool,
+
     #[command(flatten)]
     admin: AdminArgs,
 
@@ -33,28 +50,94 @@ pub(super) enum Output {
     Json,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
-    let host = args.admin.connect().await?;
-    let address = host.place();
-    let json = host.send(host.request(Method::GET, admin::STATUS_PATH).timeout(TIMEOUT)).await?;
-    let status: HostStatus =
-        serde_json::from_str(&json).with_context(|| format!("what answers at {address} is not a Pintle host"))?;
-    print(&match args.output {
-        Output::Text => describe(&status),
-        // As it came, since a newer host may say more than this program knows of.
-        Output::Json => printable::json(&json) + "\n",
-    })
+pub async fn run(Args { name, watch, admin, output }: Args) -> anyhow::Result<()> {
+    let mut monitor = Monitor::connect(admin).await?;
+    let mut last = report(&mut monitor, name.as_deref()).await?;
+    print(last.text(output))?;
+    while watch && stdout::has_reader() {
+        tokio::time::sleep(WATCH_PERIOD).await;
+        match report(&mut monitor, name.as_deref()).await {
+            Ok(new) if new.state == last.state => {}
+            Ok(new) => {
+                print(&format!("\n{}", new.text(output)))?;
+                last = new;
+            }
+            Err(error) => {
+                let trouble = format!("{error:#}");
+                if std::mem::replace(&mut last.state, trouble.clone()) != trouble {
+                    stdout::note(&format!("{trouble}; still trying"));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+struct Report {
+    /// The text without its clocks and counters. A watch prints when this changes.
+    state: String,
+    text: String,
+    json: String,
+}
+
+impl Report {
+    fn text(&self, output: Output) -> &str {
+        match output {
+            Output::Text => &self.text,
+            Output::Json => &self.json,
+        }
+    }
+}
+
+async fn report(monitor: &mut Monitor, name: Option<&str>) -> anyhow::Result<Report> {
+    let (status, json) = monitor.status().await?;
+    let Some(name) = name else {
+        let state = describe(&HostStatus { informers: Vec::new(), ..status.clone() });
+        return Ok(Report { state, text: describe(&status), json: printable::json(&json) + "\n" });
+    };
+    let failures = monitor.failures(name).await?;
+    let index = status.controllers.iter().position(|it| it.name == name).with_context(|| format!("{name} has gone"))?;
+    let mut entry = serde_json::from_str::<Value>(&json)?["controllers"][index].take();
+    entry["failures"] = json!(failures);
+
+    let controller = &status.controllers[index];
+    let notes = describe_notes(controller);
+    let state = [heading(&status), table(HEADER, [controller_row(controller)].into_iter()) + &notes].join("\n");
+    let mut text = format!("{state}\n{}", describe_usage(controller.usage));
+    if failures.count > 0 {
+        let rows = failures.first.iter().take(FAILING_KEYS_SHOWN).map(failure_row);
+        text += &format!("\n{}", table(FAILURE_HEADER, rows));
+    }
+    if let more @ 1.. = failures.count.saturating_sub(FAILING_KEYS_SHOWN) {
+        text += &format!("and {more} more\n");
+    }
+    Ok(Report { state, text, json: printable::json(&format!("{entry:#}")) + "\n" })
+}
+
+pub(super) fn heading(status: &HostStatus) -> String {
+    let role = if status.leader { "leader" } else { "standby: it reconciles nothing" };
+    format!("Pintle {}, {role}\n", printable::line(&status.version))
+}
+
+fn describe_usage(Usage { reconciles, errors, cpu_seconds, memory_bytes, cache_bytes, .. }: Usage) -> String {
+    let (cpu, [memory, cache]) = (figures::duration(cpu_seconds), [memory_bytes, cache_bytes].map(figures::bytes));
+    format!("{reconciles} reconcile(s), {errors} failed; {cpu} of CPU; {memory} of memory; {cache} of cache\n")
+}
+
+pub(super) const FAILURE_HEADER: [&str; 4] = ["FAILING KEY", "FOR", "CAUSE", "ERROR"];
+
+pub(super) fn failure_row(FailingKey { key, cause, message, seconds_failing }: &FailingKey) -> [String; 4] {
+    let error = figures::one_line(message);
+    [key.to_string(), figures::duration(*seconds_failing), cause.clone(), format!("{error:.200}")]
 }
 
 fn describe(status: &HostStatus) -> String {
-    let role = if status.leader { "leader" } else { "standby: it reconciles nothing" };
-    let mut sections = vec![format!("Pintle {}, {role}\n", printable::line(&status.version))];
+    let mut sections = vec![heading(status)];
     if status.controllers.is_empty() {
         sections.push("No controllers.\n".into());
     } else {
-        let header = ["CONTROLLER", "READY", "REASON", "DIGEST", "SWAPS", "QUEUED", "ACTIVE", "FAILING"];
-        sections.push(table(header, status.controllers.iter().map(controller_row)));
-        sections.push(status.controllers.iter().flat_map(controller_notes).collect());
+        sections.push(table(HEADER, status.controllers.iter().map(controller_row)));
+        sections.push(status.controllers.iter().map(describe_notes).collect());
     }
     if !status.informers.is_empty() {
         let header = ["INFORMER", "SYNCED", "USERS", "OBJECTS", "KIB", "SCOPE"];
@@ -69,9 +152,9 @@ fn describe(status: &HostStatus) -> String {
 fn controller_row(controller: &ControllerStatus) -> [String; 8] {
     [
         controller.name.clone(),
-        yes_or_no(controller.ready),
-        controller.reason.clone(),
-        controller.digest.as_ref().map_or("-".into(), |digest| digest.hex()[..12].into()),
+        yes_or_no(controller.ready && controller.shown_reason() != reason::ALL_KEYS_FAIL),
+        controller.shown_reason().into(),
+        figures::digest(controller.digest),
         controller.swaps.to_string(),
         controller.queued.to_string(),
         controller.active.to_string(),
@@ -79,14 +162,19 @@ fn controller_row(controller: &ControllerStatus) -> [String; 8] {
     ]
 }
 
-fn controller_notes(controller: &ControllerStatus) -> impl Iterator<Item = String> {
+pub(super) fn controller_notes(controller: &ControllerStatus) -> impl Iterator<Item = String> {
     let message = Some(controller.message.clone()).filter(|message| !message.is_empty());
     let last_error = controller.last_error.as_ref().map(|error| format!("last error: {error}"));
     let canary = controller.canary.as_ref().filter(|canary| canary.phase == CanaryPhase::Running).and_then(|canary| {
         let (digest, Tally { passed, failed, excused }) = (canary.digest?.hex(), canary.keys?);
         Some(format!("canary {}: {passed} key(s) passed, {failed} failed, {excused} excused", &digest[..12]))
     });
-    message.into_iter().chain(canary).chain(last_error).map(|text| note(&controller.name, &text))
+    let degraded = controller.degraded.as_ref().map(ToString::to_string);
+    message.into_iter().chain(degraded).chain(canary).chain(last_error)
+}
+
+fn describe_notes(controller: &ControllerStatus) -> String {
+    controller_notes(controller).map(|text| note(&controller.name, &text)).collect()
 }
 
 fn informer_name(informer: &InformerStatus) -> String {
@@ -120,17 +208,4 @@ fn note(subject: &str, text: &str) -> String {
 
 fn yes_or_no(answer: bool) -> String {
     if answer { "yes" } else { "no" }.into()
-}
-
-fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let mut lines = vec![header.map(String::from)];
-    lines.extend(rows.map(|row| row.map(|cell| printable::line(&cell))));
-    let widths: [usize; N] =
-        std::array::from_fn(|column| lines.iter().map(|cells| cells[column].chars().count()).max().unwrap_or(0));
-    let pad = |cells: &[String; N]| {
-        let padded =
-            cells.iter().zip(widths).map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.chars().count()));
-        padded.collect::<Vec<_>>().join("   ").trim_end().to_owned() + "\n"
-    };
-    lines.iter().map(pad).collect()
 }

@@ -1,4 +1,9 @@
-//! Probes, metrics and logs, and the flags that shape them.
+//! Probes, metrics and logs, the flags that shape them, and the commands and tools that read them.
+
+mod logs;
+mod monitoring;
+mod top;
+mod traces;
 
 use std::{collections::HashSet, fs, net::TcpListener};
 
@@ -192,7 +197,8 @@ fn plugins_share_a_metrics_name_and_their_series_go_with_them() {
 
 #[test]
 fn the_docs_name_every_metric_flag_and_timer() {
-    let docs = fs::read_to_string(checkout().join("docs/operating.md")).unwrap();
+    let docs = ["operating", "observing"].map(|page| fs::read_to_string(checkout().join(format!("docs/{page}.md"))));
+    let docs = docs.map(Result::unwrap).concat();
     let bench = Bench::running("predicates: [{builtin: labels-changed, kinds: [{group: example.com, kind: Widget}]}]");
     bench.results_of("[{liveGet: {}}]");
     let Metrics(page) = bench.host.metrics();
@@ -204,7 +210,7 @@ fn the_docs_name_every_metric_flag_and_timer() {
 
     let missing: Vec<_> =
         metrics.chain(flags).chain(timers).filter(|name| !docs.contains(&format!("`{name}`"))).collect();
-    assert!(missing.is_empty(), "docs/operating.md lacks {missing:?}");
+    assert!(missing.is_empty(), "the docs lack {missing:?}");
 }
 
 #[test]

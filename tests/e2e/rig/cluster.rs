@@ -69,6 +69,7 @@ impl Cluster {
         let servers = runtime().block_on(DevCluster::start(Options {
             controller_manager,
             users: [unrestricted.clone(), without_rights.clone()].concat(),
+            workloads: false,
             audit: true,
             parent_dir: Some(run_dir().into()),
         }));
@@ -231,7 +232,7 @@ impl Cluster {
         self.start_api_server();
     }
 
-    pub(super) fn client(&self) -> reqwest::Client {
+    pub fn client(&self) -> reqwest::Client {
         self.0.servers.lock().client().clone()
     }
 }

@@ -2,10 +2,11 @@
 
 use std::{
     fs,
+    path::Path,
     process::{Command, ExitStatus},
 };
 
-use super::{binary, run_dir, temp_dir};
+use super::{binary, checkout, run_dir, temp_dir};
 
 #[derive(Debug)]
 pub struct Output {
@@ -49,6 +50,13 @@ pub fn pintle_command() -> Command {
     command.env("TMPDIR", run_dir());
     command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     command
+}
+
+/// A program from a file in tests/e2e/environments, which is installed at its first use.
+pub fn installed(environment: &str, program: &str) -> Command {
+    let mut find = Command::new(checkout().join("scripts/environment"));
+    let prefix = run(find.arg(format!("tests/e2e/environments/{environment}.yml"))).success();
+    Command::new(Path::new(prefix.trim()).join("bin").join(program))
 }
 
 #[track_caller]

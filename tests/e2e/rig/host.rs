@@ -14,8 +14,8 @@ use pintle_testenv::tether::Tethered;
 use tempfile::TempDir;
 
 use super::{
-    Cluster, Component, Metrics, Output, Proxy, Requests, Signal, User, Value, api::fetch, eventually, pintle,
-    pintle_command, plugin_dir, released, scratch_dir, send_signal, temp_dir, unique,
+    Cluster, Component, Metrics, Output, Proxy, Requests, Signal, User, Value, api::fetch, eventually, pintle_command,
+    plugin_dir, released, scratch_dir, send_signal, temp_dir, unique,
 };
 
 /// A `pintle run` with its own user, plugin directory and cache directory. It is killed when
@@ -352,7 +352,14 @@ impl Host {
 
     /// Runs a subcommand that asks this host, such as `["status"]`.
     pub fn ask(&self, args: &[&str]) -> Output {
-        pintle(&[args, &["--admin", &self.address("admin")]].concat())
+        super::run(&mut self.command_to_ask(args))
+    }
+
+    /// The same for one that goes on.
+    pub fn command_to_ask(&self, args: &[&str]) -> Command {
+        let mut command = pintle_command();
+        command.args(args).args(["--admin", &self.address("admin")]);
+        command
     }
 
     fn log_file(&self) -> PathBuf {

@@ -134,9 +134,7 @@ impl Registry {
 
     /// `cosign` or `oras` from a file in tests/e2e/environments, logged in here. Whatever else it asks for goes nowhere.
     pub fn client(&self, environment: &str, program: &str) -> Command {
-        let mut find = Command::new(checkout().join("scripts/environment"));
-        let prefix = run(find.arg(format!("tests/e2e/environments/{environment}.yml"))).success();
-        let mut command = Command::new(Path::new(prefix.trim()).join("bin").join(program));
+        let mut command = super::installed(environment, program);
         command.env_clear().current_dir(self.dir()).env("HOME", self.dir()).env("DOCKER_CONFIG", self.dir());
         command.env("HTTPS_PROXY", format!("http://{}", self.address())).env("COSIGN_PASSWORD", "");
         command

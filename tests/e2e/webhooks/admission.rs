@@ -221,3 +221,14 @@ fn a_secrets_value_in_a_hooks_message_reaches_only_the_client() {
     assert_contains(&*explanation, &["failed"]);
     assert!(!(explanation + &stage.host.log()).contains("no verdict"));
 }
+
+#[test]
+fn each_call_of_a_hook_is_a_span_with_its_result_and_none_of_its_words() {
+    let collector = Collector::new();
+    let stage = Stage::with(|host| collector.attach(host));
+    stage.load("", "");
+    assert!(stage.api.rehearse(widget("big", "", "size: 99")).0.is_err());
+    let result = |name| collector.wait_for(name, "big").attributes.remove("pintle.result").unwrap();
+    assert_eq!([result("mutate guard"), result("validate guard")], ["passed", "refused"]);
+    assert!(!collector.has_seen("too large"));
+}

@@ -110,6 +110,11 @@ pub enum Verb {
 }
 
 impl Verb {
+    /// For people, to whom an apply is not just a patch.
+    pub fn name(self) -> &'static str {
+        if self == Self::Apply { "apply" } else { self.rbac() }
+    }
+
     /// As RBAC calls it.
     pub fn rbac(self) -> &'static str {
         match self {

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ApiError, Digest};
+use crate::{ApiError, Digest, Key};
 
 /// The reasons that more than one place gives or looks for. docs/operating.md says what each means.
 pub mod reason {
@@ -86,6 +86,50 @@ pub struct ControllerStatus {
     pub fights: Vec<Fight>,
     /// Children whose owner is in no watch.
     pub uncovered_children: usize,
+    pub usage: Usage,
+}
+
+impl ControllerStatus {
+    /// For people, to whom a controller that only fails is not `Running`.
+    pub fn shown_reason(&self) -> &str {
+        let only_fails = self.degraded.as_ref().is_some_and(|degraded| degraded.total);
+        if self.ready && !self.suspended && only_fails { reason::ALL_KEYS_FAIL } else { &self.reason }
+    }
+}
+
+/// What a controller has done on this host, and what it holds there now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Usage {
+    pub reconciles: u64,
+    /// Those of them that failed.
+    pub errors: u64,
+    /// How long they all took.
+    pub reconcile_seconds: f64,
+    pub cpu_seconds: f64,
+    pub memory_bytes: u64,
+    /// Its share of the informers. One that serves several controllers is split evenly.
+    pub cache_bytes: u64,
+}
+
+/// A controller's keys whose last reconcile failed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Failures {
+    pub count: usize,
+    /// Those that have been failing the longest.
+    pub first: Vec<FailingKey>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FailingKey {
+    pub key: Key,
+    /// As in [`Degradation`].
+    pub cause: String,
+    pub message: String,
+    /// Since the first of its failures in a row.
+    pub seconds_failing: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -121,6 +121,12 @@ impl Informer {
         &self.spec
     }
 
+    /// What each plugin that listens would hold, if they split the store evenly.
+    pub fn bytes_per_listener(&self) -> usize {
+        let state = self.state.read();
+        state.store.bytes() / state.listeners.iter().filter(|listener| listener.strong_count() > 0).count().max(1)
+    }
+
     /// It listens until it is dropped.
     pub fn listen(&self, listener: Weak<dyn Listener>) {
         let listeners = &mut self.state.write().listeners;

@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 
 use pintle_core::{
     ApiError, Event, Key, Object,
-    request::{Outcome, Verb, Write},
+    request::{Notice, Outcome, Write},
 };
 use pintle_runtime::{
     api::Fault,
@@ -20,8 +20,15 @@ use crate::plugin::HookCall;
 /// The target of these lines. Each is within a span that has the field `controller`.
 pub const TARGET: &str = "pintle::activity";
 
+/// For a line outside a reconcile, whose span would name the object.
+macro_rules! about {
+    ($key:expr, $($message:tt)+) => {
+        debug!(target: TARGET, kind = $key.kind.as_str(), namespace = $key.namespace.as_str(), name = $key.name.as_str(), $($message)+)
+    };
+}
+
 pub(crate) fn heard(cluster: &SmolStr, event: &Event) {
-    debug!(target: TARGET, "received {}", describe(cluster, event));
+    about!(Key::of(cluster, event.object()), "received {}", describe(cluster, event));
 }
 
 pub(crate) fn judged(predicate: &str, cluster: &SmolStr, event: &Event, verdict: &Result<bool, Fault>) {
@@ -30,7 +37,7 @@ pub(crate) fn judged(predicate: &str, cluster: &SmolStr, event: &Event, verdict:
         Ok(false) => "refused",
         Err(_) => "failed, and so passed",
     };
-    debug!(target: TARGET, "predicate {predicate} {verdict} {}", describe(cluster, event));
+    about!(Key::of(cluster, event.object()), "predicate {predicate} {verdict} {}", describe(cluster, event));
 }
 
 pub(crate) fn wrote(write: &Write, result: &Result<Option<Arc<Object>>, ApiError>) {
@@ -42,7 +49,12 @@ pub(crate) fn reconciled(key: &Key, result: &Result<Outcome, Fault>, next: Next,
 }
 
 pub(crate) fn hooked(HookCall { object, role, request, result, .. }: &HookCall) {
-    debug!(target: TARGET, "{role} {object}, {request}: {}", result.name());
+    about!(object, "{role} {object}, {request}: {}", result.name());
+}
+
+pub(crate) fn recorded(Notice { regarding, warning, reason, message, .. }: &Notice) {
+    let level = if *warning { "Warning" } else { "Normal" };
+    debug!(target: TARGET, "Event for {}: {level} {reason}: {message}", regarding.key());
 }
 
 fn describe(cluster: &SmolStr, event: &Event) -> String {
@@ -54,7 +66,7 @@ fn describe_write(write: &Write, result: &Result<Option<Arc<Object>>, ApiError>)
     if let (true, Ok(Some(stored))) = (object.name.is_empty(), result) {
         object.name = stored.name().into();
     }
-    let verb = if write.verb == Verb::Apply { "apply" } else { write.verb.rbac() };
+    let verb = write.verb.name();
     let part = match write.target.subresource.as_str() {
         "" => String::new(),
         subresource => format!("{subresource} of "),

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! debug, rollout -> source, webhook -> host -> controller -> recording, api -> queue -> plugin -> services
-//! services -> accounts, registered
+//! services -> accounts, registered, traces
 //! ```
 
 mod accounts;
@@ -19,8 +19,10 @@ pub mod rollout;
 mod services;
 pub mod source;
 mod throttle;
+mod traces;
 pub mod webhook;
 
 pub use api::Offline;
 pub use host::Host;
 pub use services::Setup;
+pub use traces::Traces;

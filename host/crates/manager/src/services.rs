@@ -21,6 +21,7 @@ use tokio::sync::{Notify, OnceCell, watch};
 use crate::{
     accounts::{Account, Accounts},
     registered::Registered,
+    traces::Traces,
 };
 
 /// Which installation the host belongs to, and whom it acts for.
@@ -36,6 +37,8 @@ pub struct Setup {
     pub exemptions: Option<Exemptions>,
     /// None: any component may run.
     pub trust_policy: Option<TrustPolicy>,
+    /// None: it makes no spans.
+    pub traces: Option<Arc<Traces>>,
 }
 
 pub struct Services {
@@ -82,6 +85,10 @@ impl Services {
 
     pub(crate) fn registered(&self) -> Arc<Registered> {
         self.registered.borrow().clone()
+    }
+
+    pub(crate) fn traces(&self) -> Option<&Arc<Traces>> {
+        self.setup.traces.as_ref()
     }
 
     pub(crate) fn account_of(&self, controller: &ControllerId, spec: &Spec) -> Option<Arc<Account>> {

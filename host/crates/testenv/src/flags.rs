@@ -7,6 +7,8 @@ pub const ETCD_DATA: &str = "etcd";
 
 pub const BASIC_CONTROLLERS: [&str; 4] = ["garbagecollector", "namespace", "serviceaccount", "clusterrole-aggregation"];
 
+pub const WORKLOAD_CONTROLLERS: [&str; 6] = ["deployment", "replicaset", "statefulset", "daemonset", "job", "cronjob"];
+
 /// The files that the flags name, with their content.
 pub fn files(site: &Site, users: &[User]) -> [(&'static str, String); 8] {
     let keys = &site.credentials;

@@ -34,6 +34,8 @@ pub struct Options {
     /// Collect garbage, finish deleting namespaces, make default ServiceAccounts and aggregate
     /// ClusterRoles. Off by default, as it costs a few more seconds of CPU.
     pub controller_manager: bool,
+    /// Have it also make ReplicaSets, Jobs and Pods from the objects that own them.
+    pub workloads: bool,
     /// Who may sign in, besides the administrator.
     pub users: Vec<User>,
     /// Record every request but those of the administrator and of the control plane itself.
@@ -50,6 +52,7 @@ pub struct DevCluster {
     api_server: Option<Server>,
     etcd: Option<Server>,
     site: Site,
+    controllers: Vec<&'static str>,
     client: reqwest::Client,
 }
 
@@ -73,7 +76,9 @@ impl DevCluster {
 
         let site = Site::new(&options.parent_dir.clone().unwrap_or_else(std::env::temp_dir), options.audit)?;
         flags::files(&site, &options.users).iter().try_for_each(|(name, content)| site.write(name, content))?;
+        let workloads = flags::WORKLOAD_CONTROLLERS.into_iter().filter(|_| options.workloads);
         let mut cluster = Self {
+            controllers: flags::BASIC_CONTROLLERS.into_iter().chain(workloads).collect(),
             controller_manager: None,
             api_server: None,
             client: https_client(&site.credentials.ca)?,
@@ -135,7 +140,7 @@ impl DevCluster {
     pub async fn start_controller_manager(&mut self) -> Result<(), Error> {
         self.controller_manager = None;
         let program = Program::CONTROLLER_MANAGER;
-        let flags = flags::controller_manager(&self.site, &flags::BASIC_CONTROLLERS);
+        let flags = flags::controller_manager(&self.site, &self.controllers);
         self.controller_manager = Some(Server::start(program, flags, self.dir())?);
         // It serves no port, so its first piece of work is the sign that it runs.
         let path = "api/v1/namespaces/default/serviceaccounts/default";

@@ -1,6 +1,6 @@
 //! Reaches the admin endpoint of a running host: at an address, or in a cluster by way of its API server.
 
-mod leader;
+mod replica;
 mod tunnel;
 
 use std::time::Duration;
@@ -9,13 +9,17 @@ use anyhow::Context;
 use pintle_core::Timers;
 use pintle_kube::Client;
 use pintle_manager::debug::admin;
-use reqwest::{Method, RequestBuilder};
+use replica::Replica;
+use reqwest::{Method, RequestBuilder, Response};
+use serde::de::DeserializeOwned;
 use tokio::{net::TcpStream, time::sleep};
 use tunnel::Tunnel;
 
 use super::kubeconfig::KubeconfigArgs;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For a question that the host answers at once, or after one request of its own.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 /// A diff may rightly take long, so the host is asked for a sign of life meanwhile.
 const PING_PERIOD: Duration = Duration::from_secs(5);
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
@@ -45,19 +49,61 @@ pub(super) struct Admin {
     tunnel: Option<Tunnel>,
 }
 
+/// Where one host is.
+#[derive(Clone)]
+pub(super) enum Location {
+    Address(String),
+    Pod(Client, Box<Replica>),
+}
+
+impl Location {
+    pub fn connect(&self) -> anyhow::Result<Admin> {
+        match self {
+            Self::Address(address) => {
+                Ok(Admin { client: http_client().build()?, address: address.clone(), tunnel: None })
+            }
+            Self::Pod(client, replica) => {
+                let tunnel = Tunnel::open(client.clone(), Replica::clone(replica))?;
+                let address = format!("127.0.0.1:{}", tunnel.port());
+                Ok(Admin { client: http_client().unix_socket(tunnel.socket()).build()?, address, tunnel: Some(tunnel) })
+            }
+        }
+    }
+
+    pub fn pod(&self) -> Option<&str> {
+        match self {
+            Self::Address(_) => None,
+            Self::Pod(_, replica) => Some(&replica.pod),
+        }
+    }
+
+    /// All the hosts of its installation. Of a host at an address, no others are known.
+    pub async fn with_peers(&self) -> anyhow::Result<Vec<Self>> {
+        let Self::Pod(client, replica) = self else { return Ok(vec![self.clone()]) };
+        let replicas = replica.with_peers(client).await?;
+        Ok(replicas.into_iter().map(|replica| Self::Pod(client.clone(), replica.into())).collect())
+    }
+}
+
+/// With no roots to load, it also works on a machine that has none.
+fn http_client() -> reqwest::ClientBuilder {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).connect_timeout(CONNECT_TIMEOUT)
+}
+
 impl AdminArgs {
     pub async fn connect(&self) -> anyhow::Result<Admin> {
-        // With no roots to load, this also works on a machine that has none.
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).connect_timeout(CONNECT_TIMEOUT);
+        self.locate().await?.connect()
+    }
+
+    /// The host at the address, or else the leader in the cluster.
+    pub async fn locate(&self) -> anyhow::Result<Location> {
         if let Some(address) = self.address(admin::DEFAULT_ADDRESS).await {
-            return Ok(Admin { client: client.build()?, address, tunnel: None });
+            return Ok(Location::Address(address));
         }
-        let tunnel = self.tunnel().await.with_context(|| match self.names_a_cluster() {
+        self.leader().await.with_context(|| match self.names_a_cluster() {
             true => "found no leader in the cluster".into(),
             false => format!("found no host at {} (see --admin), nor in a cluster", admin::DEFAULT_ADDRESS),
-        })?;
-        let address = format!("127.0.0.1:{}", tunnel.port());
-        Ok(Admin { client: client.unix_socket(tunnel.socket()).build()?, address, tunnel: Some(tunnel) })
+        })
     }
 
     /// The one that kubectl would use.
@@ -78,7 +124,7 @@ impl AdminArgs {
         self.kubeconfig.is_given() || self.leader_election_namespace.is_some() || self.leader_election_id.is_some()
     }
 
-    async fn tunnel(&self) -> anyhow::Result<Tunnel> {
+    async fn leader(&self) -> anyhow::Result<Location> {
         let config = self.kubeconfig.load().await?;
         let mut namespaces = match &self.leader_election_namespace {
             Some(namespace) => vec![namespace.clone()],
@@ -86,8 +132,9 @@ impl AdminArgs {
         };
         namespaces.dedup();
         let client = Client::connect(config, Timers { request_timeout: CONNECT_TIMEOUT, ..Timers::default() }).await?;
-        let leader = leader::find(&client, &namespaces, self.leader_election_id.as_deref().unwrap_or("pintle")).await?;
-        Tunnel::open(client, leader)
+        let leader =
+            replica::leader(&client, &namespaces, self.leader_election_id.as_deref().unwrap_or("pintle")).await?;
+        Ok(Location::Pod(client, leader.into()))
     }
 }
 
@@ -101,10 +148,18 @@ impl Admin {
         self.client.request(method, format!("http://{}{path}", self.address))
     }
 
+    /// Gives the answer, and its JSON as it came, since a newer host may say more than this program knows of.
+    pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> anyhow::Result<(T, String)> {
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+        let json = self.send(self.request(Method::GET, &format!("{path}?{query}")).timeout(ANSWER_TIMEOUT)).await?;
+        let no_host = || format!("what answers at {} is not a Pintle host", self.place());
+        Ok((serde_json::from_str(&json).with_context(no_host)?, json))
+    }
+
     /// Gives the answer's text. A refusal becomes an error in the host's own words.
     pub async fn send(&self, request: RequestBuilder) -> anyhow::Result<String> {
         tokio::select! {
-            answer = self.exchange(request) => answer,
+            answer = async { Ok(self.open(request).await?.text().await?) } => answer,
             () = self.silence() => anyhow::bail!("the host at {} has been silent for {PING_TIMEOUT:?}", self.place()),
         }
     }
@@ -120,13 +175,14 @@ impl Admin {
         }
     }
 
-    async fn exchange(&self, request: RequestBuilder) -> anyhow::Result<String> {
+    /// Gives the answer once it has begun. It has no deadline.
+    pub async fn open(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         let no_host = || format!("found no host at {} (see --admin)", self.place());
         let response = match (request.send().await, self.tunnel.as_ref().and_then(Tunnel::take_failure)) {
             (Err(_), Some(failure)) => anyhow::bail!("could not forward to {}: {failure}", self.place()),
             (response, _) => response.with_context(no_host)?,
         };
-        let Err(refusal) = response.error_for_status_ref() else { return Ok(response.text().await?) };
+        let Err(refusal) = response.error_for_status_ref() else { return Ok(response) };
         match response.text().await.unwrap_or_default().trim() {
             "" => Err(refusal).with_context(no_host),
             why => anyhow::bail!("{why}"),

@@ -1,4 +1,4 @@
-//! Forwards each connection to a local socket to the leader's admin port.
+//! Forwards each connection to a local socket to a replica's admin port.
 //!
 //! The endpoint admits every port-forward, so the socket is in a folder that only this user can enter.
 
@@ -15,7 +15,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::leader::Leader;
+use super::replica::Replica;
 
 const SOCKET: &str = "admin";
 
@@ -28,20 +28,20 @@ pub(super) struct Tunnel {
 
 struct Way {
     client: Client,
-    leader: Leader,
+    replica: Replica,
     /// A client sees only that its connection has closed.
     failure: Mutex<Option<String>>,
 }
 
 impl Tunnel {
-    pub fn open(client: Client, leader: Leader) -> anyhow::Result<Self> {
+    pub fn open(client: Client, replica: Replica) -> anyhow::Result<Self> {
         let dir = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
         let dir = dir.context("could not make a temporary folder")?;
         let socket = dir.path().join(SOCKET);
         let listener =
             UnixListener::bind(&socket).with_context(|| format!("could not listen on {}", socket.display()))?;
-        let place = format!("port {} of the Pod {}/{}", leader.port, leader.namespace, leader.pod);
-        let way = Arc::new(Way { client, leader, failure: Mutex::default() });
+        let place = format!("port {} of the Pod {}/{}", replica.port, replica.namespace, replica.pod);
+        let way = Arc::new(Way { client, replica, failure: Mutex::default() });
         Ok(Self { _accepting: AbortOnDropHandle::new(tokio::spawn(way.clone().serve(listener))), way, place, dir })
     }
 
@@ -50,7 +50,7 @@ impl Tunnel {
     }
 
     pub fn port(&self) -> u16 {
-        self.way.leader.port
+        self.way.replica.port
     }
 
     pub fn place(&self) -> &str {
@@ -77,7 +77,7 @@ impl Way {
 
     /// Until either side has finished. There is no deadline: that is each request's own affair.
     async fn carry(&self, connection: &mut UnixStream) -> Result<(), String> {
-        let Leader { namespace, pod, port } = &self.leader;
+        let Replica { namespace, pod, port, .. } = &self.replica;
         let mut forwarder = self.client.forward(namespace, pod, *port).await.map_err(|error| error.message)?;
         let (stream, complaint) =
             forwarder.take_stream(*port).zip(forwarder.take_error(*port)).expect("the port was asked for");

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     plugin::{Plugin, Source, Version},
     queue::Queue,
+    traces::Span,
 };
 
 pub(super) struct Call {
@@ -22,6 +23,8 @@ pub(super) struct Call {
     pub reconcile: Option<Box<Reconcile>>,
     pub live_reads: LiveReads,
     pub is_hook: bool,
+    /// The parent of its requests' spans.
+    pub span: Span,
 }
 
 pub(super) struct Reconcile {
@@ -48,6 +51,7 @@ impl Call {
             reconcile,
             live_reads: LiveReads::default(),
             is_hook: false,
+            span: Span::default(),
         }
     }
 
@@ -114,7 +118,11 @@ impl Call {
     /// Whether the server agrees with all that the call has read from caches. If not, the key runs again.
     pub async fn confirm(&self) -> Result<bool, ApiError> {
         let Some(Reconcile { queue, key, reads, .. }) = self.reconcile.as_deref() else { return Ok(true) };
-        let stale_runs = match reads.confirm(&self.live_reads, || self.plugin.metrics.count_api_call("list")).await? {
+        let begin_list = || {
+            self.plugin.metrics.count_api_call("list");
+            self.span.api_request("confirm", Key::default)
+        };
+        let stale_runs = match reads.confirm(&self.live_reads, begin_list).await? {
             Confirmation::Confirmed => return Ok(true),
             Confirmation::Stale => Some(reads.stale_runs),
             Confirmation::Incomplete => None,

@@ -19,6 +19,7 @@ use smol_str::SmolStr;
 use tokio::time::Instant;
 
 use super::live_reads::LiveReads;
+use crate::traces::Span;
 
 /// How long an answer is reused, at least.
 const VALIDITY: Duration = Duration::from_secs(5);
@@ -163,8 +164,12 @@ impl ReadLog {
         matches!(self.state.lock().confirmation, Some((Ok(Confirmation::Confirmed), _)))
     }
 
-    /// `count` is called for each request.
-    pub async fn confirm(&self, live_reads: &LiveReads, count: impl Fn()) -> Result<Confirmation, ApiError> {
+    /// `begin_list` is called for each request.
+    pub async fn confirm(
+        &self,
+        live_reads: &LiveReads,
+        begin_list: impl Fn() -> Span,
+    ) -> Result<Confirmation, ApiError> {
         let (reads, discoveries): (Vec<_>, Vec<_>) = {
             let state = self.state.lock();
             match &state.confirmation {
@@ -181,8 +186,8 @@ impl ReadLog {
         let started = Instant::now();
         let confirmation = async {
             for read in reads {
-                count();
-                if versions_of(&read.request.send(live_reads, Projection::METADATA).await?) != read.versions {
+                let listed = begin_list().end_request(read.request.send(live_reads, Projection::METADATA).await)?;
+                if versions_of(&listed) != read.versions {
                     return Ok(Confirmation::Stale);
                 }
             }

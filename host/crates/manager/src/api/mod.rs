@@ -32,8 +32,10 @@ use pintle_runtime::{
 
 use self::call::{Call, Reconcile};
 use crate::{
+    activity,
     plugin::{Plugin, Version},
     queue::Queue,
+    traces::Span,
 };
 
 /// Serves one call into a guest.
@@ -56,9 +58,10 @@ impl ClusterApi {
         queue: &Arc<Queue>,
         key: &Arc<Key>,
         stale_runs: u32,
+        span: Span,
     ) -> Arc<Self> {
         let reconcile = Some(Box::new(Reconcile::new(queue.clone(), key.clone(), stale_runs)));
-        Arc::new(Self(Call::new(plugin, version, reconcile)))
+        Arc::new(Self(Call { span, ..Call::new(plugin, version, reconcile) }))
     }
 
     /// Tells the object of a reconcile that it gets no retry, unless the plugin has warned already or may not.
@@ -144,7 +147,8 @@ impl HostApi for ClusterApi {
     }
 
     async fn live_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
-        direct::get(&self.0, &target, options).await
+        let span = self.0.span.api_request("get", || target.key());
+        span.end_request(direct::get(&self.0, &target, options).await)
     }
 
     async fn live_list(
@@ -153,16 +157,21 @@ impl HostApi for ClusterApi {
         namespace: &str,
         options: ReadOptions,
     ) -> Result<Vec<Arc<Object>>, ApiError> {
-        direct::list(&self.0, &kind, self.0.narrowed(namespace), options).await
+        let span = self.0.span.api_request("list", || Target::named(kind.clone(), namespace, "").key());
+        span.end_request(direct::list(&self.0, &kind, self.0.narrowed(namespace), options).await)
     }
 
     async fn write(&self, write: Write) -> Result<Option<Arc<Object>>, ApiError> {
-        self.0.live_reads.around_write(writes::send(&self.0, &write)).await
+        let span = self.0.span.api_request(write.verb.name(), || write.target.key());
+        span.set("pintle.object.subresource", &write.target.subresource);
+        span.end_request(self.0.live_reads.around_write(writes::send(&self.0, &write)).await)
     }
 
     async fn record_event(&self, notice: Notice) -> Result<(), ApiError> {
         writes::wait_if_tenant(&self.0).await?;
-        direct::record_event(&self.0, &notice).await?;
+        let span = self.0.span.api_request("event", || notice.regarding.key());
+        span.end_request(direct::record_event(&self.0, &notice).await)?;
+        activity::recorded(&notice);
         if let Some(run) = &self.0.reconcile {
             run.has_warned.fetch_or(notice.warning, Relaxed);
         }

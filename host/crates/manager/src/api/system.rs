@@ -13,9 +13,11 @@ use crate::plugin::Plugin;
 pub(super) fn log(plugin: &Plugin, level: Level, message: &str, fields: &[(String, String)]) {
     // One field for all, so that a guest cannot forge `controller` or `level`.
     let joined = || fields.iter().map(|(name, value)| format!("{name}={value:?}")).collect::<Vec<_>>().join(" ");
+    let is_verbose = matches!(level, Level::Trace | Level::Debug);
+    let limit = if is_verbose { &plugin.log_limits.verbose } else { &plugin.log_limits.guest };
     macro_rules! log_at {
         ($level:expr) => {
-            if tracing::enabled!(target: "pintle::guest", $level) && plugin.log_limits.guest.admit() {
+            if tracing::enabled!(target: "pintle::guest", $level) && limit.admit() {
                 tracing::event!(target: "pintle::guest", $level, fields = (!fields.is_empty()).then(joined), "{message}");
             }
         };

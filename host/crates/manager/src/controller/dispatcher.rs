@@ -104,6 +104,9 @@ fn wake(inbox: &Inbox, version: &Arc<Version>, pending: &Pending, routing: Routi
             false => is_forgotten = version.is_object_gone(own, &inbox.plugin.sources),
         }
     }
+    if let (Some(traces), Cause::Change(changes)) = (inbox.plugin.services.traces(), &pending.cause) {
+        woken.iter().for_each(|key| traces.causes.note_wake(&inbox.plugin.name, key, changes));
+    }
     inbox.queue.update(|keys, now| {
         if is_relevant {
             keys.history.record_event(Arc::as_ptr(version).addr(), (cluster, event), refused_by, routed, now);

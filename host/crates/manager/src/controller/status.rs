@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use pintle_core::{
     HookRole, Key,
-    status::{CanaryPhase, CanaryStatus, ControllerStatus, Fight, PredicateStatus, Problem, reason},
+    status::{CanaryPhase, CanaryStatus, ControllerStatus, Fight, PredicateStatus, Problem, Usage, reason},
 };
 use pintle_runtime::keys::Summary;
 
@@ -77,6 +77,18 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
         braked,
         fights,
         uncovered_children: uncovered.map_or(0, |(count, _)| count),
+        usage: usage(plugin),
+    }
+}
+
+fn usage(Plugin { metrics, sources, .. }: &Plugin) -> Usage {
+    Usage {
+        reconciles: metrics.successes.get() + metrics.requeues_after.get() + metrics.errors.get(),
+        errors: metrics.errors.get(),
+        reconcile_seconds: metrics.total_reconcile_seconds.get(),
+        cpu_seconds: metrics.usage.cpu_seconds.get(),
+        memory_bytes: metrics.usage.memory_bytes.get() as u64,
+        cache_bytes: sources.all().iter().map(|source| source.informer.bytes_per_listener() as u64).sum(),
     }
 }
 

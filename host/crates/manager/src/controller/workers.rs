@@ -17,6 +17,7 @@ use crate::{
     plugin::{Plugin, Source, Version},
     queue::Queue,
     recording::{self, Recording, TooLarge},
+    traces::Span,
 };
 
 type Recorded = Result<Recording, TooLarge>;
@@ -125,6 +126,7 @@ impl Workers {
             Some(slot) => slot,
             None => self.when_ready(|version| self.try_slot(version)).await,
         };
+        let trace = Span::reconcile(self.plugin.services.traces(), &self.plugin.name, &key);
         let span = tracing::error_span!(
             parent: None,
             "reconcile",
@@ -132,12 +134,12 @@ impl Workers {
             kind = key.kind.as_str(),
             namespace = key.namespace.as_str(),
             name = key.name.as_str(),
-            reconcileID = format_args!("{:032x}", fastrand::u128(..)),
+            reconcileID = format_args!("{:032x}", trace.trace_id().unwrap_or_else(|| fastrand::u128(..))),
         );
-        self.reconcile(&slot.version, &key).instrument(span).await;
+        self.reconcile(&slot.version, &key, trace).instrument(span).await;
     }
 
-    async fn reconcile(&self, running: &Arc<Version>, key: &Arc<Key>) {
+    async fn reconcile(&self, running: &Arc<Version>, key: &Arc<Key>, trace: Span) {
         let Self { plugin, queue, .. } = self;
         let Begun { canary, is_control, stale_runs } = queue.update(|keys, now| keys.begin(key, now));
         let version = canary.as_ref().unwrap_or(running);
@@ -147,7 +149,7 @@ impl Workers {
             queue.update(|keys, _| keys.canary.iter_mut().for_each(|canary| canary.note_content(key, content)));
         }
         let started = Instant::now();
-        let api = ClusterApi::for_reconcile(plugin, version, queue, key, stale_runs);
+        let api = ClusterApi::for_reconcile(plugin, version, queue, key, stale_runs, trace.clone());
         let result = self.call(version, api.clone(), key).await;
         let took = started.elapsed();
         plugin.metrics.count_reconcile(&result, took);
@@ -156,6 +158,7 @@ impl Workers {
             Box::pin(api.report_giving_up(cause_of(&result))).await;
         }
         drop(api);
+        trace.end_reconcile(&result, version.digest());
 
         let (is_object_gone, is_kind_gone) = (version.is_object_gone(key, &plugin.sources), version.is_kind_gone(key));
         let content = is_control.then(content).flatten();

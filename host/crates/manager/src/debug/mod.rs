@@ -1,6 +1,7 @@
-//! The tools that look into a running host: `explain`, `diff` and `record`, and the routes that serve them.
+//! The tools that look into a running host: `explain`, `diff`, `record` and `logs`, and the routes that serve them.
 
 pub mod admin;
 pub mod diff;
 pub mod explain;
+pub mod journal;
 mod record;

@@ -8,10 +8,12 @@ use prometheus_client::metrics::counter::Counter;
 
 const RATE: Rate = Rate { interval: Duration::from_millis(10), burst: 1000 };
 
-/// Two limits, so that neither kind of line can crowd out the other.
+/// Separate limits, so that no kind of line can crowd out another.
 pub(crate) struct LogLimits {
     /// For what guests log.
     pub guest: LogLimit,
+    /// For their debug and trace lines, which `pintle logs` may turn on at any time.
+    pub verbose: LogLimit,
     /// For the host's lines on their failures.
     pub failures: LogLimit,
 }
@@ -24,7 +26,7 @@ pub(crate) struct LogLimit {
 impl LogLimits {
     pub fn new(dropped: &Counter) -> Self {
         let limit = || LogLimit { limiter: Mutex::default(), dropped: dropped.clone() };
-        Self { guest: limit(), failures: limit() }
+        Self { guest: limit(), verbose: limit(), failures: limit() }
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Metrics {
     pub panics: Counter,
     pub timeouts: Counter,
     pub reconcile_seconds: Histogram,
+    /// The sum of that histogram, which it does not tell.
+    pub total_reconcile_seconds: Counter<f64, AtomicU64>,
     pub swaps: Counter,
     pub map_failures: Counter,
     pub dropped_log_lines: Counter,
@@ -77,6 +79,7 @@ impl Default for Metrics {
             panics: Counter::default(),
             timeouts: Counter::default(),
             reconcile_seconds: Histogram::new(RECONCILE_BUCKETS),
+            total_reconcile_seconds: Counter::default(),
             swaps: Counter::default(),
             map_failures: Counter::default(),
             dropped_log_lines: Counter::default(),
@@ -129,6 +132,7 @@ impl Metrics {
 
     pub(crate) fn count_reconcile(&self, result: &Result<Outcome, Fault>, took: Duration) {
         self.reconcile_seconds.observe(took.as_secs_f64());
+        self.total_reconcile_seconds.inc_by(took.as_secs_f64());
         let counters: &[&Counter] = match result {
             Ok(Outcome::Done) => &[&self.successes],
             Ok(Outcome::RequeueAfter(_)) => &[&self.requeues_after],

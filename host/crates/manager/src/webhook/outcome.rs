@@ -12,6 +12,7 @@ use pintle_runtime::{
 use crate::{
     activity,
     plugin::{HookCall, HookResult, Plugin, RouteMetrics},
+    traces::Span,
 };
 
 /// An answer that is no review. The API server takes it for a failure of the webhook.
@@ -48,6 +49,7 @@ pub(super) struct Tally<'a> {
     plugin: &'a Plugin,
     metrics: Arc<RouteMetrics>,
     started: Instant,
+    span: Span,
     pub result: HookResult,
 }
 
@@ -55,7 +57,8 @@ impl<'a> Tally<'a> {
     pub fn begin(plugin: &'a Plugin, route: &Route) -> Self {
         let metrics = plugin.metrics.hooks.metrics_of(route);
         metrics.in_flight.inc();
-        Self { plugin, metrics, started: Instant::now(), result: HookResult::Failed }
+        let span = Span::hook(plugin.services.traces(), &plugin.name, route.role);
+        Self { plugin, metrics, started: Instant::now(), span, result: HookResult::Failed }
     }
 
     pub fn note(&mut self, call: HookCall, fault: Option<&Fault>) {
@@ -67,12 +70,17 @@ impl<'a> Tally<'a> {
         }
         self.metrics.traps.inc_by(fault.is_some_and(|fault| fault.kind == FaultKind::Trap).into());
         self.result = call.result;
+        self.span.set_object(&call.object);
         self.plugin.metrics.hooks.remember(call);
     }
 }
 
 impl Drop for Tally<'_> {
     fn drop(&mut self) {
+        self.span.set("pintle.result", self.result.name());
+        if self.result == HookResult::Failed {
+            self.span.fail("Failed");
+        }
         self.metrics.in_flight.dec();
         self.metrics.seconds.observe(self.started.elapsed().as_secs_f64());
         self.metrics.results[self.result as usize].inc();

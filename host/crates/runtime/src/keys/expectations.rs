@@ -82,7 +82,7 @@ impl Changes {
         }
     }
 
-    fn iter(&self) -> impl Iterator<Item = &Fingerprint> {
+    pub fn iter(&self) -> impl Iterator<Item = &Fingerprint> {
         self.first.iter().chain(&self.later)
     }
 

@@ -6,7 +6,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use pintle_core::{reason, request::Outcome, status::Degradation};
+use pintle_core::{
+    Key, reason,
+    request::Outcome,
+    status::{Degradation, FailingKey, Failures},
+};
 use smol_str::SmolStr;
 
 use crate::api::{Fault, FaultKind};
@@ -47,6 +51,23 @@ impl LastFailure {
         let (cause, is_terminal) = (cause_of(result).into(), matches!(result, Ok(Outcome::Terminal(_))));
         Some(Self { message, cause, is_terminal, began, since: earlier.map_or(now, |it| it.since) })
     }
+}
+
+/// Describes the `limit` keys that have been failing the longest.
+pub(super) fn oldest(mut failures: Vec<(&Key, &LastFailure)>, limit: usize, now: Instant) -> Failures {
+    let (count, order) = (failures.len(), |(key, failure): &(&Key, &LastFailure)| (failure.since, Key::clone(key)));
+    if count > limit {
+        failures.select_nth_unstable_by_key(limit, order);
+        failures.truncate(limit);
+    }
+    failures.sort_by_key(order);
+    let describe = |(key, failure): (&Key, &LastFailure)| FailingKey {
+        key: key.clone(),
+        cause: failure.cause.to_string(),
+        message: failure.message.clone(),
+        seconds_failing: (now - failure.since).as_secs_f64(),
+    };
+    Failures { count, first: failures.into_iter().map(describe).collect() }
 }
 
 /// One word for a failure. Unlike a message, it has no room to quote an object by accident.

@@ -28,7 +28,11 @@ pub use effect::WriteEffect;
 pub use expectations::{Changes, Fingerprint, PendingWrite};
 pub use health::cause_of;
 pub use history::{EventKind, EventRecord, History, Moment, Past, RunRecord, RunResult, WakeReason};
-use pintle_core::{Backoff, Digest, Key, Object, reason, request::Outcome, status::Degradation};
+use pintle_core::{
+    Backoff, Digest, Key, Object, reason,
+    request::Outcome,
+    status::{Degradation, Failures},
+};
 pub use queue::Priority;
 pub use record::Next;
 pub use subscriptions::{MAX_SUBSCRIPTIONS, Readers, Subscriptions, Topic};
@@ -404,6 +408,12 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     pub fn degradation(&self, grace: Duration, now: Instant) -> Option<Degradation> {
         let failures = self.records.values().filter_map(|record| record.failure.as_deref());
         self.tenure.degradation(failures, grace, now)
+    }
+
+    /// How many keys fail, and the `limit` that have done so the longest.
+    pub fn failures(&self, limit: usize, now: Instant) -> Failures {
+        let failures = self.records.iter().filter_map(|(key, record)| Some((&**key, record.failure.as_deref()?)));
+        health::oldest(failures.collect(), limit, now)
     }
 
     fn running(&mut self, key: &Key) -> &mut Record<S> {

@@ -26,9 +26,10 @@ async fn within_deadline(call: &Call, request: HttpRequest) -> Result<HttpRespon
     let limit = options.timeout_ms.map_or(call.plugin.services.timers.http_timeout, Duration::from_millis);
     let first = Hop::new(request)?;
     let origin = origin(&first.url);
+    let span = call.span.http_request(&first.method, &first.url);
     let answered = tokio::time::timeout(limit, follow(call, first, options.follow_redirects.unwrap_or(true))).await;
-    answered
-        .map_err(|_| ApiError::new(reason::UNREACHABLE, format_args!("{origin} did not answer within {limit:?}")))?
+    let late = |_| Err(ApiError::new(reason::UNREACHABLE, format_args!("{origin} did not answer within {limit:?}")));
+    span.end_http_request(answered.unwrap_or_else(late))
 }
 
 async fn follow(call: &Call, mut hop: Hop, follows_redirects: bool) -> Result<HttpResponse, ApiError> {

@@ -18,6 +18,7 @@ impl<S: Sender> Sender for Expected<'_, S> {
         let cached =
             || sources().iter().find_map(|source| source.informer.get(&target.namespace, &target.name).ok()?);
         let before = cached();
+        let _in_flight = call.span.begin_write();
         let stored = inner.send(request).await?;
 
         let version = match &stored {
@@ -43,6 +44,9 @@ impl<S: Sender> Sender for Expected<'_, S> {
         let events = Fingerprint::of_write(&version, target.subresource != "status");
         let effect =
             stored.as_ref().map_or(WriteEffect::Changed, |after| WriteEffect::of(write, before.as_deref(), after));
+        if effect != WriteEffect::None {
+            call.span.note_write(events);
+        }
         queue.update(|keys, _| keys.expect(key, events, effect, pending));
         Ok(stored)
     }

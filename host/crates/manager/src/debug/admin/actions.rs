@@ -1,8 +1,8 @@
-//! The admin routes that do something: `pintle diff` and `pintle record`. docs/security.md has their rules.
+//! The admin routes that do something: `pintle diff`, `record` and `logs`. docs/security.md has their rules.
 //!
-//! Each does its work in its handler, which is dropped when the client goes.
+//! Each does its work in its handler or its response, which are dropped when the client goes.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use axum::{
@@ -26,17 +26,18 @@ use tokio::{
 };
 use tracing::info;
 
-use super::response::respond;
+use super::response::{Refusal, find, respond};
 use crate::{
     Host,
-    controller::Controller,
     debug::{
         diff::{self, Proposal},
+        journal::{JOURNAL, LogsOrder},
         record,
     },
 };
 
 pub const DIFF_PATH: &str = "/v1/diff";
+pub const LOGS_PATH: &str = "/v1/logs";
 pub const RECORD_PATH: &str = "/v1/record";
 /// A [`DiffOrder`] as one line of JSON, and then the components that it announces.
 pub const CANDIDATE_TYPE: &str = "application/vnd.pintle.candidate";
@@ -46,6 +47,7 @@ const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_ORDER_BYTES: usize = 4 << 20;
 
 static DIFF: Action = Action::new("diff", CANDIDATE_TYPE, MAX_COMPONENT_BYTES + (32 << 20), 1);
+static LOGS: Action = Action::new("log stream", "application/json", 16 << 10, 16);
 static RECORD: Action = Action::new("recording", "application/json", 16 << 10, 4);
 
 #[derive(Default, Serialize, Deserialize)]
@@ -73,7 +75,11 @@ pub struct RecordOrder {
 }
 
 pub(super) fn routes<S>(host: Arc<Host>) -> Router<S> {
-    Router::new().route(DIFF_PATH, post(diff)).route(RECORD_PATH, post(record)).with_state(host)
+    Router::new()
+        .route(DIFF_PATH, post(diff))
+        .route(RECORD_PATH, post(record))
+        .route(LOGS_PATH, post(logs))
+        .with_state(host)
 }
 
 async fn diff(State(host): State<Arc<Host>>, request: Request) -> Result<Response, Refusal> {
@@ -101,6 +107,20 @@ async fn record(State(host): State<Arc<Host>>, request: Request) -> Result<Respo
     Ok(respond("application/json", file.await.context("cannot redact the recording")?))
 }
 
+async fn logs(State(host): State<Arc<Host>>, request: Request) -> Result<Response, Refusal> {
+    let (turn, body) = LOGS.admit(request).await?;
+    let order: LogsOrder = serde_json::from_slice(&body).context("the request is malformed")?;
+    // The last lines of a controller that has been removed may be the ones that matter.
+    if !JOURNAL.has_lines_of(&order.controller) {
+        find(&host, &order.controller)?;
+    }
+    let lines = JOURNAL.read(order, &host.home().current_catalog())?.map(move |line| {
+        let _held_by_the_stream = &turn;
+        Ok::<_, Infallible>(line)
+    });
+    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
+}
+
 fn unpack(mut body: Bytes) -> anyhow::Result<(String, Proposal)> {
     let end = body.iter().take(MAX_ORDER_BYTES).position(|byte| *byte == b'\n');
     let line = body.split_to(end.context("the request does not start with a line of JSON")? + 1);
@@ -110,14 +130,6 @@ fn unpack(mut body: Bytes) -> anyhow::Result<(String, Proposal)> {
     ensure!(announced == body.len(), "the request announces {announced} bytes of components, and has {}", body.len());
     let components = sizes.into_iter().map(|size| size.map(|size| Wasm::new(body.split_to(size)))).collect();
     Ok((controller, Proposal { spec, components, evidence, file_name, show_secrets }))
-}
-
-fn find(host: &Host, name: &str) -> Result<Arc<Controller>, Refusal> {
-    let controllers = host.controllers();
-    controllers.iter().find(|controller| controller.name() == name).cloned().ok_or_else(|| {
-        let names: Vec<_> = controllers.iter().map(|controller| controller.name()).collect();
-        Refusal(StatusCode::NOT_FOUND, format!("there is no controller {name:?}; the host has [{}]", names.join(", ")))
-    })
 }
 
 struct Action {
@@ -165,18 +177,4 @@ impl Action {
 async fn discard(body: Body) {
     let mut chunks = body.into_data_stream();
     drop(timeout(UPLOAD_TIMEOUT, async { while let Some(Ok(_)) = chunks.next().await {} }).await);
-}
-
-struct Refusal(StatusCode, String);
-
-impl From<anyhow::Error> for Refusal {
-    fn from(error: anyhow::Error) -> Self {
-        Self(StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}"))
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (self.0, self.1).into_response()
-    }
 }

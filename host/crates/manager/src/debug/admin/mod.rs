@@ -9,7 +9,10 @@ mod metrics;
 mod response;
 mod socket_owner;
 
-use std::sync::{Arc, atomic::AtomicU64};
+use std::{
+    sync::{Arc, atomic::AtomicU64},
+    time::Instant,
+};
 
 pub use address::BindAddress;
 use anyhow::Context;
@@ -22,11 +25,12 @@ use axum::{
 };
 use parking_lot::Mutex;
 use prometheus_client::{encoding::prometheus_text, registry::Registry};
+use serde::Deserialize;
 use tracing::{info, warn};
 
 use self::{
     access::{Peer, Policy},
-    response::respond,
+    response::{Refusal, find, respond},
 };
 use crate::{
     Host,
@@ -35,7 +39,10 @@ use crate::{
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8082";
 pub const EXPLAIN_PATH: &str = "/v1/explain";
+pub const FAILURES_PATH: &str = "/v1/failures";
 pub const STATUS_PATH: &str = "/v1/status";
+
+const MAX_FAILURES_LISTED: usize = 100;
 
 pub struct Endpoints {
     pub admin: BindAddress,
@@ -80,6 +87,7 @@ impl State {
         let admin = Router::new()
             .route(STATUS_PATH, get(status))
             .route(EXPLAIN_PATH, get(explain))
+            .route(FAILURES_PATH, get(failures))
             .merge(actions::routes(self.host.clone()));
         let endpoints = [
             ("health", "--health-probe-bind-address", &addresses.health, probes),
@@ -132,6 +140,16 @@ async fn scrape(state: Shared) -> Response {
 
 async fn status(state: Shared) -> Response {
     respond("application/json", serde_json::to_string_pretty(&state.host.status()))
+}
+
+#[derive(Deserialize)]
+struct Subject {
+    controller: String,
+}
+
+async fn failures(state: Shared, extract::Query(subject): extract::Query<Subject>) -> Result<Response, Refusal> {
+    let failures = find(&state.host, &subject.controller)?.queue.read().failures(MAX_FAILURES_LISTED, Instant::now());
+    Ok(respond("application/json", serde_json::to_string_pretty(&failures)))
 }
 
 async fn explain(state: Shared, extract::Query(question): extract::Query<Question>) -> Response {

@@ -67,3 +67,15 @@ fn neither_an_outage_nor_one_rejected_object_is_held_against_a_version() {
     sim.run(2, Ok(Outcome::Error { failure, max_retries: None, min_delay: GRACE * 2 }));
     assert_eq!(sim.degradation_after(GRACE), Some((2, "Invalid".into(), false)));
 }
+
+#[test]
+fn the_keys_that_have_failed_the_longest_are_listed_first() {
+    let mut sim = Sim::new(BACKOFF);
+    for (number, result) in [(3, terminal()), (0, DONE), (1, terminal()), (2, terminal()), (3, terminal())] {
+        sim.run(number, result);
+        sim.now += GRACE;
+    }
+    let failures = sim.table.failures(2, sim.now);
+    let listed = Vec::from_iter(failures.first.into_iter().map(|it| (it.key, it.seconds_failing)));
+    assert_eq!((failures.count, listed), (3, vec![(Key::clone(&key(3)), 50.0), (Key::clone(&key(1)), 30.0)]));
+}

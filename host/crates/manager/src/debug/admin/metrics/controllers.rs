@@ -185,6 +185,9 @@ impl Table<'_, '_> {
         })?;
         self.one("pintle_swaps", "Times that one version has replaced another.", |it| it.counts.swaps.clone())?;
         self.one("pintle_failing_keys", "Keys whose last reconcile failed.", |it| gauge(it.status.failing))?;
+        self.one("pintle_controller_degraded", "1 while some keys have been failing for a while.", |it| {
+            flag(it.status.degraded.is_some())
+        })?;
         self.one("pintle_mailbox_events", "Events that wait for the predicates.", |it| gauge(it.status.mailbox))?;
         self.one("pintle_subscriptions", "Reads that can wake a key.", |it| gauge(it.status.subscriptions))
     }

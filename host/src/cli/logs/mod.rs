@@ -1,0 +1,169 @@
+//! `pintle logs`: one controller's log lines, from every replica.
+
+mod stream;
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
+
+use futures::{FutureExt, StreamExt, future::join_all, stream::FuturesUnordered};
+use pintle_manager::debug::journal::LogsOrder;
+use tracing::Level;
+
+use self::stream::LogStream;
+use super::{
+    logging::Fields,
+    printable,
+    remote::{AdminArgs, Location},
+    status::Output,
+    stdout::{self, note, print},
+};
+
+/// How often a follower looks for replicas that are new or back.
+const SEARCH_PERIOD: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pintle logs greeter
+  pintle logs greeter -f --level debug --key shop/web    all that happens to one object, until Ctrl-C
+  pintle logs greeter --level error --tail 20 -o json")]
+pub struct Args {
+    /// The controller
+    name: String,
+
+    /// Go on printing new lines, until Ctrl-C
+    #[arg(short, long)]
+    follow: bool,
+
+    /// Only the lines about this key, as [KIND/][NAMESPACE/]NAME. Repeatable
+    #[arg(long = "key", value_name = "KEY")]
+    keys: Vec<String>,
+
+    /// The least severe level: error, warn, info, debug or trace. With --follow, the hosts raise this controller's
+    /// level until the command ends [default: the hosts' own]
+    #[arg(long, value_name = "LEVEL")]
+    level: Option<Level>,
+
+    /// Start with at most this many recent lines [default: all that the hosts have kept]
+    #[arg(long, value_name = "COUNT")]
+    tail: Option<usize>,
+
+    /// How to print them. JSON has one object a line
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Output,
+
+    #[command(flatten)]
+    admin: AdminArgs,
+}
+
+pub async fn run(Args { name, follow, keys, level, tail, output, admin }: Args) -> anyhow::Result<()> {
+    if !follow && level.is_some_and(|level| level > Level::INFO) {
+        note("a host keeps only the lines of its own --log-level; add --follow to raise the level");
+    }
+    let order =
+        LogsOrder { controller: name, keys, level: level.map(|it| it.to_string()), tail, follow, after: String::new() };
+    let first = admin.locate().await?;
+    let peers = first.with_peers().await.inspect_err(|error| note(&format!("showing only the leader: {error:#}")));
+    let hosts = peers.ok().filter(|hosts| !hosts.is_empty()).unwrap_or_else(|| vec![first.clone()]);
+
+    let (mut streams, mut recent, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+    for opened in join_all(hosts.iter().map(|host| LogStream::open(host, &order))).await {
+        match opened {
+            Ok((stream, lines)) => {
+                streams.push(stream);
+                recent.extend(lines);
+            }
+            Err(error) => failures.push(error),
+        }
+    }
+    if streams.is_empty() {
+        return Err(failures.swap_remove(0));
+    }
+    failures.iter().for_each(|error| note(&format!("a replica is left out: {error:#}")));
+    recent.sort_by(|a, b| a.text("ts").cmp(b.text("ts")));
+    let skipped = tail.map_or(0, |tail| recent.len().saturating_sub(tail));
+    recent.into_iter().skip(skipped).try_for_each(|line| print_line(line, output))?;
+
+    match first.pod() {
+        _ if !follow => Ok(()),
+        None => relay(&mut streams[0], output).await?.map_or(Ok(()), Err),
+        Some(_) => follow_replicas(&admin, &first, streams, &order, output).await,
+    }
+}
+
+/// Takes in the replicas that start or come back, so that it lasts through a rolling update.
+async fn follow_replicas(
+    admin: &AdminArgs,
+    first: &Location,
+    streams: Vec<LogStream>,
+    order: &LogsOrder,
+    output: Output,
+) -> anyhow::Result<()> {
+    let follow = async |mut stream: LogStream| {
+        if let Some(error) = relay(&mut stream, output).await? {
+            note(&format!("{error:#}"));
+        }
+        anyhow::Ok((stream.pod, stream.newest))
+    };
+    let join = async |host: Location, after: String| {
+        let order = LogsOrder { after, tail: None, ..order.clone() };
+        // It is tried again at the next search. A Pod runs a little before its host listens.
+        let Ok((stream, recent)) = LogStream::open(&host, &order).await else {
+            return Ok((host.pod().unwrap_or_default().into(), order.after));
+        };
+        recent.into_iter().try_for_each(|line| print_line(line, output))?;
+        follow(stream).await
+    };
+
+    let mut followed: HashSet<_> = streams.iter().map(|stream| stream.pod.clone()).collect();
+    let mut relays: FuturesUnordered<_> = streams.into_iter().map(|stream| follow(stream).boxed_local()).collect();
+    let (mut last_seen, mut search) = (HashMap::new(), tokio::time::interval(SEARCH_PERIOD));
+    search.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    while stdout::has_reader() {
+        tokio::select! {
+            Some(ended) = relays.next() => {
+                let (pod, newest) = ended?;
+                followed.remove(&pod);
+                last_seen.insert(pod, newest);
+            }
+            _ = search.tick() => {
+                let hosts = match first.with_peers().await {
+                    Ok(hosts) => hosts,
+                    Err(_) => Vec::from_iter(admin.locate().await),
+                };
+                for host in hosts {
+                    if let Some(pod) = host.pod().filter(|pod| followed.insert(pod.to_string())) {
+                        let after = last_seen.remove(pod).unwrap_or_default();
+                        relays.push(join(host, after).boxed_local());
+                    }
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Prints a host's new lines. Gives why they ended, or nothing if it was their reader who left.
+async fn relay(stream: &mut LogStream, output: Output) -> anyhow::Result<Option<anyhow::Error>> {
+    while stdout::has_reader() {
+        match stream.next().await {
+            Ok(line) => line.map_or(Ok(()), |line| print_line(line, output))?,
+            Err(error) => return Ok(Some(error)),
+        }
+    }
+    Ok(None)
+}
+
+fn print_line(mut line: Fields, output: Output) -> anyhow::Result<()> {
+    let (time, level) = (line.take("ts"), line.take("level"));
+    let text = match output {
+        Output::Json => line.to_json(&time, &level),
+        Output::Text => {
+            line.take("controller");
+            let pod = Some(line.take("pod")).filter(|pod| !pod.is_empty());
+            pod.map_or(String::new(), |pod| format!("[{}] ", printable::line(&pod))) + &line.into_text(&time, &level)
+        }
+    };
+    print(&(text + "\n"))
+}
