@@ -188,7 +188,10 @@ fn plain_crd(file: &str, mut document: Value) -> anyhow::Result<Crd> {
 }
 
 fn check_layout(manifest: &pintle_registry::Manifest) -> anyhow::Result<()> {
-    ensure!(manifest.is_package(), "it is not a package; `pintle push DIR` makes one of a plugin's folder");
+    ensure!(
+        manifest.is_package(),
+        "it is not a package; `pintle push DIR` makes one of a plugin's folder. A lone predicate goes into a Controller's spec.predicates"
+    );
     let layers = manifest.layers();
     ensure!(layers.len() <= MAX_FILES, "it has more than {MAX_FILES} files");
     let total = layers.iter().map(|layer| layer.size).fold(0, u64::saturating_add);

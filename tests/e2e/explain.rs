@@ -292,3 +292,28 @@ fn the_debug_log_has_a_line_for_each_event_verdict_write_and_result_and_no_body(
     }
     assert!(!bench.host.log().contains("private"));
 }
+
+#[test]
+fn a_child_that_is_stale_or_missing_points_to_its_owner() {
+    let bench = Bench::running(
+        "{watches: [{kind: Widget}, {kind: ConfigMap, route: {to: children}}],
+          predicates: [{builtin: generation-changed, kinds: [{group: example.com, kind: Widget}]}]}",
+    );
+    let (namespace, text) =
+        (&bench.api.namespace, |object| bench.host.ask(&["explain", object, "-n", &bench.api.namespace]).success());
+    bench.reconciled(&bench.widget("a", "steps: [syncText: '{}']"));
+    eventually(|| {
+        bench.api.label("Widget", "a", "colour", unique("blue"));
+        bench.settle();
+        assert_contains(text("cm/a"), &["see also", "/a: the predicate generation-changed refused an update"]);
+    });
+    assert_contains(text("widget/a"), &["spec.predicates[0] in the manifest"]);
+    let status = bench.host.ask(&["status", SCRIPTED]).success();
+    assert!(
+        status.lines().any(|line| line.starts_with("generation-changed   built-in") && !line.ends_with(" 0")),
+        "{status}"
+    );
+
+    bench.widget("b", &format!("steps: [terminal: 'ConfigMap {namespace}/b: denied']"));
+    eventually(|| assert_contains(text("cm/b"), &["stopped at absent", "see also", "/b failed: ", "denied"]));
+}

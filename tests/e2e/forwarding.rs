@@ -41,6 +41,7 @@ impl Installation {
     /// One more Pod of the installation, whose host logs `greeting` for each of its Widgets.
     fn replica(&self, name: &str, greeting: &str) -> (Bench, Kubelet) {
         let bench = Bench::running("");
+        bench.settle();
         bench.reconciled(&bench.widget("a", &format!("steps: [log: {greeting}]")));
         let kubelet = Kubelet::forwarding(&bench.cluster, 9000, &bench.host.address("admin"));
         self.pod(name, "pintle", &kubelet, &["run", "--admin-bind-address=:9000"]);
@@ -142,10 +143,12 @@ fn logs_merges_the_replicas_and_follows_them_through_a_rolling_update() {
     command.args(["logs", SCRIPTED, "-f", "--level=debug", "--kubeconfig"]).arg(&installation.kubeconfig);
     let mut logs = Running::start(command);
     logs.shows(&["[pintle-old] ... three"]);
+    installation.pod("pintle-mute", "pintle", &installation.kubelet, &["run", "--admin-bind-address=0"]);
+    logs.shows(&["left out for now: ...pintle-mute has no known admin port"]);
     old.host.kill();
     let (new, _kubelet) = installation.replica("pintle-new", "four");
     logs.shows(&["lost the log of the host at ...pintle-old", "[pintle-new] ... INFO four"]);
     [leader, &new].iter().for_each(|bench| drop(bench.widget("b", "{}")));
     logs.shows(&["[pintle-abc] ... DEBUG reconciled .../b", "[pintle-new] ... DEBUG reconciled .../b"]);
-    assert_eq!(logs.output().matches("INFO  two").count(), 1);
+    assert_eq!(["INFO  two", "pintle-mute"].map(|text| logs.output().matches(text).count()), [1, 1]);
 }

@@ -23,8 +23,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The wanted version of {{ $labels.controller }} does not run. See `pintle status {{ $labels.controller }}`."
+      # A leader that has stepped down still has its old keys, so this and the backlog leave standbys out.
       - alert: PintleControllerDegraded
-        expr: max by (namespace, controller) (pintle_controller_degraded{SELECTOR}) > 0
+        expr: |-
+          max by (namespace, controller) (
+            pintle_controller_degraded{SELECTOR}
+            unless on (namespace, pod) leader_election_master_status{SELECTOR} == 0
+          ) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -35,7 +40,12 @@ groups:
         annotations:
           summary: "A new version of {{ $labels.controller }} failed its canary."
       - alert: PintleReconcileBacklog
-        expr: max by (namespace, controller) (min_over_time(workqueue_depth{SELECTOR}[15m])) > 100
+        expr: |-
+          max by (namespace, controller) (
+            min_over_time(workqueue_depth{SELECTOR}[15m])
+            unless on (namespace, pod) leader_election_master_status{SELECTOR} == 0
+            unless on (namespace, controller) pintle_controller_info{SELECTOR, reason="Suspended"}
+          ) > 100
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -97,6 +97,8 @@ fn describe_account(account: &Account) -> String {
     let mut text = printable::indented(&format!("{}: {gate}{}", account.name, account.message), "        ") + "\n";
     let dropped = "dropped to make room for other objects, so the lines above may lack something";
     let details = [
+        ("predicate", account.predicate.as_ref().map(|_| describe_predicate(account.predicate_index))),
+        ("see also", list(&account.see_also)),
         ("version", account.canary.then(|| "the canary".into())),
         ("last event", account.last_event.as_ref().map(describe_event)),
         ("last reconcile", account.last_reconcile.as_ref().map(describe_reconcile)),
@@ -116,6 +118,10 @@ fn describe_account(account: &Account) -> String {
         }
     }
     text
+}
+
+fn describe_predicate(index: Option<usize>) -> String {
+    index.map_or("part of the plugin's own code".into(), |index| format!("spec.predicates[{index}] in the manifest"))
 }
 
 fn describe_hook(HookAccount { message, last_call, .. }: &HookAccount) -> String {

@@ -17,8 +17,7 @@ pub fn duration(seconds: f64) -> String {
 /// Rounded up, so that only nothing is 0.
 pub fn bytes(count: u64) -> String {
     match count {
-        0 => "0".into(),
-        1..0x10_0000 => format!("{}Ki", count.div_ceil(1 << 10)),
+        ..0x10_0000 => format!("{}Ki", count.div_ceil(1 << 10)),
         _ => format!("{}Mi", count.div_ceil(1 << 20)),
     }
 }

@@ -6,7 +6,7 @@ use std::{borrow::Cow, fmt};
 use clap::ValueEnum;
 use indexmap::IndexMap;
 use k8s_openapi::jiff::Timestamp;
-use pintle_manager::debug::journal::{JOURNAL, Line};
+use pintle_manager::debug::journal::{JOURNAL, Subject};
 use serde_json::Value;
 use tracing::{
     Event, Level, Metadata, Subscriber,
@@ -133,7 +133,7 @@ where
         event.record(&mut fields);
         let (source, is_logged) = (event.metadata(), (self.is_wanted)(event.metadata()));
         if !fields.text("controller").is_empty() {
-            JOURNAL.write(fields.to_line(&now(), *source.level()), is_logged);
+            JOURNAL.write(fields.subject(*source.level()), &fields.to_json(&now(), source.level().as_str()), is_logged);
         }
         if is_logged && let Some(line) = (self.format)(fields, source) {
             log_sink::write(&(line + "\n"));
@@ -145,8 +145,8 @@ where
 pub(super) struct Fields(IndexMap<Cow<'static, str>, Value>);
 
 impl Fields {
-    pub fn from_json(line: &[u8]) -> serde_json::Result<Self> {
-        serde_json::from_slice(line).map(Self)
+    pub fn from_json(line: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(line).map(Self)
     }
 
     /// Empty if there is no such field.
@@ -194,11 +194,10 @@ impl Fields {
         printable::json(&line) + "}"
     }
 
-    fn to_line(&self, time: &str, level: Level) -> Line {
+    fn subject(&self, level: Level) -> Subject {
         let [controller, kind, namespace, name] =
             ["controller", "kind", "namespace", "name"].map(|it| self.text(it).into());
-        let json = (self.to_json(time, level.as_str()) + "\n").into_bytes().into_boxed_slice().into();
-        Line { time: time.into(), level, controller, kind, namespace, name, json }
+        Subject { level, controller, kind, namespace, name }
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::ValueEnum;
 use pintle_core::status::{
-    CanaryPhase, ControllerStatus, FailingKey, HostStatus, InformerStatus, Tally, Usage, reason,
+    CanaryPhase, ControllerStatus, FailingKey, HostStatus, InformerStatus, PredicateStatus, Tally, Usage, reason,
 };
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ const FAILING_KEYS_SHOWN: usize = 10;
   pintle status --leader-election-namespace ops    the leader of the installation there
   pintle status --admin 127.0.0.1:9000 -o json")]
 pub struct Args {
-    /// Show only this controller, with its failing keys
+    /// Show only this controller, with its predicates and its failing keys
     name: Option<String>,
 
     /// Print it again whenever it changes, until Ctrl-C
@@ -74,7 +74,7 @@ pub async fn run(Args { name, watch, admin, output }: Args) -> anyhow::Result<()
 }
 
 struct Report {
-    /// The text without its clocks and counters. A watch prints when this changes.
+    /// A watch prints when this changes. It leaves out what changes all the time in a healthy host, such as queues.
     state: String,
     text: String,
     json: String,
@@ -92,7 +92,7 @@ impl Report {
 async fn report(monitor: &mut Monitor, name: Option<&str>) -> anyhow::Result<Report> {
     let (status, json) = monitor.status().await?;
     let Some(name) = name else {
-        let state = describe(&HostStatus { informers: Vec::new(), ..status.clone() });
+        let state = heading(&status) + &String::from_iter(status.controllers.iter().map(state_of));
         return Ok(Report { state, text: describe(&status), json: printable::json(&json) + "\n" });
     };
     let failures = monitor.failures(name).await?;
@@ -101,9 +101,16 @@ async fn report(monitor: &mut Monitor, name: Option<&str>) -> anyhow::Result<Rep
     entry["failures"] = json!(failures);
 
     let controller = &status.controllers[index];
-    let notes = describe_notes(controller);
-    let state = [heading(&status), table(HEADER, [controller_row(controller)].into_iter()) + &notes].join("\n");
-    let mut text = format!("{state}\n{}", describe_usage(controller.usage));
+    let keys = failures.first.iter().map(|failing| format!("{}: {}\n", failing.key, failing.cause));
+    let state = heading(&status) + &state_of(controller) + &String::from_iter(keys);
+    // The failing keys have the last error.
+    let notes = describe_notes(&ControllerStatus { last_error: None, ..controller.clone() });
+    let summary = table(HEADER, [controller_row(controller)].into_iter()) + &notes;
+    let mut text = [heading(&status), summary, describe_usage(controller.usage)].join("\n");
+    if !controller.predicates.is_empty() {
+        let rows = controller.predicates.iter().map(predicate_row);
+        text += &format!("\n{}", table(["PREDICATE", "DIGEST", "PASSED", "REFUSED"], rows));
+    }
     if failures.count > 0 {
         let rows = failures.first.iter().take(FAILING_KEYS_SHOWN).map(failure_row);
         text += &format!("\n{}", table(FAILURE_HEADER, rows));
@@ -112,6 +119,11 @@ async fn report(monitor: &mut Monitor, name: Option<&str>) -> anyhow::Result<Rep
         text += &format!("and {more} more\n");
     }
     Ok(Report { state, text, json: printable::json(&format!("{entry:#}")) + "\n" })
+}
+
+fn state_of(controller: &ControllerStatus) -> String {
+    let ControllerStatus { name, digest, swaps, failing, message, degraded, canary, .. } = controller;
+    format!("{:?}\n", (name, controller.shown_reason(), digest, swaps, failing, message, degraded, canary))
 }
 
 pub(super) fn heading(status: &HostStatus) -> String {
@@ -124,11 +136,16 @@ fn describe_usage(Usage { reconciles, errors, cpu_seconds, memory_bytes, cache_b
     format!("{reconciles} reconcile(s), {errors} failed; {cpu} of CPU; {memory} of memory; {cache} of cache\n")
 }
 
+fn predicate_row(PredicateStatus { name, digest, passed, refused }: &PredicateStatus) -> [String; 4] {
+    let digest = digest.map_or("built-in".into(), |digest| figures::digest(Some(digest)));
+    [name.clone(), digest, passed.to_string(), refused.to_string()]
+}
+
 pub(super) const FAILURE_HEADER: [&str; 4] = ["FAILING KEY", "FOR", "CAUSE", "ERROR"];
 
 pub(super) fn failure_row(FailingKey { key, cause, message, seconds_failing }: &FailingKey) -> [String; 4] {
-    let error = figures::one_line(message);
-    [key.to_string(), figures::duration(*seconds_failing), cause.clone(), format!("{error:.200}")]
+    let error = figures::one_line(message.strip_prefix(&format!("{cause}: ")).unwrap_or(message));
+    [key.to_string(), figures::duration(*seconds_failing), cause.clone(), format!("{error:.500}")]
 }
 
 fn describe(status: &HostStatus) -> String {

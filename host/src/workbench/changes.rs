@@ -2,11 +2,12 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fs, io,
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
-use pintle_core::Timers;
+use pintle_core::{Digest, Timers};
 use pintle_manager::source::Watcher;
 
 /// Marks a folder of build products. Cargo puts one in `target`, for example.
@@ -22,8 +23,20 @@ pub struct Changes {
 #[derive(Default)]
 struct Listing {
     dirs: BTreeSet<PathBuf>,
-    /// With the time of the last write, and the size.
-    files: BTreeMap<PathBuf, (Option<SystemTime>, u64)>,
+    files: BTreeMap<PathBuf, Version>,
+}
+
+#[derive(Clone, Copy)]
+struct Version {
+    /// The time of the last write, and the size. While these stay, the file is not read again.
+    stamp: (Option<SystemTime>, u64),
+    digest: Digest,
+}
+
+impl Listing {
+    fn contents(&self) -> impl Iterator<Item = (&PathBuf, Digest)> {
+        self.files.iter().map(|(path, version)| (path, version.digest))
+    }
 }
 
 impl Changes {
@@ -35,13 +48,13 @@ impl Changes {
         changes
     }
 
-    /// Returns once the files differ from when it last returned, so no save is missed in between.
+    /// Returns once the files' contents differ from when it last returned, so no save is missed in between.
     pub async fn next(&mut self) {
         loop {
             self.watcher.aim(self.seen.dirs.clone());
             let now = self.list();
             let earlier = std::mem::replace(&mut self.seen, now);
-            if self.seen.files != earlier.files {
+            if self.seen.contents().ne(earlier.contents()) {
                 return;
             }
             if self.seen.dirs == earlier.dirs {
@@ -60,21 +73,27 @@ impl Changes {
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     unread.extend(Some(path).filter(|dir| !dir.join(CACHE_TAG).exists()));
                 } else if path.strip_prefix(&self.root).is_ok_and(&self.matters)
-                    && let Ok(file) = path.metadata()
+                    && let Ok(version) = self.version_of(&path)
                 {
-                    listing.files.insert(path, (file.modified().ok(), file.len()));
+                    listing.files.insert(path, version);
                 }
             }
             listing.dirs.insert(dir);
         }
         listing
     }
+
+    fn version_of(&self, path: &Path) -> io::Result<Version> {
+        let stamp = path.metadata().map(|file| (file.modified().ok(), file.len()))?;
+        match self.seen.files.get(path) {
+            Some(known) if known.stamp == stamp => Ok(*known),
+            _ => Ok(Version { stamp, digest: Digest::of(&fs::read(path)?) }),
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-
     use futures::FutureExt;
 
     use super::*;
@@ -95,6 +114,10 @@ mod tests {
         write("src/new/a.rs");
         assert!(has_changed());
         assert!(!has_changed());
+        fs::File::create(root.path().join("src/new/a.rs")).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        assert!(!has_changed(), "a save that changes nothing");
+        fs::write(root.path().join("src/new/a.rs"), "x").unwrap();
+        assert!(has_changed());
         fs::remove_file(root.path().join("src/new/a.rs")).unwrap();
         assert!(has_changed());
     }

@@ -18,7 +18,7 @@ mod python;
 mod rust;
 mod scaffold;
 mod session;
-mod stand_in;
+pub mod stand_in;
 
 pub use changes::Changes;
 pub use create::create;

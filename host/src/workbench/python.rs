@@ -24,6 +24,8 @@ static SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/embedded/python");
 /// The bindings that it generates differ between its versions.
 const COMPONENTIZE_PY: &str = "0.25.1";
 const VIRTUAL_ENV: &str = ".venv";
+/// In that folder: the dependencies as they were last installed. While they stay the same, a build needs no network.
+const RECEIPT: &str = "pintle-dependencies.txt";
 /// Prints each on a line. It is here, since a project's copy of the SDK may be older than this.
 const LIST_DEPENDENCIES: &str = r#"
 import pathlib, sys, tomllib
@@ -116,18 +118,19 @@ impl Componentize {
             self.run(&self.pythons[0], &["-m", "venv", VIRTUAL_ENV]).await?;
         }
         let tool = format!("componentize-py=={COMPONENTIZE_PY}");
-        if !can_run(&own, &check) {
-            crate::stderr::write(&format!("Installing {tool} into {VIRTUAL_ENV}\n"));
-            wanted.push(&tool);
-        }
-        if !wanted.is_empty() {
-            let failure = || format!("could not install {} into {VIRTUAL_ENV}", wanted.join(", "));
-            self.install(&own, &wanted).await.with_context(failure)?;
+        let has_tool = can_run(&own, &check);
+        wanted.extend((!has_tool).then_some(tool.as_str()));
+        let receipt = self.project.join(VIRTUAL_ENV).join(RECEIPT);
+        let is_installed = has_tool && fs::read_to_string(&receipt).is_ok_and(|it| it == dependencies);
+        if !wanted.is_empty() && !is_installed {
+            let what = format!("{} into {VIRTUAL_ENV}", wanted.join(", "));
+            crate::stderr::write(&format!("Installing {what}\n"));
+            self.install(&own, &wanted).await.with_context(|| format!("could not install {what}"))?;
+            fs::write(&receipt, &dependencies).with_context(|| format!("could not write {}", receipt.display()))?;
         }
         Ok(own)
     }
 
-    /// pip needs no network for what is installed already.
     async fn install(&self, python: &Path, requirements: &[&str]) -> anyhow::Result<()> {
         // An environment that uv made has no pip.
         if !can_run(python, "import pip") {

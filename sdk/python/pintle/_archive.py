@@ -8,7 +8,7 @@ import importlib.util
 import os
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -57,15 +57,20 @@ class _Archive:
         exec(compile(zlib.decompress(source), file, "exec", dont_inherit=True), module.__dict__)
 
 
-def keep(packages: Iterable[str]) -> None:
-    """Keeps the standard library, these top-level packages and modules, and the rest of those already in use."""
+def keep(plugin: ModuleType, wanted: Collection[str]) -> None:
+    """Keeps the standard library, and the whole of each library that is wanted or in use.
+
+    Of the modules beside `plugin` it keeps only the wanted ones, since a file that nothing imports may hold anything.
+    """
     archive = _Archive()
-    in_use = {name.partition(".")[0] for name in sys.modules}
-    for name in sorted({*packages, *in_use, *sys.stdlib_module_names} - _LEFT_OUT):
+    project = Path(plugin.__file__ or "").parents[1 if hasattr(plugin, "__path__") else 0]
+    names = {name.partition(".")[0] for name in (*wanted, *sys.modules, *sys.stdlib_module_names)}
+    for name in sorted(names - _LEFT_OUT):
         spec = PathFinder.find_spec(name)
-        for place in (spec.submodule_search_locations or [spec.origin or ""]) if spec else []:
-            for module, path in _modules(name, Path(place)):
-                archive.add(module, path)
+        for place in map(Path, (spec.submodule_search_locations or [spec.origin or ""]) if spec else []):
+            for module, path in _modules(name, place):
+                if place.parent != project or module in wanted:
+                    archive.add(module, path)
     sys.meta_path.insert(sys.meta_path.index(PathFinder), archive)
 
 

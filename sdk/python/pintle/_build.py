@@ -47,7 +47,11 @@ def main(output: str) -> None:
         sys.exit(f"{MODULE}.py has no @pintle.predicate, and no handler from pintle.on")
 
     needs = sorted(_needs.imported_by(Path.cwd(), MODULE) | _needs.provided_by(project.get("dependencies", [])))
-    entry = _ENTRY + (_CONTROLLER_ENTRY if is_controller else "") + f"from pintle._archive import keep\nkeep({needs})\n"
+    entry = (
+        _ENTRY
+        + (_CONTROLLER_ENTRY if is_controller else "")
+        + f"from pintle._archive import keep\nkeep({MODULE}, {needs})\n"
+    )
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "_pintle_entry.py").write_text(entry, "utf-8")
         command = [sys.executable, "-c", "import componentize_py; componentize_py.script()", "--quiet"]

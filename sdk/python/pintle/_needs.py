@@ -1,9 +1,11 @@
-"""Finds, at build time, the top-level packages that a project may import later."""
+"""Finds, at build time, what a project may import later."""
 
 import ast
+import contextlib
 import importlib.metadata
+import importlib.util
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 _REQUIREMENT = re.compile(r"\s*([\w.-]+)\s*(?:\[([^]]*)\])?")
@@ -11,27 +13,31 @@ _EXTRA = re.compile(r"""extra\s*==\s*["']([^"']+)""")
 
 
 def imported_by(project: Path, start: str) -> set[str]:
-    """What the module `start` imports anywhere in its text, and so on through the project's own modules.
-
-    A file that nothing imports stays out of the component, since it may hold anything.
-    """
+    """The dotted names that the module `start` imports anywhere in its text, and so on through the project's own modules."""
     found: set[str] = set()
     waiting = {start}
     while waiting:
-        name = waiting.pop()
-        found.add(name)
-        for file in [*project.glob(f"{name}.py"), *project.glob(f"{name}/**/*.py")]:
-            for node in ast.walk(ast.parse(file.read_bytes(), file)):
-                if isinstance(node, ast.Import):
-                    waiting |= {alias.name.partition(".")[0] for alias in node.names}
-                elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                    waiting.add(node.module.partition(".")[0])
-        waiting -= found
+        found.add(name := waiting.pop())
+        parent, path = name.rpartition(".")[0], project.joinpath(*name.split("."))
+        for file, package in ((path.with_suffix(".py"), parent), (path / "__init__.py", name)):
+            # A mistake in a module is for its import to report.
+            with contextlib.suppress(OSError, SyntaxError, ValueError, ImportError):
+                waiting.update(_imports(ast.parse(file.read_bytes()), package))
+        waiting = (waiting | {parent}) - found - {""}
     return found
 
 
+def _imports(module: ast.Module, package: str) -> Iterator[str]:
+    for node in ast.walk(module):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{origin}.{alias.name}" for alias in node.names)
+
+
 def provided_by(requirements: Iterable[str]) -> set[str]:
-    """What these requirements have installed, and theirs in turn."""
+    """The top-level packages that these requirements have installed, and theirs in turn."""
     packages: set[str] = set()
     seen: set[str] = set()
     waiting = set(requirements)

@@ -4,9 +4,11 @@ from pintle import _needs
 def test_only_the_projects_modules_that_something_imports_are_followed(tmp_path):
     (tmp_path / "plugin.py").write_text("def later():\n    from util import deep\n")
     (tmp_path / "util").mkdir()
-    (tmp_path / "util/deep.py").write_text("import yaml.loader\nimport plugin\nfrom . import sibling\n")
-    (tmp_path / "scratch.py").write_text("import boto3\n")
-    assert _needs.imported_by(tmp_path, "plugin") == {"plugin", "util", "yaml"}
+    (tmp_path / "util/deep.py").write_text("import yaml.loader\nimport plugin\nfrom . import broken\n")
+    (tmp_path / "util/broken.py").write_text(")")
+    (tmp_path / "util/scratch.py").write_text("import boto3\n")
+    found = _needs.imported_by(tmp_path, "plugin")
+    assert found == {"plugin", "util", "util.deep", "util.broken", "yaml", "yaml.loader"}
 
 
 def test_a_requirement_brings_its_own_and_only_the_extras_that_it_names(tmp_path, monkeypatch):

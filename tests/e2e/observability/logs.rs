@@ -11,11 +11,16 @@ fn logs_prints_one_controllers_recent_lines_by_key_level_and_count() {
     for name in ["a", "b"] {
         bench.widget(name, &format!("steps: [log: hello {name}]"));
         bench.host.wait_for_log(&[&format!("hello {name}")]);
+        bench.host.wait_until_idle(SCRIPTED);
     }
     bench.host.wait_for_log(&["not ours"]);
     let logs = |args: &[&str]| bench.host.ask(&[&["logs", SCRIPTED], args].concat()).success();
     let messages = |args: &[&str]| {
-        Vec::from_iter(logs(&[args, &["-o", "json"]].concat()).lines().map(|line| yaml(line)["message"].take()))
+        let lines = logs(&[args, &["-o", "json"]].concat());
+        let mut messages = Vec::from_iter(lines.lines().map(|line| yaml(line)["message"].take()));
+        // The initial list may run a key once more.
+        messages.dedup();
+        messages
     };
 
     let all = logs(&[]);

@@ -14,6 +14,11 @@ fn a_chain_of_two_controllers_arrives_as_linked_spans_with_no_content() {
     let bench = Bench::with(collector.attach(host()));
     bench.load_as("first", &format!("allowedHosts: ['http://{}']", server.authority));
     bench.load_as("second", "{watches: [{kind: ConfigMap}], config: {onReconcile: [liveGet: {}, terminal: hunter2]}}");
+
+    // A person's edit has no span to link to.
+    bench.config_map("by-hand", "");
+    assert_eq!(collector.wait_for("reconcile second", "by-hand").links, [""; 0]);
+
     let steps = json!([
         {"create": {"kind": "ConfigMap", "name": "made", "body": {"data": {"password": "hunter2"}}}},
         {"delete": {"kind": "Secret", "name": "forbidden"}},
@@ -36,12 +41,8 @@ fn a_chain_of_two_controllers_arrives_as_linked_spans_with_no_content() {
     let facts = ["service.name", "pintle.controller", "pintle.object.kind", "pintle.result"];
     assert_eq!(facts.map(|name| &first.attributes[name]), ["pintle", "first", "Widget", "done"]);
     assert_eq!((first.has_failed, second.has_failed), (false, true));
-    assert_eq!(bench.host.wait_for_log(&["reconcile failed"])["reconcileID"], second.trace);
+    assert_eq!(bench.host.wait_for_log(&["reconcile failed", "made"])["reconcileID"], second.trace);
     assert!(collector.has_seen("made") && !collector.has_seen("hunter2"));
-
-    // A person's edit has no span to link to.
-    bench.config_map("by-hand", "");
-    assert_eq!(collector.wait_for("reconcile second", "by-hand").links, [""; 0]);
 }
 
 #[test]
@@ -95,7 +96,8 @@ fn a_collector_that_never_answers_holds_up_neither_reconciles_nor_the_exit() {
     let bench = Bench::with(host);
     bench.load("");
     bench.widget("a", "steps: [liveGet: {}, requeueAfterMs: 1]");
-    let _request = deaf.accept().unwrap();
+    deaf.set_nonblocking(true).unwrap();
+    let _request = eventually(|| deaf.accept().unwrap());
     bench.wait_for_reconciles("a", bench.reconciles("a").len() + 20);
     assert!(bench.host.stop().success());
 }

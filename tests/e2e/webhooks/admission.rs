@@ -223,7 +223,7 @@ fn a_secrets_value_in_a_hooks_message_reaches_only_the_client() {
 }
 
 #[test]
-fn each_call_of_a_hook_is_a_span_with_its_result_and_none_of_its_words() {
+fn each_call_of_a_hook_is_a_span_with_only_its_result_and_its_log_lines_name_the_object() {
     let collector = Collector::new();
     let stage = Stage::with(|host| collector.attach(host));
     stage.load("", "");
@@ -231,4 +231,7 @@ fn each_call_of_a_hook_is_a_span_with_its_result_and_none_of_its_words() {
     let result = |name| collector.wait_for(name, "big").attributes.remove("pintle.result").unwrap();
     assert_eq!([result("mutate guard"), result("validate guard")], ["passed", "refused"]);
     assert!(!collector.has_seen("too large"));
+
+    assert!(stage.api.rehearse(widget("odd", "trap", "{}")).0.is_err());
+    assert_contains(stage.host.ask(&["logs", NAME, "--key=odd"]).success(), &["could not validate"]);
 }

@@ -208,10 +208,13 @@ for path in glob.glob(f'{home}/componentize_py*'): os.symlink(path, f'{site}/{os
     python(&["-c", borrow]);
 
     desk.edit("trial/pyproject.toml", "dependencies = []", r#"dependencies = ["lazy>=1"]"#);
-    desk.write("trial/unused.py", "");
+    fs::create_dir(desk.path("trial/own")).unwrap();
+    desk.write("trial/own/used.py", "WORD = 'hi'");
+    desk.write("trial/own/unused.py", "");
     let lazily = r#"    if new.name == "lazy":
         import importlib.util, lazy
-        print(lazy.shout("hi"), importlib.util.find_spec("unused"))
+        from own import used
+        print(lazy.shout(used.WORD), importlib.util.find_spec("own.unused"))
         lazy.fail()
     if old is None:"#;
     desk.edit("trial/plugin.py", "    if old is None:", lazily);

@@ -74,3 +74,12 @@ fn the_packaged_host_has_all_that_it_embeds() {
     let missing: Vec<_> = embedded.lines().filter(|file| !packaged.lines().any(|line| line == *file)).collect();
     assert!(missing.is_empty(), "the package lacks {missing:?}");
 }
+
+#[test]
+fn installing_a_predicates_project_is_refused_with_the_way_to_ship_it() {
+    let desk = Desk::new();
+    desk.new_project("filter", "predicate");
+    desk.write("filter/filter.wasm", Component::fixture("gate"));
+    let refusal = desk.pintle("filter", &["install", ".", "--registry=127.0.0.1:1/team"]).failure();
+    assert_contains(refusal, &["only a stand-in", "kubectl edit controller"]);
+}

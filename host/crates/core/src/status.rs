@@ -90,10 +90,13 @@ pub struct ControllerStatus {
 }
 
 impl ControllerStatus {
-    /// For people, to whom a controller that only fails is not `Running`.
+    /// For people, to whom a controller whose keys keep failing is not just `Running`.
     pub fn shown_reason(&self) -> &str {
-        let only_fails = self.degraded.as_ref().is_some_and(|degraded| degraded.total);
-        if self.ready && !self.suspended && only_fails { reason::ALL_KEYS_FAIL } else { &self.reason }
+        match self.degraded.as_ref().filter(|_| self.ready && !self.suspended) {
+            Some(Degradation { total: true, .. }) => reason::ALL_KEYS_FAIL,
+            Some(_) => "Degraded",
+            None => &self.reason,
+        }
     }
 }
 
@@ -245,6 +248,9 @@ pub struct PredicateStatus {
     pub name: String,
     /// None for a built-in.
     pub digest: Option<Digest>,
+    /// Of the events that it has judged. One on which it failed counts as passed.
+    pub passed: u64,
+    pub refused: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

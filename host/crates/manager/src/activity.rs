@@ -1,6 +1,7 @@
 //! A running commentary for people: each event, verdict, write and result as one line that stands alone.
 //!
-//! The lines name objects and never quote them. While their level is off, nothing in them is evaluated.
+//! The lines name objects and never quote them, though a plugin's own words in an error or an Event may.
+//! While their level is off, nothing in them is evaluated.
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,7 +21,7 @@ use crate::plugin::HookCall;
 /// The target of these lines. Each is within a span that has the field `controller`.
 pub const TARGET: &str = "pintle::activity";
 
-/// For a line outside a reconcile, whose span would name the object.
+/// For a line outside a reconcile or a hook, whose span would name the object.
 macro_rules! about {
     ($key:expr, $($message:tt)+) => {
         debug!(target: TARGET, kind = $key.kind.as_str(), namespace = $key.namespace.as_str(), name = $key.name.as_str(), $($message)+)
@@ -49,12 +50,12 @@ pub(crate) fn reconciled(key: &Key, result: &Result<Outcome, Fault>, next: Next,
 }
 
 pub(crate) fn hooked(HookCall { object, role, request, result, .. }: &HookCall) {
-    about!(object, "{role} {object}, {request}: {}", result.name());
+    debug!(target: TARGET, "{role} {object}, {request}: {}", result.name());
 }
 
 pub(crate) fn recorded(Notice { regarding, warning, reason, message, .. }: &Notice) {
     let level = if *warning { "Warning" } else { "Normal" };
-    debug!(target: TARGET, "Event for {}: {level} {reason}: {message}", regarding.key());
+    debug!(target: TARGET, "Event for {}: {level} {reason:.128}: {message:.1024}", regarding.key());
 }
 
 fn describe(cluster: &SmolStr, event: &Event) -> String {

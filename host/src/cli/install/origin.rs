@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use pintle_registry::{Evidence, Reference, Registries, Repository, reference_in};
 use serde_json::Value;
 
 use crate::{
     cli::{progress, pull::evidence_of, push},
     package::{Package, sources_in},
-    workbench::crds::Crd,
+    workbench::{crds::Crd, stand_in},
 };
 
 pub struct Origin {
@@ -47,6 +47,11 @@ impl Origin {
                 (package, tagged, Place::Disk(reference))
             }
         };
+        ensure!(
+            package.spec["reconciler"]["file"] != stand_in::FILE,
+            "{given} is a predicate, whose reconciler is only a stand-in. To put it in front of an installed plugin, \
+             `pintle push` its .wasm, and add it to spec.predicates with `kubectl edit controller NAME`"
+        );
         package.crds.iter_mut().for_each(Crd::keep_from_pruning);
         let mut spec = package.spec.clone();
         for source in sources_in(&mut spec) {

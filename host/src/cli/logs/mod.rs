@@ -4,10 +4,15 @@ mod stream;
 
 use std::{
     collections::{HashMap, HashSet},
+    pin::pin,
     time::Duration,
 };
 
-use futures::{FutureExt, StreamExt, future::join_all, stream::FuturesUnordered};
+use futures::{
+    FutureExt, StreamExt,
+    future::join_all,
+    stream::{FuturesUnordered, repeat},
+};
 use pintle_manager::debug::journal::LogsOrder;
 use tracing::Level;
 
@@ -61,8 +66,7 @@ pub async fn run(Args { name, follow, keys, level, tail, output, admin }: Args) 
     if !follow && level.is_some_and(|level| level > Level::INFO) {
         note("a host keeps only the lines of its own --log-level; add --follow to raise the level");
     }
-    let order =
-        LogsOrder { controller: name, keys, level: level.map(|it| it.to_string()), tail, follow, after: String::new() };
+    let order = LogsOrder { controller: name, keys, level: level.map(|it| it.to_string()), tail, follow, after: 0 };
     let first = admin.locate().await?;
     let peers = first.with_peers().await.inspect_err(|error| note(&format!("showing only the leader: {error:#}")));
     let hosts = peers.ok().filter(|hosts| !hosts.is_empty()).unwrap_or_else(|| vec![first.clone()]);
@@ -80,7 +84,8 @@ pub async fn run(Args { name, follow, keys, level, tail, output, admin }: Args) 
     if streams.is_empty() {
         return Err(failures.swap_remove(0));
     }
-    failures.iter().for_each(|error| note(&format!("a replica is left out: {error:#}")));
+    // A follower tries them again, and tells of them then.
+    failures.iter().filter(|_| !follow).for_each(|error| note(&format!("a replica is left out: {error:#}")));
     recent.sort_by(|a, b| a.text("ts").cmp(b.text("ts")));
     let skipped = tail.map_or(0, |tail| recent.len().saturating_sub(tail));
     recent.into_iter().skip(skipped).try_for_each(|line| print_line(line, output))?;
@@ -101,47 +106,60 @@ async fn follow_replicas(
     output: Output,
 ) -> anyhow::Result<()> {
     let follow = async |mut stream: LogStream| {
-        if let Some(error) = relay(&mut stream, output).await? {
-            note(&format!("{error:#}"));
+        let cause = relay(&mut stream, output).await?.map(|error| format!("{error:#}"));
+        anyhow::Ok((stream.pod, Absence { cursor: stream.cursor, cause }))
+    };
+    let join = async |host: Location, cursor: u64| match LogStream::open(
+        &host,
+        &LogsOrder { after: cursor, tail: None, ..order.clone() },
+    )
+    .await
+    {
+        Ok((stream, recent)) => {
+            recent.into_iter().try_for_each(|line| print_line(line, output))?;
+            follow(stream).await
         }
-        anyhow::Ok((stream.pod, stream.newest))
+        Err(error) => {
+            let cause = Some(format!("a replica is left out for now: {error:#}"));
+            Ok((host.pod().unwrap_or_default().into(), Absence { cursor, cause }))
+        }
     };
-    let join = async |host: Location, after: String| {
-        let order = LogsOrder { after, tail: None, ..order.clone() };
-        // It is tried again at the next search. A Pod runs a little before its host listens.
-        let Ok((stream, recent)) = LogStream::open(&host, &order).await else {
-            return Ok((host.pod().unwrap_or_default().into(), order.after));
-        };
-        recent.into_iter().try_for_each(|line| print_line(line, output))?;
-        follow(stream).await
-    };
+    let mut searches = pin!(repeat(()).then(async |()| {
+        tokio::time::sleep(SEARCH_PERIOD).await;
+        match first.with_peers().await {
+            Ok(hosts) => hosts,
+            Err(_) => Vec::from_iter(admin.locate().await),
+        }
+    }));
 
     let mut followed: HashSet<_> = streams.iter().map(|stream| stream.pod.clone()).collect();
     let mut relays: FuturesUnordered<_> = streams.into_iter().map(|stream| follow(stream).boxed_local()).collect();
-    let (mut last_seen, mut search) = (HashMap::new(), tokio::time::interval(SEARCH_PERIOD));
-    search.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut absences = HashMap::<String, Absence>::new();
     while stdout::has_reader() {
         tokio::select! {
             Some(ended) = relays.next() => {
-                let (pod, newest) = ended?;
+                let (pod, absence) = ended?;
+                let is_news = absences.get(&pod).is_none_or(|earlier| *earlier != absence);
+                absence.cause.iter().filter(|_| is_news).for_each(|cause| note(cause));
                 followed.remove(&pod);
-                last_seen.insert(pod, newest);
+                absences.insert(pod, absence);
             }
-            _ = search.tick() => {
-                let hosts = match first.with_peers().await {
-                    Ok(hosts) => hosts,
-                    Err(_) => Vec::from_iter(admin.locate().await),
-                };
-                for host in hosts {
-                    if let Some(pod) = host.pod().filter(|pod| followed.insert(pod.to_string())) {
-                        let after = last_seen.remove(pod).unwrap_or_default();
-                        relays.push(join(host, after).boxed_local());
-                    }
+            Some(hosts) = searches.next() => for host in hosts {
+                if let Some(pod) = host.pod().filter(|pod| followed.insert(pod.to_string())) {
+                    let cursor = absences.get(pod).map_or(0, |absence| absence.cursor);
+                    relays.push(join(host, cursor).boxed_local());
                 }
-            }
+            },
         }
     }
     Ok(())
+}
+
+/// Where a replica's lines ended, and why.
+#[derive(PartialEq)]
+struct Absence {
+    cursor: u64,
+    cause: Option<String>,
 }
 
 /// Prints a host's new lines. Gives why they ended, or nothing if it was their reader who left.

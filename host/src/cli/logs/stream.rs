@@ -1,4 +1,4 @@
-//! One host's answer to a request for logs: the recent lines, an empty line, and then new ones.
+//! One host's answer to a request for logs: the recent lines, and then new ones. `journal` has the format.
 
 use std::time::Duration;
 
@@ -21,8 +21,8 @@ const SILENCE: Duration = HEARTBEAT.saturating_mul(3);
 pub(super) struct LogStream {
     /// Empty for a host at an address.
     pub pod: String,
-    /// The time of the last line.
-    pub newest: String,
+    /// Where to resume.
+    pub cursor: u64,
     host: Admin,
     response: Response,
     unread: BytesMut,
@@ -34,24 +34,28 @@ impl LogStream {
         let host = location.connect()?;
         let response = timeout(SILENCE, host.open(host.request(Method::POST, LOGS_PATH).json(order))).await;
         let response = response.ok().with_context(|| format!("the host at {} does not answer", host.place()))??;
-        let (pod, newest) = (location.pod().unwrap_or_default().into(), order.after.clone());
-        let (mut stream, mut recent) = (Self { pod, newest, host, response, unread: BytesMut::new() }, Vec::new());
+        let (pod, cursor) = (location.pod().unwrap_or_default().into(), order.after);
+        let (mut stream, mut recent) = (Self { pod, cursor, host, response, unread: BytesMut::new() }, Vec::new());
         while let Some(line) = stream.next().await? {
             recent.push(line);
         }
         Ok((stream, recent))
     }
 
-    /// None for an empty line.
+    /// None at the end of the recent lines, and for a heartbeat.
     pub async fn next(&mut self) -> anyhow::Result<Option<Fields>> {
         let line =
             self.read_line().await.with_context(|| format!("lost the log of the host at {}", self.host.place()))?;
-        if line.trim_ascii().is_empty() {
+        let no_host = || format!("what answers at {} is not a Pintle host", self.host.place());
+        let line = str::from_utf8(&line).with_context(no_host)?.trim_end();
+        let (cursor, json) = line.split_once(' ').unwrap_or((line, ""));
+        if !cursor.is_empty() {
+            self.cursor = cursor.parse().with_context(no_host)?;
+        }
+        if json.is_empty() {
             return Ok(None);
         }
-        let no_host = || format!("what answers at {} is not a Pintle host", self.host.place());
-        let mut fields = Fields::from_json(&line).with_context(no_host)?;
-        self.newest = fields.text("ts").into();
+        let mut fields = Fields::from_json(json).with_context(no_host)?;
         if !self.pod.is_empty() {
             fields.insert("pod", self.pod.as_str());
         }

@@ -14,19 +14,24 @@ const INSTALLATION_LABELS: [&str; 2] = ["app.kubernetes.io/name", "app.kubernete
 pub(in crate::cli) struct Replica {
     pub namespace: String,
     pub pod: String,
-    pub port: u16,
+    /// Its containers' commands and arguments.
+    words: Vec<String>,
     installation: LabelSelector,
 }
 
 impl Replica {
-    fn of(Pod { metadata, spec, .. }: Pod) -> anyhow::Result<Self> {
+    fn of(Pod { metadata, spec, .. }: Pod) -> Self {
         let (namespace, pod) = (metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default());
         let containers = spec.into_iter().flat_map(|spec| spec.containers);
         let words: Vec<_> = containers.flat_map(|it| it.command.into_iter().chain(it.args).flatten()).collect();
-        let port = admin_port(&words).with_context(|| format!("the Pod {namespace}/{pod} has no known admin port"))?;
         let labels = metadata.labels.iter().flatten().filter(|(name, _)| INSTALLATION_LABELS.contains(&name.as_str()));
         let installation = labels.fold(LabelSelector::default(), |all, (name, value)| all.and_equals(name, value));
-        Ok(Self { namespace, pod, port, installation })
+        Self { namespace, pod, words, installation }
+    }
+
+    pub fn port(&self) -> anyhow::Result<u16> {
+        admin_port(&self.words)
+            .with_context(|| format!("the Pod {}/{} has no known admin port", self.namespace, self.pod))
     }
 
     /// The running replicas of its installation.
@@ -40,7 +45,7 @@ impl Replica {
         let pods = pods.iter().map(|pod| pod.decode()).collect::<Result<Vec<Pod>, _>>()?;
         // The chart's Jobs run the same image.
         let is_job = |pod: &Pod| pod.metadata.owner_references.iter().flatten().any(|owner| owner.kind == "Job");
-        pods.into_iter().filter(|pod| !is_job(pod)).map(Self::of).collect()
+        Ok(pods.into_iter().filter(|pod| !is_job(pod)).map(Self::of).collect())
     }
 }
 
@@ -63,7 +68,7 @@ async fn holder_of(client: &Client, namespace: &str, name: &str, lease: Lease) -
     let pod = lease::hostname(&record).with_context(|| format!("nobody holds the Lease {namespace}/{name}"))?;
     let found = client.look_up(&resource_of::<Pod>(), namespace, pod, Projection::default()).await?;
     let no_pod = || format!("{pod} holds the Lease {namespace}/{name}, but is not a Pod in that namespace");
-    Replica::of(found.with_context(no_pod)?.decode()?)
+    Ok(Replica::of(found.with_context(no_pod)?.decode()?))
 }
 
 /// As `pintle run` would read its command line.

@@ -29,19 +29,21 @@ pub(super) struct Tunnel {
 struct Way {
     client: Client,
     replica: Replica,
+    port: u16,
     /// A client sees only that its connection has closed.
     failure: Mutex<Option<String>>,
 }
 
 impl Tunnel {
     pub fn open(client: Client, replica: Replica) -> anyhow::Result<Self> {
+        let port = replica.port()?;
         let dir = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
         let dir = dir.context("could not make a temporary folder")?;
         let socket = dir.path().join(SOCKET);
         let listener =
             UnixListener::bind(&socket).with_context(|| format!("could not listen on {}", socket.display()))?;
-        let place = format!("port {} of the Pod {}/{}", replica.port, replica.namespace, replica.pod);
-        let way = Arc::new(Way { client, replica, failure: Mutex::default() });
+        let place = format!("port {port} of the Pod {}/{}", replica.namespace, replica.pod);
+        let way = Arc::new(Way { client, replica, port, failure: Mutex::default() });
         Ok(Self { _accepting: AbortOnDropHandle::new(tokio::spawn(way.clone().serve(listener))), way, place, dir })
     }
 
@@ -50,7 +52,7 @@ impl Tunnel {
     }
 
     pub fn port(&self) -> u16 {
-        self.way.replica.port
+        self.way.port
     }
 
     pub fn place(&self) -> &str {
@@ -77,7 +79,7 @@ impl Way {
 
     /// Until either side has finished. There is no deadline: that is each request's own affair.
     async fn carry(&self, connection: &mut UnixStream) -> Result<(), String> {
-        let Replica { namespace, pod, port, .. } = &self.replica;
+        let Self { replica: Replica { namespace, pod, .. }, port, .. } = self;
         let mut forwarder = self.client.forward(namespace, pod, *port).await.map_err(|error| error.message)?;
         let (stream, complaint) =
             forwarder.take_stream(*port).zip(forwarder.take_error(*port)).expect("the port was asked for");

@@ -29,7 +29,7 @@ pub(super) struct History {
 impl History {
     pub fn add(&mut self, new: Usage, at: Instant) {
         let Some((old, then)) = self.last.replace((new, at)) else { return };
-        // The host has restarted, or another one leads.
+        // The host has restarted.
         if new.reconciles < old.reconciles || new.errors < old.errors || new.cpu_seconds < old.cpu_seconds {
             return self.rates.clear();
         }

@@ -22,6 +22,8 @@ pub(super) enum Page {
 
 pub(super) enum Update {
     Status(HostStatus, Instant),
+    /// Another replica answers from now on, and has totals of its own.
+    OtherHost,
     /// Each of the next two has the page that asked, which may have been left since.
     Failures(Page, Failures),
     Explanation(Page, String),
@@ -63,6 +65,7 @@ impl Model {
                 self.controller = follow(self.controller, &self.status.controllers, &status.controllers, |it| &it.name);
                 (self.status, self.trouble) = (status, None);
             }
+            Update::OtherHost => self.histories.values_mut().for_each(|history| *history = History::default()),
             Update::Failures(page, failures) if page == self.page => {
                 let old = self.failures.take().unwrap_or_default();
                 self.failure = follow(self.failure, &old.first, &failures.first, |it| &it.key);

@@ -28,7 +28,14 @@ pub(super) async fn run(
     };
     loop {
         tokio::select! {
-            _ = ticks.tick() => send(monitor.status().await.map(|(status, _)| Update::Status(status, Instant::now()))),
+            _ = ticks.tick() => {
+                let earlier = monitor.host().place().to_owned();
+                let status = monitor.status().await;
+                if monitor.host().place() != earlier {
+                    send(Ok(Update::OtherHost));
+                }
+                send(status.map(|(status, _)| Update::Status(status, Instant::now())));
+            }
             Ok(()) = page.changed() => {}
         }
         let page = page.borrow_and_update().clone();

@@ -53,7 +53,7 @@ pub(super) fn cells(model: &Model, controller: &ControllerStatus) -> [String; 10
     let [rate, latency, _, cpu] = SERIES.map(|series| series.text(rates));
     [
         controller.name.clone(),
-        state(controller).into(),
+        controller.shown_reason().into(),
         rate,
         latency,
         controller.failing.to_string(),
@@ -65,15 +65,8 @@ pub(super) fn cells(model: &Model, controller: &ControllerStatus) -> [String; 10
     ]
 }
 
-fn state(controller: &ControllerStatus) -> &str {
-    match controller.shown_reason() {
-        "Running" if controller.degraded.is_some() => "Degraded",
-        reason => reason,
-    }
-}
-
 fn colour(controller: &ControllerStatus) -> Color {
-    match state(controller) {
+    match controller.shown_reason() {
         "Running" => Color::Reset,
         state if reason::is_progress(state) || state == "Suspended" => Color::Yellow,
         _ => Color::Red,
@@ -178,7 +171,13 @@ fn failures(frame: &mut Frame, area: Rect, model: &Model) {
     };
     let widths = [fit(0, area.width / 2), fit(1, 6), fit(2, 20), Fill(1)];
     let table = Table::new(rows.into_iter().map(Row::new), widths).header(Row::new(status::FAILURE_HEADER).bold());
-    draw_table(frame, area, table.column_spacing(2), model.failure);
+    let [list, below] = area.layout(&Layout::vertical([Fill(2), Fill(1)]));
+    draw_table(frame, list, table.column_spacing(2), model.failure);
+    // The table has room for only the start of an error.
+    if let Some(selected) = model.failures.as_ref().and_then(|failures| failures.first.get(model.failure)) {
+        let error = Paragraph::new(printable::indented(&selected.message, "")).wrap(Wrap { trim: false });
+        frame.render_widget(error.block(Block::new().borders(Borders::TOP)), below);
+    }
 }
 
 fn explanation(frame: &mut Frame, area: Rect, model: &mut Model) {
@@ -207,7 +206,7 @@ mod tests {
             let mut screen = |width, height| {
                 let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
                 terminal.draw(|frame| draw(frame, &mut model)).unwrap();
-                terminal.backend().to_string()
+                String::from_iter(terminal.backend().buffer().content.iter().map(|cell| cell.symbol()))
             };
             [(0, 0), (1, 1), (10, 3), (3, 40), (500, 200)].into_iter().for_each(|(w, h)| drop(screen(w, h)));
             assert!(screen(80, 24).contains(page), "{}", screen(80, 24));

@@ -104,9 +104,6 @@ fn wake(inbox: &Inbox, version: &Arc<Version>, pending: &Pending, routing: Routi
             false => is_forgotten = version.is_object_gone(own, &inbox.plugin.sources),
         }
     }
-    if let (Some(traces), Cause::Change(changes)) = (inbox.plugin.services.traces(), &pending.cause) {
-        woken.iter().for_each(|key| traces.causes.note_wake(&inbox.plugin.name, key, changes));
-    }
     inbox.queue.update(|keys, now| {
         if is_relevant {
             keys.history.record_event(Arc::as_ptr(version).addr(), (cluster, event), refused_by, routed, now);
@@ -122,7 +119,11 @@ fn wake(inbox: &Inbox, version: &Arc<Version>, pending: &Pending, routing: Routi
         for key in woken {
             let why = WakeReason::Event(EventKind::of(event), (key != *own).then(|| own.clone()));
             match &pending.cause {
-                Cause::Change(changes) => keys.add_for_change(&key, changes, why, now),
+                Cause::Change(changes) => {
+                    let may_run = keys.add_for_change(&key, changes, why, now);
+                    let traces = inbox.plugin.services.traces().filter(|_| may_run);
+                    traces.inspect(|traces| traces.causes.note_wake(&inbox.plugin.name, &key, changes));
+                }
                 _ => keys.add(&key, priority, Duration::ZERO, why, now),
             }
         }

@@ -102,6 +102,7 @@ impl Controller {
     /// The swap. Calls in flight finish on the old version.
     pub fn flip(&self, candidate: Candidate) {
         let digest = candidate.version().digest();
+        let predicates = Vec::from_iter(candidate.version().spec.predicates.iter().map(|it| it.name())).join(",");
         self.queue.update(|keys, now| keys.start_version(now));
         let is_swap = self.plugin.set_running(candidate.version().clone()).is_some();
         drop(candidate);
@@ -111,7 +112,7 @@ impl Controller {
         }
         self.plugin.changed.send_replace(());
         self.plugin.services.hooks_changed.notify_one();
-        tracing::info!(controller = self.name(), %digest, "{}", if is_swap { "swapped" } else { "started" });
+        tracing::info!(controller = self.name(), %digest, predicates, "{}", if is_swap { "swapped" } else { "started" });
     }
 
     /// Says why the wanted version is not the one that runs; none if it is.

@@ -9,7 +9,7 @@ use pintle_core::{
 use pintle_runtime::keys::Summary;
 
 use super::inbox::Inbox;
-use crate::plugin::{Plugin, Version};
+use crate::plugin::{Plugin, Verdicts, Version};
 
 /// The status lists them all.
 const FIGHTS_IN_WARNINGS: usize = 3;
@@ -52,7 +52,6 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
     let problems: Vec<_> = problem.into_iter().chain(blocker).chain(unregistered).collect();
     let mut sentences: Vec<_> = problems.iter().map(|problem| &problem.message).chain(&warnings).cloned().collect();
     sentences.dedup();
-    let predicates = version.iter().flat_map(|version| version.spec.predicates.iter().zip(&version.predicate_digests));
     ControllerStatus {
         name: plugin.name.to_string(),
         ready: problems.is_empty(),
@@ -60,9 +59,7 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
         reason: problems.first().map_or(if suspended { "Suspended" } else { "Running" }, |it| it.reason).into(),
         message: sentences.join("; "),
         warnings,
-        predicates: predicates
-            .map(|(spec, digest)| PredicateStatus { name: spec.name().into(), digest: *digest })
-            .collect(),
+        predicates: version.iter().flat_map(|version| predicates(version)).collect(),
         signatures: version.as_ref().map(|version| version.signatures.clone()).unwrap_or_default(),
         suspended,
         swaps: plugin.metrics.swaps.get(),
@@ -79,6 +76,14 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
         uncovered_children: uncovered.map_or(0, |(count, _)| count),
         usage: usage(plugin),
     }
+}
+
+fn predicates(version: &Version) -> impl Iterator<Item = PredicateStatus> {
+    version.spec.predicates.iter().zip(&version.predicate_digests).map(|(spec, digest)| {
+        let Verdicts { accepted, rejected, failed } = version.verdicts.get(&spec.name()).cloned().unwrap_or_default();
+        let (passed, refused) = (accepted.get() + failed.get(), rejected.get());
+        PredicateStatus { name: spec.name().into(), digest: *digest, passed, refused }
+    })
 }
 
 fn usage(Plugin { metrics, sources, .. }: &Plugin) -> Usage {

@@ -25,7 +25,7 @@ pub use hook_calls::{HookCall, HookCalls, HookResult, RouteMetrics};
 pub(crate) use hooks::Converter;
 pub use metrics::{CanaryStep, Metrics, Verdicts};
 use parking_lot::{Mutex, RwLock};
-use pintle_core::{ControllerId, status::Problem};
+use pintle_core::{ControllerId, Key, status::Problem};
 use pintle_runtime::{apply, children::Owners, conflicts::ConflictTracker};
 use smol_str::SmolStr;
 pub(crate) use sources::{Source, Subscriber};
@@ -219,5 +219,12 @@ impl Plugin {
     /// At the level of errors, so that no log level strips the name from the lines that it shows.
     pub fn span(&self) -> tracing::Span {
         tracing::error_span!(parent: None, "controller", controller = self.name.as_str())
+    }
+
+    /// The same for a hook, whose lines are about one object.
+    pub fn span_about(&self, object: &Key) -> tracing::Span {
+        let [controller, kind, namespace, name] =
+            [&self.name, &object.kind, &object.namespace, &object.name].map(SmolStr::as_str);
+        tracing::error_span!(parent: None, "hook", controller, kind, namespace, name)
     }
 }

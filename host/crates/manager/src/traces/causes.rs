@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use futures::future::join_all;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use opentelemetry::trace::SpanContext;
 use parking_lot::Mutex;
 use pintle_core::Key;
@@ -57,9 +57,7 @@ impl Causes {
             let in_flight = self.writes_in_flight.lock().clone();
             join_all(in_flight.iter().map(CancellationToken::cancelled)).await;
         }
-        let mut writers = known();
-        writers.dedup();
-        writers
+        Vec::from_iter(IndexSet::<_>::from_iter(known()))
     }
 }
 

@@ -94,7 +94,9 @@ impl SpanExporter for Reporting {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let result = self.inner.export(batch).await;
         match (&result, self.is_failing.swap(result.is_err(), Relaxed)) {
-            (Err(error), false) => tracing::warn!("cannot send traces, so spans are being dropped: {error}"),
+            (Err(error), false) => tracing::warn!(
+                "cannot send traces, so spans are dropped; check the collector's address, certificate and headers: {error}"
+            ),
             (Ok(()), true) => tracing::info!("sending traces again"),
             _ => {}
         }

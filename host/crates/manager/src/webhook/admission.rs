@@ -77,6 +77,15 @@ impl Details {
         Attributes { operation: *operation, group, resource, subresource: sub_resource, namespace, name }
     }
 
+    fn key(&self) -> Key {
+        let Self { kind: Named { group, kind, .. }, namespace, name, .. } = self;
+        // The server puts a Namespace in itself.
+        let namespace = if group.is_empty() && kind == "Namespace" { "" } else { namespace };
+        let [cluster, group, kind, namespace, name] =
+            ["", group, kind, namespace, name].map(|part| part[..part.floor_char_boundary(Key::MAX_BYTES)].into());
+        Key { cluster, group, kind, namespace, name }
+    }
+
     /// Of the objects in the request.
     fn resource(&self) -> Arc<Resource> {
         let Named { group, version, kind, .. } = &self.kind;
@@ -109,7 +118,7 @@ pub(super) async fn review(plugin: &Arc<Plugin>, route: &Route, body: &[u8]) -> 
         hooks_for(&version, route.role, &details).filter(|hook| hook.kind.version == route.subject).collect();
     let limit = rules.iter().map(time_for).max().unwrap_or_default();
     let decided = decide(ClusterApi::for_admission(plugin, &version), &version, &hooks, request, object);
-    let decided = tokio::time::timeout(limit, decided.instrument(plugin.span())).await;
+    let decided = tokio::time::timeout(limit, decided.instrument(plugin.span_about(&details.key()))).await;
     let late =
         |_| Err(Fault::new(FaultKind::Timeout, format!("timed out after {limit:?} (the timeout in spec.admission)")));
     let decided = decided.unwrap_or_else(late);
@@ -264,19 +273,7 @@ fn call_of(role: HookRole, details: &Details, decided: &Result<Decision, Fault>)
         Ok(Decision { change: Some(_), warnings, .. }) => (HookResult::Changed, warnings.join("; ")),
         Ok(Decision { warnings, .. }) => (HookResult::Passed, warnings.join("; ")),
     };
-    let Details { kind: Named { group, kind, .. }, namespace, name, .. } = details;
-    // The server puts a Namespace in itself.
-    let namespace = if group.is_empty() && kind == "Namespace" { "" } else { namespace };
-    let [cluster, group, kind, namespace, name] =
-        ["", group, kind, namespace, name].map(|part| part[..part.floor_char_boundary(Key::MAX_BYTES)].into());
     let dry_run = if details.dry_run { ", as a dry run" } else { "" };
     let request = format!("{} by {}{dry_run}", details.operation.name(), details.user_info.username);
-    HookCall {
-        object: Key { cluster, group, kind, namespace, name },
-        role,
-        request,
-        result,
-        message,
-        at: Instant::now(),
-    }
+    HookCall { object: details.key(), role, request, result, message, at: Instant::now() }
 }

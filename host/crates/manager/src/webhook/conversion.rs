@@ -48,10 +48,9 @@ pub(super) async fn review(plugin: &Arc<Plugin>, route: &Route, body: &[u8]) -> 
 
     let (mut tally, mut converted) = (Tally::begin(plugin, route), Vec::new());
     for object in objects {
-        let result = convert(Offline::logging_for(plugin.clone()), &converters, object.clone(), to)
-            .instrument(plugin.span())
-            .await;
         let (key, request) = (Key::of(&SmolStr::default(), &object), format!("{} to {to}", object.resource().version));
+        let converting = convert(Offline::logging_for(plugin.clone()), &converters, object, to);
+        let result = converting.instrument(plugin.span_about(&key)).await;
         match result {
             Ok(object) => converted.push(object),
             Err(fault) => {

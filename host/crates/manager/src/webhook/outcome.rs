@@ -62,7 +62,7 @@ impl<'a> Tally<'a> {
     }
 
     pub fn note(&mut self, call: HookCall, fault: Option<&Fault>) {
-        let _span = self.plugin.span().entered();
+        let _span = self.plugin.span_about(&call.object).entered();
         activity::hooked(&call);
         if let Some(fault) = fault.filter(|_| self.plugin.log_limits.failures.admit()) {
             let HookCall { role, object, message, .. } = &call;

@@ -55,12 +55,12 @@ impl LastFailure {
 
 /// Describes the `limit` keys that have been failing the longest.
 pub(super) fn oldest(mut failures: Vec<(&Key, &LastFailure)>, limit: usize, now: Instant) -> Failures {
-    let (count, order) = (failures.len(), |(key, failure): &(&Key, &LastFailure)| (failure.since, Key::clone(key)));
+    let count = failures.len();
     if count > limit {
-        failures.select_nth_unstable_by_key(limit, order);
+        failures.select_nth_unstable_by_key(limit, |(key, failure)| (failure.since, *key));
         failures.truncate(limit);
     }
-    failures.sort_by_key(order);
+    failures.sort_by_key(|(key, failure)| (failure.since, *key));
     let describe = |(key, failure): (&Key, &LastFailure)| FailingKey {
         key: key.clone(),
         cause: failure.cause.to_string(),

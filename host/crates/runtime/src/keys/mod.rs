@@ -167,11 +167,14 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     }
 
     /// Queues a key because an object changed, unless the key's own writes explain the change.
-    pub fn add_for_change(&mut self, key: &Key, changes: &Changes, why: WakeReason, now: Instant) {
-        match self.records.get_mut(key).map_or(Some(Duration::ZERO), |it| it.observe(changes, self.backoff, now)) {
+    /// False if the change is certain to cause no run.
+    pub fn add_for_change(&mut self, key: &Key, changes: &Changes, why: WakeReason, now: Instant) -> bool {
+        let delay = self.records.get_mut(key).map_or(Some(Duration::ZERO), |it| it.observe(changes, self.backoff, now));
+        match delay {
             Some(delay) => self.add(key, Priority::High, delay, why, now),
             None => self.history.may_wake(key, why),
         }
+        delay.is_some() || self.records[key].run.is_some()
     }
 
     fn schedule(&mut self, key: &Key, priority: Priority, delay: Duration, now: Instant) {
@@ -414,6 +417,12 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     pub fn failures(&self, limit: usize, now: Instant) -> Failures {
         let failures = self.records.iter().filter_map(|(key, record)| Some((&**key, record.failure.as_deref()?)));
         health::oldest(failures.collect(), limit, now)
+    }
+
+    /// The keys whose failure has this text.
+    pub fn failing_with(&self, text: &str) -> impl Iterator<Item = &Key> {
+        let has_text = move |record: &Record<S>| record.failure.as_ref().is_some_and(|it| it.message.contains(text));
+        self.records.iter().filter(move |(_, record)| has_text(record)).map(|(key, _)| &**key)
     }
 
     fn running(&mut self, key: &Key) -> &mut Record<S> {

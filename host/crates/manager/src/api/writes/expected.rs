@@ -44,7 +44,7 @@ impl<S: Sender> Sender for Expected<'_, S> {
         let events = Fingerprint::of_write(&version, target.subresource != "status");
         let effect =
             stored.as_ref().map_or(WriteEffect::Changed, |after| WriteEffect::of(write, before.as_deref(), after));
-        if effect != WriteEffect::None {
+        if effect == WriteEffect::Changed {
             call.span.note_write(events);
         }
         queue.update(|keys, _| keys.expect(key, events, effect, pending));

@@ -118,7 +118,7 @@ async fn logs(State(host): State<Arc<Host>>, request: Request) -> Result<Respons
         let _held_by_the_stream = &turn;
         Ok::<_, Infallible>(line)
     });
-    Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
+    Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], Body::from_stream(lines)).into_response())
 }
 
 fn unpack(mut body: Bytes) -> anyhow::Result<(String, Proposal)> {

@@ -88,7 +88,10 @@ fn with_predicate(mut release: Release, wasm: &Wasm, file_name: &str) -> anyhow:
     for (_, slot) in slots.filter(|(spec, slot)| slot.is_some() && (is_only_one || spec.name() == file_name)) {
         (*slot, replaced) = (Some(wasm.clone()), true);
     }
-    ensure!(replaced, "the candidate is a predicate, and the controller has none named {file_name}: give a manifest");
+    ensure!(
+        replaced,
+        "the candidate is a predicate, and the controller has none named {file_name}: give a manifest that has it, such as an edited `kubectl get controller NAME -o yaml`"
+    );
     Ok(release)
 }
 

@@ -66,7 +66,24 @@ pub(super) async fn of(controller: &Controller, inquiry: &Inquiry) -> Account {
         Some(stop) if reach.is_meant_as_key || (!case.is_known_key() && case.wakes.is_empty()) => Err(stop),
         _ => case.check_gates().await,
     };
-    conclude(case.describe(account), verdict)
+    let predicate = verdict.as_ref().err().and_then(|stop| stop.predicate.clone());
+    let predicate_index = case.version.spec.predicates.iter().position(|it| Some(it.name()) == predicate);
+    let see_also = stuck_keys(controller, key, &case.wakes);
+    conclude(case.describe(Account { predicate_index, see_also, ..account }), verdict)
+}
+
+/// People ask about the object that is wrong, which is often a child. Its owner is among the keys that it wakes, and if
+/// it could not be created, the owner's failure names it.
+fn stuck_keys(controller: &Controller, object: &Key, wakes: &HashSet<Key>) -> Excerpt {
+    let (keys, mention, now) = (controller.queue.read(), format!("{object}:"), Instant::now());
+    let others = wakes.iter().chain(keys.failing_with(&mention)).filter(|other| *other != object);
+    Excerpt::of(others.filter_map(|other| {
+        if let Some(failure) = keys.state_of(other, now).failure {
+            return Some(format!("{other} failed: {failure:.500}"));
+        }
+        let event = keys.history.of(other).event.filter(|event| !event.was_run_since)?;
+        Some(format!("{other}: the predicate {} refused {} of it", event.refused_by?, event.kind))
+    }))
 }
 
 fn readers_of(controller: &Controller, object: &Key) -> HashSet<Key> {

@@ -40,6 +40,8 @@ pub struct Account {
     pub gate: Option<String>,
     /// Which one, if the gate is `predicate`.
     pub predicate: Option<String>,
+    /// Its place in the manifest's `predicates`. None for one that the reconciler brings.
+    pub predicate_index: Option<usize>,
     pub message: String,
     /// Whether its key is among a canary's.
     pub canary: bool,
@@ -53,6 +55,8 @@ pub struct Account {
     pub due_in_seconds: Option<f64>,
     /// The other keys that a change to it is for.
     pub wakes: Excerpt,
+    /// Other keys that are stuck and may be the cause, such as its owner's, each with the reason.
+    pub see_also: Excerpt,
     /// What its key has read.
     pub subscriptions: Excerpt,
     /// One for each role in which the plugin has a hook for its kind.

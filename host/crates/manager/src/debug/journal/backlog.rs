@@ -20,7 +20,7 @@ struct Share {
 
 impl Backlog {
     pub fn push(&mut self, line: Line, max_bytes: usize) {
-        let share = self.by_controller.entry(line.controller.clone()).or_default();
+        let share = self.by_controller.entry(line.subject.controller.clone()).or_default();
         share.bytes += line.bytes();
         self.bytes += line.bytes();
         share.lines.push_back(line);
@@ -35,7 +35,7 @@ impl Backlog {
         largest.bytes -= line.bytes();
         self.bytes -= line.bytes();
         if largest.lines.is_empty() {
-            self.by_controller.remove(&line.controller);
+            self.by_controller.remove(&line.subject.controller);
         } else if largest.lines.len() < largest.lines.capacity() / 4 {
             largest.lines.shrink_to_fit();
         }
@@ -49,15 +49,15 @@ impl Backlog {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{super::Subject, *};
 
     #[test]
     fn a_noisy_controller_loses_its_own_oldest_lines() {
-        let (mut backlog, room) = (Backlog::default(), 3 * Line::sample("", "0").bytes());
-        backlog.push(Line::sample("quiet", "0"), room);
-        (1..=9).for_each(|number| backlog.push(Line::sample("noisy", &number.to_string()), room));
-        let kept = |controller| Vec::from_iter(backlog.lines_of(controller).map(|line| line.json.clone()));
-        assert_eq!(kept("quiet"), ["0"]);
-        assert_eq!(kept("noisy"), ["8", "9"]);
+        let line = |controller, cursor| Line::new(Subject::sample(controller), cursor, "{}");
+        let (mut backlog, room) = (Backlog::default(), 3 * line("", 0).bytes());
+        backlog.push(line("quiet", 0), room);
+        (1..=9).for_each(|cursor| backlog.push(line("noisy", cursor), room));
+        let kept = |controller| Vec::from_iter(backlog.lines_of(controller).map(|line| line.cursor));
+        assert_eq!((kept("quiet"), kept("noisy")), (vec![0], vec![8, 9]));
     }
 }

@@ -15,34 +15,44 @@ pub struct LogsOrder {
     pub keys: Vec<String>,
     /// The least severe level. None: the host's own.
     pub level: Option<String>,
-    /// Only lines whose `ts` is later than this one.
-    pub after: String,
+    /// Only the lines after this cursor.
+    pub after: u64,
     /// At most this many of the recent lines.
     pub tail: Option<usize>,
     pub follow: bool,
 }
 
-/// A line of the log, with the fields that it is found by.
-pub struct Line {
-    pub time: SmolStr,
+/// The fields that a line is found by.
+pub struct Subject {
     pub level: Level,
     pub controller: SmolStr,
     pub kind: SmolStr,
     pub namespace: SmolStr,
     pub name: SmolStr,
-    /// All of it, with its line break.
-    pub json: Bytes,
+}
+
+pub(super) struct Line {
+    pub subject: Subject,
+    pub cursor: u64,
+    /// As it is sent.
+    pub text: Bytes,
 }
 
 impl Line {
-    pub(super) fn bytes(&self) -> usize {
-        size_of::<Self>() + self.name.len() + self.json.len()
+    pub fn new(subject: Subject, cursor: u64, json: &str) -> Self {
+        Self { subject, cursor, text: format!("{cursor} {json}\n").into_bytes().into_boxed_slice().into() }
     }
 
-    #[cfg(test)]
-    pub(super) fn sample(controller: &str, json: &str) -> Self {
-        let [time, controller, kind, namespace, name] = ["1", controller, "Widget", "shop", "web"].map(SmolStr::new);
-        Self { time, level: Level::INFO, controller, kind, namespace, name, json: json.to_owned().into() }
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.subject.name.len() + self.text.len()
+    }
+}
+
+#[cfg(test)]
+impl Subject {
+    pub(super) fn sample(controller: &str) -> Self {
+        let [controller, kind, namespace, name] = [controller, "Widget", "shop", "web"].map(SmolStr::new);
+        Self { level: Level::INFO, controller, kind, namespace, name }
     }
 }
 
@@ -50,7 +60,7 @@ pub(super) struct Filter {
     controller: String,
     keys: Vec<KeyPattern>,
     level: Option<Level>,
-    after: String,
+    after: u64,
 }
 
 impl Filter {
@@ -59,7 +69,7 @@ impl Filter {
             controller: order.controller.clone(),
             keys: order.keys.iter().map(|text| KeyPattern::new(text, catalog)).collect(),
             level: order.level.as_deref().map(str::parse).transpose().context("the level is unknown")?,
-            after: order.after.clone(),
+            after: order.after,
         })
     }
 
@@ -68,11 +78,11 @@ impl Filter {
         controller.is_none_or(|it| it == self.controller) && self.level.is_some_and(|least| level <= least)
     }
 
-    pub fn admits(&self, line: &Line, is_logged: bool) -> bool {
-        line.controller == self.controller
-            && self.level.map_or(is_logged, |least| line.level <= least)
-            && *line.time > *self.after
-            && (self.keys.is_empty() || self.keys.iter().any(|key| key.matches(line)))
+    pub fn admits(&self, Line { subject, cursor, .. }: &Line, is_logged: bool) -> bool {
+        subject.controller == self.controller
+            && self.level.map_or(is_logged, |least| subject.level <= least)
+            && *cursor > self.after
+            && (self.keys.is_empty() || self.keys.iter().any(|key| key.matches(subject)))
     }
 }
 
@@ -88,7 +98,7 @@ impl KeyPattern {
         Self { text: text.into(), kind: served.map(|served| served.preferred().kind.clone()) }
     }
 
-    fn matches(&self, Line { kind, namespace, name, .. }: &Line) -> bool {
+    fn matches(&self, Subject { kind, namespace, name, .. }: &Subject) -> bool {
         let is_kind = |given: &str| self.kind.as_ref() == Some(kind) || kind.eq_ignore_ascii_case(given);
         match self.text.strip_suffix(name.as_str()).filter(|_| !name.is_empty()) {
             Some("") => true,
@@ -107,7 +117,7 @@ mod tests {
 
     #[test]
     fn a_key_is_given_by_its_name_with_or_without_its_kind_and_namespace() {
-        let matches = |text| KeyPattern::new(text, &Catalog::default()).matches(&Line::sample("a", ""));
+        let matches = |text| KeyPattern::new(text, &Catalog::default()).matches(&Subject::sample("a"));
         assert_eq!(["web", "shop/web", "widget/web", "Widget/shop/web"].map(matches), [true; 4]);
         assert_eq!(["cobweb", "bank/web", "pod/shop/web", "widget/bank/web", ""].map(matches), [false; 5]);
     }

@@ -1,4 +1,7 @@
 //! Each controller's recent log lines, and the clients of `pintle logs` that follow them.
+//!
+//! A client gets lines of `CURSOR JSON`. One with no JSON ends the recent lines, and later ones are heartbeats. One with
+//! no cursor is not from the log. A client that comes back names the last cursor that it saw.
 
 mod backlog;
 mod filter;
@@ -12,7 +15,7 @@ use std::{
 };
 
 use bytes::Bytes;
-pub use filter::{Line, LogsOrder};
+pub use filter::{LogsOrder, Subject};
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
@@ -21,7 +24,10 @@ use serde_json::json;
 use tokio::{sync::mpsc, time::timeout};
 use tracing::Level;
 
-use self::{backlog::Backlog, filter::Filter};
+use self::{
+    backlog::Backlog,
+    filter::{Filter, Line},
+};
 
 /// An empty line is sent after this much silence, so that each side notices if the other has gone.
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
@@ -44,6 +50,8 @@ pub struct Journal {
 struct State {
     backlog: Backlog,
     followers: Vec<Follower>,
+    /// That of the last line. It is near the time in microseconds, so it also grows across a restart.
+    cursor: u64,
 }
 
 struct Follower {
@@ -65,10 +73,12 @@ impl Journal {
     }
 
     /// Passes a line to its followers. `is_logged` says that it is in the host's own log too, and only then is it kept.
-    pub fn write(&self, line: Line, is_logged: bool) {
+    pub fn write(&self, subject: Subject, json: &str, is_logged: bool) {
         let mut state = self.state.lock();
+        state.cursor = (state.cursor + 1).max(Timestamp::now().as_microsecond() as u64);
+        let line = Line::new(subject, state.cursor, json);
         for follower in state.followers.iter().filter(|follower| follower.filter.admits(&line, is_logged)) {
-            follower.send(&line.json);
+            follower.send(&line.text);
         }
         if is_logged {
             state.backlog.push(line, MAX_BACKLOG_BYTES);
@@ -79,7 +89,7 @@ impl Journal {
         self.state.lock().backlog.lines_of(controller).next().is_some()
     }
 
-    /// The recent lines, an empty line, and then the new ones if the order is to follow. Dropping it lowers the level.
+    /// The recent lines, and then the new ones if the order is to follow. Dropping it lowers the level.
     pub(super) fn read(
         &'static self,
         order: LogsOrder,
@@ -88,9 +98,9 @@ impl Journal {
         let filter = Filter::new(&order, catalog)?;
         let mut state = self.state.lock();
         let recent = state.backlog.lines_of(&order.controller).rev().filter(|line| filter.admits(line, true));
-        let mut recent = Vec::from_iter(recent.take(order.tail.unwrap_or(usize::MAX)).map(|line| line.json.clone()));
+        let mut recent = Vec::from_iter(recent.take(order.tail.unwrap_or(usize::MAX)).map(|line| line.text.clone()));
         recent.reverse();
-        recent.push("\n".into());
+        recent.push(format!("{}\n", state.cursor).into());
 
         let feed = order.follow.then(|| {
             let ((sender, lines), progress) = (mpsc::unbounded_channel(), Arc::<Progress>::default());
@@ -113,7 +123,8 @@ impl Follower {
     /// Never waits, so a slow client slows no reconcile.
     fn send(&self, line: &Bytes) {
         let Progress { unread_bytes, missed_lines } = &*self.progress;
-        if unread_bytes.load(Relaxed) >= MAX_UNREAD_BYTES {
+        // Once it misses lines it goes on missing them until it has caught up, so that there is one gap to tell of.
+        if unread_bytes.load(Relaxed) >= MAX_UNREAD_BYTES || missed_lines.load(Relaxed) > 0 {
             missed_lines.fetch_add(1, Relaxed);
         } else if self.lines.send(line.clone()).is_ok() {
             unread_bytes.fetch_add(line.len(), Relaxed);
@@ -130,10 +141,12 @@ struct Feed {
 
 impl Feed {
     async fn next(&mut self) -> Bytes {
-        if let missed @ 1.. = self.progress.missed_lines.swap(0, Relaxed) {
+        if self.lines.is_empty()
+            && let missed @ 1.. = self.progress.missed_lines.swap(0, Relaxed)
+        {
             let message = format!("{missed} line(s) were skipped, because they were not read in time");
             let notice = json!({"ts": format!("{:.3}", Timestamp::now()), "level": "warn", "message": message});
-            return format!("{notice}\n").into();
+            return format!(" {notice}\n").into();
         }
         let Ok(Some(line)) = timeout(HEARTBEAT, self.lines.recv()).await else { return "\n".into() };
         self.progress.unread_bytes.fetch_sub(line.len(), Relaxed);
@@ -172,13 +185,27 @@ mod tests {
         assert_eq!(raised(), [false; 3]);
     }
 
+    #[test]
+    fn a_client_that_comes_back_gets_just_the_lines_after_its_cursor() {
+        let journal: &Journal = Box::leak(Box::default());
+        let read = |after, tail| {
+            let order = LogsOrder { controller: "a".into(), after, tail, ..LogsOrder::default() };
+            let lines: Vec<_> = journal.read(order, &Catalog::default()).unwrap().collect().now_or_never().unwrap();
+            String::from_utf8(lines.concat()).unwrap()
+        };
+        journal.write(Subject::sample("a"), "old", true);
+        let cursor = read(0, Some(0)).trim().parse().unwrap();
+        journal.write(Subject::sample("a"), "new", true);
+        assert_eq!(["old", "new"].map(|text| read(cursor, None).contains(text)), [false, true]);
+    }
+
     #[tokio::test]
     async fn a_follower_that_falls_behind_is_told_how_many_lines_it_missed() {
         let journal: &Journal = Box::leak(Box::default());
         let mut lines = follow_at_debug(journal);
-        (0..7).for_each(|_| journal.write(Line::sample("a", &"x".repeat(MAX_UNREAD_BYTES / 4)), false));
+        (0..7).for_each(|_| journal.write(Subject::sample("a"), &"x".repeat(MAX_UNREAD_BYTES / 4), false));
         let read = Vec::from_iter(std::iter::from_fn(|| lines.next().now_or_never().flatten()));
-        assert!(String::from_utf8_lossy(&read[1]).contains("3 line(s) were skipped"));
+        assert!(String::from_utf8_lossy(&read[5]).contains("3 line(s) were skipped"));
         assert_eq!((read.len(), journal.has_lines_of("a")), (6, false));
     }
 }
