@@ -13,7 +13,7 @@ _EXTRA = re.compile(r"""extra\s*==\s*["']([^"']+)""")
 
 
 def imported_by(project: Path, start: str) -> set[str]:
-    """The dotted names that the module `start` imports anywhere in its text, and so on through the project's own modules."""
+    """The dotted names that the module `start` imports anywhere, directly or through the project's own modules."""
     found: set[str] = set()
     waiting = {start}
     while waiting:
