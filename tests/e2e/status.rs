@@ -18,7 +18,8 @@ fn json_holds_each_controllers_name_readiness_digest_and_message() {
 
     assert_eq!([&good["name"], &good["ready"]], [&json!(SCRIPTED), &json!(true)]);
     assert_eq!(good["digest"], Component::fixture("scripted").digest());
-    assert_eq!(good["predicates"], json!([{"name": "gate.wasm", "digest": Component::fixture("gate").digest()}]));
+    let gate = json!({"name": "gate.wasm", "digest": Component::fixture("gate").digest(), "passed": 0, "refused": 0});
+    assert_eq!(good["predicates"], json!([gate]));
 
     assert_eq!([&broken["name"], &broken["ready"]], [&json!("broken"), &json!(false)]);
     assert_eq!(broken["digest"], Value::Null);
