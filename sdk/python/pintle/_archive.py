@@ -7,6 +7,7 @@ module that may still be imported. No module runs until something imports it.
 import importlib.util
 import os
 import sys
+import sysconfig
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -14,18 +15,7 @@ from pathlib import Path
 from types import ModuleType
 
 # These are large, and need a screen, a terminal or other programs.
-_LEFT_OUT = {
-    "_pyrepl",
-    "curses",
-    "ensurepip",
-    "idlelib",
-    "pydoc_data",
-    "test",
-    "tkinter",
-    "turtle",
-    "turtledemo",
-    "venv",
-}
+_LEFT_OUT = {"curses", "ensurepip", "idlelib", "pydoc_data", "test", "tkinter", "turtle", "turtledemo", "venv"}
 
 
 class _Archive:
@@ -62,6 +52,8 @@ def keep(plugin: ModuleType, wanted: Collection[str]) -> None:
 
     Of the modules beside `plugin` it keeps only the wanted ones, since a file that nothing imports may hold anything.
     """
+    # This imports a module that is named after the platform, and so is on no list.
+    sysconfig.get_config_vars()
     archive = _Archive()
     project = Path(plugin.__file__ or "").parents[1 if hasattr(plugin, "__path__") else 0]
     names = {name.partition(".")[0] for name in (*wanted, *sys.modules, *sys.stdlib_module_names)}
@@ -78,10 +70,10 @@ def _modules(name: str, path: Path) -> Iterator[tuple[str, Path]]:
     if path.suffix == ".py":
         yield name, path
     elif path.is_dir():
-        inside = [
-            item for item in path.iterdir() if item.stem.isidentifier() and item.stem not in {"__init__", "tests"}
-        ]
-        modules = [module for item in inside for module in _modules(f"{name}.{item.stem}", item)]
+        # A name tells nothing of whether a module is needed: Jinja imports `jinja2.tests`, and Django `0001_initial`.
+        named = ((item.name.removesuffix(".py"), item) for item in path.iterdir())
+        inside = [(stem, item) for stem, item in named if stem != "__init__" and "." not in stem]
+        modules = [module for stem, item in inside for module in _modules(f"{name}.{stem}", item)]
         if modules or (path / "__init__.py").is_file():
             yield name, path
             yield from modules

@@ -167,11 +167,11 @@ fn a_new_go_predicate_passes_its_tests_filters_and_links_nothing_of_kubernetes()
     assert_contains(desk.pintle("trial", &["build"]).failure(), &["is no plugin", "pintle.dev/sdk/controller"]);
 }
 
-/// It imports a module of its own by a computed name, one of another library, and some of the standard library.
+/// It imports modules of its own with unlikely names, one of another library, and some of the standard library.
 const LAZY_LIBRARY: &str = r#"
 def shout(text):
-    import importlib, fractions, helper
-    loud = importlib.import_module(".lo" + "ud", __name__)
+    import importlib, fractions, helper, pydoc, zoneinfo
+    loud = importlib.import_module(".tests", __name__)
     return f"{loud.upper(text)}{helper.MARK} {fractions.Fraction(2, 4)} {len(text.encode('utf-16'))}"
 
 def fail():
@@ -181,8 +181,13 @@ def fail():
 /// Adds a dependency, which has one in turn. pip finds both on the desk.
 fn depend_on_a_lazy_library(desk: &Desk) {
     let python = |args: &[&str]| run(desk.command("python3", "trial").args(args)).success();
+    let relay = "import importlib; upper = importlib.import_module('lazy.1-st').upper";
     let libraries = [
-        ("lazy", "Requires-Dist: helper\n", vec![("__init__", LAZY_LIBRARY), ("loud", "upper = str.upper")]),
+        (
+            "lazy",
+            "Requires-Dist: helper\n",
+            vec![("__init__", LAZY_LIBRARY), ("tests", relay), ("1-st", "upper = str.upper")],
+        ),
         ("helper", "", vec![("__init__", "MARK = '!'")]),
     ];
     for (name, requirements, modules) in libraries {
