@@ -9,7 +9,7 @@ use wit_bindgen_go::{Format, Opts};
 
 const INTERNAL: &str = "pintle.dev/sdk/internal";
 
-/// The exports come in two packages, so that a predicate links only the first.
+/// The exports come in several packages, so that a program links only those that it needs.
 const WORLDS: &str = "
     package pintle:sdk;
     world filtering {
@@ -21,6 +21,9 @@ const WORLDS: &str = "
         export pintle:plugin/mapper@0.1.0;
         export pintle:plugin/admission@0.1.0;
         export pintle:plugin/conversion@0.1.0;
+    }
+    world measuring {
+        export pintle:plugin/metrics@0.1.0;
     }
 ";
 
@@ -36,7 +39,7 @@ fn main() -> Result<()> {
     let mut resolve = Resolve::new();
     resolve.push_dir(wit)?;
     let package = resolve.push_str("worlds.wit", WORLDS)?;
-    for name in ["filtering", "reconciling"] {
+    for name in ["filtering", "reconciling", "measuring"] {
         let world = resolve.select_world(&[package], Some(name))?;
         let options = Opts { pkg_name: Some(format!("{INTERNAL}/wit")), format: Format::False, ..Opts::default() };
         let mut files = Files::default();
@@ -60,7 +63,7 @@ fn fit(source: &str, world: &str) -> String {
     for support in ["runtime", "types"] {
         code = code.replace(&format!("go.bytecodealliance.org/pkg/wit/{support}"), &format!("{INTERNAL}/abi"));
     }
-    for interface in ["predicate", "configurable", "controller", "mapper", "admission", "conversion"] {
+    for interface in ["predicate", "configurable", "controller", "mapper", "admission", "conversion", "metrics"] {
         let alias = format!("export_pintle_plugin_{interface}");
         code = code.replace(&format!(r#""{INTERNAL}/wit/{alias}""#), &format!(r#"{alias} "{INTERNAL}/host""#));
     }

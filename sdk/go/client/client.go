@@ -169,7 +169,7 @@ func (c Client) RecordEvent(ctx context.Context, regarding Object, eventType, re
 	if err != nil {
 		return err
 	}
-	return asStatus(host.Get().RecordEvent(target, string(regarding.GetUID()), eventType == "Warning", reason, message))
+	return asStatus(host.Get().RecordEvent(target, string(regarding.GetUID()), eventType == "Warning", reason, message, nil))
 }
 
 func (c Client) readOptions(into runtime.Object, opts []ReadOption) readOptions {

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"encoding/json"
 	"errors"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,7 +45,7 @@ func asStatus(err error) error {
 		Reason:  metav1.StatusReason(cause.Reason),
 		Message: cause.Message,
 	}
-	if cause.RetryAfter > 0 {
+	if json.Unmarshal([]byte(cause.Details), &status.Details) != nil && cause.RetryAfter > 0 {
 		status.Details = &metav1.StatusDetails{RetryAfterSeconds: int32(cause.RetryAfter.Seconds())}
 	}
 	return statusError{&apierrors.StatusError{ErrStatus: status}, cause}

@@ -108,6 +108,8 @@ type Error struct {
 	Code int
 	// RetryAfter is how long the server asked us to wait.
 	RetryAfter time.Duration
+	// Details are those of the server's Status, in JSON. It may have none.
+	Details string
 }
 
 func (e *Error) Error() string { return e.Message }

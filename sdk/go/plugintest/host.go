@@ -64,7 +64,7 @@ func (f fakeHost) Write(verb host.Verb, t host.Target, body []byte, options host
 	return stored, err
 }
 
-func (f fakeHost) RecordEvent(regarding host.Target, _ string, warning bool, reason, message string) error {
+func (f fakeHost) RecordEvent(regarding host.Target, _ string, warning bool, reason, message string, _ *host.EventOptions) error {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	f.Events = append(f.Events, Event{Regarding: regarding.Key(), Warning: warning, Reason: reason, Message: message})

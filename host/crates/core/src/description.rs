@@ -25,6 +25,8 @@ pub struct Description {
     pub grants: Vec<Grant>,
     pub hooks: Vec<Hook>,
     pub resync_seconds: Option<NonZeroU32>,
+    pub lasting_instance: bool,
+    start_key: Option<SmolStr>,
 }
 
 impl Description {
@@ -47,6 +49,9 @@ impl Description {
         ];
         if let Some((entries, count)) = counts.into_iter().find(|(_, count)| *count > MAX_ENTRIES) {
             return Err(format!("it has {count} {entries}, and the limit is {MAX_ENTRIES}"));
+        }
+        if description.start_key.as_ref().is_some_and(|name| name.len() > Key::MAX_BYTES) {
+            return Err(format!("startKey: it is longer than {} bytes", Key::MAX_BYTES));
         }
         for (index, hook) in description.hooks.iter().enumerate() {
             hook.check().map_err(|cause| format!("hooks[{index}]: {cause}"))?;
@@ -76,6 +81,10 @@ impl Description {
         self.hooks.iter().filter(move |hook| hook.role == role)
     }
 
+    pub fn start_key(&self) -> Option<Key> {
+        self.start_key.clone().map(|name| Key { name, ..Key::default() })
+    }
+
     pub fn has_children(&self) -> bool {
         self.routed_to(&Route::Children {}).next().is_some()
     }
@@ -85,6 +94,7 @@ impl Description {
 #[serde(try_from = "WatchFields")]
 pub struct Watch {
     pub kinds: Kinds,
+    pub if_scope: Option<Scope>,
     pub query: Query,
     pub projection: Projection,
     pub predicates: Vec<Predicate>,
@@ -92,7 +102,18 @@ pub struct Watch {
     pub prune_on_leave: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum Scope {
+    Namespaced,
+    Cluster,
+}
+
 impl Watch {
+    /// False if it is meant for a kind of the other scope.
+    pub fn suits(&self, resource: &Resource) -> bool {
+        self.if_scope.is_none_or(|scope| (scope == Scope::Namespaced) == resource.namespaced)
+    }
+
     /// Whether the key is of its kinds and namespace. Its selectors may still leave the object out.
     pub fn covers(&self, key: &Key) -> bool {
         self.kinds.include(key) && (self.query.namespace.is_empty() || self.query.namespace == key.namespace)
@@ -174,6 +195,7 @@ impl EveryKind {
 struct WatchFields {
     kind: Option<KindRef>,
     every_kind: Option<EveryKind>,
+    if_scope: Option<Scope>,
     namespace: SmolStr,
     label_selector: LabelSelector,
     field_selector: FieldSelector,
@@ -197,8 +219,12 @@ impl TryFrom<WatchFields> for Watch {
         if fields.prune_on_leave && route != (Route::Own {}) {
             return Err("`pruneOnLeave` goes only with a watch that routes to self");
         }
+        if fields.if_scope.is_some() && kinds.every().is_some() {
+            return Err("`ifScope` goes only with `kind`");
+        }
         Ok(Self {
             kinds,
+            if_scope: fields.if_scope,
             query: Query { namespace: fields.namespace, labels: fields.label_selector, fields: fields.field_selector },
             projection: Projection { metadata_only: fields.metadata_only, managed_fields: fields.managed_fields },
             predicates: fields.predicates,
@@ -267,7 +293,7 @@ mod tests {
                 {"kind": pod, "namespace": "a", "labelSelector": "a=b", "fieldSelector": "a=b", "metadataOnly": true,
                  "managedFields": true, "predicates": [{"builtin": "any", "config": {"of": []}}], "route": {"to": "self"}},
                 {"everyKind": {"cluster": "hub", "allow": any, "skip": any, "crdLabels": "a"}, "route": {"to": "none"}},
-                {"kind": pod, "pruneOnLeave": true},
+                {"kind": pod, "pruneOnLeave": true, "ifScope": "Namespaced"},
                 {"kind": pod, "route": {"to": "children"}},
                 {"kind": pod, "route": {"to": "owner-label"}},
                 {"kind": pod, "route": {"to": "owner", "group": "apps", "kind": "ReplicaSet", "anyOwner": true}},
@@ -281,6 +307,8 @@ mod tests {
                 {"type": "convert", "kind": {"group": "a.io", "version": "v1", "kind": "A"}, "to": "v2"},
             ],
             "resyncSeconds": 1,
+            "lastingInstance": true,
+            "startKey": "start",
         });
         for (description, valid) in [
             (everything, true),

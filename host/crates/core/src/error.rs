@@ -28,12 +28,20 @@ pub struct ApiError {
     pub reason: SmolStr,
     pub message: String,
     pub retry_after: Option<Duration>,
+    /// The `details` of the server's Status, in JSON.
+    pub details: Option<Box<str>>,
 }
 
 impl ApiError {
     /// An error of the host's own.
     pub fn new(reason: &'static str, message: impl fmt::Display) -> Self {
-        Self { code: 0, reason: SmolStr::new_static(reason), message: message.to_string(), retry_after: None }
+        Self {
+            code: 0,
+            reason: SmolStr::new_static(reason),
+            message: message.to_string(),
+            retry_after: None,
+            details: None,
+        }
     }
 
     pub fn invalid(message: impl fmt::Display) -> Self {

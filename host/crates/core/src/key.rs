@@ -62,6 +62,8 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.kind.is_empty() {
             write!(f, "{} ", Qualified(&self.kind, &self.group))?;
+        } else if !self.group.is_empty() {
+            write!(f, "{} ", self.group)?;
         }
         if !self.namespace.is_empty() {
             write!(f, "{}/", self.namespace)?;

@@ -1,6 +1,6 @@
 //! What a guest can ask of the API server, and what it can answer a reconcile with.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smol_str::SmolStr;
@@ -43,6 +43,7 @@ pub struct ReadOptions {
     pub metadata_only: bool,
     pub managed_fields: bool,
     pub unsubscribed: bool,
+    pub unseen_by: Option<SmolStr>,
     /// For the host's own reads, on which only writes with preconditions rest. They need no confirming.
     #[serde(skip)]
     pub guarded: bool,
@@ -65,19 +66,31 @@ pub struct WriteOptions {
     #[serde(deserialize_with = "unless_empty")]
     pub resource_version: Option<String>,
     pub force: bool,
+    #[serde(deserialize_with = "field_manager")]
+    pub field_manager: Option<String>,
+    pub field_validation: Option<FieldValidation>,
     pub propagation: Option<Propagation>,
     pub grace_period_seconds: Option<u32>,
     pub dry_run: bool,
     /// Why it deletes, for the log.
     #[serde(deserialize_with = "unless_empty")]
     pub reason: Option<String>,
-    /// For the host's own writes: the answer keeps `managedFields`.
-    #[serde(skip)]
+    /// The answer keeps `managedFields`.
     pub managed_fields: bool,
 }
 
 fn unless_empty<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     Ok(Option::<String>::deserialize(deserializer)?.filter(|text| !text.is_empty()))
+}
+
+/// The host tells its own children and status by their managers, so no plugin may pass for another.
+fn field_manager<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    match unless_empty(deserializer)? {
+        Some(name) if name.starts_with("pintle") => {
+            Err(serde::de::Error::custom("a fieldManager that starts with pintle is the host's to give"))
+        }
+        name => Ok(name),
+    }
 }
 
 /// Reads an option bag, for which the empty string means the defaults.
@@ -91,11 +104,30 @@ pub fn options<T: DeserializeOwned + Default>(json: &str) -> Result<T, ApiError>
     serde_json::from_str(json).map_err(|error| ApiError::invalid(format_args!("options: {error}")))
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Propagation {
     Background,
     Foreground,
     Orphan,
+    /// The server's, for the kind.
+    Default,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum FieldValidation {
+    Ignore,
+    Warn,
+    Strict,
+}
+
+impl FieldValidation {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ignore => "Ignore",
+            Self::Warn => "Warn",
+            Self::Strict => "Strict",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,6 +184,17 @@ pub struct Notice {
     pub warning: bool,
     pub reason: String,
     pub message: String,
+    pub options: NoticeOptions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NoticeOptions {
+    pub source: Option<String>,
+    pub action: Option<String>,
+    /// An ObjectReference.
+    pub related: Option<BTreeMap<String, String>>,
+    pub annotations: Option<BTreeMap<String, String>>,
 }
 
 /// How a reconcile ended.

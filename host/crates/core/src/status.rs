@@ -29,6 +29,7 @@ pub mod reason {
     pub const SYNCING: &str = "Syncing";
     pub const TOO_MANY_WATCHES: &str = "TooManyWatches";
     pub const UNTRUSTED: &str = "Untrusted";
+    pub const WAITING_FOR_LEASE: &str = "WaitingForLease";
 
     /// Whether it will pass without anything being mended.
     pub fn is_progress(reason: &str) -> bool {

@@ -254,6 +254,7 @@ fn without_secret_data(resource: &Resource, mut error: ApiError) -> ApiError {
             .min()
     {
         error.message.replace_range(start.., "[withheld, since it is a Secret's content]");
+        error.details = None;
     }
     error
 }

@@ -16,9 +16,10 @@ use parking_lot::{Mutex, RwLock};
 use pintle_core::{
     ApiError, Event, Object, ObjectVersion, Projection, Query, Resource, reason, status::InformerStatus,
 };
+use smol_str::SmolStr;
 use tokio::{sync::watch, time::Instant};
 
-use crate::store::Store;
+use crate::{store::Store, unseen::Unseen};
 
 /// How many of the latest changes [`Informer::has_seen`] remembers.
 const RECENT_CHANGES: usize = 1024;
@@ -80,6 +81,7 @@ pub struct Informer {
 #[derive(Default)]
 struct State {
     store: Store,
+    unseen: Unseen,
     lists: u64,
     failure: Option<Failure>,
     /// The server has gone back in time, and the next list has yet to come.
@@ -183,6 +185,21 @@ impl Informer {
             self.check(&state)?;
             state.store.candidates(&query)
         };
+        objects.retain(|object| query.matches(object));
+        Ok(objects)
+    }
+
+    /// As [`Self::list`], but it may leave out what has not changed since this reader last asked.
+    pub fn list_unseen(&self, reader: SmolStr, query: &Query) -> Result<Vec<Arc<Object>>, ApiError> {
+        let mut state = self.state.write();
+        self.check(&state)?;
+        let Some(changed) = state.unseen.take(reader) else {
+            drop(state);
+            return self.list(query);
+        };
+        let mut objects: Vec<_> = changed.iter().filter_map(|sort_key| state.store.get(sort_key).cloned()).collect();
+        drop(state);
+        let query = self.left_to_check(query);
         objects.retain(|object| query.matches(object));
         Ok(objects)
     }
@@ -394,6 +411,7 @@ impl State {
             self.recent.pop_back();
         }
         self.recent.push_front(self.hasher.hash_one((object.uid(), resource_version)));
+        self.unseen.note_change(object.sort_key(), self.store.len());
         self.listeners().for_each(|listener| listener.on_event(event));
     }
 

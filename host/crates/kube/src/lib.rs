@@ -25,6 +25,7 @@ mod requests;
 mod schemas;
 mod store;
 mod transport;
+mod unseen;
 mod warnings;
 
 pub use built_in::resource_of;

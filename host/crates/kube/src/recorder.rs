@@ -47,9 +47,10 @@ impl EventRecorder {
         if namespace.is_empty() { "default" } else { namespace }
     }
 
-    /// `source` is both the reporting component and the field manager.
-    pub async fn record(&self, source: &str, resource: &Resource, notice: &Notice) -> Result<(), ApiError> {
-        let Notice { regarding, uid, warning, reason, message } = notice;
+    /// The field manager is the reporting component too, unless the notice names one.
+    pub async fn record(&self, field_manager: &str, resource: &Resource, notice: &Notice) -> Result<(), ApiError> {
+        let Notice { regarding, uid, warning, reason, message, options } = notice;
+        let source = options.source.as_deref().unwrap_or(field_manager);
         let mut event = json!({
             "involvedObject": {
                 "apiVersion": resource.api_version(),
@@ -64,8 +65,14 @@ impl EventRecorder {
             "source": {"component": source},
             "reportingComponent": source,
         });
+        let metadata = options.annotations.as_ref().map(|annotations| json!({"annotations": annotations}));
+        let optional =
+            [("action", json!(options.action)), ("related", json!(options.related)), ("metadata", json!(metadata))];
+        for (field, value) in optional.into_iter().filter(|(_, value)| !value.is_null()) {
+            event[field] = value;
+        }
         let identity = Digest::of(event.to_string().as_bytes());
-        let subject = Digest::of(json!([source, event["involvedObject"], warning]).to_string().as_bytes());
+        let subject = Digest::of(json!([field_manager, event["involvedObject"], warning]).to_string().as_bytes());
         let Some(count) = self.count(identity).filter(|_| self.admit(subject)) else { return Ok(()) };
 
         // The name follows from the content, so a restarted host finds its Event again.
@@ -78,7 +85,7 @@ impl EventRecorder {
 
         let (events, namespace) = (resource_of::<Event>(), Self::namespace_for(&regarding.namespace));
         let write = async |verb, body| {
-            self.client.write(&events, &Write::new(verb, &events, namespace, &name, &body), source).await
+            self.client.write(&events, &Write::new(verb, &events, namespace, &name, &body), field_manager).await
         };
         match write(Verb::Create, event).await {
             Err(error) if error.is_conflict() => write(Verb::MergePatch, again).await?,

@@ -7,7 +7,7 @@ use http::{Method, Request, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use pintle_core::{
     ApiError, Projection, Query, Resource,
-    request::{Propagation, Target, Verb, Write},
+    request::{FieldValidation, Propagation, Target, Verb, Write},
 };
 use serde_json::{Map, Value, json, value::RawValue};
 
@@ -44,6 +44,8 @@ pub(crate) fn write(resource: &Resource, write: &Write, field_manager: &str) -> 
     let Write { verb, target, options, .. } = write;
     let misplaced = [
         ("force", options.force && *verb != Verb::Apply),
+        ("fieldManager", options.field_manager.is_some() && *verb == Verb::Delete),
+        ("fieldValidation", options.field_validation.is_some() && *verb == Verb::Delete),
         ("propagation", options.propagation.is_some() && *verb != Verb::Delete),
         ("gracePeriodSeconds", options.grace_period_seconds.is_some() && *verb != Verb::Delete),
         ("reason", options.reason.is_some() && *verb != Verb::Delete),
@@ -80,7 +82,11 @@ pub(crate) fn write(resource: &Resource, write: &Write, field_manager: &str) -> 
         ApiError::invalid(format_args!("the body is not {shape} of the right shape, at column {}", error.column()))
     })?;
     let parameters = [
-        ("fieldManager", if *verb == Verb::Delete { "" } else { field_manager }),
+        (
+            "fieldManager",
+            if *verb == Verb::Delete { "" } else { options.field_manager.as_deref().unwrap_or(field_manager) },
+        ),
+        ("fieldValidation", options.field_validation.map_or("", FieldValidation::name)),
         ("force", if options.force { "true" } else { "" }),
         ("dryRun", if options.dry_run { "All" } else { "" }),
     ];
@@ -101,9 +107,10 @@ fn preconditions(write: &Write) -> Map<String, Value> {
 }
 
 fn delete_options(write: &Write) -> String {
+    let propagation = write.options.propagation.unwrap_or(Propagation::Background);
     json!({
         "preconditions": preconditions(write),
-        "propagationPolicy": write.options.propagation.unwrap_or(Propagation::Background),
+        "propagationPolicy": Some(propagation).filter(|policy| *policy != Propagation::Default),
         "gracePeriodSeconds": write.options.grace_period_seconds,
         // A delete that has a body ignores its query.
         "dryRun": write.options.dry_run.then_some(["All"]),

@@ -194,13 +194,7 @@ pub(crate) fn refusal(code: u16, body: &[u8]) -> ApiError {
         code: Option<u16>,
         reason: Option<SmolStr>,
         message: Option<String>,
-        details: Details,
-    }
-
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Details {
-        retry_after_seconds: Option<u64>,
+        details: serde_json::Value,
     }
 
     let status: Status = serde_json::from_slice(body).unwrap_or_default();
@@ -210,7 +204,8 @@ pub(crate) fn refusal(code: u16, body: &[u8]) -> ApiError {
         code,
         reason: status.reason.unwrap_or_else(|| phrase().replace(' ', "").into()),
         message: status.message.unwrap_or_else(|| String::from_utf8_lossy(&body[..body.len().min(200)]).trim().into()),
-        retry_after: status.details.retry_after_seconds.map(Duration::from_secs),
+        retry_after: status.details["retryAfterSeconds"].as_u64().map(Duration::from_secs),
+        details: status.details.is_object().then(|| status.details.to_string().into()),
     }
 }
 

@@ -159,8 +159,8 @@ impl Host {
 
     async fn wind_down(&self, controllers: &[Arc<Controller>]) {
         controllers.iter().for_each(|controller| controller.plugin.draining.cancel());
-        let (idle, limit) =
-            (join_all(controllers.iter().map(|controller| controller.workers.idle())), self.services.timers.shutdown);
+        let ended = controllers.iter().map(|it| futures::future::join(it.workers.idle(), it.plugin.lease.released()));
+        let (idle, limit) = (join_all(ended), self.services.timers.shutdown);
         if tokio::time::timeout(limit, idle).await.is_err() {
             tracing::warn!("giving up on reconciles that still run after {limit:?}");
         }

@@ -48,6 +48,8 @@ pub struct MemoryTable<W> {
     total: u64,
     /// By claims, and by warm instances, which belong to none.
     used: u64,
+    /// The part of that in warm instances which cannot be dropped, since they keep state.
+    pinned: u64,
     claims: BTreeMap<ClaimId, Claim<W>>,
     waiting: usize,
     claims_ever: u64,
@@ -77,7 +79,7 @@ impl Share {
 
 impl<W> MemoryTable<W> {
     pub fn new(total: u64) -> Self {
-        Self { total, used: 0, claims: BTreeMap::new(), waiting: 0, claims_ever: 0 }
+        Self { total, used: 0, pinned: 0, claims: BTreeMap::new(), waiting: 0, claims_ever: 0 }
     }
 
     pub fn used(&self) -> u64 {
@@ -119,12 +121,20 @@ impl<W> MemoryTable<W> {
         self.used -= bytes;
     }
 
+    pub fn pin(&mut self, warm_bytes: u64) {
+        self.pinned += warm_bytes;
+    }
+
+    pub fn unpin(&mut self, warm_bytes: u64) {
+        self.pinned -= warm_bytes;
+    }
+
     pub fn close(&mut self, id: ClaimId) {
         self.withdraw(id);
         self.used -= self.claims.remove(&id).map_or(0, |claim| claim.bytes);
     }
 
-    /// Call it after each change, until it gives none. Warm instances must be dropped while anything waits.
+    /// Call it after each change, until it gives none. Warm instances that are not pinned must be dropped while anything waits.
     pub fn next_answer(&mut self) -> Option<(W, Result<(), NoRoom>)> {
         let (id, answer) = (self.waiting > 0).then(|| self.decide())??;
         let (bytes, waiter) = self.withdraw(id)?;
@@ -136,7 +146,8 @@ impl<W> MemoryTable<W> {
     }
 
     fn decide(&self) -> Option<(ClaimId, Result<(), NoRoom>)> {
-        let (shares, free, most) = (self.shares(), self.total - self.used, self.total / 8 * 7);
+        let within_reach = self.total - self.pinned;
+        let (shares, free, most) = (self.shares(), self.total - self.used, within_reach / 8 * 7);
         let requests = || {
             let claims = self.claims.iter();
             claims.filter_map(|(id, claim)| Some((*id, claim, claim.request.as_ref()?.0, &shares[&claim.account])))
@@ -162,7 +173,7 @@ impl<W> MemoryTable<W> {
 
         let stuck: u64 = shares.values().map(Share::stuck).sum();
         let has_hope = requests().any(|(id, claim, bytes, share)| {
-            id == share.oldest && stuck + bytes <= self.total && of_owner(claim, Share::stuck) + bytes <= most
+            id == share.oldest && stuck + bytes <= within_reach && of_owner(claim, Share::stuck) + bytes <= most
         });
         let holders = requests().filter(|(_, claim, _, share)| !has_hope && share.stuck() > 0 && claim.bytes > 0);
         holders.max_by_key(|(id, .., share)| (share.stuck(), *id)).map(|(id, ..)| (id, Err(NoRoom::GaveWay)))

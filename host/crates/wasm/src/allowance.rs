@@ -8,7 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use wasmtime::{ResourceLimiterAsync, Result};
 
 use crate::{
-    budget::{Budget, Claim},
+    budget::{Budget, Claim, Pin},
     limits::{Breach, Limit},
 };
 
@@ -44,6 +44,11 @@ impl Allowance {
     /// It lasts as long as the call in progress.
     pub fn claim(&self) -> Weak<Claim> {
         self.claim.as_ref().map(Arc::downgrade).unwrap_or_default()
+    }
+
+    /// Between calls.
+    pub fn pin(&self) -> Pin {
+        self.budget.pin(self.memory)
     }
 
     pub fn end_call(&mut self) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pintle_core::{ApiError, request};
-use pintle_runtime::api::Level;
+use pintle_runtime::{api::Level, gathered};
 use smol_str::SmolStr;
 
 use crate::limits::{check_key_bytes, clip};
@@ -15,6 +15,7 @@ wasmtime::component::bindgen!({
         world plugin {
             include pintle:plugin/operator-plugin@0.1.0;
             export pintle:plugin/definitions@0.1.0;
+            export pintle:plugin/metrics@0.1.0;
         }
     ",
     world: "pintle:host/plugin",
@@ -33,7 +34,9 @@ wasmtime::component::bindgen!({
 });
 
 pub(crate) use self::{
-    exports::pintle::plugin::{admission, configurable, controller, conversion, definitions, mapper, predicate},
+    exports::pintle::plugin::{
+        admission, configurable, controller, conversion, definitions, mapper, metrics, predicate,
+    },
     pintle::plugin::{api, cache, children, edits, http, objects, runtime},
 };
 
@@ -98,5 +101,12 @@ impl From<runtime::Level> for Level {
             runtime::Level::Warn => Self::Warn,
             runtime::Level::Error => Self::Error,
         }
+    }
+}
+
+impl From<metrics::Family> for gathered::Family {
+    fn from(metrics::Family { name, help, type_, samples }: metrics::Family) -> Self {
+        let sample = |metrics::Sample { name, labels, value }| gathered::Sample { name, labels, value };
+        Self { name, help, kind: type_, samples: samples.into_iter().map(sample).collect() }
     }
 }

@@ -65,6 +65,12 @@ impl Budget {
         self.update(|table| table.free_warm(bytes));
     }
 
+    /// Keeps calls from waiting for this much of the warm memory, until the result is dropped.
+    pub(crate) fn pin(self: &Arc<Self>, bytes: u64) -> Pin {
+        self.update(|table| table.pin(bytes));
+        Pin { budget: self.clone(), bytes }
+    }
+
     fn clear_warm(&self) {
         let all: Vec<_> = self.warm.lock().iter().filter_map(Weak::upgrade).collect();
         all.iter().for_each(|warm| warm.clear());
@@ -77,6 +83,17 @@ impl Budget {
             // If it has just left, what it was granted goes back with its claim.
             let _ = waiter.send(answer);
         }
+    }
+}
+
+pub(crate) struct Pin {
+    budget: Arc<Budget>,
+    bytes: u64,
+}
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        self.budget.update(|table| table.unpin(self.bytes));
     }
 }
 

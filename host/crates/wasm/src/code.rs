@@ -8,7 +8,7 @@ use wasmparser::{Parser, Payload};
 use wasmtime::component::{Component, InstancePre, Linker};
 
 use crate::{
-    bindings::{admission, configurable, controller, conversion, definitions, mapper, predicate},
+    bindings::{admission, configurable, controller, conversion, definitions, mapper, metrics, predicate},
     state::State,
 };
 
@@ -91,6 +91,7 @@ pub struct Code {
     pub(crate) admission: Option<admission::GuestIndices>,
     pub(crate) conversion: Option<conversion::GuestIndices>,
     pub(crate) definitions: Option<definitions::GuestIndices>,
+    pub(crate) metrics: Option<metrics::GuestIndices>,
 }
 
 impl Code {
@@ -109,6 +110,7 @@ impl Code {
                 admission: exports("admission").then(|| admission::GuestIndices::new(&linked)).transpose()?,
                 conversion: exports("conversion").then(|| conversion::GuestIndices::new(&linked)).transpose()?,
                 definitions: exports("definitions").then(|| definitions::GuestIndices::new(&linked)).transpose()?,
+                metrics: exports("metrics").then(|| metrics::GuestIndices::new(&linked)).transpose()?,
                 linked,
             })
         };

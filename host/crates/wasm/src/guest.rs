@@ -1,14 +1,26 @@
 //! A component with its config and limits: the thing that the host calls.
 
-use std::{future::poll_fn, panic::AssertUnwindSafe, pin::pin, sync::Arc, time::Duration};
+use std::{
+    future::poll_fn,
+    panic::AssertUnwindSafe,
+    pin::pin,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use pintle_core::{Event, Hook, HookRole, Key, Object, description::Description, request::Outcome};
-use pintle_runtime::api::{Fault, HostApi};
+use pintle_runtime::{
+    api::{Fault, HostApi},
+    gathered::Family,
+};
 use rustix::time::{ClockId, clock_gettime};
 use smol_str::SmolStr;
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout_at},
+};
 use wasmtime::{Store, format_err};
 
 use crate::{
@@ -17,6 +29,7 @@ use crate::{
     call::{Call, Phase},
     faults,
     instance::{Exports, Instance},
+    lasting::Lasting,
     limits::{Breach, Limit, MAX_KEYS},
     state::State,
 };
@@ -27,6 +40,8 @@ pub struct Guest {
     code: Arc<Code>,
     settings: Arc<Settings>,
     idle: Arc<Idle>,
+    /// Once this is set, `idle` stays empty.
+    lasting: OnceLock<Box<Lasting>>,
 }
 
 /// With when each was last used. The warmest is on top, so the spare ones go cold.
@@ -43,15 +58,44 @@ impl Guest {
         Self::with(sandbox.clone(), code, Arc::new(settings))
     }
 
-    /// The same, with no warm instance.
+    /// The same, with no warm instance and no lasting one.
     pub fn fresh(&self) -> Self {
         Self::with(self.sandbox.clone(), self.code.clone(), self.settings.clone())
+    }
+
+    /// The same, with instances of its own, of which it keeps one if this guest does.
+    pub fn sibling(&self) -> Self {
+        let sibling = self.fresh();
+        if self.is_lasting() {
+            sibling.make_lasting();
+        }
+        sibling
     }
 
     fn with(sandbox: Sandbox, code: Arc<Code>, settings: Arc<Settings>) -> Self {
         let idle = Arc::<Idle>::default();
         sandbox.budget().register(Arc::<Idle>::downgrade(&idle));
-        Self { sandbox, code, settings, idle }
+        Self { sandbox, code, settings, idle, lasting: OnceLock::new() }
+    }
+
+    /// From now on its calls take turns in one instance: the warm one, if there is one.
+    pub fn make_lasting(&self) {
+        let warm = std::mem::take(&mut *self.idle.lock()).pop();
+        self.lasting.get_or_init(|| Lasting::new(warm.map(|(instance, _)| instance)).into());
+    }
+
+    pub fn is_lasting(&self) -> bool {
+        self.lasting.get().is_some()
+    }
+
+    /// How often its lasting instance has been lost. None if it has none to lose.
+    pub fn losses(&self) -> Option<watch::Receiver<u32>> {
+        self.lasting.get().map(|lasting| lasting.losses.subscribe())
+    }
+
+    /// Has the next call start a new lasting instance.
+    pub fn forget_state(&self) {
+        self.lasting.get().inspect(|lasting| lasting.mark_outdated());
     }
 
     pub fn settings(&self) -> &Settings {
@@ -187,6 +231,16 @@ impl Guest {
             .await
     }
 
+    pub fn has_metrics(&self) -> bool {
+        self.code.metrics.is_some() && self.lasting.get().is_some_and(|lasting| lasting.has_instance())
+    }
+
+    pub async fn gather(&self, api: Arc<dyn HostApi>) -> Result<Vec<Family>, Fault> {
+        let call = Call::new(api, Phase::Filter, "");
+        let gathered = self.invoke(call, |exports| &exports.metrics, |guest, store| Box::pin(guest.call_gather(store)));
+        Ok(gathered.await?.map_err(faults::refused)?.into_iter().map(Family::from).collect())
+    }
+
     /// Drops the instances that have gone unused for a while.
     pub fn trim(&self) {
         let idle_limit = self.sandbox.0.timers.instance_idle;
@@ -200,10 +254,13 @@ impl Guest {
         function: impl for<'a> FnOnce(&'a I, &'a mut Store<State>) -> BoxFuture<'a, wasmtime::Result<T>>,
     ) -> Result<T, Fault> {
         let (ticker, budget) = (&self.sandbox.0.ticker, self.sandbox.budget());
-        let _ticking = ticker.during_call();
-        let (warm, api, paused) = (self.idle.lock().pop(), call.api.clone(), call.paused.clone());
+        let (turn, warm) = match self.lasting.get() {
+            Some(lasting) => Box::pin(lasting.take_turn().map(|(turn, instance)| (Some(turn), instance))).await,
+            None => (None, self.idle.lock().pop().map(|(instance, _)| instance)),
+        };
+        let (_ticking, api, paused) = (ticker.during_call(), call.api.clone(), call.paused.clone());
         let mut instance = match warm {
-            Some((mut instance, _)) => {
+            Some(mut instance) => {
                 instance.begin_call(call);
                 instance
             }
@@ -241,7 +298,9 @@ impl Guest {
             }
             faults::trap(&trap, last_words)
         })?;
-        if instance.is_worth_keeping() {
+        if let Some(turn) = turn {
+            turn.end(instance);
+        } else if instance.is_worth_keeping() {
             self.idle.lock().push((instance, Instant::now()));
             // Checked afterwards, since a call that starts to wait clears only what is there by then.
             if budget.waiting() > 0 {

@@ -120,6 +120,10 @@ impl Handles {
 
     pub fn end_call(&mut self) {
         self.first += self.entries.len() as u32;
+        // With no handle left to mean something else, a lasting instance need never run out of numbers.
+        if self.undropped == 0 && self.first > u32::MAX / 4 {
+            self.first = 0;
+        }
         self.entries.clear();
         self.entries.shrink_to(64);
         self.last_opened = None;

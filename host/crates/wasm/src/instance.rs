@@ -6,7 +6,7 @@ use wasmtime::{Result, Store, UpdateDeadline, format_err};
 
 use crate::{
     Budget, Code, Settings,
-    bindings::{admission, configurable, controller, conversion, definitions, mapper, predicate},
+    bindings::{admission, configurable, controller, conversion, definitions, mapper, metrics, predicate},
     call::{Call, Phase},
     limits::{MAX_HANDLES, MAX_TRANSFER_BYTES},
     state::State,
@@ -28,6 +28,7 @@ pub(crate) struct Exports {
     pub admission: Option<admission::Guest>,
     pub conversion: Option<conversion::Guest>,
     pub definitions: Option<definitions::Guest>,
+    pub metrics: Option<metrics::Guest>,
 }
 
 impl Instance {
@@ -78,8 +79,16 @@ impl Instance {
                     Exports { $($name: code.$name.as_ref().map(|it| it.load(&mut *store, &instance)).transpose()?),+ }
                 };
             }
-            self.exports =
-                Some(exports!(predicate, controller, mapper, configurable, admission, conversion, definitions));
+            self.exports = Some(exports!(
+                predicate,
+                controller,
+                mapper,
+                configurable,
+                admission,
+                conversion,
+                definitions,
+                metrics
+            ));
             self.memory_at_start = store.data().allowance.memory();
         }
         let interface = self.exports.as_ref().and_then(|exports| pick(exports).as_ref());

@@ -16,6 +16,7 @@ mod guest;
 mod handles;
 mod imports;
 mod instance;
+mod lasting;
 mod limits;
 mod sandbox;
 mod settings;

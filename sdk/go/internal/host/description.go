@@ -4,17 +4,20 @@ import "pintle.dev/sdk/model"
 
 // Description and its parts follow wit/description.schema.json.
 type Description struct {
-	Watches       []Watch     `json:"watches,omitempty"`
-	Predicates    []Predicate `json:"predicates,omitempty"`
-	Finalizers    []string    `json:"finalizers,omitempty"`
-	Grants        []any       `json:"grants,omitempty"`
-	Hooks         []Hook      `json:"hooks,omitempty"`
-	ResyncSeconds int64       `json:"resyncSeconds,omitempty"`
+	Watches         []Watch     `json:"watches,omitempty"`
+	Predicates      []Predicate `json:"predicates,omitempty"`
+	Finalizers      []string    `json:"finalizers,omitempty"`
+	Grants          []any       `json:"grants,omitempty"`
+	Hooks           []Hook      `json:"hooks,omitempty"`
+	ResyncSeconds   int64       `json:"resyncSeconds,omitempty"`
+	LastingInstance bool        `json:"lastingInstance,omitempty"`
+	StartKey        string      `json:"startKey,omitempty"`
 }
 
 type Watch struct {
 	Kind      *model.Kind `json:"kind,omitempty"`
 	EveryKind *EveryKind  `json:"everyKind,omitempty"`
+	IfScope   string      `json:"ifScope,omitempty"`
 	Namespace string      `json:"namespace,omitempty"`
 	View
 	Predicates   []Predicate `json:"predicates,omitempty"`

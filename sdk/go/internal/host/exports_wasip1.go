@@ -10,6 +10,7 @@ import (
 	"pintle.dev/sdk/internal/abi"
 	admission "pintle.dev/sdk/internal/wit/pintle_plugin_admission"
 	controller "pintle.dev/sdk/internal/wit/pintle_plugin_controller"
+	metrics "pintle.dev/sdk/internal/wit/pintle_plugin_metrics"
 	objects "pintle.dev/sdk/internal/wit/pintle_plugin_objects"
 	runtime "pintle.dev/sdk/internal/wit/pintle_plugin_runtime"
 	"pintle.dev/sdk/model"
@@ -39,6 +40,11 @@ func Describe() abi.Result[string, string] {
 	return call(func(p *Plugin) (string, error) {
 		if p.Controller == nil {
 			return "", errors.New("the plugin does not call controller.Register")
+		}
+		if check := p.Controller.Check; check != nil {
+			if err := check(); err != nil {
+				return "", err
+			}
 		}
 		description, err := json.Marshal(p.Controller.Description)
 		return string(description), err
@@ -82,6 +88,17 @@ func Convert(from *objects.Object) abi.Result[string, string] {
 		converted, err := hook.Convert(object{from})
 		return string(converted), err
 	})
+}
+
+func Gather() abi.Result[[]metrics.Family, string] {
+	return call(func(p *Plugin) ([]metrics.Family, error) { return each(p.Controller.Gather(), lowerFamily), nil })
+}
+
+func lowerFamily(f Family) metrics.Family {
+	lower := func(s Sample) metrics.Sample {
+		return metrics.Sample{Name: text(s.Name), Labels: lowerPairs(s.Labels), Value: s.Value}
+	}
+	return metrics.Family{Name: text(f.Name), Help: text(f.Help), Type: f.Type, Samples: each(f.Samples, lower)}
 }
 
 func admit(p *Plugin, request admission.Request) (admission.Mutation, error) {

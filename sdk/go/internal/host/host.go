@@ -28,7 +28,7 @@ type Host interface {
 	List(Target, ReadOptions) ([]model.Object, error)
 	// Write returns nil for a delete.
 	Write(verb Verb, target Target, body []byte, options WriteOptions) (model.Object, error)
-	RecordEvent(regarding Target, uid string, warning bool, reason, message string) error
+	RecordEvent(regarding Target, uid string, warning bool, reason, message string, options *EventOptions) error
 	// Kinds takes nil for all groups.
 	Kinds(cluster string, group *string) ([]model.ServedKind, error)
 	StaleGroups(cluster string) ([]string, error)
@@ -84,18 +84,29 @@ type View struct {
 
 type ReadOptions struct {
 	View
-	Unsubscribed bool `json:"unsubscribed,omitempty"`
-	Live         bool `json:"-"`
+	Unsubscribed bool   `json:"unsubscribed,omitempty"`
+	UnseenBy     string `json:"unseenBy,omitempty"`
+	Live         bool   `json:"-"`
 }
 
 type WriteOptions struct {
 	UID                string `json:"uid,omitempty"`
 	ResourceVersion    string `json:"resourceVersion,omitempty"`
 	Force              bool   `json:"force,omitempty"`
+	FieldManager       string `json:"fieldManager,omitempty"`
+	FieldValidation    string `json:"fieldValidation,omitempty"`
+	ManagedFields      bool   `json:"managedFields,omitempty"`
 	Propagation        string `json:"propagation,omitempty"`
 	GracePeriodSeconds *int64 `json:"gracePeriodSeconds,omitempty"`
 	DryRun             bool   `json:"dryRun,omitempty"`
 	Reason             string `json:"reason,omitempty"`
+}
+
+type EventOptions struct {
+	Source      string            `json:"source,omitempty"`
+	Action      string            `json:"action,omitempty"`
+	Related     any               `json:"related,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
 type Verb string

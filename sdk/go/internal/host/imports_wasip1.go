@@ -72,12 +72,12 @@ func (imports) Write(verb Verb, t Target, data []byte, o WriteOptions) (model.Ob
 	return object{handle}, nil
 }
 
-func (imports) RecordEvent(regarding Target, uid string, warning bool, reason, message string) error {
+func (imports) RecordEvent(regarding Target, uid string, warning bool, reason, message string, options *EventOptions) error {
 	eventType := api.EventTypeNormal
 	if warning {
 		eventType = api.EventTypeWarning
 	}
-	return failure(api.RecordEvent(lowerTarget(regarding), uid, eventType, text(reason), text(message)))
+	return failure(api.RecordEventWith(lowerTarget(regarding), uid, eventType, text(reason), text(message), bag(options)))
 }
 
 func (imports) Kinds(cluster string, group *string) ([]model.ServedKind, error) {
@@ -234,7 +234,7 @@ func result[T any](r abi.Result[T, *objects.Error]) (T, error) {
 
 func liftError(e *objects.Error) error {
 	wait := time.Duration(e.RetryAfterMs().Some()) * time.Millisecond
-	return &model.Error{Reason: e.Reason(), Message: e.Message(), Code: int(e.Code()), RetryAfter: wait}
+	return &model.Error{Reason: e.Reason(), Message: e.Message(), Code: int(e.Code()), RetryAfter: wait, Details: e.Details().Some()}
 }
 
 func failure(r abi.Result[abi.Unit, *objects.Error]) error {

@@ -33,6 +33,22 @@ type Controller struct {
 	Predicates map[string]AcceptFunc
 	Mappers    map[string]MapFunc
 	Reconcile  func(model.Key) Outcome
+	// Check may be nil. It runs before the description is given, and an error refuses the load.
+	Check func() error
+	// Gather is for a program that imports the package internal/wit/measuring.
+	Gather func() []Family
+}
+
+// Family and Sample follow the contract's interface metrics.
+type Family struct {
+	Name, Help, Type string
+	Samples          []Sample
+}
+
+type Sample struct {
+	Name   string
+	Labels map[string]string
+	Value  float64
 }
 
 // Outcome is how a reconcile ended.

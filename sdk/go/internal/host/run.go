@@ -61,7 +61,7 @@ func (r *Run) NoteMalformed(object model.Object, cause error) {
 			return
 		}
 		r.ownMalformed = cause
-		if err := Get().RecordEvent(target, object.GetUID(), true, "Malformed", cause.Error()); err != nil {
+		if err := Get().RecordEvent(target, object.GetUID(), true, "Malformed", cause.Error(), nil); err != nil {
 			slog.Warn("could not record the Event Malformed", "error", err)
 		}
 	})

@@ -111,6 +111,7 @@ fn namespaced_schema() -> Value {
         make_namespace_optional(&mut fields["pullSecret"]);
     }
     make_namespace_optional(&mut spec["secrets"]["additionalProperties"]);
+    make_namespace_optional(&mut spec["lease"]);
     spec["grants"]["items"]["properties"]["namespaces"]["description"] = OWN_NAMESPACE.into();
     for field in ["serviceAccount", "clusters"] {
         spec[field] = json!({"type": "object", "description": REFUSED, "x-kubernetes-preserve-unknown-fields": true});

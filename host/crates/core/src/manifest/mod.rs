@@ -12,8 +12,8 @@ mod validate;
 pub use admission::{AdmissionRule, FailurePolicy, Operation};
 pub use crd::{crd, namespaced_crd, resource};
 pub use spec::{
-    Artifact, Canary, ClusterSource, GROUP, KIND, KeyRef, Limits, MAX_DEPTH, Manifest, NAMESPACED_KIND, ObjectRef,
-    PredicateSpec, ServiceAccount, Source, Spec, VERSION,
+    Artifact, Canary, ClusterSource, GROUP, KIND, KeyRef, LeaseRef, Limits, MAX_DEPTH, Manifest, NAMESPACED_KIND,
+    ObjectRef, PredicateSpec, ServiceAccount, Source, Spec, VERSION,
 };
 pub(crate) use validate::is_label;
 pub use validate::{Flaw, validate_name};

@@ -15,7 +15,7 @@ use super::{
         WRITES_PER_MINUTE,
     },
 };
-use crate::{AllowedHosts, ControllerId, Grants, KindPattern, builtin, units};
+use crate::{Access, AllowedHosts, ControllerId, Grants, KindPattern, builtin, units};
 
 pub const GROUP: &str = "pintle.dev";
 pub const VERSION: &str = "v1alpha1";
@@ -79,6 +79,9 @@ pub struct Spec {
     /// Tries each new version on a share of the keys, and then promotes it or rolls it back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canary: Option<Canary>,
+    /// A Lease that it must hold to reconcile, such as that of an operator that it replaces. It takes effect at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<LeaseRef>,
     /// Stops reconciles at once. Events are still queued, and are dealt with on resuming.
     #[serde(default)]
     pub suspend: bool,
@@ -203,6 +206,32 @@ pub struct ServiceAccount {
     /// The ServiceAccount's name.
     #[schemars(length(min = 1))]
     pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a map with a namespace and a name")]
+pub struct LeaseRef {
+    /// The Lease's namespace.
+    #[schemars(length(min = 1))]
+    pub namespace: String,
+    /// The Lease's name.
+    #[schemars(length(min = 1))]
+    pub name: String,
+}
+
+impl LeaseRef {
+    /// What it takes to hold it. RBAC cannot narrow a create to a name.
+    pub fn accesses(&self) -> [Access<'_>; 3] {
+        let (group, resource, namespace) = ("coordination.k8s.io", "leases", self.namespace.as_str());
+        let access = |(verb, name)| Access { cluster: "", verb, group, resource, subresource: "", namespace, name };
+        [("get", self.name.as_str()), ("update", &self.name), ("create", "")].map(access)
+    }
+}
+
+impl fmt::Display for LeaseRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
 }
 
 impl ServiceAccount {

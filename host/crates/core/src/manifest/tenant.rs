@@ -25,6 +25,7 @@ impl Spec {
             match (field.as_str(), value) {
                 ("reconciler", source) => references.extend(references_in(source)),
                 ("predicates", Value::Array(sources)) => references.extend(sources.iter_mut().flat_map(references_in)),
+                ("lease", lease) => references.push(lease),
                 ("secrets", Value::Object(secrets)) => references.extend(secrets.values_mut()),
                 _ => {}
             }
@@ -62,6 +63,7 @@ impl Spec {
         for (index, predicate) in self.predicates.iter().enumerate() {
             predicate.source.iter().try_for_each(|it| source(format!("spec.predicates[{index}]"), it))?;
         }
+        self.lease.iter().try_for_each(|lease| within("spec.lease.namespace".into(), &lease.namespace))?;
         for (name, entry) in &self.secrets {
             within(format!("spec.secrets.{name}.namespace"), &entry.namespace)?;
         }

@@ -94,6 +94,12 @@ impl Spec {
         if let Some(account) = &self.service_account {
             object_ref(&account.namespace, &account.name).map_err(|flaw| flaw.within("serviceAccount"))?;
         }
+        if let Some(lease) = &self.lease {
+            object_ref(&lease.namespace, &lease.name).map_err(|flaw| flaw.within("lease"))?;
+            for access in lease.accesses() {
+                require(self.grants.allows(&access), "lease", format_args!("to hold it, the grants need {access}"))?;
+            }
+        }
         require(self.secrets.len() <= MAX_SECRETS, "secrets", format_args!("give at most {MAX_SECRETS}"))?;
         for (name, entry) in &self.secrets {
             secret(name, entry).map_err(|flaw| flaw.within(format_args!("secrets.{name}")))?;

@@ -8,6 +8,7 @@
 
 mod elector;
 mod health;
+mod lock;
 mod notes;
 mod record;
 mod settings;
@@ -18,6 +19,7 @@ use anyhow::Context;
 use elector::Elector;
 pub use health::{Health, Workload};
 use k8s_openapi::api::coordination::v1::Lease;
+pub use lock::{Claim, LeaseLock};
 pub use notes::Notes;
 use pintle_core::{Projection, Query};
 pub use record::hostname;

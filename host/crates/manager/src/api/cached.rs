@@ -60,7 +60,8 @@ pub(super) async fn list(
 ) -> Result<Vec<Arc<Object>>, ApiError> {
     let (cluster, resource) = call.resolve(kind)?;
     resource.check_namespace(namespace)?;
-    let (subscribes, is_guarded) = (!options.unsubscribed, options.guarded);
+    let reader = options.unseen_by.as_ref().map(|name| smol_str::format_smolstr!("{} {name}", call.plugin.name));
+    let (subscribes, is_guarded) = (!options.unsubscribed && reader.is_none(), options.guarded);
     let (query, projection) = options.into_parts(namespace);
     let wanted = InformerSpec { resource, query, projection };
     let source = source_for(call, kind, cluster, &wanted, wanted.query.fields.name().unwrap_or_default()).await?;
@@ -71,6 +72,9 @@ pub(super) async fn list(
     }
     source.informer.settle(call.plugin.services.timers.sync_wait).await;
     cluster.check_fields(&wanted.resource, &wanted.query.fields.beyond(&source.informer.spec().query.fields)).await?;
+    if let Some(reader) = reader {
+        return source.informer.list_unseen(reader, &wanted.query);
+    }
     let found = source.informer.list(&wanted.query)?;
     if is_guarded { Ok(found) } else { noted(call, cluster, &source.informer, &wanted.query, found).await }
 }
@@ -147,7 +151,8 @@ async fn source_for(
             plugin.sources.acquire(&kind.cluster, cluster, informer)
         }
     };
-    version.admitter.iter().filter(|_| call.is_hook).for_each(|admitter| admitter.keep_warm(&source));
+    version.admitter.iter().filter(|_| call.is_hook).for_each(|admitter| admitter.sources.add(&source));
+    version.lasting.iter().for_each(|lasting| lasting.sources.add(&source));
     Ok(source)
 }
 

@@ -78,7 +78,8 @@ impl ClusterApi {
         // The failure's own message may quote what the Event's readers must not see.
         let message = format!("{} failed with {cause}, and will not retry; `pintle explain` says why", plugin.name);
         let (uid, reason) = (object.uid().into(), "ReconcileFailed".into());
-        if let Err(error) = self.record_event(Notice { regarding, uid, warning: true, reason, message }).await {
+        let notice = Notice { regarding, uid, warning: true, reason, message, options: Default::default() };
+        if let Err(error) = self.record_event(notice).await {
             tracing::debug!("cannot record an Event for the failure: {error}");
         }
     }

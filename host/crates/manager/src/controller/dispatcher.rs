@@ -39,7 +39,11 @@ pub(super) async fn run(inbox: Arc<Inbox>) {
             }
         };
         tokio::select! {
-            () = plugin.until(|| plugin.active().is_none().then_some(())) => inbox.close(),
+            () = plugin.until(|| plugin.active().is_none().then_some(())) => {
+                inbox.close();
+                // It will miss events, and another leader may act meanwhile.
+                plugin.running().into_iter().chain(inbox.queue.canary()).for_each(|it| it.reconciler.forget_state());
+            }
             () = dispatch_all => tracing::warn!("event buffer overflowed; resyncing all objects"),
         }
     }
@@ -81,7 +85,9 @@ async fn route(inbox: &Inbox, version: &Arc<Version>, pending: &Pending) -> Rout
         Cause::Retry(_) => Audience::Mappers,
     };
     let api = &|| ClusterApi::for_event(plugin, version) as _;
-    let routing = Router { plugin, version, source, event, queue: Some(&inbox.queue), api }.route(audience).await;
+    let routing = Router { plugin, version, source, event, queue: Some(&inbox.queue), is_aside: false, api }
+        .route(audience)
+        .await;
     for verdict in &routing.verdicts {
         activity::judged(&verdict.predicate, &source.cluster_name, event, &verdict.result);
         version.verdicts[&verdict.predicate].count(&verdict.result);

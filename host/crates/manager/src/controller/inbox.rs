@@ -14,7 +14,7 @@ use pintle_kube::Relist;
 use pintle_runtime::{
     children::Owners,
     events::{EventBuffer, PendingEvent, Replay},
-    keys::{Changes, EventKind, Fingerprint, WakeReason},
+    keys::{Changes, EventKind, Fingerprint, Priority, WakeReason},
 };
 use tokio::{sync::Notify, time::timeout_at};
 
@@ -78,6 +78,9 @@ impl Inbox {
     pub(super) fn resync_all(&self) {
         self.plugin.watches_dirty.send_replace(());
         self.plugin.spawn(self.queue.requeue_known(WakeReason::Swap, |_, _| true));
+        if let Some(key) = self.plugin.active().and_then(|version| version.description().start_key()) {
+            self.queue.add(&key, Priority::High, WakeReason::Swap);
+        }
     }
 
     pub(super) fn replay(&self, source: Arc<Source>, replay: Replay) {

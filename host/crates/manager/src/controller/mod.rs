@@ -12,13 +12,18 @@ mod candidate;
 mod dispatcher;
 mod health;
 mod inbox;
+mod lease;
+mod restarts;
 mod routing;
 mod status;
 mod strays;
 mod watch_sync;
 mod workers;
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::{Arc, Once},
+    time::Instant,
+};
 
 pub use candidate::Candidate;
 use parking_lot::Mutex;
@@ -49,6 +54,8 @@ pub struct Controller {
     pub(crate) queue: Arc<Queue>,
     pub(crate) workers: Arc<Workers>,
     rollout: Mutex<RolloutReport>,
+    /// Most controllers name no Lease, and need no task for one.
+    lease_task: Once,
     /// Its manifest, if that is an object.
     pub(crate) object: Mutex<Option<Arc<Object>>>,
 }
@@ -62,7 +69,15 @@ impl Controller {
         plugin.spawn(dispatcher::run(inbox.clone()).instrument(plugin.span()));
         plugin.spawn(workers.clone().run());
         plugin.spawn(health::run(plugin.clone(), queue.clone()));
-        Arc::new(Self { plugin, inbox, queue, workers, rollout: Mutex::default(), object: Mutex::default() })
+        Arc::new(Self {
+            plugin,
+            inbox,
+            queue,
+            workers,
+            rollout: Mutex::default(),
+            lease_task: Once::new(),
+            object: Mutex::default(),
+        })
     }
 
     pub fn id(&self) -> &ControllerId {
@@ -77,6 +92,10 @@ impl Controller {
     pub fn restrict(&self, spec: &Spec) {
         let running = self.plugin.running();
         let has_regained = self.plugin.permissions.set_newest(spec, running.as_ref().map(|it| &*it.spec));
+        if spec.lease.is_some() {
+            let task = || lease::run(self.plugin.clone(), self.workers.clone()).instrument(self.plugin.span());
+            self.lease_task.call_once(|| self.plugin.spawn(task()));
+        }
         self.plugin.watches_dirty.send_replace(());
         self.plugin.changed.send_replace(());
         self.plugin.services.hooks_changed.notify_one();
@@ -105,6 +124,9 @@ impl Controller {
         let predicates = Vec::from_iter(candidate.version().spec.predicates.iter().map(|it| it.name())).join(",");
         self.queue.update(|keys, now| keys.start_version(now));
         let is_swap = self.plugin.set_running(candidate.version().clone()).is_some();
+        if let Some(losses) = candidate.version().reconciler.losses() {
+            self.plugin.spawn(restarts::run(self.inbox.clone(), losses).instrument(self.plugin.span()));
+        }
         drop(candidate);
         if is_swap {
             self.plugin.metrics.swaps.inc();

@@ -23,6 +23,8 @@ pub(crate) struct Router<'a> {
     pub event: &'a Event,
     /// Without one, no key has read anything, and `map` may name any number of keys.
     pub queue: Option<&'a Queue>,
+    /// The event is made up, so a lasting instance must not hear of it.
+    pub is_aside: bool,
     /// Makes what a predicate or `map` sees of the outside.
     pub api: &'a (dyn Fn() -> Arc<dyn HostApi> + Sync),
 }
@@ -32,6 +34,10 @@ impl Router<'_> {
         let watches = self.version.watches.served_by(self.source);
         let (cluster, event, watches) = (&self.source.cluster_name, self.event, watches.as_deref().unwrap_or_default());
         self.version.handler.handle(Delivery { cluster, event, watches, audience }, self).await
+    }
+
+    fn stand_in_for(&self, guest: &Arc<Guest>) -> Option<Arc<Guest>> {
+        (self.is_aside && guest.is_lasting()).then(|| guest.fresh().into())
     }
 }
 
@@ -54,11 +60,17 @@ impl Lookups<Arc<Guest>> for Router<'_> {
     }
 
     async fn accept(&self, guest: &Arc<Guest>, callback: &str) -> Result<bool, Fault> {
-        guest.accept((self.api)(), callback, &self.source.cluster_name, self.event).await
+        let stand_in = self.stand_in_for(guest);
+        stand_in.as_ref().unwrap_or(guest).accept((self.api)(), callback, &self.source.cluster_name, self.event).await
     }
 
     async fn map(&self, callback: &str) -> Result<Vec<Key>, Fault> {
-        let keys = self.version.reconciler.map((self.api)(), callback, &self.source.cluster_name, self.event).await?;
+        let (guest, stand_in) = (&self.version.reconciler, self.stand_in_for(&self.version.reconciler));
+        let keys = stand_in
+            .as_ref()
+            .unwrap_or(guest)
+            .map((self.api)(), callback, &self.source.cluster_name, self.event)
+            .await?;
         if let Some(queue) = self.queue {
             let checked =
                 keys.iter().try_for_each(|key| queue.check_room_for(key, &self.plugin.metrics.usage.breaches));

@@ -41,6 +41,7 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
     let limit = version.as_ref().and_then(|version| plugin.permissions.writes_per_minute(&version.spec));
     warnings.extend(version.iter().flat_map(|it| it.watches.warnings().into_iter().chain(it.secret_warnings())));
     warnings.extend(version.iter().flat_map(|version| hook_warnings(plugin, version)));
+    warnings.extend(version.iter().flat_map(|version| lasting_warnings(version, queue.canary().is_some())));
     warnings.extend(loop_warning(&keys.looping));
     warnings.extend(uncovered.iter().map(|(count, first)| {
         format!("{count} child(ren) have an owner that is in no watch, such as {first}; they go when it does")
@@ -49,14 +50,19 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
 
     let suspended = version.as_ref().is_some_and(|version| plugin.permissions.is_suspended(&version.spec));
     let unregistered = version.as_ref().and_then(|version| unregistered_admission(plugin, version));
-    let problems: Vec<_> = problem.into_iter().chain(blocker).chain(unregistered).collect();
+    let mut of_lease = plugin.lease.obstacle();
+    // That is how it is meant to wait, for days if need be.
+    let waiting = of_lease.take_if(|obstacle| obstacle.reason == reason::WAITING_FOR_LEASE);
+    warnings.extend(waiting.iter().map(|waiting| waiting.message.clone()));
+    let usual = if suspended { "Suspended" } else { waiting.map_or("Running", |waiting| waiting.reason) };
+    let problems: Vec<_> = problem.into_iter().chain(blocker).chain(unregistered).chain(of_lease).collect();
     let mut sentences: Vec<_> = problems.iter().map(|problem| &problem.message).chain(&warnings).cloned().collect();
     sentences.dedup();
     ControllerStatus {
         name: plugin.name.to_string(),
         ready: problems.is_empty(),
         digest: version.as_ref().map(|version| version.digest()),
-        reason: problems.first().map_or(if suspended { "Suspended" } else { "Running" }, |it| it.reason).into(),
+        reason: problems.first().map_or(usual, |it| it.reason).into(),
         message: sentences.join("; "),
         warnings,
         predicates: version.iter().flat_map(|version| predicates(version)).collect(),
@@ -123,6 +129,13 @@ fn hook_warnings(plugin: &Plugin, version: &Version) -> Vec<String> {
     }
     warnings.truncate(MAX_HOOK_WARNINGS);
     warnings
+}
+
+fn lasting_warnings(version: &Version, has_canary: bool) -> impl Iterator<Item = String> {
+    let losses: u32 = version.guests().filter_map(|guest| guest.losses()).map(|losses| *losses.borrow()).sum();
+    let lost = (losses > 0).then(|| format!("a trap or a timeout has cost it what it kept in memory {losses} time(s)"));
+    let is_split = has_canary && version.lasting.is_some();
+    lost.into_iter().chain(is_split.then(|| "during the canary, each version has its own state in memory".into()))
 }
 
 fn loop_warning(looping: &[Key]) -> Option<String> {

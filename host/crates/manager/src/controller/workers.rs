@@ -103,7 +103,9 @@ impl Workers {
     }
 
     fn has_room(&self, busy: u32, version: &Version) -> bool {
-        !self.plugin.draining.is_cancelled() && busy < version.spec.workers
+        // More would only wait for a lasting instance, and a more urgent key could not overtake them.
+        let workers = if version.lasting.is_some() { 1 } else { version.spec.workers };
+        !self.plugin.draining.is_cancelled() && busy < workers
     }
 
     fn try_slot(&self, version: Arc<Version>) -> Option<Slot> {
@@ -173,7 +175,8 @@ impl Workers {
     /// Calls the reconciler, through a recorder if someone waits for this key.
     async fn call(&self, version: &Version, api: Arc<ClusterApi>, key: &Key) -> Result<Outcome, Fault> {
         let (reconciler, description) = (&version.reconciler, version.description());
-        let waiter = self.recordings.lock().remove(key).filter(|waiter| !waiter.is_closed());
+        let waiter =
+            self.recordings.lock().remove(key).filter(|waiter| !waiter.is_closed() && !reconciler.is_lasting());
         let Some(waiter) = waiter else { return reconciler.reconcile(api, description, key).await };
         // Boxed, so that the future of every other reconcile is no larger for it.
         let (result, recording) = Box::pin(recording::record(reconciler, api, description, key)).await;

@@ -64,7 +64,10 @@ fn obstacle(plugin: &Plugin) -> Option<String> {
         None => "no version of it is running".into(),
         Some(_) if !plugin.is_ours_to_run() => "this host is a standby; ask the leader".into(),
         Some(version) if plugin.permissions.is_suspended(&version.spec) => "it is suspended".into(),
-        Some(version) => version.watches.blocker()?.message,
+        Some(version) if version.lasting.is_some() => {
+            return Some(format!("{} keeps state in memory, which a recording cannot hold", plugin.name));
+        }
+        Some(version) => version.watches.blocker().or(plugin.lease.obstacle())?.message,
     };
     Some(format!("{} cannot reconcile now: {why}", plugin.name))
 }

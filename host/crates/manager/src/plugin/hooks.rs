@@ -1,15 +1,14 @@
 //! One version's webhooks. They have instances and turns of their own, so that no reconcile holds one up.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use pintle_core::{HookRole, description::Description, manifest::Spec, marks, status::Problem};
 use pintle_runtime::hooks::registration::Offer;
 use pintle_wasm::{Code, Guest};
 use smol_str::SmolStr;
 use tokio::sync::Semaphore;
 
-use super::sources::Source;
+use super::sources::WarmSources;
 
 /// Of admission, and as many of conversion, since a hook's live read may wait for a converter.
 const CALLS_AT_ONCE: usize = 8;
@@ -19,7 +18,7 @@ pub(crate) struct Admitter {
     pub turns: Semaphore,
     pub offer: Offer,
     /// The caches that its hooks have read. No subscription holds them, and the next request must find them warm.
-    sources: Mutex<HashSet<Arc<Source>>>,
+    pub sources: WarmSources,
 }
 
 /// It is apart from its version, which it may outlast. See [`super::serving::Converters`].
@@ -37,24 +36,11 @@ impl Admitter {
     pub(super) fn new(spec: &Spec, description: &Description, guest: &Guest) -> Option<Self> {
         let offer = Offer::new(&spec.admission, &description.hooks)?;
         Some(Self {
-            guest: guest.fresh().into(),
+            guest: guest.sibling().into(),
             turns: Semaphore::new(CALLS_AT_ONCE),
             offer,
-            sources: Mutex::default(),
+            sources: WarmSources::default(),
         })
-    }
-
-    pub fn keep_warm(&self, source: &Arc<Source>) {
-        let mut sources = self.sources.lock();
-        if !sources.contains(source) {
-            sources.retain(|source| !source.informer.is_gone());
-            sources.insert(source.clone());
-        }
-    }
-
-    pub(super) fn inherit(&self, earlier: &Self) {
-        let sources = earlier.sources.lock().clone();
-        self.sources.lock().extend(sources);
     }
 }
 
@@ -62,13 +48,13 @@ impl Converter {
     pub(super) fn new(spec: &Spec, description: &Arc<Description>, guest: &Guest) -> Option<Arc<Self>> {
         let (description, crds, turns) = (description.clone(), spec.conversion.clone(), Semaphore::new(CALLS_AT_ONCE));
         let id = || marks::digest(&format!("{} {}", guest.code().digest(), spec.config))[..12].into();
-        (!crds.is_empty()).then(|| Arc::new(Self { id: id(), guest: guest.fresh().into(), turns, description, crds }))
+        (!crds.is_empty()).then(|| Arc::new(Self { id: id(), guest: guest.sibling().into(), turns, description, crds }))
     }
 
     /// One that takes no turn from the API server's requests, and does not count as loaded.
     pub fn copy(&self) -> Arc<Self> {
         let (id, description, crds) = (self.id.clone(), self.description.clone(), self.crds.clone());
-        Arc::new(Self { id, guest: self.guest.fresh().into(), turns: Semaphore::new(1), description, crds })
+        Arc::new(Self { id, guest: self.guest.sibling().into(), turns: Semaphore::new(1), description, crds })
     }
 }
 

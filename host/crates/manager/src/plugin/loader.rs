@@ -52,6 +52,9 @@ pub(crate) async fn load(plugin: &Plugin, release: Release, api: Arc<dyn HostApi
     let role = format!("the reconciler {}", spec.reconciler);
     let reconciler = loader.guest(&role, &reconciler, &spec.config, ("controller", Code::is_controller)).await?;
     let description = Arc::new(loader.describe(&reconciler).await?);
+    if description.lasting_instance {
+        reconciler.make_lasting();
+    }
     if description.routed_to(&Route::Children {}).any(|watch| !watch.kinds.cluster().is_empty()) {
         cluster_id.map_err(|error| {
             let message = format_args!("its children in other clusters need this one's ID, or --cluster-id: {error}");
@@ -86,6 +89,7 @@ pub(crate) async fn load(plugin: &Plugin, release: Release, api: Arc<dyn HostApi
         regains_seen: account.as_ref().map_or(0, |account| account.regains()).into(),
         admitter: Admitter::new(&spec, &handler.description, &reconciler),
         converter: Converter::new(&spec, &handler.description, &reconciler),
+        lasting: reconciler.is_lasting().then(Box::default),
         account,
         verdicts,
         handler,

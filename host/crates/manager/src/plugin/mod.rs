@@ -5,6 +5,8 @@
 mod guest_metrics;
 mod hook_calls;
 mod hooks;
+mod lasting;
+mod lease;
 pub mod loader;
 mod log_limit;
 mod metrics;
@@ -23,9 +25,11 @@ use std::sync::{
 pub use guest_metrics::{GuestMetrics, Series, SeriesKind};
 pub use hook_calls::{HookCall, HookCalls, HookResult, RouteMetrics};
 pub(crate) use hooks::Converter;
+pub(crate) use lease::Campaign;
 pub use metrics::{CanaryStep, Metrics, Verdicts};
 use parking_lot::{Mutex, RwLock};
-use pintle_core::{ControllerId, Key, status::Problem};
+use pintle_core::{ApiError, ControllerId, Key, status::Problem};
+use pintle_kube::WriteGate;
 use pintle_runtime::{apply, children::Owners, conflicts::ConflictTracker};
 use smol_str::SmolStr;
 pub(crate) use sources::{Source, Subscriber};
@@ -35,6 +39,7 @@ pub(crate) use version::Version;
 pub(crate) use watches::Binding;
 
 use self::{
+    lease::LeaseState,
     log_limit::LogLimits,
     permissions::Permissions,
     serving::{Converters, Prepared, Retired},
@@ -51,6 +56,7 @@ pub(crate) struct Plugin {
     running: RwLock<Option<Arc<Version>>>,
     is_held: AtomicBool,
     pub permissions: Arc<Permissions>,
+    pub lease: LeaseState,
     pub sources: Sources,
     pub converters: Converters,
     pub prepared: Prepared,
@@ -94,6 +100,7 @@ impl Plugin {
             running: RwLock::default(),
             is_held: AtomicBool::new(false),
             permissions: Arc::new(permissions),
+            lease: LeaseState::default(),
             sources: Sources::new(subscriber),
             converters: Converters::default(),
             prepared: Prepared::default(),
@@ -128,7 +135,7 @@ impl Plugin {
             if let (Some(new), Some(old), true) =
                 (&version.admitter, &earlier.admitter, version.has_rights_of(&earlier))
             {
-                new.inherit(old);
+                new.sources.inherit(&old.sources);
             }
             if earlier.offer_id().is_some_and(|id| Some(id) != version.offer_id()) {
                 self.retired.add(earlier);
@@ -154,8 +161,25 @@ impl Plugin {
     }
 
     /// The running version, unless it is suspended or is not this host's to run.
-    pub fn active(&self) -> Option<Arc<Version>> {
+    pub fn eligible(&self) -> Option<Arc<Version>> {
         self.running().filter(|version| !self.permissions.is_suspended(&version.spec) && self.is_ours_to_run())
+    }
+
+    /// The same, if it also holds any Lease that its manifest names.
+    pub fn active(&self) -> Option<Arc<Version>> {
+        self.eligible().filter(|_| self.lease_gate().is_none_or(|gate| gate.is_open()))
+    }
+
+    fn lease_gate(&self) -> Option<WriteGate> {
+        self.permissions.newest()?.lease.as_ref().map(|lease| self.lease.gate_of(lease))
+    }
+
+    /// Runs a side effect only while the host leads, and while the plugin holds any Lease of its own.
+    pub async fn guard<T>(&self, effect: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        match self.lease_gate() {
+            Some(gate) => Box::pin(gate.guard(self.services.gate.guard(effect))).await,
+            None => self.services.gate.guard(effect).await,
+        }
     }
 
     /// What the version's watches come to now. It starts the informers that they need.

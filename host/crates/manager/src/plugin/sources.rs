@@ -1,7 +1,7 @@
 //! A plugin's holds on shared informers.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     hash::{Hash, Hasher},
     sync::{Arc, Weak},
 };
@@ -141,5 +141,24 @@ impl Sources {
             sources.retain(|source| source.strong_count() > 0);
             !sources.is_empty()
         });
+    }
+}
+
+/// Keeps informers running that no watch or subscription holds.
+#[derive(Default)]
+pub(crate) struct WarmSources(Mutex<HashSet<Arc<Source>>>);
+
+impl WarmSources {
+    pub fn add(&self, source: &Arc<Source>) {
+        let mut sources = self.0.lock();
+        if !sources.contains(source) {
+            sources.retain(|source| !source.informer.is_gone());
+            sources.insert(source.clone());
+        }
+    }
+
+    pub(super) fn inherit(&self, earlier: &Self) {
+        let sources = earlier.0.lock().clone();
+        self.0.lock().extend(sources);
     }
 }

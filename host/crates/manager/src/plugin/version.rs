@@ -23,6 +23,7 @@ use smol_str::SmolStr;
 
 use super::{
     hooks::{Admitter, Converter},
+    lasting::Lasting,
     metrics::Verdicts,
     permissions::Permissions,
     secrets::NamedSecret,
@@ -39,6 +40,8 @@ pub(crate) struct Version {
     pub admitter: Option<Admitter>,
     /// None unless it has `conversion`.
     pub converter: Option<Arc<Converter>>,
+    /// None unless its description asks for a lasting instance.
+    pub lasting: Option<Box<Lasting>>,
     /// By the predicate's name.
     pub verdicts: BTreeMap<SmolStr, Verdicts>,
     /// Of the manifest's predicates, in its order.

@@ -173,6 +173,9 @@ impl<'a> Binder<'a> {
             reason::NOT_SYNCED => ApiError::new(reason::UNREACHABLE, error.message),
             _ => error,
         });
+        if resolved.as_ref().is_ok_and(|resource| !watch.suits(resource)) {
+            return;
+        }
         let allowed = resolved.and_then(|resource| {
             resource.check_namespace(&watch.query.namespace)?;
             catalog.require_watchable(&resource)?;

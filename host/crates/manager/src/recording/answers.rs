@@ -61,19 +61,21 @@ pub struct Refusal {
     pub message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     retry_after_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Box<str>>,
 }
 
 impl From<&ApiError> for Refusal {
     fn from(error: &ApiError) -> Self {
-        let ApiError { code, reason, message, retry_after } = error.clone();
-        Self { code, reason, message, retry_after_ms: retry_after.map(millis) }
+        let ApiError { code, reason, message, retry_after, details } = error.clone();
+        Self { code, reason, message, retry_after_ms: retry_after.map(millis), details }
     }
 }
 
 impl From<&Refusal> for ApiError {
-    fn from(Refusal { code, reason, message, retry_after_ms }: &Refusal) -> Self {
+    fn from(Refusal { code, reason, message, retry_after_ms, details }: &Refusal) -> Self {
         let retry_after = retry_after_ms.map(Duration::from_millis);
-        Self { code: *code, reason: reason.clone(), message: message.clone(), retry_after }
+        Self { code: *code, reason: reason.clone(), message: message.clone(), retry_after, details: details.clone() }
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use pintle_core::{
     Key, KindRef,
-    request::{Notice, Outcome, ReadOptions, Target, Verb, Write, WriteOptions},
+    request::{Notice, NoticeOptions, Outcome, ReadOptions, Target, Verb, Write, WriteOptions},
 };
 use pintle_runtime::api::{
     EnsureRequest, Fault, FaultKind, Level, Sample, SyncRequest, Task, Wanted,
@@ -74,14 +74,22 @@ impl Question {
     }
 
     pub fn get(call: &'static str, target: &Target, options: &ReadOptions) -> Self {
-        let ReadOptions { label_selector, field_selector, metadata_only, managed_fields, unsubscribed, guarded: _ } =
-            options;
+        let ReadOptions {
+            label_selector,
+            field_selector,
+            metadata_only,
+            managed_fields,
+            unsubscribed,
+            unseen_by,
+            guarded: _,
+        } = options;
         let options = json!({
             "labelSelector": label_selector,
             "fieldSelector": field_selector,
             "metadataOnly": metadata_only,
             "managedFields": managed_fields,
             "unsubscribed": unsubscribed,
+            "unseenBy": unseen_by,
         });
         Self::about(call, target, json!({"options": without_defaults(options)}))
     }
@@ -112,6 +120,8 @@ impl Question {
             uid,
             resource_version,
             force,
+            field_manager,
+            field_validation,
             propagation,
             grace_period_seconds,
             dry_run,
@@ -122,6 +132,8 @@ impl Question {
             "uid": uid,
             "resourceVersion": resource_version,
             "force": force,
+            "fieldManager": field_manager,
+            "fieldValidation": field_validation,
             "propagation": propagation,
             "gracePeriodSeconds": grace_period_seconds,
             "dryRun": dry_run,
@@ -175,8 +187,11 @@ impl Question {
         }
     }
 
-    pub fn event(Notice { regarding, uid, warning, reason, message }: &Notice) -> Self {
-        let details = json!({"uid": uid, "warning": warning, "reason": reason, "message": message});
+    pub fn event(Notice { regarding, uid, warning, reason, message, options }: &Notice) -> Self {
+        let mut details = json!({"uid": uid, "warning": warning, "reason": reason, "message": message});
+        if *options != NoticeOptions::default() {
+            details["options"] = without_defaults(json!(options));
+        }
         Self::about("api.record-event", regarding, details)
     }
 

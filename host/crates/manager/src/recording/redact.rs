@@ -28,7 +28,10 @@ impl Recording {
         for Call { question, answer, error, .. } in self.calls.iter_mut().filter(|call| !is_clock(call)) {
             hide(question);
             answer.iter_mut().for_each(hide);
-            error.iter_mut().for_each(|error| error.message = redactor.text(&error.message));
+            if let Some(error) = error {
+                error.message = redactor.text(&error.message);
+                error.details = error.details.as_deref().map(|details| redactor.json(details).into());
+            }
         }
         // The key must go on naming the object that the calls name.
         let key = &mut self.key;

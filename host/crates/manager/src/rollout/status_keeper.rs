@@ -222,7 +222,8 @@ impl<'a> StatusKeeper<'a> {
 
     async fn record_event(&self, object: &Object, warning: bool, reason: String, message: String) {
         let regarding = Target::of(object.resource(), object.namespace(), object.name());
-        let notice = Notice { regarding, uid: object.uid().into(), warning, reason, message };
+        let notice =
+            Notice { regarding, uid: object.uid().into(), warning, reason, message, options: Default::default() };
         if self.host.gate().is_open()
             && let Err(error) = self.host.home().recorder().record(FIELD_MANAGER, object.resource(), &notice).await
         {

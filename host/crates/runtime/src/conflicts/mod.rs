@@ -143,10 +143,10 @@ impl ConflictTracker {
         }
 
         let before = tracked.fight(object, now);
+        let ours = write.options.field_manager.as_ref().unwrap_or(&self.field_manager);
         let (field_manager, place) = (self.field_manager.clone(), Key { cluster: "".into(), ..object.clone() });
         let neighbour = recent.lock().add(RecentRound { cluster, object: place, field_manager, expires }, now);
-        let owner =
-            || undoing::manager_of(&foreign_change?.with_managers?.json(), field.as_ref()?, &self.field_manager);
+        let owner = || undoing::manager_of(&foreign_change?.with_managers?.json(), field.as_ref()?, ours);
         tracked.rival = owner().or(neighbour).or(tracked.rival.take());
         let path = field.map(|steps| steps.join(".").chars().take(MAX_FIELD_CHARS).collect());
         tracked.field = tracked.field.take().or(path);

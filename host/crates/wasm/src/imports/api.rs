@@ -71,9 +71,22 @@ impl Host for State {
         reason: String,
         message: String,
     ) -> Answer<()> {
+        self.record_event_with(regarding, uid, event_type, reason, message, String::new()).await
+    }
+
+    async fn record_event_with(
+        &mut self,
+        regarding: Target,
+        uid: String,
+        event_type: EventType,
+        reason: String,
+        message: String,
+        options: String,
+    ) -> Answer<()> {
+        let (regarding, warning) = (regarding.into(), event_type == EventType::Warning);
         let notice =
-            Notice { regarding: regarding.into(), uid, warning: event_type == EventType::Warning, reason, message };
-        let recorded = async { self.api(Phase::Reconcile)?.record_event(notice).await }.await;
+            request::options(&options).map(|options| Notice { regarding, uid, warning, reason, message, options });
+        let recorded = async { self.api(Phase::Reconcile)?.record_event(notice?).await }.await;
         self.answer(recorded, |_, ()| Ok(()))
     }
 }

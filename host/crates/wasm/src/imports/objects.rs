@@ -113,6 +113,10 @@ impl HostError for State {
         Ok(self.handles.error(&handle)?.retry_after.map(|delay| delay.as_millis() as u64))
     }
 
+    fn details(&mut self, handle: Resource<Error>) -> Result<Option<String>> {
+        Ok(self.handles.error(&handle)?.details.as_deref().map(String::from))
+    }
+
     fn drop(&mut self, handle: Resource<Error>) -> Result<()> {
         self.handles.release(handle)
     }

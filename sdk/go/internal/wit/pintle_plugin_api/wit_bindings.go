@@ -488,3 +488,73 @@ func RecordEvent(regarding Target, uid string, eventType EventType, reason strin
 	return result9
 
 }
+
+//go:wasmimport pintle:plugin/api@0.1.0 record-event-with
+func wasm_import_record_event_with(arg0 uintptr, arg1 uintptr)
+
+func RecordEventWith(regarding Target, uid string, eventType EventType, reason string, message string, options string) witTypes.Result[witTypes.Unit, *pintle_plugin_objects.Error] {
+	pinner := &runtime.Pinner{}
+	defer pinner.Unpin()
+
+	returnArea := uintptr(witRuntime.Allocate(pinner, (23 * 4), 4))
+	utf8 := unsafe.Pointer(unsafe.StringData(((regarding).Kind).Cluster))
+	pinner.Pin(utf8)
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), 4)) = uint32(uint32(len(((regarding).Kind).Cluster)))
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), 0)) = uint32(uintptr(uintptr(utf8)))
+	utf80 := unsafe.Pointer(unsafe.StringData(((regarding).Kind).Group))
+	pinner.Pin(utf80)
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (3 * 4))) = uint32(uint32(len(((regarding).Kind).Group)))
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (2 * 4))) = uint32(uintptr(uintptr(utf80)))
+	utf81 := unsafe.Pointer(unsafe.StringData(((regarding).Kind).Version))
+	pinner.Pin(utf81)
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (5 * 4))) = uint32(uint32(len(((regarding).Kind).Version)))
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (4 * 4))) = uint32(uintptr(uintptr(utf81)))
+	utf82 := unsafe.Pointer(unsafe.StringData(((regarding).Kind).Kind))
+	pinner.Pin(utf82)
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (7 * 4))) = uint32(uint32(len(((regarding).Kind).Kind)))
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (6 * 4))) = uint32(uintptr(uintptr(utf82)))
+	utf83 := unsafe.Pointer(unsafe.StringData((regarding).Namespace))
+	pinner.Pin(utf83)
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (9 * 4))) = uint32(uint32(len((regarding).Namespace)))
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (8 * 4))) = uint32(uintptr(uintptr(utf83)))
+	utf84 := unsafe.Pointer(unsafe.StringData((regarding).Name))
+	pinner.Pin(utf84)
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (11 * 4))) = uint32(uint32(len((regarding).Name)))
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (10 * 4))) = uint32(uintptr(uintptr(utf84)))
+	utf85 := unsafe.Pointer(unsafe.StringData((regarding).Subresource))
+	pinner.Pin(utf85)
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (13 * 4))) = uint32(uint32(len((regarding).Subresource)))
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (12 * 4))) = uint32(uintptr(uintptr(utf85)))
+	utf86 := unsafe.Pointer(unsafe.StringData(uid))
+	pinner.Pin(utf86)
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (15 * 4))) = uint32(uint32(len(uid)))
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (14 * 4))) = uint32(uintptr(uintptr(utf86)))
+	*(*int8)(unsafe.Add(unsafe.Pointer(returnArea), (16 * 4))) = int8(int32(eventType))
+	utf87 := unsafe.Pointer(unsafe.StringData(reason))
+	pinner.Pin(utf87)
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (18 * 4))) = uint32(uint32(len(reason)))
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (17 * 4))) = uint32(uintptr(uintptr(utf87)))
+	utf88 := unsafe.Pointer(unsafe.StringData(message))
+	pinner.Pin(utf88)
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (20 * 4))) = uint32(uint32(len(message)))
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (19 * 4))) = uint32(uintptr(uintptr(utf88)))
+	utf89 := unsafe.Pointer(unsafe.StringData(options))
+	pinner.Pin(utf89)
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (22 * 4))) = uint32(uint32(len(options)))
+	*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (21 * 4))) = uint32(uintptr(uintptr(utf89)))
+	wasm_import_record_event_with(returnArea, returnArea)
+	var result witTypes.Result[witTypes.Unit, *pintle_plugin_objects.Error]
+	switch uint8(*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), 0))) {
+	case 0:
+
+		result = witTypes.Ok[witTypes.Unit, *pintle_plugin_objects.Error](witTypes.Unit{})
+	case 1:
+
+		result = witTypes.Err[witTypes.Unit, *pintle_plugin_objects.Error](pintle_plugin_objects.ErrorFromOwnHandle(int32(uintptr(*(*int32)(unsafe.Add(unsafe.Pointer(returnArea), 4))))))
+	default:
+		panic("unreachable")
+	}
+	result10 := result
+	return result10
+
+}

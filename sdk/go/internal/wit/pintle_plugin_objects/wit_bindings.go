@@ -546,3 +546,29 @@ func (self *Error) RetryAfterMs() witTypes.Option[uint64] {
 	return result
 
 }
+
+//go:wasmimport pintle:plugin/objects@0.1.0 [method]error.details
+func wasm_import_method_error_details(arg0 int32, arg1 uintptr)
+
+func (self *Error) Details() witTypes.Option[string] {
+	pinner := &runtime.Pinner{}
+	defer pinner.Unpin()
+
+	returnArea := uintptr(witRuntime.Allocate(pinner, (3 * 4), 4))
+	wasm_import_method_error_details((self).Handle(), returnArea)
+	var option witTypes.Option[string]
+	switch uint8(*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), 0))) {
+	case 0:
+
+		option = witTypes.None[string]()
+	case 1:
+		value := unsafe.String((*uint8)(unsafe.Pointer(uintptr(*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), 4))))), *(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (2 * 4))))
+
+		option = witTypes.Some[string](value)
+	default:
+		panic("unreachable")
+	}
+	result := option
+	return result
+
+}

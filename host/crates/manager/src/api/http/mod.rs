@@ -40,7 +40,7 @@ async fn follow(call: &Call, mut hop: Hop, follows_redirects: bool) -> Result<Ht
             return Err(ApiError::new(reason::NOT_GRANTED, message));
         }
         let client = client::for_url(&hop.url).await?;
-        let response = call.plugin.services.gate.guard(client::exchange(client, &hop)).await?;
+        let response = call.plugin.guard(client::exchange(client, &hop)).await?;
         match hop.after(&response).filter(|_| follows_redirects) {
             Some(next) => hop = next,
             None => return Ok(response),

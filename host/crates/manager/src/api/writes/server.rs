@@ -27,7 +27,7 @@ impl Sender for Server {
 async fn send(Request { call, cluster, resource, .. }: &Request<'_>, write: &Write) -> WriteResult {
     let plugin = &call.plugin;
     plugin.metrics.count_api_call(write.verb.rbac());
-    let stored = plugin.services.gate.guard(cluster.client().write(resource, write, &plugin.field_manager)).await?;
+    let stored = plugin.guard(cluster.client().write(resource, write, &plugin.field_manager)).await?;
     Ok(stored.map(Arc::new))
 }
 

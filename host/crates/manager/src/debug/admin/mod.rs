@@ -134,6 +134,7 @@ fn verdict(obstacle: Option<String>) -> (StatusCode, String) {
 
 async fn scrape(state: Shared) -> Response {
     let mut page = String::new();
+    metrics::lasting::encode(&mut page, &state.host).await;
     let encoded = prometheus_text::encode(&mut page, &state.registry);
     respond(prometheus_text::CONTENT_TYPE, encoded.map(|()| page))
 }

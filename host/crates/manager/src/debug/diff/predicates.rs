@@ -65,7 +65,7 @@ pub(super) async fn compare(
         Some(Verdict { object, running, candidate, predicate: refusal.or(earlier.clone())?.into() })
     });
     let known = controller.queue.read().known_keys();
-    after.keys.extend(known.iter().map(|key| Key::clone(key)));
+    after.keys.extend(known.iter().map(|key| Key::clone(key)).chain(candidate.description().start_key()));
     Comparison { keys: after.keys, verdicts: differing.collect(), gaps: gaps.collect() }
 }
 
@@ -111,7 +111,7 @@ impl<'a> InitialList<'a> {
         }
         let (plugin, version) = (self.plugin, self.version);
         let api = &|| DryRunApi::new(plugin, version, Arc::default()) as _;
-        let router = Router { plugin, version, source, event: &event, queue: None, api };
+        let router = Router { plugin, version, source, event: &event, queue: None, is_aside: false, api };
         let routing = router.route(if is_only_read { Audience::AnyReader } else { Audience::Watches }).await;
         let predicate = routing.failed_predicates().last().map(|(name, _)| format!("the predicate {name}"));
         for culprit in predicate.into_iter().chain(routing.map_fault.map(|_| "map".into())) {

@@ -112,7 +112,9 @@ impl Case<'_> {
         let (plugin, version) = (&self.controller.plugin, &self.version);
         let event = &Event::Create { object: object.clone(), initial_list: true };
         let api = &|| ClusterApi::for_event(plugin, version) as _;
-        timeout(TIMEOUT, Router { plugin, version, source, event, queue: None, api }.route(audience)).await.ok()
+        timeout(TIMEOUT, Router { plugin, version, source, event, queue: None, is_aside: true, api }.route(audience))
+            .await
+            .ok()
     }
 
     async fn trace_routes(&mut self) {
@@ -153,9 +155,10 @@ impl Case<'_> {
         let plugin = &self.controller.plugin;
         if plugin.active().is_none() {
             self.ask_predicates().await?;
-            return match plugin.permissions.is_suspended(&self.version.spec) {
-                true => Gate::Suspend.stop("the controller is suspended"),
-                false => Gate::Standby.stop("this host is a standby, and only the leader reconciles"),
+            return match (plugin.permissions.is_suspended(&self.version.spec), plugin.lease.obstacle()) {
+                (true, _) => Gate::Suspend.stop("the controller is suspended"),
+                (false, Some(obstacle)) => Gate::Standby.stop(obstacle),
+                (false, None) => Gate::Standby.stop("this host is a standby, and only the leader reconciles"),
             };
         }
         match plugin.running().and_then(|running| running.watches.blocker()) {

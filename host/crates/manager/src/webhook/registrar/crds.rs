@@ -67,10 +67,11 @@ impl Crd {
         Conversion { controller, definition: self.definition.clone(), is_in_force }
     }
 
-    /// Why it cannot do without a converter. If its objects cannot be listed, they count as there.
+    /// Why it cannot do without the host's converter. If its objects cannot be listed, they count as there.
     pub async fn need(&self, client: &Client) -> Option<String> {
         let needed = still_needed(self.object.name(), &self.definition);
-        if self.definition.versions.len() < 2 {
+        let has_another = !self.client_config.is_null() && Route::of(&self.client_config).is_none();
+        if self.definition.versions.len() < 2 || has_another {
             return None;
         }
         match client.has_any(&self.definition.resource).await {

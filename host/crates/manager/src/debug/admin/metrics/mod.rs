@@ -5,6 +5,7 @@
 
 mod controllers;
 mod informers;
+pub mod lasting;
 mod page;
 mod process;
 

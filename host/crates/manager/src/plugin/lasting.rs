@@ -1,0 +1,23 @@
+//! What the host keeps for a version that has lasting instances.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use pintle_runtime::gathered::Family;
+
+use super::sources::WarmSources;
+
+#[derive(Default)]
+pub(crate) struct Lasting {
+    /// The caches that it has read. As in a process of its own, they last as long as it does.
+    pub sources: WarmSources,
+    /// Of the instances that reconcile, admit and convert.
+    pub metrics: [InstanceMetrics; 3],
+}
+
+#[derive(Default)]
+pub(crate) struct InstanceMetrics {
+    pub last: Mutex<Arc<[Family]>>,
+    /// Held while the instance is asked, so that scrapes do not pile up behind a long call.
+    pub asking: Arc<tokio::sync::Mutex<()>>,
+}
