@@ -6,6 +6,7 @@
 mod cli;
 mod install;
 mod package;
+mod printable;
 mod rbac;
 mod stderr;
 mod workbench;

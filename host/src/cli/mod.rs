@@ -14,6 +14,7 @@ mod feed;
 mod figures;
 mod holders;
 mod identity;
+mod init;
 mod inspect;
 mod install;
 mod kubeconfig;
@@ -23,7 +24,6 @@ mod logs;
 mod monitor;
 mod new;
 mod pack;
-mod printable;
 mod progress;
 mod pull;
 mod push;
@@ -49,6 +49,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use pintle_wasm::compiler;
+
+use crate::printable;
 
 /// A Kubernetes controller host whose predicates and reconcilers are WebAssembly components.
 #[derive(Parser)]
@@ -79,6 +81,8 @@ enum Command {
     Explain(explain::Args),
     /// Make a project for a new plugin
     New(new::Args),
+    /// Prepare a kubebuilder or operator-sdk project to run as a plugin, with no change to its code
+    Init(init::Args),
     /// Compile a project to NAME.wasm, and write the CRDs that follow from its types
     Build(build::Args),
     /// Run a project on a local cluster, swap it in at each save, and show what it does
@@ -131,6 +135,7 @@ impl Command {
             Self::Logs(args) => logs::run(args).await,
             Self::Explain(args) => explain::run(args).await,
             Self::New(args) => new::run(args),
+            Self::Init(args) => init::run(args).await,
             Self::Build(args) => build::run(args).await,
             Self::Dev(args) => dev::run(*args).await,
             Self::Inspect(args) => inspect::run(args).await,

@@ -8,7 +8,10 @@ use wit_parser::{Resolve, SourceMap};
 pub static WIT: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DIR/wit");
 
 /// Besides those of the contract.
-const OWN_WORLDS: &str = "world stand-in { import runtime; export controller; }";
+const OWN_WORLDS: &str = "
+    world stand-in { import runtime; export controller; }
+    world measured-operator { include operator-plugin; export metrics; }
+";
 
 pub fn embed(module: &mut Vec<u8>, world: &str) -> anyhow::Result<()> {
     let mut sources = SourceMap::new();

@@ -11,7 +11,7 @@ use pintle_manager::source;
 use pintle_testenv::tools;
 use serde_json::Value;
 
-use super::{child, derived};
+use super::{child, derived, go_module};
 
 const PROGRAM: &str = "controller-gen";
 const PACKAGE: &str = "sigs.k8s.io/controller-tools/cmd/controller-gen";
@@ -31,7 +31,8 @@ pub async fn crds(go: &Path, project: &Path, plugin: &str) -> anyhow::Result<Opt
 }
 
 async fn generate(go: &Path, project: &Path) -> anyhow::Result<Vec<Value>> {
-    if !has_marker(project) {
+    let has_marker = |file| fs::read_to_string(file).is_ok_and(|code| code.contains(MARKER));
+    if !go_module::source_files(project).into_iter().any(has_marker) {
         return Ok(Vec::new());
     }
     let mut command = Command::new(program(go).await?);
@@ -39,17 +40,6 @@ async fn generate(go: &Path, project: &Path) -> anyhow::Result<Vec<Value>> {
     let path = env::join_paths(go.parent().map(Path::to_owned).into_iter().chain(tools::path_dirs()))?;
     command.current_dir(project).env("PATH", path).args(["crd", "paths=./...", "output:crd:stdout"]);
     Ok(source::parse_documents(Path::new("controller-gen's output"), &child::output_of(command).await?)?)
-}
-
-/// In the project's own module.
-fn has_marker(dir: &Path) -> bool {
-    dir.read_dir().into_iter().flatten().flatten().any(|entry| {
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
-        match entry.file_type().is_ok_and(|it| it.is_dir()) {
-            true => !name.starts_with('.') && name != "vendor" && !path.join("go.mod").exists() && has_marker(&path),
-            false => name.ends_with(".go") && fs::read_to_string(path).is_ok_and(|code| code.contains(MARKER)),
-        }
-    })
 }
 
 /// The machine's, or else one that is installed once into the user's cache folder.

@@ -8,7 +8,6 @@ use std::{
 
 use anyhow::{Context, ensure};
 use async_trait::async_trait;
-use include_dir::{Dir, include_dir};
 use pintle_testenv::tools;
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
@@ -18,13 +17,11 @@ use wit_component::ComponentEncoder;
 
 use super::{
     Kind, Language, child, contract, controller_gen,
+    go_module::{SDK, SDK_MODULE, project_name, read_go_mod},
+    kubebuilder::{self, Linkage},
     language::{Compiled, Toolchain},
     scaffold::Scaffold,
 };
-
-static SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/embedded/go");
-
-const SDK_MODULE: &str = "pintle.dev/sdk";
 
 pub struct Go;
 
@@ -70,7 +67,7 @@ impl Language for Go {
 
     fn is_source(&self, path: &Path) -> bool {
         let is_code = path.extension().is_some_and(|it| it == "go" || it == "mod" || it == "sum");
-        is_code && !path.to_string_lossy().ends_with("_test.go")
+        is_code && !path.to_string_lossy().ends_with("_test.go") || kubebuilder::bears_on_crds(path)
     }
 
     /// One that is too old for the project's `go.mod` says so itself, or fetches a newer one.
@@ -96,21 +93,23 @@ impl Toolchain for GoBuild {
         // c-shared makes a module that starts once and is then called. The other two keep this
         // machine out of it, so that the same source gives the same digest.
         go.args(["build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-o"]).arg(&output);
+        let linkage = Linkage::prepare(&self.project)?;
+        go.args(linkage.iter().flat_map(Linkage::arguments));
+        if linkage.is_some() {
+            // A workspace does not go with another go.mod.
+            go.env("GOWORK", "off");
+        }
         child::output_of(go).await?;
 
-        let go_mod = fs::read_to_string(self.project.join("go.mod")).context("cannot read go.mod")?;
+        let go_mod = read_go_mod(&self.project)?;
         let name = project_name(&go_mod).context("go.mod names no module")?;
         let wasm = component_of(fs::read(&output).context("go wrote no module")?)?;
-        Ok(Compiled { name: name.into(), wasm, crds: controller_gen::crds(&self.go, &self.project, name).await? })
+        let crds = match linkage {
+            Some(_) => kubebuilder::crds(&self.project).await?,
+            None => controller_gen::crds(&self.go, &self.project, name).await?,
+        };
+        Ok(Compiled { name: name.into(), wasm, crds })
     }
-}
-
-/// The end of the module's path, but for a major version.
-fn project_name(go_mod: &str) -> Option<&str> {
-    let path = go_mod.lines().find_map(|line| line.trim().strip_prefix("module"))?.split_whitespace().next()?;
-    let is_version = |part: &str| part.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok());
-    let mut parts = path.trim_matches('"').rsplit('/');
-    parts.clone().find(|part| !is_version(part)).or(parts.next())
 }
 
 /// Go writes a core module for WASI 0.1, and cannot say in it which contract it has.
@@ -123,27 +122,10 @@ fn component_of(mut module: Vec<u8>) -> anyhow::Result<Vec<u8>> {
     }
     let has = |function| exports.iter().any(|name| name.starts_with("pintle:plugin/") && name.ends_with(function));
     ensure!(has("#accept"), "the program is no plugin: it imports neither {SDK_MODULE}/controller nor /predicate");
-    let worlds = [("#convert", "operator-plugin"), ("#reconcile", "controller-plugin")];
+    let worlds = [("#gather", "measured-operator"), ("#convert", "operator-plugin"), ("#reconcile", "controller-plugin")];
     let world = worlds.into_iter().find(|(function, _)| has(function)).map_or("predicate-plugin", |(_, world)| world);
 
     contract::embed(&mut module, world)?;
     let encoder = ComponentEncoder::default().module(&module)?;
     encoder.adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?.encode()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_project_is_named_after_the_end_of_its_module_path() {
-        for (go_mod, name) in [
-            ("module greeter\n", Some("greeter")),
-            ("// module old\nmodule \"example.com/a/greeter/v2\" // now\n", Some("greeter")),
-            ("module v2", Some("v2")),
-            ("go 1.26", None),
-        ] {
-            assert_eq!(project_name(go_mod), name);
-        }
-    }
 }

@@ -1,49 +1,17 @@
 //! `pintle inspect -o yaml`: a manifest for a component.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use anyhow::Context;
 use pintle_core::{
-    Grant, KindPattern,
-    manifest::{
-        self, AdmissionRule, ClusterSource, Flaw, GROUP, KIND, KeyRef, PredicateSpec, ServiceAccount, Source, VERSION,
-    },
+    KindPattern,
+    manifest::{ClusterSource, KeyRef, PredicateSpec, Source},
 };
-use serde::Serialize;
-use serde_json::{Value, json};
-use serde_saphyr::FlowMap;
+use serde_json::Value;
 
-use crate::{cli::printable, workbench::inspect::Inspection};
-
-/// The namespace of the install guide.
-const HOME: &str = "pintle-system";
-
-/// The fields are in the order in which people expect them.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Document<'a> {
-    api_version: String,
-    kind: &'a str,
-    metadata: Value,
-    spec: Spec<'a>,
-}
-
-/// Leaves out all that has a default, so that the manifest follows the host's.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Spec<'a> {
-    reconciler: Source,
-    service_account: FlowMap<ServiceAccount>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    config: Option<Value>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    clusters: BTreeMap<&'a str, FlowMap<ClusterSource>>,
-    grants: Vec<FlowMap<&'a Grant>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    admission: Vec<FlowMap<&'a AdmissionRule>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    conversion: Vec<&'a str>,
-}
+use crate::workbench::{
+    draft::{Draft, HOME, with_notes},
+    inspect::Inspection,
+};
 
 pub fn of_controller(
     inspection: &Inspection,
@@ -55,29 +23,25 @@ pub fn of_controller(
     let clusters: BTreeSet<_> = clusters.filter(|cluster| !cluster.is_empty()).collect();
     let kubeconfig_of = |cluster: &str| {
         let name = format!("{cluster}-kubeconfig");
-        FlowMap(ClusterSource::Secret(KeyRef { namespace: HOME.into(), name, key: "kubeconfig".into() }))
+        ClusterSource::Secret(KeyRef { namespace: HOME.into(), name, key: "kubeconfig".into() })
     };
-    let spec = Spec {
+    let draft = Draft {
         reconciler,
-        service_account: FlowMap(ServiceAccount { namespace: HOME.into(), name: format!("plugin-{name}") }),
         config,
-        clusters: clusters.iter().map(|&cluster| (cluster, kubeconfig_of(cluster))).collect(),
-        grants: inspection.grants.iter().map(FlowMap).collect(),
-        admission: inspection.admission.iter().map(FlowMap).collect(),
-        conversion: inspection.conversion.iter().map(|crd| crd.as_str()).collect(),
+        clusters: clusters.iter().map(|&cluster| (cluster.into(), kubeconfig_of(cluster))).collect(),
+        grants: inspection.grants.clone(),
+        admission: inspection.admission.clone(),
+        conversion: inspection.conversion.clone(),
+        lease: None,
+        limits: None,
     };
-    let verdict = Flaw::unless_shaped::<manifest::Spec>(&json!(spec)).and_then(|spec| spec.validate());
-    verdict.context("the plugin asks for what no manifest can give")?;
-
     let mut notes = vec![
         "The grants are what the plugin declares, and what its watches imply. Review them.".into(),
         "`pintle rbac` prints the account, and gives it those grants.".into(),
     ];
     notes.extend(inspection.notes.iter().cloned());
     notes.extend(clusters.iter().map(|cluster| format!("Say where the kubeconfig of the cluster {cluster} is.")));
-    let document =
-        Document { api_version: format!("{GROUP}/{VERSION}"), kind: KIND, metadata: json!({"name": name}), spec };
-    with_notes(&notes, &document)
+    draft.text(name, &notes)
 }
 
 /// A manifest needs a reconciler, so a predicate gets only its entry in one.
@@ -90,9 +54,4 @@ pub fn of_predicate(source: Source, config: Option<Value>) -> anyhow::Result<Str
         config: config.unwrap_or_default(),
     };
     with_notes(&["Put this under spec.predicates in a controller's manifest, and narrow its kinds.".into()], &[entry])
-}
-
-fn with_notes(notes: &[String], document: &impl Serialize) -> anyhow::Result<String> {
-    let comments: String = notes.iter().map(|note| format!("# {}\n", printable::line(note))).collect();
-    Ok(comments + &serde_saphyr::to_string(document).context("could not write YAML")?)
 }

@@ -1,0 +1,16 @@
+//! Projects that kubebuilder or operator-sdk made, whose Go code stays as it is.
+
+mod code;
+mod grants;
+mod init;
+mod linkage;
+mod program;
+mod rendered;
+mod webhooks;
+
+pub use init::init;
+pub use linkage::Linkage;
+pub use rendered::{bears_on_crds, crds};
+
+/// What could not be carried over, each as a sentence or two.
+type Notes = Vec<String>;

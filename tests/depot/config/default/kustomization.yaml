@@ -1,0 +1,3 @@
+namespace: depot-system
+namePrefix: depot-
+resources: [../crd, ../rbac, ../manager, ../webhook]
