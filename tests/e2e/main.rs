@@ -29,6 +29,7 @@ mod hot_swap;
 mod identity;
 mod import_policy;
 mod kinds;
+mod kubebuilder;
 mod leadership;
 mod limits;
 mod manifests;

@@ -11,11 +11,16 @@ use std::{
 };
 
 use anyhow::Context;
-use pintle_core::{Timers, marks};
-use pintle_kube::{Client, kubeconfig};
+use k8s_openapi::api::core::v1::Namespace;
+use pintle_core::{
+    Timers, marks,
+    request::{Verb, Write},
+};
+use pintle_kube::{Client, kubeconfig, resource_of};
 use pintle_manager::source;
 use pintle_registry::Registries;
 use pintle_testenv::{DevCluster, port::Port};
+use serde_json::json;
 use tracing::{error, info, warn};
 
 use super::{
@@ -60,6 +65,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let prepare = async {
         let place = Place::find(args.kubeconfig.as_deref(), &session).await?;
         let held = install_crds(crds::read(project.dir()), &place.client).await;
+        if place.local.is_some() {
+            create_lease_namespaces(project.dir(), &place.client).await?;
+        }
         build(&project).await;
         anyhow::Ok((place, held))
     };
@@ -113,6 +121,23 @@ impl Place {
         let config = kubeconfig::load(Some(&kubeconfig), None).await?;
         Ok(Self { client: Client::connect(config.clone(), Timers::default()).await?, local, kubeconfig, config })
     }
+}
+
+/// On a real cluster, they are those of the operators that the manifests replace.
+async fn create_lease_namespaces(project: &Path, client: &Client) -> anyhow::Result<()> {
+    // The host reports a manifest that cannot be read.
+    for lease in source::read_manifests(project).into_iter().flatten().filter_map(|manifest| manifest.spec.lease) {
+        let (resource, namespace) = (
+            resource_of::<Namespace>(),
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": lease.namespace}}),
+        );
+        let write = Write::new(Verb::Apply, &resource, "", &lease.namespace, &namespace);
+        client
+            .write(&resource, &write, "pintle-dev")
+            .await
+            .with_context(|| format!("could not make a namespace for the Lease {lease}"))?;
+    }
+    Ok(())
 }
 
 async fn failure_of(cluster: Option<&mut DevCluster>) -> pintle_testenv::Error {

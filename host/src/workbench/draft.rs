@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::Context;
 use pintle_core::{
     Grant,
-    manifest::{self, AdmissionRule, ClusterSource, Flaw, GROUP, KIND, LeaseRef, Limits, ServiceAccount, Source, VERSION},
+    manifest::{
+        self, AdmissionRule, ClusterSource, Flaw, GROUP, KIND, LeaseRef, Limits, ServiceAccount, Source, VERSION,
+    },
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -75,7 +77,10 @@ impl<C: Serialize> Draft<C> {
         };
         let verdict = Flaw::unless_shaped::<manifest::Spec>(&json!(spec)).and_then(|spec| spec.validate());
         verdict.context("the plugin asks for what no manifest can give")?;
-        with_notes(notes, &Document { api_version: format!("{GROUP}/{VERSION}"), kind: KIND, metadata: json!({"name": name}), spec })
+        with_notes(
+            notes,
+            &Document { api_version: format!("{GROUP}/{VERSION}"), kind: KIND, metadata: json!({"name": name}), spec },
+        )
     }
 }
 

@@ -26,6 +26,11 @@ pub fn plugin_dir(name: &str) -> PathBuf {
     built("components", &folder, &folder)
 }
 
+/// The project in `tests/NAME`, once scripts/languages has built it.
+pub fn operator_dir(name: &str) -> PathBuf {
+    built("languages", name, &format!("languages/{name}"))
+}
+
 /// A file or folder in tests/fixtures/released: what the first release built or wrote.
 pub fn released(relative: &str) -> PathBuf {
     checkout().join("tests/fixtures/released").join(relative)
@@ -68,6 +73,10 @@ impl Component {
             "rust" => Self::fixture("conformance"),
             _ => Self::at(&built("languages", name, &format!("languages/{name}.wasm"))),
         }
+    }
+
+    pub fn operator(name: &str) -> Self {
+        Self::at(&operator_dir(name).join(format!("{name}.wasm")))
     }
 
     /// One that was built once, and is kept in tests/fixtures/conformance/frozen.

@@ -40,7 +40,7 @@ pub use bench::{Bench, GATED, SCRIPTED};
 pub use cluster::Cluster;
 pub use collector::{Collector, Span};
 pub use command::{Output, installed, pintle, pintle_command, rbac, run};
-pub use component::{Component, plugin_dir, released};
+pub use component::{Component, operator_dir, plugin_dir, released};
 pub use host::Host;
 pub use jobs::with_jobs;
 pub use kubelet::Kubelet;

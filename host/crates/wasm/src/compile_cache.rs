@@ -16,8 +16,8 @@ use anyhow::ensure;
 use pintle_core::Digest;
 use wasmtime::{Engine, component::Component};
 
-/// Beyond this, the entries that were used longest ago go.
-const MAX_BYTES: u64 = 512 << 20;
+/// Beyond this, the entries that were used longest ago go. An operator on controller-runtime takes about 120 MiB.
+const MAX_BYTES: u64 = 2 << 30;
 
 pub(crate) struct CompileCache {
     directory: PathBuf,

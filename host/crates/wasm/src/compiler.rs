@@ -28,6 +28,11 @@ pub const SUBCOMMAND: &str = "compile-for-host";
 /// A third of the share of a thread of the host. Any less, and a busy host could never swap.
 const NICENESS: i32 = 5;
 
+/// Whether compiling it takes more than a few seconds.
+pub(crate) fn is_large(wasm: &[u8]) -> bool {
+    wasm.len() > 4 << 20
+}
+
 /// The CPU time that a compile may take, so that no component holds up the others' for ever.
 /// The SDKs' components need about a tenth of it.
 fn cpu_seconds_for(wasm: &[u8]) -> u64 {
@@ -113,7 +118,10 @@ pub fn serve() -> anyhow::Result<()> {
     let mut wasm = Vec::new();
     io::stdin().read_to_end(&mut wasm).context("could not read the component")?;
     limit_cpu(cpu_seconds_for(&wasm));
-    let code = Engine::new(&engine_config())?.precompile_component(&componentize(&wasm)?);
+    let mut config = engine_config();
+    // Only a native debugger would read the first. The second gives offsets for backtraces, where Go and Python print their own.
+    config.native_unwind_info(false).generate_address_map(!is_large(&wasm));
+    let code = Engine::new(&config)?.precompile_component(&componentize(&wasm)?);
     let code = code.map_err(|error| CodeError::Compile(format!("{error:#}")))?;
     let mut output = io::stdout();
     output.write_all(&code).and_then(|()| output.flush()).context("could not hand over the code")

@@ -18,9 +18,6 @@ use crate::{
     compiler, state::State, ticker::Ticker,
 };
 
-/// Beyond this, compiling takes more than a few seconds.
-const LARGE_COMPONENT_BYTES: usize = 4 << 20;
-
 /// Clones share one engine.
 #[derive(Clone)]
 pub struct Sandbox(pub(crate) Arc<Shared>);
@@ -64,7 +61,7 @@ impl Sandbox {
         if let Some(code) = self.in_background(wasm, Shared::find).await? {
             return Ok(code);
         }
-        let is_large = wasm.bytes.len() > LARGE_COMPONENT_BYTES;
+        let is_large = compiler::is_large(&wasm.bytes);
         let turn = self.0.compiling[usize::from(is_large)].clone().lock_owned().await;
         self.in_background(wasm, move |shared, wasm| {
             let _turn = turn;

@@ -17,7 +17,10 @@ const OTHER_FOLDERS: [&str; 3] = ["test", "hack", "docs"];
 
 /// The calls that may not work in a component, and what to do.
 const OBSTACLES: [(&[&str], &str); 6] = [
-    (&["source.Channel", "source.Func("], "only the cluster's events can wake a component. Watch a kind, or poll with RequeueAfter"),
+    (
+        &["source.Channel", "source.Func("],
+        "only the cluster's events can wake a component. Watch a kind, or poll with RequeueAfter",
+    ),
     (&["mgr.Add("], "a runnable must end. Do periodic work in a reconciler that returns RequeueAfter"),
     (
         &["os.ReadFile(", "os.Open(", "os.OpenFile(", "os.WriteFile(", "os.Create(", "exec.Command"],
@@ -43,7 +46,8 @@ pub struct Code {
 impl Code {
     pub fn read(project: &Path) -> anyhow::Result<Self> {
         let main_file = MAIN_FILES.map(Path::new).into_iter().find(|file| project.join(file).is_file());
-        let main_file = main_file.with_context(|| format!("{} has no {}", project.display(), MAIN_FILES.join(" or ")))?;
+        let main_file =
+            main_file.with_context(|| format!("{} has no {}", project.display(), MAIN_FILES.join(" or ")))?;
         let mut files = Vec::new();
         for file in go_module::source_files(project) {
             let relative = file.strip_prefix(project)?;
@@ -68,7 +72,11 @@ impl Code {
         for (file, number, line) in self.lines() {
             for (calls, advice) in OBSTACLES {
                 if let Some(call) = calls.iter().find(|call| has_call(line, call)) {
-                    notes.push(format!("{}:{number} has {}, but {advice}.", file.display(), call.trim_end_matches('(')));
+                    notes.push(format!(
+                        "{}:{number} has {}, but {advice}.",
+                        file.display(),
+                        call.trim_end_matches('(')
+                    ));
                 }
             }
         }
@@ -76,7 +84,10 @@ impl Code {
 
     /// Those that are no comments, each with its number.
     fn lines(&self) -> impl Iterator<Item = (&Path, usize, &str)> {
-        let lines = self.files.iter().flat_map(|(file, code)| (1..).zip(code.lines()).map(move |(number, line)| (&**file, number, line)));
+        let lines = self
+            .files
+            .iter()
+            .flat_map(|(file, code)| (1..).zip(code.lines()).map(move |(number, line)| (&**file, number, line)));
         lines.filter(|(.., line)| !line.trim_start().starts_with("//"))
     }
 }

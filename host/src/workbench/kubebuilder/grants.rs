@@ -1,6 +1,9 @@
 //! The grants that stand for the RBAC of the operator's account.
 
-use k8s_openapi::{api::rbac::v1::{PolicyRule, RoleRef, Subject}, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use k8s_openapi::{
+    api::rbac::v1::{PolicyRule, RoleRef, Subject},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
 use pintle_core::{Access, Grant, Grants};
 use serde::{Deserialize, de::IgnoredAny};
 use smol_str::SmolStr;
@@ -34,7 +37,8 @@ pub fn of(rendered: &Rendered, program: &Program, notes: &mut Notes) -> anyhow::
     let (cluster_roles, roles) = (rendered.all::<Role>("ClusterRole")?, rendered.all::<Role>("Role")?);
     for kind in ["ClusterRoleBinding", "RoleBinding"] {
         for binding in rendered.all::<Binding>(kind)? {
-            let (name, namespace) = (&binding.role_ref.name, binding.metadata.namespace.filter(|_| kind == "RoleBinding"));
+            let (name, namespace) =
+                (&binding.role_ref.name, binding.metadata.namespace.filter(|_| kind == "RoleBinding"));
             let is_account = |it: &Subject| {
                 it.kind == "ServiceAccount"
                     && it.name == program.account
@@ -49,7 +53,9 @@ pub fn of(rendered: &Rendered, program: &Program, notes: &mut Notes) -> anyhow::
                 _ => cluster_roles.iter().find(is_named),
             };
             match role.filter(|role| role.aggregation_rule.is_none()) {
-                None => notes.push(format!("The rules of the role {name} are known only to the cluster. Add them to the grants.")),
+                None => notes.push(format!(
+                    "The rules of the role {name} are known only to the cluster. Add them to the grants."
+                )),
                 Some(role) => {
                     let rules = role.rules.iter().flatten();
                     grants.0.extend(rules.filter_map(|rule| grant_of(rule, namespace.as_deref(), notes)));
@@ -63,13 +69,15 @@ pub fn of(rendered: &Rendered, program: &Program, notes: &mut Notes) -> anyhow::
 
 fn grant_of(rule: &PolicyRule, namespace: Option<&str>, notes: &mut Notes) -> Option<Grant> {
     if let Some(urls) = &rule.non_resource_urls {
-        notes.push(format!("The rule for {} is left out, since a component asks only for objects.", urls.join(" and ")));
+        notes
+            .push(format!("The rule for {} is left out, since a component asks only for objects.", urls.join(" and ")));
         return None;
     }
     let list = |items: &Option<Vec<String>>| Vec::from_iter(items.iter().flatten().map(SmolStr::new));
     let has = |verb| rule.verbs.iter().any(|it| it == verb);
     // A read from the host's cache needs get. A collection is deleted one object at a time. Neither allows more than before.
-    let implied = [("get", has("list") && has("watch")), ("list", has("deletecollection")), ("delete", has("deletecollection"))];
+    let implied =
+        [("get", has("list") && has("watch")), ("list", has("deletecollection")), ("delete", has("deletecollection"))];
     let added = implied.into_iter().filter(|(verb, is_implied)| *is_implied && !has(verb)).map(|(verb, _)| verb);
     Some(Grant {
         api_groups: list(&rule.api_groups),
@@ -84,7 +92,15 @@ fn grant_of(rule: &PolicyRule, namespace: Option<&str>, notes: &mut Notes) -> Op
 /// The host records every Event in the core group.
 fn add_core_events(grants: &mut Grants) {
     for namespace in Vec::from_iter([SmolStr::default()].iter().chain(grants.namespaces()).cloned()) {
-        let access = |group, verb| Access { cluster: "", verb, group, resource: "events", subresource: "", namespace: &namespace, name: "" };
+        let access = |group, verb| Access {
+            cluster: "",
+            verb,
+            group,
+            resource: "events",
+            subresource: "",
+            namespace: &namespace,
+            name: "",
+        };
         if ["", "events.k8s.io"].iter().any(|group| grants.allows(&access(group, "create"))) {
             allow(grants, &["create", "patch"].map(|verb| access("", verb)));
         }

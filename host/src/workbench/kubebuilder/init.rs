@@ -56,7 +56,11 @@ pub async fn init(project: &Path) -> anyhow::Result<Initialized> {
     let code = Code::read(project)?;
     let mut written = vec![code.main_file.with_file_name(ENTRY_FILE), MANIFEST_FILE.into()];
     for file in &written {
-        ensure!(project.join(file).symlink_metadata().is_err(), "{} exists already: remove it to start again", file.display());
+        ensure!(
+            project.join(file).symlink_metadata().is_err(),
+            "{} exists already: remove it to start again",
+            file.display()
+        );
     }
     ensure!(project.join(OVERLAY).is_dir(), "{} has no {OVERLAY}, as kubebuilder's projects do", project.display());
     let rendered = Rendered::of(project).await?;
@@ -83,7 +87,8 @@ fn manifest_of(module: &str, rendered: &Rendered, code: &Code) -> anyhow::Result
     let mut seen = HashSet::new();
     notes.retain(|note| seen.insert(note.clone()));
 
-    let config = Config { field_manager: &program.binary, args: &program.args, env: &program.env, webhooks: &webhooks.config };
+    let config =
+        Config { field_manager: &program.binary, args: &program.args, env: &program.env, webhooks: &webhooks.config };
     let draft = Draft {
         reconciler: Source::File(format!("{module}.wasm").into()),
         config: Some(config),

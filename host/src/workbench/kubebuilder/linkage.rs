@@ -40,7 +40,9 @@ impl Linkage {
         let entry = match Vec::from_iter(files.iter().filter(|file| file.ends_with(ENTRY_FILE)))[..] {
             [] => return Ok(None),
             [entry] => entry,
-            [first, second, ..] => bail!("a module has one component: remove {} or {}", first.display(), second.display()),
+            [first, second, ..] => {
+                bail!("a module has one component: remove {} or {}", first.display(), second.display())
+            }
         };
         let go_mod = go_module::read_go_mod(project)?;
         check_library(&go_mod)?;
@@ -50,7 +52,8 @@ impl Linkage {
             bail!("another build runs in {}", project.display());
         }
         let main = entry.with_file_name("");
-        let linkage = Self { dir: project.join(FOLDER), package: Path::new(".").join(main.strip_prefix(project)?), _lock: lock };
+        let linkage =
+            Self { dir: project.join(FOLDER), package: Path::new(".").join(main.strip_prefix(project)?), _lock: lock };
         let siblings = files.iter().filter(|file| file.with_file_name("") == main);
         let written = linkage.write_module(project, go_mod).and_then(|()| linkage.write_overlay(entry, siblings));
         written.with_context(|| format!("could not write {}", linkage.dir.display()))?;

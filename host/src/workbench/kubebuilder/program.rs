@@ -35,14 +35,16 @@ impl Program {
             ([only], _) | ([], [only]) => *only,
             _ => bail!("{OVERLAY} must have one Deployment with a container named {MANAGER}"),
         };
-        let namespace = deployment.metadata.namespace.clone().with_context(|| format!("{OVERLAY} sets no namespace"))?;
+        let namespace =
+            deployment.metadata.namespace.clone().with_context(|| format!("{OVERLAY} sets no namespace"))?;
         let account = pod.service_account_name.clone().unwrap_or("default".into());
         let mut program = Self { namespace, account, binary: MANAGER.into(), args: Vec::new(), env: BTreeMap::new() };
         program.take_env(container, notes);
         program.take_command(container, notes);
 
         let companions = others.iter().map(|(.., it)| *it).chain(pod.init_containers.iter().flatten());
-        for name in companions.map(|it| &it.name).filter(|name| **name != container.name && *name != "kube-rbac-proxy") {
+        for name in companions.map(|it| &it.name).filter(|name| **name != container.name && *name != "kube-rbac-proxy")
+        {
             notes.push(format!("The container {name} is left out. Run it by itself if the operator needs it."));
         }
         note_volumes(pod, container, notes);
@@ -63,7 +65,8 @@ impl Program {
             self.env.insert(name.clone(), value);
         }
         if container.env_from.iter().flatten().next().is_some() {
-            notes.push("The variables of envFrom are left out. Give them in config.env, unless they are secret.".into());
+            notes
+                .push("The variables of envFrom are left out. Give them in config.env, unless they are secret.".into());
         }
     }
 
@@ -87,7 +90,9 @@ impl Program {
 
     /// As the kubelet does.
     fn expand(&self, text: &str) -> String {
-        let expand = |part: &str| self.env.iter().fold(part.to_owned(), |part, (name, value)| part.replace(&format!("$({name})"), value));
+        let expand = |part: &str| {
+            self.env.iter().fold(part.to_owned(), |part, (name, value)| part.replace(&format!("$({name})"), value))
+        };
         Vec::from_iter(text.split("$$").map(expand)).join("$")
     }
 }

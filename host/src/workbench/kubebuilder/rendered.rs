@@ -17,7 +17,8 @@ pub struct Rendered(pub Vec<Value>);
 impl Rendered {
     pub async fn of(project: &Path) -> anyhow::Result<Self> {
         let kubectl = tools::find("kubectl", [tools::path_dirs(), tools::environment_dirs()].concat());
-        let mut command = Command::new(kubectl.with_context(|| format!("found no kubectl on PATH to render {OVERLAY}"))?);
+        let mut command =
+            Command::new(kubectl.with_context(|| format!("found no kubectl on PATH to render {OVERLAY}"))?);
         command.current_dir(project).args(["kustomize", OVERLAY]);
         let text = child::output_of(command).await;
         let text = text.with_context(|| format!("could not render {OVERLAY}; it may need `make manifests` first"))?;
@@ -25,7 +26,9 @@ impl Rendered {
     }
 
     pub fn all<T: DeserializeOwned>(&self, kind: &str) -> anyhow::Result<Vec<T>> {
-        let read = |it: &Value| T::deserialize(it).with_context(|| format!("cannot read the {kind} {}", it["metadata"]["name"]));
+        let read = |it: &Value| {
+            T::deserialize(it).with_context(|| format!("cannot read the {kind} {}", it["metadata"]["name"]))
+        };
         self.of_kind(kind).map(read).collect()
     }
 

@@ -36,7 +36,8 @@ pub struct Webhooks {
 impl Webhooks {
     pub fn of(rendered: &Rendered, notes: &mut Notes) -> anyhow::Result<Self> {
         let mut all = Self::default();
-        for (kind, role) in [("MutatingWebhookConfiguration", "mutate"), ("ValidatingWebhookConfiguration", "validate")] {
+        for (kind, role) in [("MutatingWebhookConfiguration", "mutate"), ("ValidatingWebhookConfiguration", "validate")]
+        {
             for webhook in rendered.all::<Configuration>(kind)?.into_iter().flat_map(|it| it.webhooks) {
                 all.add(&webhook, role, notes).with_context(|| format!("the webhook {}", webhook.name))?;
             }
@@ -54,7 +55,10 @@ impl Webhooks {
             return Ok(());
         };
         let mut rules = webhook.rules.clone().unwrap_or_default();
-        let selects = [&webhook.namespace_selector, &webhook.object_selector].into_iter().flatten().any(|it| *it != Default::default());
+        let selects = [&webhook.namespace_selector, &webhook.object_selector]
+            .into_iter()
+            .flatten()
+            .any(|it| *it != Default::default());
         if selects || webhook.match_conditions.iter().flatten().next().is_some() {
             notes.push(format!(
                 "The webhook {name} is not called, since it has a selector or a condition, and admission has only namespaces. \
@@ -77,17 +81,31 @@ impl Webhooks {
         Ok(())
     }
 
-    fn cover(&mut self, webhook: &ValidatingWebhook, role: &str, request: (&String, &String, Operation), notes: &mut Notes) {
+    fn cover(
+        &mut self,
+        webhook: &ValidatingWebhook,
+        role: &str,
+        request: (&String, &String, Operation),
+        notes: &mut Notes,
+    ) {
         let (group, resource, operation) = request;
-        let failure_policy = if webhook.failure_policy.as_deref() == Some("Ignore") { FailurePolicy::Ignore } else { FailurePolicy::Fail };
-        let mut own = AdmissionRule { failure_policy, ..AdmissionRule::new(group.into(), resource.into(), &[operation]) };
-        own.timeout = webhook.timeout_seconds.map_or(own.timeout, |seconds| Duration::from_secs(seconds.unsigned_abs().into()));
+        let failure_policy = if webhook.failure_policy.as_deref() == Some("Ignore") {
+            FailurePolicy::Ignore
+        } else {
+            FailurePolicy::Fail
+        };
+        let mut own =
+            AdmissionRule { failure_policy, ..AdmissionRule::new(group.into(), resource.into(), &[operation]) };
+        own.timeout =
+            webhook.timeout_seconds.map_or(own.timeout, |seconds| Duration::from_secs(seconds.unsigned_abs().into()));
         let entry = self.entries.entry((group.clone(), resource.clone(), operation.name())).or_insert(own.clone());
         entry.mutate |= role == "mutate";
         entry.timeout = entry.timeout.max(own.timeout);
         if entry.failure_policy != failure_policy {
             entry.failure_policy = FailurePolicy::Fail;
-            notes.push(format!("The webhooks of {resource} differ in their failurePolicy. One entry calls them all, with Fail."));
+            notes.push(format!(
+                "The webhooks of {resource} differ in their failurePolicy. One entry calls them all, with Fail."
+            ));
         }
     }
 
@@ -95,7 +113,10 @@ impl Webhooks {
     pub fn admission(&self) -> Vec<AdmissionRule> {
         let mut admission = Vec::<AdmissionRule>::new();
         for entry in self.entries.values() {
-            match admission.iter_mut().find(|it| **it == AdmissionRule { operations: it.operations.clone(), ..entry.clone() }) {
+            match admission
+                .iter_mut()
+                .find(|it| **it == AdmissionRule { operations: it.operations.clone(), ..entry.clone() })
+            {
                 Some(alike) => alike.operations.extend(&entry.operations),
                 None => admission.push(entry.clone()),
             }
