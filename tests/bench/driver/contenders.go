@@ -19,6 +19,8 @@ const (
 	// With streaming lists off, which trades memory for time.
 	controllerRuntimeListing contender = "controller-runtime, plain list"
 	kube                     contender = "kube"
+	// The same Go code, on a Pintle host.
+	hostedPeer contender = "controller-runtime on Pintle"
 )
 
 // A job is what a contender is asked to do.
@@ -43,8 +45,11 @@ var rules = []object{{
 
 // start returns once the caches are synced, and tells how long that took from the exec.
 func (b *bench) start(who contender, job job) (*process, time.Duration) {
-	if who == pintle {
+	switch who {
+	case pintle:
 		return b.startPintle(job.work, b.manifests(job))
+	case hostedPeer:
+		return b.startPintle("hosted-"+job.work, []object{b.hostedSpec(job)})
 	}
 	metrics := freeAddress()
 	command := exec.Command(b.path("bin", "kube-peer"), job.work, job.namespace, metrics)
@@ -84,9 +89,22 @@ func (b *bench) runPintle(name string, controllers int, flags ...string) (*proce
 }
 
 // warmUp fills Pintle's compile cache, and the API server's own caches.
-func (b *bench) warmUp(job job) {
-	p, _ := b.start(pintle, job)
-	p.stop()
+func (b *bench) warmUp(job job, others ...contender) {
+	for _, who := range append(others, pintle) {
+		if who == pintle || !b.without.MatchString(string(who)) {
+			p, _ := b.start(who, job)
+			p.stop()
+		}
+	}
+}
+
+// hostedSpec has the limits that `pintle init` would give it.
+func (b *bench) hostedSpec(job job) object {
+	return object{
+		"reconciler": object{"file": b.path("peer.wasm")},
+		"config":     object{"args": []string{"-work", job.work, "-namespace", job.namespace}},
+		"limits":     object{"memory": "512Mi", "timeout": "5m"},
+	}
 }
 
 func (b *bench) manifests(job job) (specs []object) {

@@ -27,15 +27,20 @@ func (b *bench) languages() {
 		p.awaitReconciles(count)
 		perPod, memory := (p.cpu()-before)/time.Duration(count), p.memory()
 		perUpdate := b.refuseUpdates(p, updates)
-		p.stop()
 
-		note("Size of the component (MiB)", float64(must(os.Stat(file)).Size())/mebibyte)
-		note("Compile time (s)", must(strconv.ParseFloat(p.linesWith("compiled a component")[0].wordAfter("seconds="), 64)))
-		// The larger of the host and its children, in KiB.
-		note("Peak RSS while compiling (MiB)", float64(p.command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
+		b.noteCompile(p, language, file)
 		note("Host afterwards, with 2,000 Pods: anonymous (MiB)", memory.anonymous)
 		note("Host afterwards, with 2,000 Pods: RSS (MiB)", memory.resident)
 		note("Host's CPU per reconcile that parses a Pod (µs)", microseconds(perPod))
 		note("Host's CPU per update that the predicate refuses (µs)", microseconds(perUpdate))
 	})
+}
+
+// noteCompile stops a host that has compiled this component, and no other.
+func (b *bench) noteCompile(p *process, who contender, file string) {
+	p.stop()
+	b.results.add("Size of the component (MiB)", who, float64(must(os.Stat(file)).Size())/mebibyte)
+	b.results.add("Compile time (s)", who, must(strconv.ParseFloat(p.linesWith("compiled a component")[0].wordAfter("seconds="), 64)))
+	// The larger of the host and its children, in KiB.
+	b.results.add("Peak RSS while compiling (MiB)", who, float64(p.command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
 }

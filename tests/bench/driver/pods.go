@@ -31,8 +31,13 @@ func podFigure(count int, what string) string {
 // pods measures the first sync and the memory. At the headline's count, it goes on to updates and a swap.
 func (b *bench) pods(count int) {
 	b.cluster.growPodsTo(count)
-	b.warmUp(readPods)
 	everyone := []contender{pintle, bareFetch, controllerRuntime, controllerRuntimeListing, kube}
+	if count == headlinePods {
+		everyone = append(everyone, hostedPeer)
+		b.warmUp(readPods, hostedPeer)
+	} else {
+		b.warmUp(readPods)
+	}
 	alternate(b, everyone, func(who contender) {
 		note := func(what string, value float64) { b.results.add(podFigure(count, what), who, value) }
 		if who == bareFetch {
@@ -56,9 +61,13 @@ func (b *bench) pods(count int) {
 		if who != controllerRuntimeListing {
 			note(refusedUpdate, microseconds(b.refuseUpdates(p, refusedUpdates)))
 		}
-		if who == pintle {
-			note(upgradeGap, milliseconds(b.swap(p)))
-		} else {
+		switch who {
+		case pintle:
+			note(upgradeGap, milliseconds(b.swap(p, b.manifests(readPods)[0])))
+		case hostedPeer:
+			note(upgradeGap, milliseconds(b.swap(p, b.hostedSpec(readPods))))
+			b.noteCompile(p, who, b.path("peer.wasm"))
+		default:
 			note(upgradeGap, milliseconds(p.stop()+synced))
 		}
 	})
@@ -98,7 +107,7 @@ func (b *bench) patchPod(name client.ObjectKey, part, key, value string) {
 
 // swap tells the longest gap between two reconciles of one Pod that asks for them as fast as it can, from before
 // the new code is compiled until it has been over every Pod.
-func (b *bench) swap(p *process) (longest time.Duration) {
+func (b *bench) swap(p *process, spec object) (longest time.Duration) {
 	const heartbeat, beat = "bench.pintle.dev/heartbeat", "heartbeat at "
 	names := b.cluster.pods.names
 	b.patchPod(names[0], "annotations", heartbeat, `"yes"`)
@@ -106,8 +115,7 @@ func (b *bench) swap(p *process) (longest time.Duration) {
 	b.patchPod(names[0], "labels", "tier", `"beating"`)
 	p.awaitLines(beat, 10)
 
-	wanted, spec := p.reconciles()+len(names)-1, b.manifests(readPods)[0]
-	file := b.unseen(b.path("pods.wasm"))
+	wanted, file := p.reconciles()+len(names)-1, b.unseen(spec["reconciler"].(object)["file"].(string))
 	defer os.Remove(file)
 	spec["reconciler"] = object{"file": file}
 	b.writeManifest(0, spec)

@@ -48,13 +48,13 @@ func (r *results) median(name string, who contender) float64 {
 	return math.NaN()
 }
 
-// ratio is of Pintle to whichever way of running controller-runtime did better on this figure.
-func (r *results) ratio(name string) float64 {
+// ratio is to whichever way of running controller-runtime natively did better on this figure.
+func (r *results) ratio(name string, who contender) float64 {
 	best := r.median(name, controllerRuntime)
 	if listing := r.median(name, controllerRuntimeListing); listing < best {
 		best = listing
 	}
-	return r.median(name, pintle) / best
+	return r.median(name, who) / best
 }
 
 // report prints Markdown, and writes that and JSON into the bench's folder.
@@ -74,7 +74,7 @@ func (b *bench) report() {
 	}
 	page := table(rows) +
 		r.table(pintle, controllerRuntime, controllerRuntimeListing, kube, bareFetch, pintleWithHelpers, pintleAsAccount) +
-		r.table(languages...)
+		r.table(hostedPeer, controllerRuntime, controllerRuntimeListing) + r.table(languages...)
 	fmt.Print(page)
 	check(os.WriteFile(b.path("results.md"), []byte(page), 0o644))
 	all := object{"figures": r.figures, "targets": targets}

@@ -34,7 +34,10 @@ type target struct {
 // targets gives NaN as the value of one whose scenario did not run.
 func (r *results) targets() []target {
 	toPeer := func(figure string, limit float64) target {
-		return target{withoutUnit(figure) + ", to controller-runtime", r.ratio(figure), limit}
+		return target{withoutUnit(figure) + ", to controller-runtime", r.ratio(figure, pintle), limit}
+	}
+	toNative := func(figure string, limit float64) target {
+		return target{withoutUnit(figure) + ", controller-runtime on Pintle to native", r.ratio(figure, hostedPeer), limit}
 	}
 	headline := func(what string) string { return podFigure(headlinePods, what) }
 	growth := func(what string, from, to int) target {
@@ -64,6 +67,8 @@ func (r *results) targets() []target {
 		{"20,000 Pods: first sync, to a bare fetch", r.median(headline(firstSync), pintle) / r.median(headline(firstSync), bareFetch), 1.15},
 		toPeer(headline(firstSync), 0),
 		toPeer(headline(upgradeGap), 0.01),
+		toNative(headline(steadyRSS), 0.3),
+		toNative(headline(upgradeGap), 0.01),
 		toPeer(admissionFigure(false, requestP99), 1),
 		toPeer(admissionFigure(true, requestP99), 1),
 		toPeer(admissionFigure(false, requestCPU), 0.7),

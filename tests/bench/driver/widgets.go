@@ -32,18 +32,18 @@ func (b *bench) idle() {
 	one := job{work: "read-widgets", namespace: "idle"}
 	many := one
 	many.moreControllers = idleControllers - 1
-	b.warmUp(many)
+	b.warmUp(many, hostedPeer)
 	atRest := func(who contender, job job) memory {
 		p, _ := b.start(who, job)
 		defer p.stop()
 		p.awaitQuiet()
 		return p.memory()
 	}
-	alternate(b, []contender{pintle, controllerRuntime, kube}, func(who contender) {
+	alternate(b, []contender{pintle, controllerRuntime, kube, hostedPeer}, func(who contender) {
 		alone := atRest(who, one)
 		b.results.add(idleRSS, who, alone.resident)
 		b.results.add(idleAnonymous, who, alone.anonymous)
-		if who != kube {
+		if who != kube && who != hostedPeer {
 			together := atRest(who, many)
 			b.results.add(furtherAnonymous, who, (together.anonymous-alone.anonymous)/float64(many.moreControllers))
 			b.results.add(furtherRSS, who, (together.resident-alone.resident)/float64(many.moreControllers))
@@ -72,10 +72,10 @@ func (b *bench) syncWidgets() {
 
 func (b *bench) converge() {
 	const namespace = "converge"
-	b.warmUp(job{work: "converge", namespace: namespace})
+	b.warmUp(job{work: "converge", namespace: namespace}, hostedPeer)
 	defer b.cluster.resetWidgets(namespace, 0)
 	b.cluster.ensureAccount(namespace)
-	alternate(b, []contender{pintle, pintleAsAccount, controllerRuntime, kube, pintleWithHelpers}, func(who contender) {
+	alternate(b, []contender{pintle, pintleAsAccount, controllerRuntime, kube, pintleWithHelpers, hostedPeer}, func(who contender) {
 		b.cluster.resetWidgets(namespace, convergingWidgets)
 		statuses := b.watch(namespace, &api.WidgetList{})
 		defer statuses.Stop()

@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log"
 	"maps"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,6 +24,11 @@ type podReader struct{}
 func (podReader) Reconcile(_ context.Context, pod *corev1.Pod) (ctrl.Result, error) {
 	if pod.Status.Phase != corev1.PodRunning {
 		return ctrl.Result{}, errors.New("every Pod of the benchmark runs")
+	}
+	if _, beats := pod.Annotations["bench.pintle.dev/heartbeat"]; beats {
+		log.Print("heartbeat at ", time.Now().UnixNano())
+		// As short as a host's limit on log lines allows.
+		return ctrl.Result{RequeueAfter: 9 * time.Millisecond}, nil
 	}
 	return ctrl.Result{}, nil
 }

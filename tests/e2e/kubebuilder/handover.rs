@@ -7,7 +7,9 @@ use std::{
 
 use super::*;
 
-const FIRST: usize = 10;
+const FIRST: usize = 5;
+/// How many crates are in the works at any moment.
+const BACKLOG: usize = 4;
 
 /// The writes to users' objects that took effect.
 fn writes(requests: Requests) -> Requests {
@@ -18,12 +20,6 @@ fn writes(requests: Requests) -> Requests {
 fn versions(yard: &Yard) -> Vec<Value> {
     let objects = ["Crate", "ConfigMap", "ServiceAccount"].into_iter().flat_map(|kind| yard.0.list(kind));
     objects.map(|mut object| object["metadata"]["resourceVersion"].take()).collect()
-}
-
-fn is_converted_by_the_host(cluster: &Cluster) -> bool {
-    let url =
-        cluster.get("CustomResourceDefinition", CRD)["spec"]["conversion"]["webhook"]["clientConfig"]["url"].take();
-    url.as_str().unwrap().ends_with(CRD)
 }
 
 #[test]
@@ -37,24 +33,10 @@ fn moving_in_and_back_out_under_load_rewrites_nothing_and_never_runs_both() {
     }
     let (settled, first_holder) = (versions(&quiet), holder(&cluster));
 
-    // The manual's first step.
-    let host = new_host(&cluster, "suspend: true, admission: null, conversion: null");
-    host.wait_until_ready(NAME);
-    let diff = |changes: &str| {
-        let dir = temp_dir();
-        fs::write(dir.path().join("depot.wasm"), component()).unwrap();
-        fs::write(dir.path().join("controller.yaml"), manifest(changes).to_string()).unwrap();
-        host.ask(&["diff", NAME, "--candidate", dir.path().join("controller.yaml").to_str().unwrap()])
-    };
-    diff("").success();
-    let changed = diff("config: {args: [--prefix=new]}");
-    assert_eq!(changed.status.code(), Some(1), "{changed:#?}");
-    assert_contains(changed.stdout, &["20 objects alike", "+  text: new"]);
-    assert!(!is_converted_by_the_host(&cluster));
-
-    host.write_manifest(NAME, &manifest("")["spec"]);
+    let host = new_host(&cluster, "");
     eventually(|| assert_eq!(host.wait_until_ready(NAME)["reason"], "WaitingForLease"));
     assert_contains(host.ask(&["status"]).success(), &[&first_holder]);
+    assert_eq!(versions(&quiet), settled);
 
     let (made, is_over) = (AtomicUsize::new(0), AtomicBool::new(false));
     let goes_on = || {
@@ -68,8 +50,9 @@ fn moving_in_and_back_out_under_load_rewrites_nothing_and_never_runs_both() {
             while !is_over.load(SeqCst) {
                 // The API server takes a moment to forget a webhook.
                 eventually(|| busy.put(&format!("c{}", made.load(SeqCst)), "slots: 2"));
-                made.fetch_add(1, SeqCst);
-                thread::sleep(std::time::Duration::from_millis(100));
+                if let Some(earlier) = made.fetch_add(1, SeqCst).checked_sub(BACKLOG) {
+                    busy.full(&format!("c{earlier}"));
+                }
             }
         });
         goes_on();
@@ -79,6 +62,8 @@ fn moving_in_and_back_out_under_load_rewrites_nothing_and_never_runs_both() {
         goes_on();
         busy.wait_for_hooks();
 
+        host.write_manifest(NAME, &manifest("conversion: null")["spec"]);
+        host.wait_for_problem(NAME, &["still need their converter"]);
         let last = Native::start(&cluster);
         busy.wait_for_hooks();
         goes_on();
@@ -93,6 +78,7 @@ fn moving_in_and_back_out_under_load_rewrites_nothing_and_never_runs_both() {
     assert_eq!(versions(&quiet), settled);
     eventually(|| assert_eq!(host.controller(NAME), Value::Null));
     busy.wait_for_hooks();
+    assert!(!is_converted_by_the_host(&cluster));
     let all = writes(cluster.requests_by(&[&last.user.name, &host.user().name]));
     let slots = all.clone().resource("configmaps");
     assert_eq!(

@@ -124,3 +124,9 @@ impl Yard {
 fn holder(cluster: &Cluster) -> String {
     cluster.within(HOME).get("Lease", LEASE)["spec"]["holderIdentity"].as_str().unwrap_or_default().into()
 }
+
+fn is_converted_by_the_host(cluster: &Cluster) -> bool {
+    let url =
+        cluster.get("CustomResourceDefinition", CRD)["spec"]["conversion"]["webhook"]["clientConfig"]["url"].take();
+    url.as_str().unwrap().ends_with(CRD)
+}

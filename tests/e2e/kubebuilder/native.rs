@@ -64,6 +64,10 @@ impl Native {
                 &format!("depot-{}-webhook-configuration", role.to_lowercase()),
             );
         }
+        self.stop();
+    }
+
+    pub fn stop(&self) {
         send_signal(self.process.lock().id(), Signal::TERM);
         let exit = eventually(|| self.process.lock().exit_status().expect("it still runs"));
         assert!(exit.success(), "{}", self.log());

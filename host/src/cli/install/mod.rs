@@ -80,6 +80,10 @@ pub struct Args {
     #[arg(long, conflicts_with = "skip_crds")]
     force_conflicts: bool,
 
+    /// Install it suspended, with no webhooks and no CRDs, so that `pintle diff` can try it. The next install starts it
+    #[arg(long, conflicts_with_all = ["diff", "force_conflicts"])]
+    suspended: bool,
+
     /// Before asking, show what the new version would change, as `pintle diff` does
     #[arg(long, conflicts_with = "output")]
     diff: bool,
@@ -175,7 +179,7 @@ async fn print_objects(args: &Args, origin: &Origin, name: &str) -> anyhow::Resu
 }
 
 fn crds<'a>(args: &Args, origin: &'a Origin) -> &'a [Crd] {
-    if args.skip_crds { &[] } else { &origin.package.crds }
+    if args.skip_crds || args.suspended { &[] } else { &origin.package.crds }
 }
 
 async fn candidate(origin: &Origin, spec: Spec, registries: &Registries) -> anyhow::Result<Candidate> {

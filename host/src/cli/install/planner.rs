@@ -44,6 +44,21 @@ impl Planner<'_> {
         (record.package, record.spec) = (origin.reference.clone(), origin.spec.clone());
         set_config(&mut record.spec, &record.values);
         record.spec["serviceAccount"] = json!(account);
+        if args.suspended {
+            let is_idle =
+                |it: &Installed| it.spec.suspend && it.spec.admission.is_empty() && it.spec.conversion.is_empty();
+            ensure!(
+                self.installed.as_ref().is_none_or(is_idle),
+                "--suspended would stop {name}, which is in use: try a new version with --diff"
+            );
+            // In the record too, so that the next install does not keep it as an edit.
+            record.spec["suspend"] = json!(true);
+            record
+                .spec
+                .as_object_mut()
+                .into_iter()
+                .for_each(|spec| spec.retain(|field, _| field != "admission" && field != "conversion"));
+        }
 
         let mut spec = self.with_edits(&record.spec);
         set_config(&mut spec, &given);
