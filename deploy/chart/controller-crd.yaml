@@ -246,6 +246,23 @@ spec:
                   - verbs
                   type: object
                 type: array
+              lease:
+                description: >-
+                  A Lease that it must hold to reconcile, such as that of an operator that it
+                  replaces. It takes effect at once.
+                properties:
+                  name:
+                    description: The Lease's name.
+                    minLength: 1
+                    type: string
+                  namespace:
+                    description: The Lease's namespace.
+                    minLength: 1
+                    type: string
+                required:
+                - namespace
+                - name
+                type: object
               limits:
                 description: What the components may use.
                 properties:

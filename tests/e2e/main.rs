@@ -30,6 +30,7 @@ mod identity;
 mod import_policy;
 mod kinds;
 mod kubebuilder;
+mod lasting;
 mod leadership;
 mod limits;
 mod manifests;

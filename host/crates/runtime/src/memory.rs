@@ -240,6 +240,24 @@ mod tests {
     }
 
     #[test]
+    fn a_call_is_refused_at_once_if_only_the_memory_of_lasting_instances_could_serve_it() {
+        let mut table = Table::new(800);
+        let (lasting, _) = start(&mut table, 'a', 400);
+        table.keep_warm(lasting, 400);
+        table.close(lasting);
+        table.pin(400);
+        let id = table.open(account('b'), 0);
+        table.request(id, 500, id);
+        assert_eq!(answers(&mut table), [(id, Err(NoRoom::TooLarge { most: 350 }))]);
+
+        table.unpin(400);
+        table.request(id, 500, id);
+        assert_eq!(answers(&mut table), []);
+        table.free_warm(400);
+        assert_eq!(answers(&mut table), [(id, Ok(()))]);
+    }
+
+    #[test]
     fn a_large_call_that_waits_holds_back_large_accounts_and_not_small_ones() {
         let mut table = Table::new(1600);
         assert!(start(&mut table, 'a', 300).1 && start(&mut table, 'b', 10).1 && !start(&mut table, 'c', 1400).1);

@@ -75,7 +75,7 @@ pub async fn init(project: &Path) -> anyhow::Result<Initialized> {
     Ok(Initialized { written, notes })
 }
 
-fn manifest_of(module: &str, rendered: &Rendered, code: &Code) -> anyhow::Result<(String, Notes)> {
+pub(super) fn manifest_of(module: &str, rendered: &Rendered, code: &Code) -> anyhow::Result<(String, Notes)> {
     let name = module.to_lowercase().replace(['_', '~'], "-");
     validate_name(&name).context("the end of the module's path cannot name a controller")?;
     let mut notes = Notes::new();

@@ -6,6 +6,8 @@ mod init;
 mod linkage;
 mod program;
 mod rendered;
+#[cfg(test)]
+mod tests;
 mod webhooks;
 
 pub use init::init;
