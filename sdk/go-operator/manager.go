@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
+	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
@@ -37,6 +38,7 @@ type hostedManager struct {
 	webhooks    *hooks.Server
 	controllers *controllers.Set
 	runnables   *runnables.Set
+	goroutines  runnables.Goroutines
 	started     chan<- *hostedManager
 	isDescribed bool
 }
@@ -118,19 +120,16 @@ func (m withRecorder[R]) GetEventRecorder(name string) R { return any(m.recorder
 
 // describe starts the controllers, and so learns what they watch.
 func (m *hostedManager) describe(webhooks []hooks.Webhook) (*host.Controller, error) {
-	if err := m.link.EndSetUp(); err != nil {
-		return nil, err
-	}
 	// Some programs finish their set-up in a goroutine.
 	runtime.Gosched()
 	m.isDescribed = true
-	if err := m.controllers.Start(m.cache.Refusals()); err != nil {
+	if err := errors.Join(m.link.CheckSetUp(), m.controllers.Start(m.cache.Refusals())); err != nil {
 		return nil, err
 	}
 	controller := &host.Controller{
 		Description: host.Description{LastingInstance: true},
 		Mappers:     map[string]host.MapFunc{},
-		Check:       m.runnables.Check,
+		Check:       m.runnables.Try,
 		Reconcile:   m.reconcile,
 		Gather:      metrics.Gatherer(m.link),
 	}
@@ -158,10 +157,13 @@ func (m *hostedManager) reconcile(key model.Key) host.Outcome {
 		return host.Outcome{Err: err, Reason: "RunnableFailed"}
 	}
 	outcome := m.controllers.Reconcile(key)
+	if err := m.goroutines.Await(time.Now().Add(runnables.Patience)); err != nil {
+		return m.controllers.Spoil(key, outcome, err, "GoroutineLeft")
+	}
 	// A controller may not look at the error of a watch that it adds.
 	select {
 	case err := <-m.cache.Refusals():
-		return host.Outcome{Err: err, Reason: "WatchRefused"}
+		return m.controllers.Spoil(key, outcome, err, "WatchRefused")
 	default:
 		return outcome
 	}

@@ -22,12 +22,12 @@ import (
 	"pintle.dev/sdk/operator/internal/hooks"
 	"pintle.dev/sdk/operator/internal/link"
 	"pintle.dev/sdk/operator/internal/logging"
-	"pintle.dev/sdk/outbound"
 )
 
 // config is the manifest's.
 type config struct {
-	Args         []string          `json:"args"`
+	Args []string `json:"args"`
+	// The host gives these as the environment, which packages may read as they are initialised.
 	Env          map[string]string `json:"env"`
 	FieldManager string            `json:"fieldManager"`
 	Webhooks     []hooks.Webhook   `json:"webhooks"`
@@ -49,21 +49,17 @@ func Register(main func()) {
 // load returns once main has started its manager, in which it then waits for ever.
 func load(settings config, main func()) *host.Controller {
 	os.Args = append([]string{"manager"}, settings.Args...)
-	for name, value := range settings.Env {
-		if err := os.Setenv(name, value); err != nil {
-			return refusing(fmt.Errorf("env: %q: %w", name, err))
-		}
-	}
 	// Its usage text would hide the error.
 	flag.CommandLine.Init("manager", flag.PanicOnError)
 	flag.CommandLine.SetOutput(io.Discard)
 	logging.Install()
-	// Libraries take it for an *http.Transport. So it stays one, which hands its requests on.
-	for _, scheme := range []string{"http", "https"} {
-		http.DefaultTransport.(*http.Transport).RegisterProtocol(scheme, outbound.Transport{})
-	}
-
 	connection, started, ended := link.New(host.Get()), make(chan *hostedManager), make(chan error, 1)
+	// Libraries take it for an *http.Transport. So it stays one, which hands its requests on, and leaves HTTP/2 to the host.
+	transport := http.DefaultTransport.(*http.Transport)
+	transport.ForceAttemptHTTP2 = false
+	transport.RegisterProtocol("http", connection)
+	transport.RegisterProtocol("https", connection)
+
 	ctrl.GetConfigOrDie = func() *rest.Config { return apiserver.Config(connection, settings.FieldManager) }
 	ctrl.GetConfig = func() (*rest.Config, error) { return ctrl.GetConfigOrDie(), nil }
 	ctrl.SetupSignalHandler = context.Background

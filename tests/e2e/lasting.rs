@@ -27,6 +27,20 @@ fn one_instance_runs_every_key_and_its_loss_is_told_and_replays_every_object() {
 }
 
 #[test]
+fn it_gets_each_change_that_came_during_a_reconcile() {
+    let watches = "watches: [{kind: Widget}, {kind: ConfigMap, route: {to: map, callback: any}}]";
+    let bench = Bench::running(&format!("{{{LASTING}, {watches}}}"));
+    bench.widget("busy", "steps: [{log: held}, {waitFor: {kind: ConfigMap, name: go}}]");
+    bench.host.wait_for_log(&[r#""message":"held""#]);
+    let values = ["zero", "up", "down", "up"];
+    values.iter().for_each(|value| drop(bench.config_map("flip", value)));
+    bench.config_map("go", "");
+    bench.wait_for(json!({"call": "map", "name": "go"}));
+    let seen = bench.reports(json!({"call": "map", "name": "flip"}));
+    assert_eq!(Vec::from_iter(seen.iter().map(|report| &report["object"]["data"]["value"])), values);
+}
+
+#[test]
 fn a_controller_reconciles_only_while_it_holds_its_lease() {
     let bench = Bench::new();
     let lease = json!({"namespace": bench.api.namespace, "name": "old"});

@@ -10,7 +10,7 @@ pub static WIT: include_dir::Dir = include_dir::include_dir!("$CARGO_MANIFEST_DI
 /// Besides those of the contract.
 const OWN_WORLDS: &str = "
     world stand-in { import runtime; export controller; }
-    world measured-operator { include operator-plugin; export metrics; }
+    world whole-program { include operator-plugin; export metrics; export environment; }
 ";
 
 pub fn embed(module: &mut Vec<u8>, world: &str) -> anyhow::Result<()> {

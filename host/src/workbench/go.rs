@@ -122,8 +122,7 @@ fn component_of(mut module: Vec<u8>) -> anyhow::Result<Vec<u8>> {
     }
     let has = |function| exports.iter().any(|name| name.starts_with("pintle:plugin/") && name.ends_with(function));
     ensure!(has("#accept"), "the program is no plugin: it imports neither {SDK_MODULE}/controller nor /predicate");
-    let worlds =
-        [("#gather", "measured-operator"), ("#convert", "operator-plugin"), ("#reconcile", "controller-plugin")];
+    let worlds = [("#gather", "whole-program"), ("#convert", "operator-plugin"), ("#reconcile", "controller-plugin")];
     let world = worlds.into_iter().find(|(function, _)| has(function)).map_or("predicate-plugin", |(_, world)| world);
 
     contract::embed(&mut module, world)?;

@@ -62,7 +62,7 @@ func run(options ctrl.Options, prefix, with string) error {
 	stickers := &controller.StickerReconciler{Client: mgr.GetClient(), Clientset: clientset, Recorder: mgr.GetEventRecorderFor("stickers")}
 	start := manager.RunnableFunc(func(ctx context.Context) error {
 		defer controller.Starts.Inc()
-		return mgr.GetAPIReader().List(ctx, &corev1.NamespaceList{})
+		return mgr.GetClient().List(ctx, &corev1.ConfigMapList{})
 	})
 	err = errors.Join(
 		crates.SetupWithManager(mgr),

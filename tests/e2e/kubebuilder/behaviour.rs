@@ -84,7 +84,7 @@ twice! {
         let status = json!({"observedGeneration": 1, "slots": 3, "scale": 3, "resource": "crates", "namespaceUID": uid});
         assert_eq!(yard.full("a")["status"], status);
         yard.stick("a", "red");
-        assert_eq!(yard.get("v1", "a")["metadata"]["annotations"], json!({"number": "1", "phase": "Active", "pods": "Forbidden"}));
+        assert_eq!(yard.get("v1", "a")["metadata"]["annotations"], json!({"number": "1", "phase": "Active", "pods": "Forbidden", "from": "depot-system in Asia/Tokyo"}));
     }
 
     fn an_index_finds_the_children_of_one_owner(_site, yard) {
@@ -139,6 +139,11 @@ twice! {
             yard.put(name, "slots: 1");
             yard.full(name);
         }
+    }
+
+    fn a_goroutine_that_outlasts_its_reconcile_does_its_work(_site, yard) {
+        yard.put("a", "ending: afterwards");
+        eventually(|| assert_eq!(yard.get("v1", "a")["metadata"]["annotations"]["done"], "yes"));
     }
 
     fn writes_have_the_programs_own_field_managers_and_nothing_else(_site, yard) {

@@ -20,6 +20,10 @@ fn it_is_swapped_tried_as_a_canary_explained_and_suspended_and_a_swap_resets_its
         &["keeps state in memory"],
     );
 
+    yard.put("leaky", "ending: never");
+    host.wait_for_log(&["leaky", "a goroutine of example.com/depot/internal/controller"]);
+
+    yard.put("leaky", "ending: terminal");
     let (lists, lease_holder) = (host.requests().resource("configmaps").verb("watch").len(), holder(&cluster));
     load("config: {args: [--prefix=one]}");
     names.iter().for_each(|name| yard.wait_for_text(&format!("{name}-0"), "one"));

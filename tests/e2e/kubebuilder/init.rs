@@ -28,7 +28,7 @@ fn it_adds_three_things_edits_nothing_and_tells_what_it_could_not_carry_over() {
     let told = desk.pintle("", &["init", "depot"]).success();
     assert_contains(
         told,
-        &["Wrote cmd/_pintle.go", "unportable.go:36 has source.Channel", "unportable.go:47 has os.ReadFile"],
+        &["Wrote cmd/_pintle.go", "has source.Channel", "has os.ReadFile", "internal/unportable/unportable.go:"],
     );
     let added = ["Only in ./cmd: _pintle.go", "Only in .: controller.yaml", "Only in .: crds"];
     assert_eq!(changes_to(&desk.path("depot")), added);

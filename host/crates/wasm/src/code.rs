@@ -92,6 +92,7 @@ pub struct Code {
     pub(crate) conversion: Option<conversion::GuestIndices>,
     pub(crate) definitions: Option<definitions::GuestIndices>,
     pub(crate) metrics: Option<metrics::GuestIndices>,
+    pub(crate) has_environment: bool,
 }
 
 impl Code {
@@ -111,6 +112,7 @@ impl Code {
                 conversion: exports("conversion").then(|| conversion::GuestIndices::new(&linked)).transpose()?,
                 definitions: exports("definitions").then(|| definitions::GuestIndices::new(&linked)).transpose()?,
                 metrics: exports("metrics").then(|| metrics::GuestIndices::new(&linked)).transpose()?,
+                has_environment: exports("environment"),
                 linked,
             })
         };

@@ -78,10 +78,10 @@ impl Guest {
         Self { sandbox, code, settings, idle, lasting: OnceLock::new() }
     }
 
-    /// From now on its calls take turns in one instance: the warm one, if there is one.
+    /// From now on its calls take turns in one instance. It is a new one, so `describe` may have left its own in any state.
     pub fn make_lasting(&self) {
-        let warm = std::mem::take(&mut *self.idle.lock()).pop();
-        self.lasting.get_or_init(|| Lasting::new(warm.map(|(instance, _)| instance)).into());
+        drop(std::mem::take(&mut *self.idle.lock()));
+        self.lasting.get_or_init(|| Lasting::default().into());
     }
 
     pub fn is_lasting(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pintle_core::manifest;
 use wasmtime::{Result, Store, UpdateDeadline, format_err};
 
 use crate::{
@@ -34,7 +35,8 @@ pub(crate) struct Exports {
 impl Instance {
     /// Makes the store, with `call` begun. No guest code runs before [`Self::started`].
     pub fn new(code: &Code, settings: Arc<Settings>, budget: Arc<Budget>, ticks: Arc<Demand>, call: Call) -> Self {
-        let mut store = Store::new(code.linked.engine(), State::new(settings, budget, call.api.clone()));
+        let environment = if code.has_environment { manifest::environment_in(&settings.config) } else { Vec::new() };
+        let mut store = Store::new(code.linked.engine(), State::new(settings, &environment, budget, call.api.clone()));
         store.limiter_async(|state| &mut state.allowance);
         store.set_max_component_handles(2 * MAX_HANDLES);
         store.epoch_deadline_callback(move |mut store| {

@@ -9,10 +9,7 @@ use crate::{budget::Pin, instance::Instance};
 /// Between two calls.
 type Resting = (Pin, Instance);
 
-fn rest(instance: Instance) -> Resting {
-    (instance.store.data().allowance.pin(), instance)
-}
-
+#[derive(Default)]
 pub(crate) struct Lasting {
     /// Calls get it in the order in which they asked.
     instance: Mutex<Option<Resting>>,
@@ -28,14 +25,6 @@ pub(crate) struct Turn<'a> {
 }
 
 impl Lasting {
-    pub fn new(instance: Option<Instance>) -> Self {
-        Self {
-            instance: Mutex::new(instance.map(rest)),
-            is_outdated: AtomicBool::new(false),
-            losses: watch::Sender::new(0),
-        }
-    }
-
     /// With no instance, the call has to make one.
     pub async fn take_turn(&self) -> (Turn<'_>, Option<Instance>) {
         let mut slot = self.instance.lock().await;
@@ -56,7 +45,8 @@ impl Lasting {
 
 impl Turn<'_> {
     pub fn end(mut self, instance: Instance) {
-        *self.slot = Some(instance).filter(|instance| instance.store.data().is_clean()).map(rest);
+        let state = instance.store.data();
+        *self.slot = state.is_clean().then(|| state.allowance.pin()).zip(Some(instance));
     }
 }
 

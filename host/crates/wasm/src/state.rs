@@ -38,7 +38,12 @@ pub(crate) struct State {
 
 impl State {
     /// `api` gives the random seed that WASI draws now.
-    pub fn new(settings: Arc<Settings>, budget: Arc<Budget>, api: Arc<dyn HostApi>) -> Self {
+    pub fn new(
+        settings: Arc<Settings>,
+        environment: &[(String, String)],
+        budget: Arc<Budget>,
+        api: Arc<dyn HostApi>,
+    ) -> Self {
         let portal = Portal::default();
         portal.open(api);
         let mut wasi_handles = ResourceTable::new();
@@ -47,7 +52,7 @@ impl State {
             allowance: Allowance::new(settings.memory_limit, settings.usage.memory_bytes.clone(), budget),
             settings,
             handles: Handles::default(),
-            wasi: portal.context(),
+            wasi: portal.context(environment),
             wasi_http: Outgoing::new(),
             portal,
             call: None,

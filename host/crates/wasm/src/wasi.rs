@@ -27,10 +27,11 @@ struct Passage {
 }
 
 impl Portal {
-    pub fn context(&self) -> WasiCtx {
+    pub fn context(&self, environment: &[(String, String)]) -> WasiCtx {
         WasiCtx::builder()
             // Programs count on having a name. klog, which Kubernetes' Go types link, panics without.
             .arg("plugin")
+            .envs(environment)
             .stdout(Output { portal: self.clone(), stream: Stream::Stdout })
             .stderr(Output { portal: self.clone(), stream: Stream::Stderr })
             .wall_clock(self.clone())

@@ -27,7 +27,16 @@ const OBSTACLES: [(&[&str], &str); 6] = [
         "a component has no files. Use go:embed, config.args or config.env, or read a ConfigMap",
     ),
     (
-        &["net.Listen", "net.Dial", "tls.Dial", "ListenAndServe", "sql.Open(", "grpc.NewClient(", "grpc.Dial"],
+        &[
+            "net.Listen",
+            "net.Dial",
+            "tls.Dial",
+            "ListenAndServe",
+            "sql.Open(",
+            "grpc.NewClient(",
+            "grpc.Dial",
+            "http.Transport{",
+        ],
         "a component has no sockets. It can send HTTP with http.DefaultClient",
     ),
     (&["http.Get(", "http.Post(", "http.NewRequest"], "add the hosts that it calls to allowedHosts"),

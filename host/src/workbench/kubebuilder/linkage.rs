@@ -61,10 +61,17 @@ impl Linkage {
     }
 
     /// The last ones of `go build`, which runs in the project.
-    pub fn arguments(&self) -> [String; 5] {
+    pub fn arguments(&self) -> [String; 6] {
         let (modules, overlay) = (format!("-modfile={FOLDER}/project.mod"), format!("-overlay={FOLDER}/overlay.json"));
-        // Go's stack traces do not need the names that -s leaves out.
-        ["-mod=mod".into(), modules, overlay, "-ldflags=-s -w".into(), self.package.display().to_string()]
+        // Go's stack traces do not need the names that -s leaves out. With no files, the time zones must be linked.
+        [
+            "-mod=mod".into(),
+            modules,
+            overlay,
+            "-ldflags=-s -w".into(),
+            "-tags=timetzdata".into(),
+            self.package.display().to_string(),
+        ]
     }
 
     fn write_module(&self, project: &Path, mut go_mod: String) -> anyhow::Result<()> {

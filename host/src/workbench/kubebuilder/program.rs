@@ -52,7 +52,8 @@ impl Program {
     }
 
     fn take_env(&mut self, container: &Container, notes: &mut Notes) {
-        for EnvVar { name, value, value_from } in container.env.iter().flatten() {
+        // A component has one thread, and Go would fail to start more.
+        for EnvVar { name, value, value_from } in container.env.iter().flatten().filter(|it| it.name != "GOMAXPROCS") {
             let field = value_from.as_ref().map(|from| from.field_ref.as_ref().map(|it| it.field_path.as_str()));
             let value = match field {
                 None => self.expand(value.as_deref().unwrap_or_default()),

@@ -139,7 +139,12 @@ fn each_request_gets_one_entry_and_a_webhook_with_a_selector_gets_no_request() {
         &format!("{{kind: MutatingWebhookConfiguration, webhooks: [{}]}}", mutating.join(",")),
         &format!(
             "{{kind: ValidatingWebhookConfiguration, webhooks: [{}]}}",
-            webhook("c", "secrets", "'*'", "timeoutSeconds: 20, namespaceSelector: {}")
+            webhook(
+                "c",
+                "secrets",
+                "'*'",
+                "timeoutSeconds: 20, namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]}"
+            )
         ),
     ]);
     let admission = r#"

@@ -55,11 +55,7 @@ impl Webhooks {
             return Ok(());
         };
         let mut rules = webhook.rules.clone().unwrap_or_default();
-        let selects = [&webhook.namespace_selector, &webhook.object_selector]
-            .into_iter()
-            .flatten()
-            .any(|it| *it != Default::default());
-        if selects || webhook.match_conditions.iter().flatten().next().is_some() {
+        if is_selective(webhook) || webhook.match_conditions.iter().flatten().next().is_some() {
             notes.push(format!(
                 "The webhook {name} is not called, since it has a selector or a condition, and admission has only namespaces. \
                  Give its rules in config.webhooks and in admission, if it may get every request that they match."
@@ -123,4 +119,18 @@ impl Webhooks {
         }
         admission
     }
+}
+
+/// To spare the namespaces that the host exempts anyway is no selection.
+fn is_selective(webhook: &ValidatingWebhook) -> bool {
+    let mut namespaces = webhook.namespace_selector.clone().unwrap_or_default();
+    namespaces.match_expressions.take_if(|expressions| {
+        expressions.iter().all(|it| {
+            let is_exempt = |name: &String| ["kube-system", "kube-node-lease"].contains(&name.as_str());
+            it.key == "kubernetes.io/metadata.name"
+                && it.operator == "NotIn"
+                && it.values.iter().flatten().all(is_exempt)
+        })
+    });
+    [namespaces, webhook.object_selector.clone().unwrap_or_default()] != <[_; 2]>::default()
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -42,6 +43,8 @@ func (r request) serve(fieldManager string) (answer []byte, err error) {
 	switch watch := r.URL.Query().Get("watch"); {
 	case watch == "true" || watch == "1":
 		return nil, errors.New("a component cannot hold a watch open: have a controller watch the kind")
+	case slices.Contains([]string{"log", "exec", "attach", "portforward", "proxy"}, strings.Split(r.target.Subresource, "/")[0]):
+		return nil, fmt.Errorf("a component cannot use the subresource %s, which is a stream and no object", r.target.Subresource)
 	case r.Method == http.MethodGet && r.target.Name == "":
 		answer, err = r.list()
 	case r.Method == http.MethodGet:

@@ -6,6 +6,7 @@ package controllers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -140,6 +141,14 @@ func (s *Set) Reconcile(key model.Key) host.Outcome {
 		return q.run(key)
 	}
 	return host.Outcome{}
+}
+
+// Spoil adds a failure that a retry would hide and not mend. The key still runs again if it asked to.
+func (s *Set) Spoil(key model.Key, outcome host.Outcome, err error, reason string) host.Outcome {
+	if outcome.Delay > 0 {
+		s.add(key, outcome.Delay)
+	}
+	return host.Outcome{Err: errors.Join(err, outcome.Err), Reason: reason, Terminal: true}
 }
 
 func (s *Set) add(key model.Key, delay time.Duration) {

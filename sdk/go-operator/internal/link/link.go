@@ -21,9 +21,10 @@ import (
 type Phase int
 
 const (
-	// SettingUp lasts until the manager is started, and Loading from then until the first call of another kind.
+	// SettingUp lasts until the first call of another kind.
 	SettingUp Phase = iota
-	Loading
+	// Trial is a part of the load, in an instance that the host then drops.
+	Trial
 	Event
 	Admission
 	Metrics
@@ -35,46 +36,23 @@ type Link struct {
 	phase Phase
 	// The first request during the set-up.
 	premature error
-	// Gets a value when a goroutine starts to wait for reconciling.
-	parked chan struct{}
-	// Closed by the first reconcile.
-	reconciling chan struct{}
-	inFlight    int
+	inFlight  int
 	// The first failure of this call that may pass by itself.
 	outage error
+	// Whether this call has asked for something that only a reconcile may.
+	isOutOfPlace bool
 }
 
-func New(to host.Host) *Link {
-	return &Link{host: to, parked: make(chan struct{}, 1), reconciling: make(chan struct{})}
-}
+func New(to host.Host) *Link { return &Link{host: to} }
 
 func (l *Link) Phase() Phase { return l.phase }
 
-// EndSetUp fails if the set-up needed the cluster, even if it made do without.
-func (l *Link) EndSetUp() error {
-	l.phase = Loading
-	return l.premature
-}
-
-// Parked tells when a goroutine has started to wait for the cluster, during the load.
-func (l *Link) Parked() <-chan struct{} {
-	select {
-	case <-l.parked:
-	default:
-	}
-	return l.parked
-}
+// CheckSetUp fails if the set-up needed the cluster, even if it made do without.
+func (l *Link) CheckSetUp() error { return l.premature }
 
 // Serve begins one of the host's calls. The result ends it.
 func (l *Link) Serve(phase Phase) (end func()) {
-	select {
-	case <-l.reconciling:
-	default:
-		if phase == Reconcile {
-			close(l.reconciling)
-		}
-	}
-	l.phase, l.outage = phase, nil
+	l.phase, l.outage, l.isOutOfPlace = phase, nil, false
 	return func() {
 		// The garbage collector may have paused a goroutine that holds an object, which ends with this call.
 		for l.inFlight > 0 {
@@ -82,6 +60,9 @@ func (l *Link) Serve(phase Phase) (end func()) {
 		}
 	}
 }
+
+// IsOutOfPlace tells whether this call was refused something that only a reconcile may do.
+func (l *Link) IsOutOfPlace() bool { return l.isOutOfPlace }
 
 // Outage is the first failure of this call that a later try may not have.
 func (l *Link) Outage() error { return l.outage }
@@ -95,14 +76,15 @@ func (w Words) String() string { return string(w) }
 func (l *Link) Ask(what fmt.Stringer, request func(host.Host) error) error {
 	switch l.phase {
 	case SettingUp:
-		err := fmt.Errorf("its set-up asks the cluster for %s, but a component is set up before it may: "+
+		err := fmt.Errorf("its set-up asks for %s, but a component is set up before it may: "+
 			"pass the answer in config.args or config.env, or ask in a runnable or a reconcile", what)
 		if l.premature == nil {
 			l.premature = err
 		}
 		return err
-	case Loading:
-		l.awaitReconciling()
+	case Trial:
+		l.isOutOfPlace = true
+		return errors.New("this is a trial at load, in which every request fails: return the error, and the real run follows")
 	}
 	l.inFlight++
 	defer func() { l.inFlight-- }()
@@ -112,21 +94,11 @@ func (l *Link) Ask(what fmt.Stringer, request func(host.Host) error) error {
 		return err
 	}
 	status := statusOf(cause)
+	l.isOutOfPlace = l.isOutOfPlace || cause.Reason == "NotAllowed" && l.phase != Reconcile
 	if l.outage == nil && (status.Code == http.StatusTooManyRequests || status.Code > http.StatusInternalServerError) {
 		l.outage = cause
 	}
 	return &apierrors.StatusError{ErrStatus: status}
-}
-
-// AwaitsCluster is in the stack of a goroutine that waits for the first reconcile.
-const AwaitsCluster = "link.(*Link).awaitReconciling"
-
-func (l *Link) awaitReconciling() {
-	select {
-	case l.parked <- struct{}{}:
-	default:
-	}
-	<-l.reconciling
 }
 
 // What the API server would have said in the host's place. Any other reason is an outage.

@@ -6,35 +6,83 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
-
-	"pintle.dev/sdk/operator/internal/link"
+	"time"
 )
 
-// checkGoroutines finds one that the program's own code has left waiting. It would stall between the host's calls.
+// Goroutines finds those of the program's own that are left waiting. They would stall between the host's calls.
 //
-// Libraries' goroutines pass, since most only tidy up a cache. An informer's do not.
-func checkGoroutines() error {
-	owners := []string{"main.", "k8s.io/client-go/informers", "k8s.io/client-go/dynamic/dynamicinformer"}
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Path != "" {
-		owners = append(owners, build.Main.Path+"/", build.Main.Path+".")
+// Libraries' goroutines pass, since most only tidy up a cache. Those that run the program's work do not.
+type Goroutines struct {
+	// How many there were when all had been looked at.
+	count int
+	// By their numbers, the ones that have been reported.
+	known map[string]bool
+}
+
+var workers = []string{
+	"main.", "k8s.io/client-go/informers", "k8s.io/client-go/dynamic/dynamicinformer",
+	"k8s.io/apimachinery/pkg/util/wait.(*Group)", "github.com/robfig/cron",
+}
+
+// Await gives new ones time to end. The error names one that has not, once.
+func (g *Goroutines) Await(deadline time.Time) error {
+	for ; runtime.NumGoroutine() > g.count; time.Sleep(poll) {
+		runtime.Gosched()
+		left := ownIn(allStacks(), ownPrefixes())
+		fresh := slices.IndexFunc(left, func(it goroutine) bool { return !g.known[it.number] })
+		if fresh >= 0 && time.Now().Before(deadline) {
+			continue
+		}
+		g.count, g.known = runtime.NumGoroutine(), map[string]bool{}
+		for _, it := range left {
+			g.known[it.number] = true
+		}
+		if fresh >= 0 {
+			return fmt.Errorf("a goroutine of %s does not end within %s, %s", left[fresh].function, Patience, advice)
+		}
+		break
 	}
-	stacks := make([]byte, 256<<10)
-	if creator := leftBy(owners, string(stacks[:runtime.Stack(stacks, true)])); creator != "" {
-		return fmt.Errorf("a goroutine that %s starts does not end, %s", creator, advice)
-	}
+	g.count = runtime.NumGoroutine()
 	return nil
 }
 
-func leftBy(owners []string, stacks string) string {
-	for stack := range strings.SplitSeq(stacks, "\n\n") {
-		_, creator, _ := strings.Cut(stack, "\ncreated by ")
-		creator, _, _ = strings.Cut(creator, " in goroutine ")
-		isOwn := slices.ContainsFunc(owners, func(owner string) bool { return strings.HasPrefix(creator, owner) })
-		// One that waits for the cluster goes on in the first reconcile. An informer would then want a watch.
-		mayEnd := strings.Contains(stack, link.AwaitsCluster) && !strings.HasPrefix(creator, "k8s.io/")
-		if isOwn && !mayEnd {
-			return creator
+func allStacks() string {
+	for size := 64 << 10; ; size *= 2 {
+		buffer := make([]byte, size)
+		if length := runtime.Stack(buffer, true); length < size {
+			return string(buffer[:length])
 		}
 	}
-	return ""
+}
+
+func ownPrefixes() []string {
+	build, ok := debug.ReadBuildInfo()
+	if !ok || build.Main.Path == "" {
+		return workers
+	}
+	return append(workers, build.Main.Path+"/", build.Main.Path+".")
+}
+
+type goroutine struct{ number, function string }
+
+// ownIn leaves out the first, which is the caller, and those of main, which wait for the manager.
+func ownIn(stacks string, prefixes []string) (own []goroutine) {
+	for _, stack := range strings.Split(stacks, "\n\n")[1:] {
+		if strings.Contains(stack, "operator.(*hostedManager).Start") || strings.Contains(stack, "created by pintle.dev/sdk/operator.load") {
+			continue
+		}
+		for line := range strings.Lines(stack) {
+			function, isCreator := strings.CutPrefix(line, "created by ")
+			if !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(function, prefix) }) {
+				continue
+			}
+			end := strings.LastIndex(function, "(")
+			if isCreator {
+				end = strings.IndexAny(function, " \n")
+			}
+			own = append(own, goroutine{strings.Fields(stack)[1], function[:max(end, 0)]})
+			break
+		}
+	}
+	return own
 }

@@ -1,6 +1,6 @@
 // Package runnables runs those that end, and refuses the others.
 //
-// At load, each runs until it ends or first needs the cluster. The rest of it runs before the first reconcile.
+// At load each gets a trial, in which every request fails. Its real run comes before the first reconcile.
 package runnables
 
 import (
@@ -20,11 +20,12 @@ import (
 const advice = "but a component runs only while the host calls it: do periodic work in a reconciler that returns RequeueAfter, " +
 	`serve sockets from another program, or leave it out where runtime.GOOS is "wasip1"`
 
-var (
-	// How long one may wait at load for anything but the cluster.
-	patience = time.Second
-	// How long the rest of it may take.
+const (
+	// Patience is how long a trial may take, and a goroutine that is left behind.
+	Patience = 5 * time.Second
+	// How long a real run may take.
 	deadline = 20 * time.Second
+	poll     = 10 * time.Millisecond
 )
 
 type Set struct {
@@ -37,10 +38,8 @@ type Set struct {
 
 type runnable struct {
 	manager.Runnable
-	// Nil unless it runs.
-	ended  chan error
 	cancel context.CancelFunc
-	// Set once it has outlasted the deadline.
+	// Set once it has outlasted its time.
 	endless error
 }
 
@@ -52,31 +51,19 @@ func (s *Set) Add(r manager.Runnable)   { s.pending = append(s.pending, &runnabl
 func (s *Set) IsEmpty() bool            { return len(s.pending) == 0 }
 func (s *Set) Elected() <-chan struct{} { return s.elected }
 
-// Check is for the load.
-func (s *Set) Check() error {
+// Try leaves the instance unfit for anything else.
+func (s *Set) Try() error {
+	defer s.link.Serve(link.Trial)()
 	s.elect()
-	runtime.Gosched()
-	if err := checkGoroutines(); err != nil {
-		return err
-	}
 	for _, r := range s.pending {
-		parked := s.link.Parked()
-		s.start(r)
-		select {
-		case err := <-r.ended:
-			if err != nil {
-				return r.failure(err)
-			}
-			r.ended <- nil
-		case <-parked:
-		case <-time.After(patience):
-			return fmt.Errorf("the runnable %s does not end, %s", r, advice)
+		if err := r.run(s.Context, Patience); err != nil && (r.endless != nil || !s.link.IsOutOfPlace()) {
+			return err
 		}
 	}
-	return checkGoroutines()
+	return new(Goroutines).Await(time.Now().Add(Patience))
 }
 
-// Finish runs those that have yet to succeed. On a replica that does not lead, only those that need no leader run.
+// Finish runs those that have yet to succeed. For webhooks, only those that need no leader run.
 func (s *Set) Finish(isLeader bool) error {
 	if isLeader {
 		s.elect()
@@ -86,37 +73,15 @@ func (s *Set) Finish(isLeader bool) error {
 	for _, r := range s.pending {
 		if elective, ok := r.Runnable.(manager.LeaderElectionRunnable); !isLeader && (!ok || elective.NeedLeaderElection()) {
 			left = append(left, r)
-		} else if err := s.finish(r); err != nil {
+			continue
+		}
+		// What only a reconcile may do is done by the instance that reconciles.
+		if err := r.run(s.Context, deadline); err != nil && !s.link.IsOutOfPlace() {
 			left, failures = append(left, r), errors.Join(failures, err)
 		}
 	}
 	s.pending = left
 	return failures
-}
-
-func (s *Set) finish(r *runnable) error {
-	if r.endless != nil {
-		return r.endless
-	}
-	if r.ended == nil {
-		s.start(r)
-	}
-	select {
-	case err := <-r.ended:
-		r.ended = nil
-		return r.failure(err)
-	case <-time.After(deadline):
-		r.cancel()
-		r.endless = fmt.Errorf("the runnable %s did not end within %s, %s", r, deadline, advice)
-		return r.endless
-	}
-}
-
-func (s *Set) start(r *runnable) {
-	ctx, cancel := context.WithCancel(s.Context)
-	ended := make(chan error, 1)
-	r.ended, r.cancel = ended, cancel
-	go func() { ended <- r.Start(ctx) }()
 }
 
 func (s *Set) elect() {
@@ -127,11 +92,26 @@ func (s *Set) elect() {
 	}
 }
 
-func (r *runnable) failure(err error) error {
-	if err == nil {
-		return nil
+func (r *runnable) run(ctx context.Context, limit time.Duration) error {
+	if r.endless != nil {
+		return r.endless
 	}
-	return fmt.Errorf("the runnable %s failed: %s", r, logging.Explain(err))
+	ctx, cancel := context.WithCancel(ctx)
+	ended := make(chan error, 1)
+	// What it leaves running when it ends is not cancelled, so that it is found.
+	r.cancel = cancel
+	go func() { ended <- r.Start(ctx) }()
+	select {
+	case err := <-ended:
+		if err != nil {
+			return fmt.Errorf("the runnable %s failed: %s", r, logging.Explain(err))
+		}
+		return nil
+	case <-time.After(limit):
+		r.cancel()
+		r.endless = fmt.Errorf("the runnable %s does not end within %s, %s", r, limit, advice)
+		return r.endless
+	}
 }
 
 func (r *runnable) String() string {

@@ -11,6 +11,7 @@ import (
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	coreapply "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -94,6 +95,15 @@ func (r *CrateReconciler) Reconcile(ctx context.Context, request ctrl.Request) (
 		return ctrl.Result{}, reconcile.TerminalError(errors.New("the lid is gone"))
 	case "panic":
 		panic("the bottom fell out")
+	case "afterwards":
+		go func() {
+			time.Sleep(100 * time.Millisecond)
+			_ = r.Patch(context.Background(), crate, client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"annotations": {"done": "yes"}}}`)))
+		}()
+		return ctrl.Result{}, nil
+	case "never":
+		go func() { select {} }()
+		return ctrl.Result{}, nil
 	case "later":
 		return ctrl.Result{RequeueAfter: 20 * time.Millisecond}, nil
 	}

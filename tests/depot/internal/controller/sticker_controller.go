@@ -3,6 +3,8 @@ package controller
 import (
 	"context"
 	"fmt"
+	"os"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +17,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	depotv1 "example.com/depot/api/v1"
+)
+
+// Both are read as the package is initialised.
+var (
+	home        = os.Getenv("POD_NAMESPACE")
+	timeZone, _ = time.LoadLocation("Asia/Tokyo")
 )
 
 // StickerReconciler numbers each value of the label `sticker`, in the order in which it sees them.
@@ -58,6 +66,7 @@ func (r *StickerReconciler) Reconcile(ctx context.Context, request ctrl.Request)
 	metav1.SetMetaDataAnnotation(&crate.ObjectMeta, "number", fmt.Sprint(numbers[sticker]))
 	metav1.SetMetaDataAnnotation(&crate.ObjectMeta, "phase", string(namespace.Status.Phase))
 	metav1.SetMetaDataAnnotation(&crate.ObjectMeta, "pods", string(apierrors.ReasonForError(err)))
+	metav1.SetMetaDataAnnotation(&crate.ObjectMeta, "from", home+" in "+timeZone.String())
 	r.Recorder.Eventf(crate, corev1.EventTypeWarning, "Stuck", "it has the sticker %s", sticker)
 	return ctrl.Result{}, r.Patch(ctx, crate, client.MergeFrom(before))
 }

@@ -6,10 +6,13 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -21,6 +24,13 @@ type sweeper struct{}
 
 func (sweeper) Start(ctx context.Context) error {
 	<-ctx.Done()
+	return nil
+}
+
+type poller struct{ client.Reader }
+
+func (p poller) Start(ctx context.Context) error {
+	wait.UntilWithContext(ctx, func(ctx context.Context) { _ = p.List(ctx, &corev1.ConfigMapList{}) }, time.Minute)
 	return nil
 }
 
@@ -39,8 +49,10 @@ func Add(mgr ctrl.Manager, name string) (err error) {
 		err = mgr.Add(sweeper{})
 	case "server":
 		err = mgr.Add(manager.RunnableFunc(serve))
+	case "poller":
+		err = mgr.Add(poller{mgr.GetClient()})
 	case "goroutine":
-		go func() { time.Sleep(time.Hour) }()
+		new(sync.WaitGroup).Go(func() { time.Sleep(time.Hour) })
 	case "socket":
 		_, err = net.Dial("tcp", "127.0.0.1:1")
 	case "file":

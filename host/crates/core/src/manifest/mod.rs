@@ -13,7 +13,7 @@ pub use admission::{AdmissionRule, FailurePolicy, Operation};
 pub use crd::{crd, namespaced_crd, resource};
 pub use spec::{
     Artifact, Canary, ClusterSource, GROUP, KIND, KeyRef, LeaseRef, Limits, MAX_DEPTH, Manifest, NAMESPACED_KIND,
-    ObjectRef, PredicateSpec, ServiceAccount, Source, Spec, VERSION,
+    ObjectRef, PredicateSpec, ServiceAccount, Source, Spec, VERSION, environment_in,
 };
 pub(crate) use validate::is_label;
 pub use validate::{Flaw, validate_name};

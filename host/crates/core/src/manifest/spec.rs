@@ -99,6 +99,13 @@ impl Spec {
     }
 }
 
+/// The texts in the map `env` of a config in JSON. It is for the component to refuse anything else there.
+pub fn environment_in(config: &str) -> Vec<(String, String)> {
+    let config: Value = serde_json::from_str(config).unwrap_or_default();
+    let variables = config["env"].as_object().into_iter().flatten();
+    variables.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))).collect()
+}
+
 /// Where a component is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "SourceFields", try_from = "SourceFields")]

@@ -31,6 +31,8 @@ pub(crate) struct Inbox {
     posted: Notify,
     /// Whether any version has declared children. Other controllers note no owners.
     has_children: AtomicBool,
+    /// The same for a lasting instance.
+    has_lasting_instance: AtomicBool,
 }
 
 #[derive(Default)]
@@ -50,12 +52,14 @@ impl Inbox {
             state: Mutex::default(),
             posted: Notify::new(),
             has_children: AtomicBool::new(false),
+            has_lasting_instance: AtomicBool::new(false),
         })
     }
 
     /// Call it before the version's informers start.
     pub(super) fn prepare_for(&self, version: &Version) {
         self.has_children.fetch_or(version.description().has_children(), Ordering::Relaxed);
+        self.has_lasting_instance.fetch_or(version.lasting.is_some(), Ordering::Relaxed);
     }
 
     /// Discards all that was posted before.
@@ -135,6 +139,11 @@ impl Subscriber for Inbox {
             let covers = |it: Arc<Version>| it.description().routed_to(&Route::Own {}).any(|watch| watch.covers(&key));
             let is_watched = self.plugin.running().is_some_and(covers);
             self.plugin.owners.lock().note_event(key, event, is_watched, Instant::now());
+        }
+        // Its reads may subscribe to nothing, so only its predicates can tell that a reconcile saw a passing state.
+        let is_lasting = self.has_lasting_instance.load(Ordering::Relaxed);
+        if is_lasting && self.post(|buffer| buffer.push_unmerged(&source, event)) == Some(true) {
+            return;
         }
         // The predicates will never see a version that is merged away, but a reconcile may have.
         let Some((merged, since)) = self.post(|buffer| buffer.push(&source, event, Instant::now())).flatten() else {

@@ -54,6 +54,9 @@ pub(crate) async fn load(plugin: &Plugin, release: Release, api: Arc<dyn HostApi
     let description = Arc::new(loader.describe(&reconciler).await?);
     if description.lasting_instance {
         reconciler.make_lasting();
+        // This starts the instance, which would otherwise lengthen the swap.
+        let started = reconciler.check_config(loader.api.clone()).await;
+        started.map_err(|fault| Problem::new("InvalidComponent", format_args!("cannot start {role}: {fault}")))?;
     }
     if description.routed_to(&Route::Children {}).any(|watch| !watch.kinds.cluster().is_empty()) {
         cluster_id.map_err(|error| {

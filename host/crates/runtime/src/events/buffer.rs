@@ -16,6 +16,7 @@ use crate::keys::{Changes, Fingerprint};
 const MAX_RETRIES_WAITING: usize = 10_000;
 /// Merging cannot bound these, since every deleted object had a UID of its own.
 const MAX_DELETIONS_WAITING: usize = 50_000;
+const MAX_UNMERGED_WAITING: usize = 4_000;
 
 /// `S` is where an event came from.
 pub struct PendingEvent<S> {
@@ -43,6 +44,8 @@ pub enum Replay {
 }
 
 pub struct EventBuffer<S> {
+    /// They are older than all of `changes`.
+    unmerged: VecDeque<PendingEvent<S>>,
     changes: HashMap<ObjectId<S>, Merged>,
     order: VecDeque<ObjectId<S>>,
     /// How many of the changes end in a deletion.
@@ -73,7 +76,17 @@ impl<S> Default for EventBuffer<S> {
     fn default() -> Self {
         let (changes, order, deletions, second_half, replays, is_replays_turn, retries, retries_ever) =
             Default::default();
-        Self { changes, order, deletions, second_half, replays, is_replays_turn, retries, retries_ever }
+        Self {
+            unmerged: VecDeque::new(),
+            changes,
+            order,
+            deletions,
+            second_half,
+            replays,
+            is_replays_turn,
+            retries,
+            retries_ever,
+        }
     }
 }
 
@@ -89,6 +102,17 @@ impl<S: Clone + Eq + Hash> EventBuffer<S> {
         let superseded = merged.merge(event);
         self.deletions += usize::from(merged.deletion.is_some());
         superseded.map(|version| (version, since))
+    }
+
+    /// Keeps the event as it is. Without room for that, it says no until all merged ones have been taken.
+    pub fn push_unmerged(&mut self, source: &S, event: &Event) -> bool {
+        let has_room =
+            self.unmerged.len() < MAX_UNMERGED_WAITING && self.changes.is_empty() && self.second_half.is_none();
+        if has_room {
+            let cause = Cause::Change(Changes::of(Fingerprint::of_event(event)));
+            self.unmerged.push_back(PendingEvent { source: source.clone(), event: event.clone(), cause });
+        }
+        has_room
     }
 
     /// A replay of all objects takes the place of a like one that has not finished.
@@ -122,6 +146,7 @@ impl<S: Clone + Eq + Hash> EventBuffer<S> {
 
     pub fn has_change_of(&self, source: &S, object: &Object) -> bool {
         self.changes.contains_key(&id_of(source, object))
+            || self.unmerged.iter().any(|it| it.source == *source && it.event.object().uid() == object.uid())
     }
 
     /// Whether it is so far behind that a resync of all objects should take its place.
@@ -131,16 +156,17 @@ impl<S: Clone + Eq + Hash> EventBuffer<S> {
 
     pub fn waiting(&self) -> usize {
         let replayed: usize = self.replays.iter().map(|(_, _, objects)| objects.len()).sum();
-        self.changes.len() + self.retries.len() + replayed
+        self.unmerged.len() + self.changes.len() + self.retries.len() + replayed
     }
 
     fn pop_change(&mut self) -> Option<PendingEvent<S>> {
-        if let Some(deletion) = self.second_half.take() {
-            return Some(deletion);
+        if let Some(event) = self.second_half.take().or_else(|| self.unmerged.pop_front()) {
+            return Some(event);
         }
         let Some(id) = self.order.pop_front() else {
             self.changes.shrink_to(64);
             self.order.shrink_to(64);
+            self.unmerged.shrink_to(64);
             return None;
         };
         let Merged { change, deletion, changes, .. } = self.changes.remove(&id)?;
@@ -243,6 +269,17 @@ mod tests {
         let buffer = holding(&(1..10_000).map(|old| update(old, old + 1)).collect::<Vec<_>>());
         assert_eq!(buffer.waiting(), 1);
         assert_eq!(drain(buffer), ["update 1>10000"]);
+    }
+
+    #[test]
+    fn unmerged_events_keep_their_order_when_later_ones_have_to_be_merged() {
+        let (mut buffer, most) = (holding(&[]), MAX_UNMERGED_WAITING as u32);
+        assert!((0..most).all(|old| buffer.push_unmerged(&(), &update(old, old + 1))));
+        assert!(!buffer.push_unmerged(&(), &update(most, most + 1)));
+        buffer.push(&(), &update(most, most + 1), Instant::now());
+        buffer.pop(Instant::now());
+        assert!(!buffer.push_unmerged(&(), &update(most + 1, most + 2)));
+        assert_eq!(drain(buffer), Vec::from_iter((1..=most).map(|old| format!("update {old}>{}", old + 1))));
     }
 
     #[test]
