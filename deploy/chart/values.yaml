@@ -1,4 +1,4 @@
-# One leads. The others compile and sync, and take over when it goes.
+# One leads. The others compile and sync, and take over when it goes. A controller with `shards` runs on all of them.
 replicaCount: 2
 
 image:
@@ -21,7 +21,7 @@ imagePullSecrets: []
 #       config: {sourceNamespace: shared}
 #
 # Each key of `config` replaces that key in the plugin's manifest. Any other field of a Controller's
-# spec, such as `grants`, `clusters` or `suspend`, replaces that field. A change reaches the running
+# spec, such as `grants`, `shards` or `suspend`, replaces that field. A change reaches the running
 # pods through a ConfigMap, with no restart.
 plugins: {}
 

@@ -90,7 +90,8 @@ fn assert_same_rules(rendered: &[Value], plugin: &str, manifest: &str) {
 fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
     let cluster = Cluster::private_with_gc();
     let home = restricted_namespace(&cluster);
-    let values = ["plugins.namespace.enabled=true", "tenants.enabled=true,tenants.caps.workers=3"];
+    let values =
+        ["plugins.namespace.enabled=true,plugins.namespace.shards=4", "tenants.enabled=true,tenants.caps.workers=3"];
     install(&cluster, &home.namespace, &values);
     let deployment = home.get("Deployment", "pintle");
     assert_eq!(deployment["spec"]["replicas"], 2);
@@ -101,6 +102,7 @@ fn the_charts_pod_runs_plugins_with_only_the_rbac_that_it_was_given() {
 
     // A stock plugin, switched on by a value.
     host.wait_until_ready("namespace");
+    eventually(|| crate::shards::spread(&[host], "namespace", 4));
     cluster.apply(plugin_dir("namespace").join("example"));
     eventually(|| assert!(cluster.within("team-a").exists("ConfigMap", "web-defaults")));
     for probe in ["livenessProbe", "readinessProbe"] {

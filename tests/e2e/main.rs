@@ -45,6 +45,7 @@ mod reliability;
 mod routing;
 mod sdk;
 mod shadow;
+mod shards;
 mod shipping;
 mod status;
 mod subscriptions;

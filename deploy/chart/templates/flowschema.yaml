@@ -1,5 +1,5 @@
 {{- if and .Values.leaderElection.enabled .Values.leaderElection.flowSchema .Values.rbac.create }}
-# Keeps the Lease's renewals out of the queue in which a busy API server holds plugins' requests.
+# Keeps the Leases' renewals out of the queue in which a busy API server holds plugins' requests.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
@@ -19,6 +19,6 @@ spec:
       resourceRules:
         - apiGroups: [coordination.k8s.io]
           resources: [leases]
-          verbs: [get, create, update]
+          verbs: [get, create, update, patch]
           namespaces: [{{ .Release.Namespace | quote }}]
 {{- end }}

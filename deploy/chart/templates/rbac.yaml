@@ -72,6 +72,11 @@ rules:
     resources: [leases]
     resourceNames: [{{ include "pintle.leaseName" . | quote }}]
     verbs: [get, list, watch, update]
+  # Where the replicas claim the shards of sharded controllers.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ printf "%s-shards" (include "pintle.leaseName" .) | quote }}]
+    verbs: [patch]
 {{- include "pintle.binding" (list . .Release.Namespace $election $account) }}
 {{- end }}
 {{- end }}

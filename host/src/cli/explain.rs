@@ -65,11 +65,31 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (cluster, controller) = (args.cluster.unwrap_or_default(), args.controller.unwrap_or_default());
     let query =
         [("kind", kind), ("name", name), ("namespace", &namespace), ("cluster", &cluster), ("controller", &controller)];
-    let (explanation, json) = args.admin.connect().await?.get(admin::EXPLAIN_PATH, &query).await?;
+    let first = args.admin.locate().await?;
+    let (mut explanation, mut json): (Explanation, _) = first.connect()?.get(admin::EXPLAIN_PATH, &query).await?;
+    if explanation.controllers.iter().any(|account| account.holds_shard.is_some()) {
+        let others: Vec<Explanation> = first.ask_others(admin::EXPLAIN_PATH, &query).await;
+        for other in others.into_iter().flat_map(|other| other.controllers).filter(|it| it.holds_shard.is_some()) {
+            if let Some(account) = explanation.controllers.iter_mut().find(|account| account.name == other.name) {
+                *account = join(std::mem::take(account), other);
+            }
+        }
+        json = serde_json::to_string_pretty(&explanation)?;
+    }
     print(&match args.output {
         Output::Text => describe(explanation),
         Output::Json => printable::json(&json) + "\n",
     })
+}
+
+/// Of two replicas' accounts, the one that knows the object's key speaks. Either may have keys that have read the object.
+fn join(a: Account, b: Account) -> Account {
+    let rank = |it: &Account| {
+        let is_holder = it.holds_shard == Some(true);
+        (is_holder && it.last_reconcile.is_some(), it.wakes.count > 0 && it.gate.as_deref() != Some("shard"), is_holder)
+    };
+    let (best, other) = if rank(&b) > rank(&a) { (b, a) } else { (a, b) };
+    Account { wakes: best.wakes.join(other.wakes), see_also: best.see_also.join(other.see_also), ..best }
 }
 
 pub(super) fn describe(

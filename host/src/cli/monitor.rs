@@ -1,12 +1,13 @@
 //! Asks a host about itself over and over, and follows the leadership as it moves.
 
-use pintle_core::status::{Failures, HostStatus};
+use pintle_core::status::{ControllerStatus, Failures, HostStatus};
 use pintle_manager::debug::admin;
 
-use super::remote::{Admin, AdminArgs};
+use super::remote::{Admin, AdminArgs, Location};
 
 pub(super) struct Monitor {
     args: AdminArgs,
+    location: Location,
     host: Admin,
     /// The host has failed or is a standby, so the leader may be elsewhere by now.
     is_in_doubt: bool,
@@ -14,7 +15,8 @@ pub(super) struct Monitor {
 
 impl Monitor {
     pub async fn connect(args: AdminArgs) -> anyhow::Result<Self> {
-        Ok(Self { host: args.connect().await?, args, is_in_doubt: false })
+        let location = args.locate().await?;
+        Ok(Self { host: location.connect()?, location, args, is_in_doubt: false })
     }
 
     /// The host that the last status came from.
@@ -25,7 +27,8 @@ impl Monitor {
     /// With its JSON.
     pub async fn status(&mut self) -> anyhow::Result<(HostStatus, String)> {
         if self.is_in_doubt {
-            self.host = self.args.connect().await?;
+            self.location = self.args.locate().await?;
+            self.host = self.location.connect()?;
         }
         let answer = self.host.get::<HostStatus>(admin::STATUS_PATH, &[]).await;
         self.is_in_doubt = !answer.as_ref().is_ok_and(|(status, _)| status.leader);
@@ -34,5 +37,19 @@ impl Monitor {
 
     pub async fn failures(&self, controller: &str) -> anyhow::Result<Failures> {
         Ok(self.host.get(admin::FAILURES_PATH, &[("controller", controller)]).await?.0)
+    }
+
+    /// Those of every replica, if the status says that others have some.
+    pub async fn all_failures(&self, controller: &ControllerStatus) -> anyhow::Result<Failures> {
+        let mut all = self.failures(&controller.name).await?;
+        if controller.shards.iter().flat_map(|shards| shards.replicas.iter().skip(1)).any(|it| it.failing > 0) {
+            let query = [("controller", controller.name.as_str())];
+            for Failures { count, first } in self.location.ask_others(admin::FAILURES_PATH, &query).await {
+                all.count += count;
+                all.first.extend(first);
+            }
+            all.first.sort_by(|a, b| b.seconds_failing.total_cmp(&a.seconds_failing));
+        }
+        Ok(all)
     }
 }

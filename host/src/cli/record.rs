@@ -14,7 +14,11 @@ use reqwest::Method;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use super::{printable, remote::AdminArgs, stdout::print};
+use super::{
+    printable,
+    remote::{Admin, AdminArgs, Location, Misdirected},
+    stdout::print,
+};
 
 const AFTER_HELP: &str = "\
 The reconcile is a real one, and its writes are sent.
@@ -61,9 +65,8 @@ pub async fn run(Args { name, key, namespace, cluster, file, show_secrets, admin
     let unwritable = || format!("cannot write {}", file.display());
     let draft = (file != Path::new("-")).then(|| draft_of(&file)).transpose().with_context(unwritable)?;
 
-    let host = admin.connect().await?;
     let order = RecordOrder { controller: name, key, namespace, cluster, show_secrets };
-    let json = host.send(host.request(Method::POST, RECORD_PATH).json(&order)).await?;
+    let (json, host) = ask_holder(&admin.locate().await?, &order).await?;
     let json = printable::json(&json) + "\n";
     let recording = Recording::parse(json.as_bytes()).with_context(|| format!("the answer from {}", host.place()))?;
     let Some(mut draft) = draft else { return print(&json) };
@@ -80,6 +83,26 @@ pub async fn run(Args { name, key, namespace, cluster, file, show_secrets, admin
         format!("Saved {} ({secrets})", file.display()),
     ];
     print(&lines.map(|line| printable::line(&line) + "\n").concat())
+}
+
+/// Only the replica that holds the key's shard records it.
+async fn ask_holder(first: &Location, order: &RecordOrder) -> anyhow::Result<(String, Admin)> {
+    let ask = async |location: &Location| {
+        let host = location.connect()?;
+        anyhow::Ok((host.send(host.request(Method::POST, RECORD_PATH).json(order)).await?, host))
+    };
+    let mut refusal = match ask(first).await {
+        Err(error) if error.is::<Misdirected>() => error,
+        answer => return answer,
+    };
+    for other in first.others().await {
+        match ask(&other).await {
+            Err(error) if error.is::<Misdirected>() => {}
+            Err(error) => refusal = error,
+            answer => return answer,
+        }
+    }
+    Err(refusal)
 }
 
 /// A file that only this user can read, to be renamed to `file`.

@@ -19,7 +19,7 @@ use pintle_kube::{
     lease::{self, Election},
 };
 use pintle_manager::{
-    Host, Setup, Traces,
+    Host, Membership, Setup, Traces,
     debug::admin::{self, BindAddress, Phase},
     rollout, source,
     webhook::{self, Webhooks},
@@ -191,6 +191,7 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
 
     let admin = admin::State::new(host.clone(), lease.as_ref().map(|lease| lease.name.clone()), &log_sink::DROPPED);
     admin.serve(&args.endpoints.into()).await?;
+    let membership = lease.clone().map(|lease| Membership::join(host.clone(), lease));
     let election = match lease {
         Some(lease) => {
             Some(Election::join(&home, lease, gate.clone(), host.notes().clone(), host.health().clone()).await?)
@@ -206,6 +207,13 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
     gate.close();
     if let Some(election) = election {
         election.leave().await;
+    }
+    // After a failure reconciles may still run, so the shards are left to expire.
+    if let Some(membership) = membership.filter(|_| outcome.is_ok()) {
+        tokio::select! {
+            () = membership.leave() => {}
+            _ = signals.next() => {}
+        }
     }
     if let Some(webhooks) = webhooks {
         match registered_as.filter(|_| is_trial) {

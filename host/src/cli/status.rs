@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
 use clap::ValueEnum;
 use pintle_core::status::{
-    CanaryPhase, ControllerStatus, FailingKey, HostStatus, InformerStatus, PredicateStatus, Tally, Usage, reason,
+    CanaryPhase, ControllerStatus, FailingKey, HostStatus, InformerStatus, PredicateStatus, ReplicaStatus,
+    ShardsStatus, Tally, Usage, reason,
 };
 use serde_json::{Value, json};
 
@@ -95,8 +95,12 @@ async fn report(monitor: &mut Monitor, name: Option<&str>) -> anyhow::Result<Rep
         let state = heading(&status) + &String::from_iter(status.controllers.iter().map(state_of));
         return Ok(Report { state, text: describe(&status), json: printable::json(&json) + "\n" });
     };
-    let failures = monitor.failures(name).await?;
-    let index = status.controllers.iter().position(|it| it.name == name).with_context(|| format!("{name} has gone"))?;
+    let Some(index) = status.controllers.iter().position(|it| it.name == name) else {
+        // The host's refusal lists the controllers that it has.
+        monitor.failures(name).await?;
+        anyhow::bail!("{name} has only just come: try again");
+    };
+    let failures = monitor.all_failures(&status.controllers[index]).await?;
     let mut entry = serde_json::from_str::<Value>(&json)?["controllers"][index].take();
     entry["failures"] = json!(failures);
 
@@ -111,6 +115,10 @@ async fn report(monitor: &mut Monitor, name: Option<&str>) -> anyhow::Result<Rep
         let rows = controller.predicates.iter().map(predicate_row);
         text += &format!("\n{}", table(["PREDICATE", "DIGEST", "PASSED", "REFUSED"], rows));
     }
+    if let Some(shards) = &controller.shards {
+        let header = ["REPLICA", "SHARDS", "QUEUED", "ACTIVE", "FAILING"];
+        text += &format!("\n{}", table(header, shards.replicas.iter().map(replica_row)));
+    }
     if failures.count > 0 {
         let rows = failures.first.iter().take(FAILING_KEYS_SHOWN).map(failure_row);
         text += &format!("\n{}", table(FAILURE_HEADER, rows));
@@ -123,11 +131,16 @@ async fn report(monitor: &mut Monitor, name: Option<&str>) -> anyhow::Result<Rep
 
 fn state_of(controller: &ControllerStatus) -> String {
     let ControllerStatus { name, digest, swaps, failing, message, degraded, canary, .. } = controller;
-    format!("{:?}\n", (name, controller.shown_reason(), digest, swaps, failing, message, degraded, canary))
+    let shards = Vec::from_iter(controller.shards.iter().flat_map(|it| &it.replicas).map(|replica| &replica.shards));
+    format!("{:?}\n", (shards, name, controller.shown_reason(), digest, swaps, failing, message, degraded, canary))
 }
 
 pub(super) fn heading(status: &HostStatus) -> String {
-    let role = if status.leader { "leader" } else { "standby: it reconciles nothing" };
+    let role = match status.leader {
+        true => "leader",
+        false if status.controllers.iter().any(|it| it.shards.is_some()) => "standby: it reconciles only its shards",
+        false => "standby: it reconciles nothing",
+    };
     format!("Pintle {}, {role}\n", printable::line(&status.version))
 }
 
@@ -139,6 +152,11 @@ fn describe_usage(Usage { reconciles, errors, cpu_seconds, memory_bytes, cache_b
 fn predicate_row(PredicateStatus { name, digest, passed, refused }: &PredicateStatus) -> [String; 4] {
     let digest = digest.map_or("built-in".into(), |digest| figures::digest(Some(digest)));
     [name.clone(), digest, passed.to_string(), refused.to_string()]
+}
+
+fn replica_row(ReplicaStatus { name, shards, queued, active, failing }: &ReplicaStatus) -> [String; 5] {
+    let shards = Vec::from_iter(shards.iter().map(u32::to_string)).join(",");
+    [name.clone(), shards, queued.to_string(), active.to_string(), failing.to_string()]
 }
 
 pub(super) const FAILURE_HEADER: [&str; 4] = ["FAILING KEY", "FOR", "CAUSE", "ERROR"];
@@ -187,7 +205,14 @@ pub(super) fn controller_notes(controller: &ControllerStatus) -> impl Iterator<I
         Some(format!("canary {}: {passed} key(s) passed, {failed} failed, {excused} excused", &digest[..12]))
     });
     let degraded = controller.degraded.as_ref().map(ToString::to_string);
-    message.into_iter().chain(degraded).chain(canary).chain(last_error)
+    let shards = controller.shards.as_ref().map(|ShardsStatus { count, replicas }| {
+        let held = replicas.iter().map(|replica| replica.shards.len()).filter(|held| *held > 0);
+        match count {
+            0 => "its keys are with the leader, or on their way from or to it".into(),
+            _ => format!("{} of {count} shards run, on {} replica(s)", held.clone().sum::<usize>(), held.count()),
+        }
+    });
+    message.into_iter().chain(shards).chain(degraded).chain(canary).chain(last_error)
 }
 
 fn describe_notes(controller: &ControllerStatus) -> String {

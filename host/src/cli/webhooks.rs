@@ -83,9 +83,11 @@ impl WebhookArgs {
         };
         let name =
             self.webhook_name.unwrap_or_else(|| format!("pintle-webhooks-{}", &marks::digest(installation)[..8]));
+        let shards = lease.map(|lease| (&lease.namespace, lease.shards_name()));
         let of_lease = |namespace, name| ["coordination.k8s.io", "leases", namespace, name];
         let mut own = vec![of_lease(namespace, &name)];
         own.extend(lease.map(|lease| of_lease(&lease.namespace, &lease.name)));
+        own.extend(shards.as_ref().map(|(namespace, name)| of_lease(namespace, name)));
         own.extend(self.webhook_cert_secret.iter().chain([&name]).map(|name| ["", "secrets", namespace, name]));
         let exemptions = Exemptions::new(home, &own);
         let settings = Settings { name, namespace: namespace.into(), address, issued_secret: self.webhook_cert_secret };

@@ -21,6 +21,7 @@ pub mod reason {
     pub const INVALID_MANIFEST: &str = "InvalidManifest";
     pub const LOADING: &str = "Loading";
     pub const NO_HOST: &str = "NoHost";
+    pub const NOT_SHARDED: &str = "NotSharded";
     pub const OTHER_INSTALLATION: &str = "OtherInstallation";
     pub const OVER_QUOTA: &str = "OverQuota";
     pub const PATH_NOT_ALLOWED: &str = "PathNotAllowed";
@@ -41,7 +42,7 @@ pub mod reason {
 #[serde(default, rename_all = "camelCase")]
 pub struct HostStatus {
     pub version: String,
-    /// Whether this host may reconcile. Without leader election it always may.
+    /// Whether this host runs the controllers that are not sharded. Without leader election it always does.
     pub leader: bool,
     pub controllers: Vec<ControllerStatus>,
     pub informers: Vec<InformerStatus>,
@@ -88,6 +89,30 @@ pub struct ControllerStatus {
     /// Children whose owner is in no watch.
     pub uncovered_children: usize,
     pub usage: Usage,
+    /// Set while it is sharded. Then `queued`, `active`, `failing`, `degraded` and `fights` cover all replicas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shards: Option<ShardsStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ShardsStatus {
+    /// Zero while the keys move between the leader and the shards.
+    pub count: u32,
+    /// This host, and then the other replicas as they last reported.
+    pub replicas: Vec<ReplicaStatus>,
+}
+
+/// One replica's part of a sharded controller.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReplicaStatus {
+    /// Its hostname, which in a cluster is the name of its Pod.
+    pub name: String,
+    pub shards: Vec<u32>,
+    pub queued: usize,
+    pub active: usize,
+    pub failing: usize,
 }
 
 impl ControllerStatus {

@@ -1,6 +1,6 @@
 //! Whether this host may write.
 
-use std::time::Instant;
+use std::{future::poll_fn, task::Poll, time::Instant};
 
 use pintle_core::{ApiError, reason};
 use tokio::sync::watch;
@@ -52,9 +52,13 @@ impl WriteGate {
         }
         let mut changes = self.changes();
         let closed = async { drop(changes.wait_for(|permission| *permission == Permission::Never).await) };
+        // A process that resumes from a pause may get here before anything has closed the gate.
+        let expired = poll_fn(|_| if self.is_open() { Poll::Pending } else { Poll::Ready(()) });
+        let lost = || Err(ApiError::new(reason::UNREACHABLE, "the Lease was lost before the answer came"));
         tokio::select! {
             biased;
-            () = closed => Err(ApiError::new(reason::UNREACHABLE, "the Lease was lost before the answer came")),
+            () = closed => lost(),
+            () = expired => lost(),
             result = write => result,
         }
     }
@@ -87,5 +91,16 @@ mod tests {
         let (abandoned, ()) = tokio::join!(biased; gate.guard::<()>(pending()), async { gate.close() });
         assert_eq!(abandoned.unwrap_err().reason, reason::UNREACHABLE);
         assert_eq!(gate.guard(async { Ok(()) }).await.unwrap_err().reason, reason::NOT_LEADER);
+    }
+
+    #[tokio::test]
+    async fn a_write_that_waited_past_the_deadline_goes_no_further() {
+        let gate = WriteGate::open();
+        let write = async {
+            gate.open_until(Instant::now());
+            tokio::task::yield_now().await;
+            Ok(())
+        };
+        assert_eq!(gate.guard(write).await.unwrap_err().reason, reason::UNREACHABLE);
     }
 }

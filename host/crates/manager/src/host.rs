@@ -23,7 +23,6 @@ use crate::{
 pub struct Host {
     services: Arc<Services>,
     controllers: Mutex<Controllers>,
-    notes: Notes,
     health: Health,
 }
 
@@ -39,7 +38,7 @@ impl Host {
     pub fn new(home: Arc<Cluster>, sandbox: Sandbox, gate: WriteGate, setup: Setup, timers: Timers) -> Arc<Self> {
         let services = Arc::new(Services::new(home, sandbox, gate, setup, timers));
         let health = Health::new(timers.stall);
-        let host = Arc::new(Self { services, controllers: Mutex::default(), notes: Notes::default(), health });
+        let host = Arc::new(Self { services, controllers: Mutex::default(), health });
         let (weak, period) = (Arc::downgrade(&host), (timers.stall / 4).min(Duration::from_secs(1)));
         pintle_supervisor::spawn("checks the host's health", async move {
             while weak.upgrade().inspect(|host| host.check_health()).is_some() {
@@ -63,7 +62,7 @@ impl Host {
 
     /// What its leaders tell one another, if it stands for election.
     pub fn notes(&self) -> &Notes {
-        &self.notes
+        &self.services.notes
     }
 
     pub fn health(&self) -> &Health {
@@ -94,7 +93,7 @@ impl Host {
     /// cannot run is, so that the update stops before it has replaced the replicas that can.
     pub(crate) fn unreadiness(&self) -> Option<String> {
         let (registered, is_standby) =
-            (self.services.registered(), self.notes.are_on_a_lease() && !self.gate().is_open());
+            (self.services.registered(), self.notes().are_on_a_lease() && !self.gate().is_open());
         if self.services.setup.exemptions.is_some() && !registered.has_joined {
             let cause = registered.trouble.as_ref().map_or(String::new(), |trouble| format!(": {trouble}"));
             return Some(format!("it does not serve webhooks yet{cause}"));
@@ -159,6 +158,7 @@ impl Host {
 
     async fn wind_down(&self, controllers: &[Arc<Controller>]) {
         controllers.iter().for_each(|controller| controller.plugin.draining.cancel());
+        self.services.shards_changed.notify_one();
         let ended = controllers.iter().map(|it| futures::future::join(it.workers.idle(), it.plugin.lease.released()));
         let (idle, limit) = (join_all(ended), self.services.timers.shutdown);
         if tokio::time::timeout(limit, idle).await.is_err() {

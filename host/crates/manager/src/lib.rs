@@ -1,7 +1,7 @@
 //! Joins clusters, the sandbox and the runtime's rules into controllers. Imports point one way:
 //!
 //! ```text
-//! debug, rollout -> source, webhook -> host -> controller -> recording, api -> queue -> plugin -> services
+//! debug, rollout -> source, webhook, shards -> host -> controller -> recording, api -> queue -> plugin -> services
 //! services -> accounts, registered, traces
 //! ```
 
@@ -17,6 +17,7 @@ pub mod recording;
 mod registered;
 pub mod rollout;
 mod services;
+mod shards;
 pub mod source;
 mod throttle;
 mod traces;
@@ -25,4 +26,5 @@ pub mod webhook;
 pub use api::Offline;
 pub use host::Host;
 pub use services::Setup;
+pub use shards::Membership;
 pub use traces::Traces;

@@ -1,13 +1,13 @@
 //! What all the plugins of one host share.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
 use parking_lot::Mutex;
 use pintle_core::{ApiError, Backoff, ControllerId, Key, Timers, manifest::Spec};
-use pintle_kube::{Cluster, Remotes, WriteGate};
+use pintle_kube::{Cluster, Remotes, WriteGate, lease::Notes};
 use pintle_registry::TrustPolicy;
 use pintle_runtime::{
     conflicts::RecentRounds,
@@ -46,6 +46,7 @@ pub struct Services {
     pub remotes: Remotes,
     pub sandbox: Sandbox,
     pub gate: WriteGate,
+    pub notes: Notes,
     pub timers: Timers,
     pub setup: Setup,
     /// Of keys that fail.
@@ -56,6 +57,10 @@ pub struct Services {
     pub(crate) registered: watch::Sender<Arc<Registered>>,
     /// Notify this when a plugin's hooks may have changed.
     pub(crate) hooks_changed: Notify,
+    /// Notify this when a sharded controller has news for the other replicas.
+    pub(crate) shards_changed: Notify,
+    /// The controllers whose keys are not the leader's to run, whatever the notes say.
+    pub(crate) fenced: Mutex<BTreeSet<SmolStr>>,
     cluster_id: OnceCell<SmolStr>,
 }
 
@@ -65,12 +70,13 @@ impl Services {
         let backoff = Backoff { base: timers.backoff_base, cap: timers.backoff_cap };
         let accounts = Accounts::new(home.clone(), setup.tenants.clone().unwrap_or_default(), timers);
         let cluster_id = OnceCell::new_with(setup.cluster_id.clone());
-        let (registered, hooks_changed) = Default::default();
+        let (notes, registered, hooks_changed, shards_changed, fenced) = Default::default();
         Self {
             home,
             remotes,
             sandbox,
             gate,
+            notes,
             timers,
             setup,
             backoff,
@@ -79,6 +85,8 @@ impl Services {
             accounts,
             registered,
             hooks_changed,
+            shards_changed,
+            fenced,
             cluster_id,
         }
     }

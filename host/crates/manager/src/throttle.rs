@@ -17,8 +17,8 @@ pub(crate) struct Throttle {
 
 impl Throttle {
     /// Cancel safe: a write that gives up has used nothing.
-    pub async fn admit(&self, per_minute: u32) {
-        let (mut limiter, rate) = (self.limiter.lock().await, Rate::per_minute(per_minute));
+    pub async fn admit(&self, rate: Rate) {
+        let mut limiter = self.limiter.lock().await;
         let now = Instant::now().into_std();
         let delay = limiter.delay(rate, now);
         if !delay.is_zero() {
@@ -36,10 +36,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_write_that_gives_up_costs_the_next_nothing() {
-        let (throttle, start) = (Throttle::default(), Instant::now());
-        throttle.admit(1).await;
-        assert!(tokio::time::timeout(Duration::from_secs(30), throttle.admit(1)).await.is_err());
-        throttle.admit(1).await;
+        let (throttle, rate, start) = (Throttle::default(), Rate::per_minute(1), Instant::now());
+        throttle.admit(rate).await;
+        assert!(tokio::time::timeout(Duration::from_secs(30), throttle.admit(rate)).await.is_err());
+        throttle.admit(rate).await;
         assert_eq!(start.elapsed().as_secs(), 60);
     }
 }

@@ -16,4 +16,5 @@ pub mod memory;
 pub mod redaction;
 pub mod rights;
 pub mod rollout;
+pub mod shards;
 pub mod tenants;

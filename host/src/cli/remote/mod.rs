@@ -3,19 +3,20 @@
 mod replica;
 mod tunnel;
 
-use std::time::Duration;
+use std::{error::Error, fmt, time::Duration};
 
 use anyhow::Context;
+use futures::future::join_all;
 use pintle_core::Timers;
 use pintle_kube::Client;
 use pintle_manager::debug::admin;
 use replica::Replica;
-use reqwest::{Method, RequestBuilder, Response};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use tokio::{net::TcpStream, time::sleep};
 use tunnel::Tunnel;
 
-use super::kubeconfig::KubeconfigArgs;
+use super::{kubeconfig::KubeconfigArgs, stdout::note};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a question that the host answers at once, or after one request of its own.
@@ -48,6 +49,18 @@ pub(super) struct Admin {
     address: String,
     tunnel: Option<Tunnel>,
 }
+
+/// A refusal by a replica, for a key that another may have.
+#[derive(Debug)]
+pub(super) struct Misdirected(String);
+
+impl fmt::Display for Misdirected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Error for Misdirected {}
 
 /// Where one host is.
 #[derive(Clone)]
@@ -82,6 +95,21 @@ impl Location {
         let Self::Pod(client, replica) = self else { return Ok(vec![self.clone()]) };
         let replicas = replica.with_peers(client).await?;
         Ok(replicas.into_iter().map(|replica| Self::Pod(client.clone(), replica.into())).collect())
+    }
+
+    /// The other replicas, for a question about a sharded controller. If they cannot be found, it says so and gives none.
+    pub async fn others(&self) -> Vec<Self> {
+        let all = self.with_peers().await.inspect_err(|error| note(&format!("asking only the leader: {error:#}")));
+        all.into_iter().flatten().filter(|peer| peer.pod() != self.pod()).collect()
+    }
+
+    /// The answers of [`Self::others`]. It names each that gives none.
+    pub async fn ask_others<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Vec<T> {
+        let ask = async |other: &Self| anyhow::Ok(other.connect()?.get(path, query).await?.0);
+        let answers = join_all(self.others().await.iter().map(ask)).await.into_iter();
+        answers
+            .filter_map(|it| it.inspect_err(|error| note(&format!("a replica is left out: {error:#}"))).ok())
+            .collect()
     }
 }
 
@@ -185,6 +213,7 @@ impl Admin {
         let Err(refusal) = response.error_for_status_ref() else { return Ok(response) };
         match response.text().await.unwrap_or_default().trim() {
             "" => Err(refusal).with_context(no_host),
+            why if refusal.status() == Some(StatusCode::MISDIRECTED_REQUEST) => Err(Misdirected(why.into()).into()),
             why => anyhow::bail!("{why}"),
         }
     }

@@ -44,6 +44,13 @@ pub enum Fault {
         stays_behind: bool,
     },
     Heal,
+    /// These are for a sharded world. A number picks a replica.
+    Kill(usize),
+    /// Until the others have its shards.
+    Pause(usize),
+    /// Adds a third replica, or with three, stops one.
+    Scale(usize),
+    Reshard(u32),
 }
 
 #[derive(Debug)]
@@ -74,6 +81,16 @@ impl Fault {
                 _ => Self::RestartApiServer { on_hub: random.bool() },
             });
         }
+        faults
+    }
+
+    /// Each fault of a sharded world comes once, amid the usual ones.
+    pub fn sharded_schedule(random: &mut Rng, edits: usize) -> Vec<Option<Self>> {
+        let mut faults: Vec<_> = (0..edits).map(|step| Self::perhaps(random, step < edits / 2)).collect();
+        let [killed, paused, stopped] = [(); 3].map(|()| random.usize(..6));
+        let mut own = [Self::Kill(killed), Self::Pause(paused), Self::Scale(stopped), Self::Reshard(random.u32(5..13))];
+        random.shuffle(&mut own);
+        faults.iter_mut().step_by(edits / own.len()).zip(own).for_each(|(step, fault)| *step = Some(fault));
         faults
     }
 
@@ -138,6 +155,17 @@ impl Fault {
                 restore::roll_back_etcd(world, stays_behind);
             }
             Self::Heal => world.heal(),
+            Self::Kill(replica) => world.replicas[replica % world.replicas.len()].restart(),
+            Self::Pause(replica) => {
+                world.heal();
+                eventually(|| world.assert_spread_over(world.replicas.iter()));
+                let paused = &world.replicas[replica % world.replicas.len()];
+                paused.signal(Signal::STOP);
+                eventually(|| world.assert_spread_over(world.replicas.iter().filter(|it| !std::ptr::eq(*it, paused))));
+                paused.signal(Signal::CONT);
+            }
+            Self::Scale(replica) => world.scale(replica),
+            Self::Reshard(count) => world.reshard(count),
         }
     }
 }

@@ -4,10 +4,13 @@
 //! restores, and leaders that are killed or paused. Neither may ever lose an object that is wanted.
 //! When the faults stop, the two must come to hold the same objects, and the troubled one must then
 //! write nothing.
+//!
+//! In a sharded story, the troubled hub's replicas share every plugin's keys, and are killed, paused, added and removed.
 
 mod edits;
 mod faults;
 mod model;
+mod probes;
 mod restore;
 mod snapshot;
 mod witness;
@@ -32,16 +35,35 @@ const SEEDS_A_STORY: usize = 20;
 #[test]
 fn the_stock_plugins_lose_nothing_under_chaos_converge_and_then_write_nothing() {
     // One has a restore from a backup, and the other of etcd.
-    run(1..3);
+    let mut story = Story::new();
+    run(&mut story, 1..3);
+    story.troubled.shard();
+    run(&mut story, 3..4);
 }
 
 #[test]
 #[ignore = "make soak"]
 fn the_stock_plugins_lose_nothing_and_converge_under_200_seeds_of_chaos() {
-    let seeds = std::env::var(SEEDS).unwrap_or("0..200".into());
+    stories("0..200").for_each(|seeds| run(&mut Story::new(), seeds));
+}
+
+#[test]
+#[ignore = "make soak"]
+fn no_two_replicas_write_for_one_key_under_40_seeds_of_sharded_chaos() {
+    for seeds in stories("0..40") {
+        let mut story = Story::new();
+        story.troubled.shard();
+        run(&mut story, seeds);
+    }
+}
+
+/// The seeds of each.
+fn stories(usual: &str) -> impl Iterator<Item = Range<u64>> {
+    let seeds = std::env::var(SEEDS).unwrap_or(usual.into());
     let range = seeds.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
-    let seeds = range.filter(|range| !range.is_empty()).unwrap_or_else(|| panic!("{SEEDS} must be FIRST..END"));
-    seeds.clone().step_by(SEEDS_A_STORY).for_each(|first| run(first..seeds.end.min(first + SEEDS_A_STORY as u64)));
+    let seeds =
+        range.filter(|range: &Range<u64>| !range.is_empty()).unwrap_or_else(|| panic!("{SEEDS} must be FIRST..END"));
+    seeds.clone().step_by(SEEDS_A_STORY).map(move |first| first..seeds.end.min(first + SEEDS_A_STORY as u64))
 }
 
 #[test]
@@ -54,12 +76,12 @@ fn chaos_catches_the_released_namespace_plugin_deleting_wanted_copies() {
         replica.wait_until_running("namespace", &released);
     }
     story.open(0, &["/platform/secrets?"]);
+    story.inflict(&Fault::FailOver);
     let losses = story.troubled.losses().join("\n");
     assert_contains(losses, &["hub ConfigMap marked/orphaned-0 was deleted", "hub Secret marked/fresh was deleted"]);
 }
 
-fn run(seeds: Range<u64>) {
-    let mut story = Story::new();
+fn run(story: &mut Story, seeds: Range<u64>) {
     for seed in seeds {
         let started = Instant::now();
         story.play(seed);
@@ -102,10 +124,23 @@ impl Story {
     }
 
     fn play(&mut self, seed: u64) {
-        self.open(seed, &[0, 1].map(|n| WATCHES[(seed as usize * 2 + n) % WATCHES.len()]));
         let mut random = Rng::with_seed(seed);
         let edits = edits::script(&mut random, seed);
-        for (edit, fault) in edits.iter().zip(Fault::schedule(&mut random, edits.len(), seed)) {
+        if self.troubled.is_sharded() {
+            self.open(seed, &[]);
+            probes::start(&self.troubled);
+            self.follow(&edits, Fault::sharded_schedule(&mut random, edits.len()));
+            probes::finish(&self.troubled);
+        } else {
+            // It begins with a failover to a standby that has missed the reasons for some children.
+            self.open(seed, &[0, 1].map(|n| WATCHES[(seed as usize * 2 + n) % WATCHES.len()]));
+            self.inflict(&Fault::FailOver);
+            self.follow(&edits, Fault::schedule(&mut random, edits.len(), seed));
+        }
+    }
+
+    fn follow(&mut self, edits: &[Edit], faults: Vec<Option<Fault>>) {
+        for (edit, fault) in edits.iter().zip(faults) {
             if let Some(fault) = fault {
                 self.inflict(&fault);
             }
@@ -116,7 +151,7 @@ impl Story {
         self.inflict(&Fault::Heal);
     }
 
-    /// Each seed begins with a failover to a standby that has missed the reasons for some children.
+    /// Adds owners and orphans children, while the standby's `frozen` watches are silent.
     fn open(&mut self, seed: u64, frozen: &[&'static str]) {
         (self.seed, self.steps) = (seed, Vec::new());
         frozen.iter().for_each(|watch| self.inflict(&Fault::FreezeOnStandby(watch)));
@@ -129,7 +164,6 @@ impl Story {
             let mark = || self.troubled.clusters.get(copy)["metadata"]["labels"]["pintle.dev/owner"].take();
             eventually(|| assert!(mark().is_null(), "{copy:?} keeps its marks"));
         }
-        self.inflict(&Fault::FailOver);
     }
 
     fn edit(&mut self, edit: &Edit) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::Method;
 
-use super::{model::Id, witness::Witness};
+use super::{model::Id, probes, witness::Witness};
 use crate::rig::*;
 
 const ON_HUB: [&str; 4] = ["namespace", "unmanaged-detector", "import-policy", "placement"];
@@ -54,6 +54,10 @@ pub struct World {
     pub witness: Witness,
     /// The hub's, of which one leads.
     pub replicas: Vec<Host>,
+    /// In a sharded world with two replicas, a third that has all the files and does not run.
+    spare: Option<Host>,
+    /// Of each controller on the hub.
+    shards: u32,
     pub agent: Host,
     /// Every way from a host to an API server, if they can be broken.
     pub links: Vec<Proxy>,
@@ -78,17 +82,7 @@ impl World {
 
     pub fn troubled(hub: Cluster, member: Cluster) -> Self {
         let (user, links) = (hub.unrestricted_user(), [&hub, &hub, &hub, &member].map(Proxy::to));
-        let grace = format!("{ORPHAN_GRACE:?}");
-        let hasty =
-            |host: Host| host.timer("retry-cap", "500ms").timer("backoff-cap", "500ms").timer("orphan-grace", &grace);
-        let replica = |link| {
-            hasty(Host::new(&hub).through(link)).args(&[
-                "--leader-elect",
-                "--leader-election-lease-duration=3s",
-                "--leader-election-renew-deadline=2s",
-                "--leader-election-retry-period=250ms",
-            ])
-        };
+        let replica = |link| replica(Host::new(&hub).through(link));
         let agent = hasty(Host::new(&member).through(&links[3]));
         agent.write("hub.kubeconfig", links[2].kubeconfig(&user));
         let mut world = Self::start(vec![replica(&links[0]), replica(&links[1])], agent, user, links.into());
@@ -101,7 +95,17 @@ impl World {
     fn start(replicas: Vec<Host>, agent: Host, agent_on_hub: User, links: Vec<Proxy>) -> Self {
         let clusters = Clusters { hub: replicas[0].cluster().clone(), member: agent.cluster().clone() };
         let witness = Witness::new(clusters.clone());
-        let mut world = Self { clusters, witness, replicas, agent, links, plugins: Vec::new(), agent_on_hub };
+        let mut world = Self {
+            clusters,
+            witness,
+            replicas,
+            spare: None,
+            shards: 1,
+            agent,
+            links,
+            plugins: Vec::new(),
+            agent_on_hub,
+        };
         for name in ON_HUB.into_iter().chain([AGENT]) {
             let mut installed = Value::Null;
             for host in world.hosts_of(name) {
@@ -128,6 +132,55 @@ impl World {
         world.hosts().for_each(Host::restart);
         world.each_controller(|host, plugin| drop(host.wait_until_ready(plugin.name)));
         world
+    }
+
+    /// From now on the hub's replicas share the keys of every plugin, and of the probes.
+    pub fn shard(&mut self) {
+        let quick = |host: Host| host.timer("own-writes-wait", &format!("{:?}", probes::COOL_DOWN));
+        self.replicas = self.replicas.drain(..).map(|host| quick(host).start()).collect();
+        let spare = quick(replica(Host::new(&self.clusters.hub)));
+        for file in std::fs::read_dir(self.replicas[0].plugins()).unwrap().map(Result::unwrap) {
+            spare.write(file.file_name().to_str().unwrap(), std::fs::read(file.path()).unwrap());
+        }
+        self.spare = Some(spare);
+        self.holders_of(SCRIPTED).for_each(|host| host.write("scripted.wasm", Component::fixture("scripted")));
+        self.reshard(4);
+        eventually(|| self.assert_at_rest());
+    }
+
+    pub fn is_sharded(&self) -> bool {
+        self.shards > 1
+    }
+
+    pub fn reshard(&mut self, count: u32) {
+        self.shards = count;
+        self.plugins.iter_mut().filter(|it| it.name != AGENT).for_each(|it| it.spec["shards"] = json!(count));
+        for host in self.holders_of(SCRIPTED) {
+            host.write_manifest(SCRIPTED, &probes::spec(count));
+            self.plugins.iter().filter(|it| it.name != AGENT).for_each(|it| host.write_manifest(it.name, &it.spec));
+        }
+    }
+
+    pub fn scale(&mut self, stopped: usize) {
+        match self.spare.take() {
+            Some(spare) => self.replicas.push(spare.start()),
+            None => {
+                let replica = self.replicas.remove(stopped % self.replicas.len());
+                assert!(replica.stop().success());
+                self.spare = Some(replica);
+            }
+        }
+    }
+
+    /// These replicas hold every shard between them, and each has its part.
+    pub fn assert_spread_over<'a>(&self, replicas: impl Iterator<Item = &'a Host>) {
+        let replicas = Vec::from_iter(replicas);
+        ON_HUB.into_iter().chain([SCRIPTED]).for_each(|name| drop(crate::shards::spread(&replicas, name, self.shards)));
+    }
+
+    /// The hosts that have a plugin's files, whether or not they run.
+    pub fn holders_of(&self, plugin: &str) -> impl Iterator<Item = &Host> {
+        self.hosts_of(plugin).iter().chain(self.spare.as_ref().filter(|_| plugin != AGENT))
     }
 
     pub fn hosts(&self) -> impl Iterator<Item = &Host> {
@@ -159,14 +212,14 @@ impl World {
         let Plugin { name, is_tagged, .. } = self.plugins[plugin];
         let component = if is_tagged { Component::plugin(name).tagged("chaos") } else { Component::plugin(name) };
         let component = component.precompiled();
-        self.hosts_of(name).iter().for_each(|host| host.write(&format!("{name}.wasm"), &component));
+        self.holders_of(name).for_each(|host| host.write(&format!("{name}.wasm"), &component));
     }
 
     pub fn swap_manifest(&mut self, plugin: usize) {
         let workers = &mut self.plugins[plugin].spec["workers"];
         *workers = json!(workers.as_u64().unwrap() % 4 + 1);
         let Plugin { name, spec, .. } = &self.plugins[plugin];
-        self.hosts_of(name).iter().for_each(|host| host.write_manifest(name, spec));
+        self.holders_of(name).for_each(|host| host.write_manifest(name, spec));
     }
 
     /// Swaps every controller, and waits for all the work that this causes.
@@ -206,13 +259,16 @@ impl World {
     }
 
     fn assert_settled(&self, counts: &[&str]) {
+        if self.is_sharded() {
+            self.assert_spread_over(self.replicas.iter());
+        }
         let statuses: Vec<_> = self.hosts().map(Host::status).collect();
         assert_eq!(statuses.iter().filter(|status| status["leader"] == true).count(), 2, "the agent and one replica");
         for status in &statuses {
             assert!(each(&status["controllers"]).all(|it| it["ready"] == true), "{:#}", status["controllers"]);
             each(&status["informers"]).for_each(|it| assert!(it["synced"] == true && it["error"].is_null(), "{it:#}"));
             // A standby keeps the keys that it had as leader.
-            if status["leader"] == true {
+            if status["leader"] == true || self.is_sharded() {
                 assert_none(status, counts);
             }
         }
@@ -220,7 +276,7 @@ impl World {
 
     /// To the hub, and to the member. Lease renewals, heartbeats and Events are no change of state.
     pub fn writes(&self) -> [Requests; 2] {
-        let on_hub: Vec<_> = self.replicas.iter().map(Host::user).chain([&self.agent_on_hub]).collect();
+        let on_hub: Vec<_> = self.holders_of(SCRIPTED).map(Host::user).chain([&self.agent_on_hub]).collect();
         let on_hub = self.clusters.hub.requests_by(&Vec::from_iter(on_hub.iter().map(|user| user.name.as_str())));
         let is_change = |write: &Request| !["leases", "memberclusters/status", "events"].contains(&&*write.resource);
         [on_hub, self.agent.requests()].map(|requests| requests.writes().matching(is_change))
@@ -231,6 +287,19 @@ impl World {
         let [on_hub, _] = self.writes();
         self.witness.report(&on_hub)
     }
+}
+
+fn hasty(host: Host) -> Host {
+    host.timer("retry-cap", "500ms").timer("backoff-cap", "500ms").timer("orphan-grace", &format!("{ORPHAN_GRACE:?}"))
+}
+
+fn replica(host: Host) -> Host {
+    hasty(host).args(&[
+        "--leader-elect",
+        "--leader-election-lease-duration=3s",
+        "--leader-election-renew-deadline=2s",
+        "--leader-election-retry-period=250ms",
+    ])
 }
 
 fn each(list: &Value) -> impl Iterator<Item = &Value> {

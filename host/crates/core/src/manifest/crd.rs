@@ -116,6 +116,7 @@ fn namespaced_schema() -> Value {
     for field in ["serviceAccount", "clusters"] {
         spec[field] = json!({"type": "object", "description": REFUSED, "x-kubernetes-preserve-unknown-fields": true});
     }
+    spec["shards"]["description"] = "Refused above 1: the leader runs all of a NamespacedController's keys.".into();
     for field in ["admission", "conversion"] {
         spec[field] = json!({"description": REFUSED, "x-kubernetes-preserve-unknown-fields": true});
     }
@@ -290,6 +291,8 @@ mod tests {
         let every_kind = json!([{"group": "*", "kind": "*"}]);
         for (field, good, bad) in [
             ("workers", json!(256), json!(257)),
+            ("shards", json!(64), json!(65)),
+            ("shards", json!(1), json!(0)),
             ("limits", json!({"memory": "1.5Gi"}), json!({"memory": "64MB"})),
             ("limits", json!({"timeout": "1m.5s"}), json!({"timeout": "30"})),
             ("limits", json!({"writesPerMinute": 1}), json!({"writesPerMinute": 0})),

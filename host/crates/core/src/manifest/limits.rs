@@ -4,6 +4,8 @@ use std::{ops::RangeInclusive, time::Duration};
 
 pub const MAX_NAME_BYTES: usize = 63;
 pub const WORKERS: RangeInclusive<u32> = 1..=256;
+/// A set of shards is one `u64`.
+pub const MAX_SHARDS: u32 = 64;
 /// A 32-bit guest cannot address more.
 pub const MEMORY: RangeInclusive<u64> = 1 << 20..=4 << 30;
 pub const TIMEOUT: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(3600);

@@ -11,6 +11,7 @@ mod validate;
 
 pub use admission::{AdmissionRule, FailurePolicy, Operation};
 pub use crd::{crd, namespaced_crd, resource};
+pub use limits::MAX_SHARDS;
 pub use spec::{
     Artifact, Canary, ClusterSource, GROUP, KIND, KeyRef, LeaseRef, Limits, MAX_DEPTH, Manifest, NAMESPACED_KIND,
     ObjectRef, PredicateSpec, ServiceAccount, Source, Spec, VERSION,

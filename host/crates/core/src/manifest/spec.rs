@@ -11,8 +11,8 @@ use smol_str::SmolStr;
 use super::{
     AdmissionRule,
     limits::{
-        CANARY_PERCENT, MAX_ALLOWED_HOSTS, MAX_CANARY_KEYS, MAX_HOOK_ENTRIES, MAX_PREDICATES, MAX_SECRETS, WORKERS,
-        WRITES_PER_MINUTE,
+        CANARY_PERCENT, MAX_ALLOWED_HOSTS, MAX_CANARY_KEYS, MAX_HOOK_ENTRIES, MAX_PREDICATES, MAX_SECRETS, MAX_SHARDS,
+        WORKERS, WRITES_PER_MINUTE,
     },
 };
 use crate::{Access, AllowedHosts, ControllerId, Grants, KindPattern, builtin, units};
@@ -69,10 +69,14 @@ pub struct Spec {
     /// Other clusters, by the names that the reconciler and the grants use.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub clusters: BTreeMap<SmolStr, ClusterSource>,
-    /// How many keys may be reconciled at once. 4 if left out.
+    /// How many keys each replica may reconcile at once. 4 if left out.
     #[serde(default = "default_workers")]
     #[schemars(range(min = *WORKERS.start(), max = *WORKERS.end()))]
     pub workers: u32,
+    /// How many shards the keys are hashed into, and spread over the replicas by. With 1, the default, the leader runs all.
+    #[serde(default = "default_shards", skip_serializing_if = "is_unsharded")]
+    #[schemars(range(min = 1, max = MAX_SHARDS))]
+    pub shards: u32,
     /// What the components may use.
     #[serde(default)]
     pub limits: Limits,
@@ -89,6 +93,14 @@ pub struct Spec {
 
 fn default_workers() -> u32 {
     4
+}
+
+fn default_shards() -> u32 {
+    1
+}
+
+fn is_unsharded(shards: &u32) -> bool {
+    *shards == 1
 }
 
 impl Spec {

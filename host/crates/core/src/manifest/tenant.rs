@@ -59,6 +59,8 @@ impl Spec {
         require(self.clusters.is_empty(), "spec.clusters", "a NamespacedController has no other clusters")?;
         require(self.admission.is_empty(), "spec.admission", "a NamespacedController has no webhooks")?;
         require(self.conversion.is_empty(), "spec.conversion", "a NamespacedController has no webhooks")?;
+        // Its caps are each host's, and its keys would fill a Lease that all controllers share.
+        require(self.shards == 1, "spec.shards", "a NamespacedController has one shard")?;
         source("spec.reconciler".into(), &self.reconciler)?;
         for (index, predicate) in self.predicates.iter().enumerate() {
             predicate.source.iter().try_for_each(|it| source(format!("spec.predicates[{index}]"), it))?;
@@ -124,6 +126,7 @@ config: {configMap: {name: untouched}}",
             ("clusters: {hub: {secret: {namespace: shop, name: a, key: b}}}", "clusters"),
             ("admission: [{apiGroups: [a], resources: [b], operations: [CREATE], namespaces: [shop]}]", "admission"),
             ("conversion: [widgets.example.com]", "conversion"),
+            ("shards: 2", "shards"),
             (
                 "grants: [{apiGroups: [a], resources: [b], verbs: [c], namespaces: [shop, bank]}]",
                 "grants[0].namespaces",

@@ -10,7 +10,7 @@ use super::{
     AdmissionRule, Canary, ClusterSource, KeyRef, PredicateSpec, Source, Spec,
     limits::{
         CANARY_DURATION, CANARY_PERCENT, HOOK_TIMEOUT, MAX_ALLOWED_HOSTS, MAX_CANARY_KEYS, MAX_HOOK_ENTRIES,
-        MAX_NAME_BYTES, MAX_PREDICATES, MAX_SECRETS, MEMORY, TIMEOUT, WORKERS, WRITES_PER_MINUTE,
+        MAX_NAME_BYTES, MAX_PREDICATES, MAX_SECRETS, MAX_SHARDS, MEMORY, TIMEOUT, WORKERS, WRITES_PER_MINUTE,
     },
 };
 use crate::{Grant, HostPattern, builtin::Builtin, units};
@@ -111,6 +111,7 @@ impl Spec {
             HostPattern::parse(entry).map_err(|cause| Flaw::new(format_args!("allowedHosts[{index}]"), cause))?;
         }
         between("workers", self.workers, WORKERS, |workers| workers.to_string())?;
+        between("shards", self.shards, 1..=MAX_SHARDS, |shards| shards.to_string())?;
         if let Some(writes) = self.limits.writes_per_minute {
             between("limits.writesPerMinute", writes, WRITES_PER_MINUTE, |writes| writes.to_string())?;
         }

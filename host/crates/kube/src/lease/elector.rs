@@ -285,7 +285,8 @@ impl Elector {
     }
 }
 
-async fn within<T>(limit: Duration, request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+/// Fails a request that takes longer.
+pub async fn within<T>(limit: Duration, request: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
     let late = |_| ApiError::new(reason::UNREACHABLE, format_args!("no answer within {limit:?}"));
     timeout(limit, request).await.map_err(late)?
 }

@@ -17,12 +17,13 @@ use std::{sync::Arc, thread};
 
 use anyhow::Context;
 use elector::Elector;
+pub use elector::within;
 pub use health::{Health, Workload};
 use k8s_openapi::api::coordination::v1::Lease;
 pub use lock::{Claim, LeaseLock};
 pub use notes::Notes;
 use pintle_core::{Projection, Query};
-pub use record::hostname;
+pub use record::{hostname, own_hostname};
 pub use settings::Settings;
 use tokio::sync::oneshot;
 

@@ -53,6 +53,11 @@ impl Notes {
         sheet.pending.get(name).cloned().unwrap_or_else(|| sheet.stored.get(name).cloned())
     }
 
+    /// What follows `prefix` in the names of the stored notes that start with it.
+    pub fn names_after(&self, prefix: &str) -> Vec<String> {
+        self.0.borrow().stored.keys().filter_map(|name| Some(name.strip_prefix(prefix)?.into())).collect()
+    }
+
     /// `name` must be fit for an annotation. A note for which there is no room is dropped.
     pub fn set(&self, name: &str, note: Option<String>) {
         let others = self.annotations().into_iter().filter(|(other, _)| other != name);

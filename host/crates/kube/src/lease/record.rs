@@ -79,7 +79,11 @@ pub fn holder(record: &LeaseSpec) -> Option<&str> {
 
 /// The random part tells a restarted container from its former self.
 pub fn new_identity() -> String {
-    format!("{}_{:016x}", rustix::system::uname().nodename().to_string_lossy(), fastrand::u64(..))
+    format!("{}_{:016x}", own_hostname(), fastrand::u64(..))
+}
+
+pub fn own_hostname() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
 }
 
 /// Of the holder's machine, which in a cluster is the name of its Pod.

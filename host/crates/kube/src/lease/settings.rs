@@ -41,8 +41,13 @@ impl Settings {
         Ok(())
     }
 
+    /// Of the Lease, in the same namespace, through which the replicas hold shards.
+    pub fn shards_name(&self) -> String {
+        format!("{}-shards", self.name)
+    }
+
     /// Short enough that a renewal that hangs leaves time for another.
-    pub(super) fn request_timeout(&self) -> Duration {
+    pub fn request_timeout(&self) -> Duration {
         self.renew_deadline / 2
     }
 }

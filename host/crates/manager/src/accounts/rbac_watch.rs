@@ -13,7 +13,7 @@ use k8s_openapi::api::{
     rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
 };
 use parking_lot::Mutex;
-use pintle_core::{Event, Projection, Query};
+use pintle_core::{Event, Projection, Query, rate_limit::Rate};
 use pintle_kube::{Cluster, InformerHandle, InformerSpec, Lane, Listener, resource_of};
 use smol_str::SmolStr;
 use tokio::sync::Notify;
@@ -71,7 +71,7 @@ impl RbacWatch {
     }
 
     pub async fn admit_extra_question(&self) {
-        self.throttle.admit(EXTRA_QUESTIONS_PER_MINUTE).await;
+        self.throttle.admit(Rate::per_minute(EXTRA_QUESTIONS_PER_MINUTE)).await;
     }
 
     async fn run(self: Arc<Self>) {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, atomic::AtomicBool};
 
 use pintle_core::{Access, ApiError, Key, KindRef, Resource, reason};
-use pintle_kube::{Catalog, Cluster};
+use pintle_kube::{Catalog, Cluster, WriteGate};
 use pintle_runtime::keys::{Full, MAX_SUBSCRIPTIONS, Topic};
 use pintle_wasm::{Limit, Stopwatch};
 
@@ -30,6 +30,8 @@ pub(super) struct Call {
 pub(super) struct Reconcile {
     pub queue: Arc<Queue>,
     pub key: Arc<Key>,
+    /// None if it began as the leader's.
+    shard_gate: Option<WriteGate>,
     pub reads: ReadLog,
     /// How long its writes have waited for the write limit.
     pub throttled: Stopwatch,
@@ -38,8 +40,15 @@ pub(super) struct Reconcile {
 }
 
 impl Reconcile {
-    pub fn new(queue: Arc<Queue>, key: Arc<Key>, stale_runs: u32) -> Self {
-        Self { queue, key, reads: ReadLog::new(stale_runs), throttled: Stopwatch::default(), has_warned: false.into() }
+    pub fn new(queue: Arc<Queue>, key: Arc<Key>, stale_runs: u32, shard_gate: Option<WriteGate>) -> Self {
+        Self {
+            queue,
+            key,
+            shard_gate,
+            reads: ReadLog::new(stale_runs),
+            throttled: Stopwatch::default(),
+            has_warned: false.into(),
+        }
     }
 }
 
@@ -61,6 +70,19 @@ impl Call {
 
     pub fn authorize(&self, access: &Access<'_>) -> Result<(), ApiError> {
         self.plugin.permissions.authorize(&self.version.spec, access)
+    }
+
+    /// Runs a side effect only while this host holds the key's shard, or leads, and holds any Lease of the plugin's own.
+    pub async fn guard<T>(&self, effect: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        let gate = match self.reconcile.as_deref() {
+            Some(Reconcile { shard_gate: Some(gate), .. }) => gate,
+            Some(_) => self.plugin.ownership.leaders_gate()?,
+            None => &self.plugin.services.gate,
+        };
+        match self.plugin.lease_gate() {
+            Some(of_lease) => Box::pin(of_lease.guard(gate.guard(effect))).await,
+            None => gate.guard(effect).await,
+        }
     }
 
     /// The server checks all else of a request that goes out as an account.

@@ -51,7 +51,7 @@ pub(super) async fn record_event(call: &Call, notice: &Notice) -> Result<(), Api
     call.require_account().await?;
     let plugin = &call.plugin;
     plugin.metrics.count_api_call("event");
-    plugin.guard(cluster.recorder().record(&plugin.field_manager, &resource, notice)).await
+    call.guard(cluster.recorder().record(&plugin.field_manager, &resource, notice)).await
 }
 
 pub(super) fn access<'a>(verb: &'a str, resource: &'a Resource, target: &'a Target) -> Access<'a> {

@@ -22,12 +22,10 @@ use pintle_core::{
     ApiError, Key, KindRef, Object, reason,
     request::{Notice, ReadOptions, Target, Write},
 };
-use pintle_runtime::{
-    api::{
-        CallMemory, Departure, HostApi, KindView, Level, OwnerState, Sample,
-        http::{HttpRequest, HttpResponse},
-    },
-    keys::{Priority, WakeReason},
+use pintle_kube::WriteGate;
+use pintle_runtime::api::{
+    CallMemory, Departure, HostApi, KindView, Level, OwnerState, Sample,
+    http::{HttpRequest, HttpResponse},
 };
 
 use self::call::{Call, Reconcile};
@@ -58,9 +56,10 @@ impl ClusterApi {
         queue: &Arc<Queue>,
         key: &Arc<Key>,
         stale_runs: u32,
+        shard_gate: Option<WriteGate>,
         span: Span,
     ) -> Arc<Self> {
-        let reconcile = Some(Box::new(Reconcile::new(queue.clone(), key.clone(), stale_runs)));
+        let reconcile = Some(Box::new(Reconcile::new(queue.clone(), key.clone(), stale_runs, shard_gate)));
         Arc::new(Self(Call { span, ..Call::new(plugin, version, reconcile) }))
     }
 
@@ -192,7 +191,9 @@ impl HostApi for ClusterApi {
             return Err(ApiError::new(reason::NOT_ALLOWED, "only a reconcile may enqueue a key"));
         };
         queue.check_room_for(&key, &self.0.plugin.metrics.usage.breaches)?;
-        queue.update(|keys, now| keys.add(&key, Priority::High, delay, WakeReason::Enqueued(own.clone()), now));
+        if queue.update(|keys, now| keys.enqueue(&key, own, delay, now)) {
+            self.0.plugin.services.shards_changed.notify_one();
+        }
         Ok(())
     }
 

@@ -23,6 +23,8 @@ pub(super) struct CanaryRun<'a> {
 /// Why no canary can run.
 enum Obstacle {
     ForNow(String),
+    /// All else is ready, but other replicas may hold shards.
+    Sharded,
     /// The old version is blocked, perhaps only until its informers try again.
     PerhapsForGood(String),
     NothingToCompareWith(String),
@@ -34,33 +36,44 @@ impl CanaryRun<'_> {
         let plugin = &self.inbox.plugin;
         let (mut changed, mut gate) = (plugin.changed.subscribe(), plugin.services.gate.changes());
         let mut deadline: Option<Instant> = None;
-        let verdict = loop {
-            // The watch sync looks after a candidate only while it has keys.
-            let watch_change = plugin.next_watch_change(self.version);
-            plugin.sync_watches(self.version);
-            let obstacle = self.obstacle();
-            deadline = matches!(obstacle, Some(Obstacle::PerhapsForGood(_)))
-                .then(|| deadline.unwrap_or(Instant::now() + plugin.services.timers.retry_cap));
-            let untried = |why| self.status(CanaryPhase::Promoted, format!("promoted with no trial: {why}"));
-            match obstacle {
-                Some(Obstacle::NothingToCompareWith(why)) => break untried(why),
-                Some(Obstacle::PerhapsForGood(why)) if deadline <= Some(Instant::now()) => break untried(why),
-                Some(Obstacle::ForNow(why) | Obstacle::PerhapsForGood(why)) => {
-                    tell(self.status(CanaryPhase::Waiting, format!("the canary waits: {why}")));
-                    tokio::select! {
-                        () = watch_change => {}
-                        _ = changed.changed() => {}
-                        _ = gate.changed() => {}
-                        () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
-                    }
+        let verdict =
+            loop {
+                // The watch sync looks after a candidate only while it has keys.
+                let watch_change = plugin.next_watch_change(self.version);
+                plugin.sync_watches(self.version);
+                let obstacle = self.obstacle();
+                deadline = matches!(obstacle, Some(Obstacle::PerhapsForGood(_)))
+                    .then(|| deadline.unwrap_or(Instant::now() + plugin.services.timers.retry_cap));
+                if matches!(obstacle, None | Some(Obstacle::Sharded)) {
+                    *plugin.ownership.canary.lock() = Arc::downgrade(self.version);
                 }
-                None => tokio::select! {
-                    biased;
-                    _ = plugin.until(|| self.obstacle()) => self.stop(),
-                    verdict = self.run_to_verdict(settings, &tell) => break verdict,
-                },
-            }
-        };
+                let untried = |why| self.status(CanaryPhase::Promoted, format!("promoted with no trial: {why}"));
+                match obstacle {
+                    Some(Obstacle::NothingToCompareWith(why)) => break untried(why),
+                    Some(Obstacle::PerhapsForGood(why)) if deadline <= Some(Instant::now()) => break untried(why),
+                    Some(Obstacle::Sharded) => {
+                        tell(self.status(
+                            CanaryPhase::Waiting,
+                            "the canary waits for the shards to come to the leader".into(),
+                        ));
+                        plugin.until(|| (!matches!(self.obstacle(), Some(Obstacle::Sharded))).then_some(())).await;
+                    }
+                    Some(Obstacle::ForNow(why) | Obstacle::PerhapsForGood(why)) => {
+                        tell(self.status(CanaryPhase::Waiting, format!("the canary waits: {why}")));
+                        tokio::select! {
+                            () = watch_change => {}
+                            _ = changed.changed() => {}
+                            _ = gate.changed() => {}
+                            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
+                        }
+                    }
+                    None => tokio::select! {
+                        biased;
+                        _ = plugin.until(|| self.obstacle()) => self.stop(),
+                        verdict = self.run_to_verdict(settings, &tell) => break verdict,
+                    },
+                }
+            };
         let is_promoted = verdict.phase == CanaryPhase::Promoted;
         plugin.metrics.count_canary_step(if is_promoted { CanaryStep::Promoted } else { CanaryStep::RolledBack });
         verdict
@@ -78,7 +91,7 @@ impl CanaryRun<'_> {
 
     fn obstacle(&self) -> Option<Obstacle> {
         let plugin = &self.inbox.plugin;
-        if !plugin.is_ours_to_run() {
+        if !plugin.services.gate.is_open() || plugin.is_held() {
             return Some(Obstacle::ForNow("this host is a standby; the leader runs the canary".into()));
         }
         let Some(running) = plugin.running() else {
@@ -90,7 +103,9 @@ impl CanaryRun<'_> {
         if let Some(blocker) = self.version.watches.blocker() {
             return Some(Obstacle::ForNow(blocker.message));
         }
-        let blocker = running.watches.blocker()?;
+        let Some(blocker) = running.watches.blocker() else {
+            return (!plugin.ownership.runs_all()).then_some(Obstacle::Sharded);
+        };
         // What mended the candidate's watches may have mended these too, before the watch sync has looked.
         let is_mended = || plugin.bind(&running).blocker.is_none_or(|now| now.reason != blocker.reason);
         if [reason::SYNCING, pintle_core::reason::UNREACHABLE].contains(&blocker.reason) || is_mended() {

@@ -1,6 +1,6 @@
 //! A version that is loaded, and whose informers are syncing off to the side.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -81,5 +81,9 @@ impl Candidate {
 impl Drop for Candidate {
     fn drop(&mut self) {
         self.as_canary().stop();
+        let mut canary = self.inbox.plugin.ownership.canary.lock();
+        if canary.as_ptr() == Arc::as_ptr(&self.version) {
+            *canary = Weak::new();
+        }
     }
 }

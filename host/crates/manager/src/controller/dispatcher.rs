@@ -67,6 +67,9 @@ async fn dispatch(inbox: &Inbox, version: &Arc<Version>, pending: Pending) {
             inbox.queue.canary_results.notify_waiters();
         }
     }
+    if let Cause::Replay(Replay::Shards(gained)) = pending.cause {
+        routing.keys.retain(|key| gained.has(key));
+    }
     let map_fault = routing.map_fault.take();
     if routing.is_relevant || !routing.keys.is_empty() || routing.ends_a_key {
         wake(inbox, version, &pending, routing);

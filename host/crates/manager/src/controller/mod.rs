@@ -15,6 +15,7 @@ mod inbox;
 mod lease;
 mod restarts;
 mod routing;
+mod sharding;
 mod status;
 mod strays;
 mod watch_sync;
@@ -64,6 +65,7 @@ impl Controller {
     pub(crate) fn start(id: &ControllerId, services: Arc<Services>) -> Arc<Self> {
         let inbox = Inbox::new(id, services);
         let (plugin, queue) = (inbox.plugin.clone(), inbox.queue.clone());
+        queue.update(|keys, now| keys.set_share(plugin.ownership.share(), now));
         let workers = Workers::new(plugin.clone(), queue.clone());
         plugin.spawn(watch_sync::run(inbox.clone()).instrument(plugin.span()));
         plugin.spawn(dispatcher::run(inbox.clone()).instrument(plugin.span()));
@@ -134,6 +136,9 @@ impl Controller {
         }
         self.plugin.changed.send_replace(());
         self.plugin.services.hooks_changed.notify_one();
+        if self.wants_shards() {
+            self.plugin.services.shards_changed.notify_one();
+        }
         tracing::info!(controller = self.name(), %digest, predicates, "{}", if is_swap { "swapped" } else { "started" });
     }
 
@@ -168,11 +173,14 @@ impl Controller {
         self.plugin.changed.subscribe()
     }
 
+    /// A sharded controller's covers all replicas.
     pub fn status(&self) -> ControllerStatus {
-        self.status_and_keys().0
+        let (mut status, _) = self.status_and_keys();
+        self.add_other_replicas(&mut status);
+        status
     }
 
-    /// With the summary of the keys that it rests on, which takes a scan of them all.
+    /// Of this host alone, with the summary of the keys that it rests on, which takes a scan of them all.
     pub(crate) fn status_and_keys(&self) -> (ControllerStatus, Summary) {
         let rollout = self.rollout.lock().clone();
         let keys = self.queue.read().summary(Instant::now());

@@ -55,7 +55,9 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
     let waiting = of_lease.take_if(|obstacle| obstacle.reason == reason::WAITING_FOR_LEASE);
     warnings.extend(waiting.iter().map(|waiting| waiting.message.clone()));
     let usual = if suspended { "Suspended" } else { waiting.map_or("Running", |waiting| waiting.reason) };
-    let problems: Vec<_> = problem.into_iter().chain(blocker).chain(unregistered).chain(of_lease).collect();
+    let asks_for_shards = version.as_ref().is_some_and(|it| it.spec.shards > 1) || !plugin.ownership.share().is_whole();
+    let of_shards = plugin.ownership.view.lock().problem.clone().filter(|_| asks_for_shards);
+    let problems: Vec<_> = [problem, blocker, unregistered, of_lease, of_shards].into_iter().flatten().collect();
     let mut sentences: Vec<_> = problems.iter().map(|problem| &problem.message).chain(&warnings).cloned().collect();
     sentences.dedup();
     ControllerStatus {
@@ -81,6 +83,7 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
         fights,
         uncovered_children: uncovered.map_or(0, |(count, _)| count),
         usage: usage(plugin),
+        shards: None,
     }
 }
 

@@ -8,11 +8,11 @@ use std::{
 
 use futures::future::select_all;
 use pintle_core::status::reason;
-use pintle_runtime::events::Replay;
+use pintle_runtime::{events::Replay, shards::Share};
 use tokio::time::sleep_until;
 
 use super::{inbox::Inbox, strays};
-use crate::plugin::Version;
+use crate::plugin::{Source, Version};
 
 pub(super) async fn run(inbox: Arc<Inbox>) {
     let plugin = &inbox.plugin;
@@ -24,8 +24,9 @@ pub(super) async fn run(inbox: Arc<Inbox>) {
         let mut dirty = plugin.watches_dirty.subscribe();
         let versions: Vec<_> = plugin.running().into_iter().chain(inbox.queue.canary()).collect();
         let outside_change = select_all(versions.iter().map(|version| Box::pin(version.outside_change())));
+        let mut gained = inbox.queue.update(|keys, _| keys.take_gained());
         for (version, replay) in versions.iter().zip([Replay::InitialList, Replay::Canary]) {
-            sync_watches(&inbox, version, replay);
+            sync_watches(&inbox, version, replay, gained.take());
             wake_readers_of_discovery(&inbox, version);
         }
 
@@ -57,8 +58,8 @@ pub(super) async fn run(inbox: Arc<Inbox>) {
     }
 }
 
-/// A source that the version has not been shown yet is replayed as `first_sight`.
-fn sync_watches(inbox: &Inbox, version: &Version, first_sight: Replay) {
+/// A source that the version has not been shown yet is replayed as `first_sight`, and any other for `gained` shards.
+fn sync_watches(inbox: &Inbox, version: &Version, first_sight: Replay, gained: Option<Share>) {
     if version.has_regained_a_right() {
         version.watches.forget_replays();
         inbox.resync_all();
@@ -73,10 +74,17 @@ fn sync_watches(inbox: &Inbox, version: &Version, first_sight: Replay) {
             None => tracing::info!("resumed"),
         }
     }
-    for source in inbox.epoch().into_iter().flat_map(|epoch| version.watches.take_unreplayed(epoch)) {
+    let Some(epoch) = inbox.epoch() else { return };
+    let show = |source: Arc<Source>, replay| {
         strays::search(&inbox.plugin, &inbox.queue, version, &source);
-        inbox.replay(source, first_sight);
+        inbox.replay(source, replay);
+    };
+    let unseen = version.watches.take_unreplayed(epoch);
+    if let Some(gained) = gained {
+        let seen = version.watches.sources().into_iter().filter(|source| !unseen.contains(source));
+        seen.for_each(|source| show(source, Replay::Shards(gained)));
     }
+    unseen.into_iter().for_each(|source| show(source, first_sight));
 }
 
 fn wake_readers_of_discovery(inbox: &Inbox, version: &Version) {

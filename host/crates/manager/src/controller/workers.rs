@@ -143,7 +143,10 @@ impl Workers {
 
     async fn reconcile(&self, running: &Arc<Version>, key: &Arc<Key>, trace: Span) {
         let Self { plugin, queue, .. } = self;
-        let Begun { canary, is_control, stale_runs } = queue.update(|keys, now| keys.begin(key, now));
+        let begun = queue.update(|keys, now| {
+            (!keys.abandon_if_foreign(key)).then(|| (keys.begin(key, now), plugin.ownership.shard_gate()))
+        });
+        let Some((Begun { canary, is_control, stale_runs }, shard_gate)) = begun else { return };
         let version = canary.as_ref().unwrap_or(running);
         let content = || plugin.sources.object_of(key).as_deref().map(Content::of);
         if canary.is_some() {
@@ -151,7 +154,7 @@ impl Workers {
             queue.update(|keys, _| keys.canary.iter_mut().for_each(|canary| canary.note_content(key, content)));
         }
         let started = Instant::now();
-        let api = ClusterApi::for_reconcile(plugin, version, queue, key, stale_runs, trace.clone());
+        let api = ClusterApi::for_reconcile(plugin, version, queue, key, stale_runs, shard_gate, trace.clone());
         let result = self.call(version, api.clone(), key).await;
         let took = started.elapsed();
         plugin.metrics.count_reconcile(&result, took);

@@ -42,7 +42,8 @@ pub fn find_key(
     }
     let examples: Vec<_> = meant.iter().take(3).map(Key::to_string).collect();
     ensure!(meant.len() <= 1, "{text:?} may mean several keys, such as {}", examples.join(" or "));
-    meant.pop_first().with_context(|| format!("{} has no key {text:?}", controller.name()))
+    let key = meant.pop_first().with_context(|| format!("{} has no key {text:?}", controller.name()))?;
+    misplacement(&controller.plugin, &key).map_or(Ok(key), |why| bail!(why))
 }
 
 /// The recording is not redacted yet. Dropping the future leaves the key queued, and a
@@ -54,15 +55,22 @@ pub async fn record(controller: &Controller, key: &Key) -> anyhow::Result<Record
     tokio::select! {
         biased;
         recording = recorded => Ok(recording.context("the reconcile was abandoned")??),
-        obstacle = plugin.until(|| obstacle(plugin)) => bail!(obstacle),
+        obstacle = plugin.until(|| misplacement(plugin, key).or_else(|| obstacle(plugin))) => bail!(obstacle),
         () = plugin.removed.cancelled() => bail!("{} has been removed", plugin.name),
     }
+}
+
+fn misplacement(plugin: &Plugin, key: &Key) -> Option<String> {
+    Some(format!("this host does not reconcile {key}: {}", plugin.ownership.elsewhere(key)?))
 }
 
 fn obstacle(plugin: &Plugin) -> Option<String> {
     let why = match plugin.running() {
         None => "no version of it is running".into(),
-        Some(_) if !plugin.is_ours_to_run() => "this host is a standby; ask the leader".into(),
+        Some(_) if !plugin.is_ours_to_run() => match plugin.ownership.share().is_whole() {
+            true => "this host is a standby; ask the leader".into(),
+            false => "this host holds none of its shards".into(),
+        },
         Some(version) if plugin.permissions.is_suspended(&version.spec) => "it is suspended".into(),
         Some(version) if version.lasting.is_some() => {
             return Some(format!("{} keeps state in memory, which a recording cannot hold", plugin.name));

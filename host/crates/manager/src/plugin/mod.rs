@@ -10,6 +10,7 @@ mod lease;
 pub mod loader;
 mod log_limit;
 mod metrics;
+mod ownership;
 mod permissions;
 mod secrets;
 mod serving;
@@ -27,8 +28,9 @@ pub use hook_calls::{HookCall, HookCalls, HookResult, RouteMetrics};
 pub(crate) use hooks::Converter;
 pub(crate) use lease::Campaign;
 pub use metrics::{CanaryStep, Metrics, Verdicts};
+pub(crate) use ownership::{PLAN_PREFIX, ShardView};
 use parking_lot::{Mutex, RwLock};
-use pintle_core::{ApiError, ControllerId, Key, status::Problem};
+use pintle_core::{ControllerId, Key, status::Problem};
 use pintle_kube::WriteGate;
 use pintle_runtime::{apply, children::Owners, conflicts::ConflictTracker};
 use smol_str::SmolStr;
@@ -41,6 +43,7 @@ pub(crate) use watches::Binding;
 use self::{
     lease::LeaseState,
     log_limit::LogLimits,
+    ownership::Ownership,
     permissions::Permissions,
     serving::{Converters, Prepared, Retired},
     sources::Sources,
@@ -55,6 +58,7 @@ pub(crate) struct Plugin {
     pub services: Arc<Services>,
     running: RwLock<Option<Arc<Version>>>,
     is_held: AtomicBool,
+    pub ownership: Ownership,
     pub permissions: Arc<Permissions>,
     pub lease: LeaseState,
     pub sources: Sources,
@@ -99,6 +103,7 @@ impl Plugin {
             name: id.to_string().into(),
             running: RwLock::default(),
             is_held: AtomicBool::new(false),
+            ownership: Ownership::new(id, services.clone()),
             permissions: Arc::new(permissions),
             lease: LeaseState::default(),
             sources: Sources::new(subscriber),
@@ -144,9 +149,9 @@ impl Plugin {
         self.running.write().replace(version)
     }
 
-    /// Whether this host is the one to run it: it leads, and a Controller object's status names its installation.
+    /// Whether this host is to run it: it leads or holds a shard, and a Controller object's status names its installation.
     pub fn is_ours_to_run(&self) -> bool {
-        self.services.gate.is_open() && !self.is_held()
+        self.ownership.runs_any() && !self.is_held()
     }
 
     pub fn is_held(&self) -> bool {
@@ -170,16 +175,9 @@ impl Plugin {
         self.eligible().filter(|_| self.lease_gate().is_none_or(|gate| gate.is_open()))
     }
 
-    fn lease_gate(&self) -> Option<WriteGate> {
+    /// None unless its manifest names a Lease.
+    pub fn lease_gate(&self) -> Option<WriteGate> {
         self.permissions.newest()?.lease.as_ref().map(|lease| self.lease.gate_of(lease))
-    }
-
-    /// Runs a side effect only while the host leads, and while the plugin holds any Lease of its own.
-    pub async fn guard<T>(&self, effect: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-        match self.lease_gate() {
-            Some(gate) => Box::pin(gate.guard(self.services.gate.guard(effect))).await,
-            None => self.services.gate.guard(effect).await,
-        }
     }
 
     /// What the version's watches come to now. It starts the informers that they need.

@@ -92,6 +92,12 @@ impl Owners {
         self.uncovered.clear();
     }
 
+    /// The same when its shards change. The owners that it `kept` have been watched throughout.
+    pub fn restart_grace_periods_unless(&mut self, kept: impl Fn(&Key) -> bool) {
+        self.absent_since.retain(|owner, _| kept(owner));
+        self.uncovered.retain(|owner, _| kept(owner));
+    }
+
     pub fn sweep(&mut self, now: Instant) {
         self.deletions.retain(|_, it| now - it.seen < if it.orphaned { ORPHAN_MEMORY } else { self.grace });
         self.deletions.shrink_to_fit();

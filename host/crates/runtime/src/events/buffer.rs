@@ -11,7 +11,10 @@ use std::{
 
 use pintle_core::{Event, Object};
 
-use crate::keys::{Changes, Fingerprint};
+use crate::{
+    keys::{Changes, Fingerprint},
+    shards::Share,
+};
 
 const MAX_RETRIES_WAITING: usize = 10_000;
 /// Merging cannot bound these, since every deleted object had a UID of its own.
@@ -37,6 +40,8 @@ pub enum Replay {
     InitialList,
     /// An initial list that wakes only a canary's keys.
     Canary,
+    /// An initial list that wakes only the keys of these shards.
+    Shards(Share),
     /// An initial list of a few objects, whose last update may have looked smaller than it was. It wakes readers too.
     Doubtful,
     Resync,

@@ -87,7 +87,7 @@ fn is_word(reason: &str) -> bool {
 /// The running version's time in service.
 pub(super) struct Tenure {
     since: Instant,
-    has_succeeded: bool,
+    pub has_succeeded: bool,
 }
 
 impl Tenure {

@@ -246,6 +246,10 @@ pub enum WakeReason {
     Event(EventKind, Option<Arc<Key>>),
     /// By the reconcile of this key.
     Enqueued(Arc<Key>),
+    /// By a reconcile on another replica.
+    Relayed,
+    /// It had enqueued a key of that shard.
+    ShardMoved,
     /// Of what no watch brings.
     Read,
     Swap,
@@ -262,6 +266,8 @@ impl fmt::Display for WakeReason {
             Self::Event(kind, None) => write!(f, "{kind} of the object itself"),
             Self::Event(kind, Some(object)) => write!(f, "{kind} of {object}"),
             Self::Enqueued(key) => write!(f, "the reconcile of {key}, which enqueued it"),
+            Self::Relayed => f.write_str("a reconcile on another replica, which enqueued it"),
+            Self::ShardMoved => f.write_str("the move of a shard into which it had enqueued a key"),
             Self::Read => f.write_str("a change in a cache, a named secret or the served kinds, which it had read"),
             Self::Swap => f.write_str("a swap, or the controller taking up work"),
             Self::Restore => f.write_str("a restore of the cluster's etcd"),

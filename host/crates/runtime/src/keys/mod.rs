@@ -12,6 +12,7 @@ mod history;
 mod queue;
 mod quota;
 mod record;
+mod sharding;
 mod subscriptions;
 #[cfg(test)]
 mod tests;
@@ -43,6 +44,7 @@ use self::{
     queue::Schedule,
     quota::Quota,
     record::{Record, Run},
+    sharding::Sharding,
 };
 use crate::api::Fault;
 
@@ -67,6 +69,7 @@ pub struct KeyTable<S, V> {
     adds: u64,
     /// Only a tenant's controller has one.
     quota: Option<Quota>,
+    sharding: Sharding,
 }
 
 /// Why a guest cannot have one more key or subscription.
@@ -157,18 +160,24 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
             backoff,
             adds: 0,
             quota: quota.map(Quota::new),
+            sharding: Sharding::default(),
         }
     }
 
-    /// Queues a key. If it is queued already, the earlier time and the higher priority win.
+    /// Queues a key, unless it is another replica's. If it is queued already, the earlier time and the higher priority win.
     pub fn add(&mut self, key: &Key, priority: Priority, delay: Duration, why: WakeReason, now: Instant) {
-        self.history.woke(key, why);
-        self.schedule(key, priority, delay, now);
+        if self.share().has(key) {
+            self.history.woke(key, why);
+            self.schedule(key, priority, delay, now);
+        }
     }
 
     /// Queues a key because an object changed, unless the key's own writes explain the change.
     /// False if the change is certain to cause no run.
     pub fn add_for_change(&mut self, key: &Key, changes: &Changes, why: WakeReason, now: Instant) -> bool {
+        if !self.share().has(key) {
+            return false;
+        }
         let delay = self.records.get_mut(key).map_or(Some(Duration::ZERO), |it| it.observe(changes, self.backoff, now));
         match delay {
             Some(delay) => self.add(key, Priority::High, delay, why, now),
@@ -198,7 +207,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         let key = self.queue.pop(now)?;
         let record = self.records.get_mut(&key).expect("a queued key has a record");
         let place = record.place.take().expect("a queued key has a place");
-        record.run = Some(Box::new(Run::new(place.priority, now)));
+        record.run = Some(Box::new(Run::new(&place, now)));
         let pending_writes = record.expectations.as_mut().map(|it| it.take_pending(now)).unwrap_or_default();
         Some(Taken { key, waited: now - place.due(), pending_writes })
     }
@@ -207,6 +216,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     pub fn begin(&mut self, key: &Key, now: Instant) -> Begun<V> {
         let role = self.canary.as_mut().and_then(|canary| canary.begin(key, now));
         let woken_by = self.history.begin(key);
+        self.sharding.enqueuers.remove(key);
         let stale_runs = self.running(key).begin(role, woken_by, now);
         let canary = self.canary.as_ref().filter(|_| role == Some(Role::Subject));
         Begun {
@@ -281,7 +291,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         };
 
         let record = self.records.get_mut(key).expect("only a key that was taken is finished");
-        let Run { priority, taken, began, role, woken_by, topics } = *record.run.take().expect("the key runs");
+        let Run { priority, taken, began, role, woken_by, topics, .. } = *record.run.take().expect("the key runs");
         let began = began.unwrap_or(taken);
         let next = record.count_attempt(result, self.backoff);
         let last_failure = LastFailure::of(result, record.failure.as_deref(), began, now);
@@ -314,12 +324,17 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         if let Next::Requeue(delay) | Next::Retry(delay) = next {
             self.schedule(key, priority, delay, now);
         }
+        if is_last_run {
+            self.sharding.enqueuers.remove(key);
+        }
+        self.evict_if_foreign(key);
         self.drop_if_empty(key);
         Finished { next, failure, worked: now - taken, was_for_canary: role.is_some() }
     }
 
     /// For a key whose object is gone, and that will not run for it. If it runs now, the end of that run decides.
     pub fn forget(&mut self, key: &Key) {
+        self.sharding.enqueuers.remove(key);
         let Some((key, record)) = self.records.get_key_value(key).filter(|(_, it)| it.run.is_none()) else { return };
         let (key, topics) = (key.clone(), record.topics.clone());
         self.quota.iter_mut().for_each(|quota| quota.remove(&topics));
@@ -346,8 +361,8 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
 
     /// A guest can make up any number of keys, and each costs the host memory.
     pub fn check_room_for(&self, key: &Key) -> Result<(), Full> {
-        match self.records.len() {
-            _ if self.records.contains_key(key) => Ok(()),
+        match self.records.len() + self.sharding.outbox.len() {
+            _ if self.records.contains_key(key) || self.sharding.outbox.contains_key(key) => Ok(()),
             MAX_KEYS_HELD.. => Err(Full::AtLimit),
             held if self.quota.as_ref().is_some_and(|quota| held >= quota.max_keys()) => Err(Full::OverQuota),
             _ => Ok(()),
@@ -405,6 +420,11 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     /// From now on, runs are those of a new version.
     pub fn start_version(&mut self, now: Instant) {
         self.tenure = Tenure::new(now);
+    }
+
+    /// Whether any run of this version has.
+    pub fn has_succeeded(&self) -> bool {
+        self.tenure.has_succeeded
     }
 
     /// The keys that have been failing for `grace`, if any have.

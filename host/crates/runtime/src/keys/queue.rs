@@ -22,6 +22,8 @@ type Turn = (Instant, u64);
 pub(super) struct Place {
     turn: Turn,
     pub priority: Priority,
+    /// Another key's reconcile has asked for this run.
+    pub is_enqueued: bool,
 }
 
 impl Place {
@@ -42,16 +44,20 @@ impl Schedule {
     /// The place of a key that is added. It leaves its `earlier` one, and keeps the better time and priority.
     pub fn next_place(&mut self, earlier: Option<&Place>, priority: Priority, due: Instant, now: Instant) -> Place {
         self.arrivals += 1;
-        let Some(earlier) = earlier else { return Place { turn: (due, self.arrivals), priority } };
-        self.lines[earlier.priority as usize].remove(&earlier.turn);
+        let Some(earlier) = earlier else { return Place { turn: (due, self.arrivals), priority, is_enqueued: false } };
+        self.remove(earlier);
         // A promoted key joins the back of its new line, behind changes that came first.
         let is_promoted = priority > earlier.priority && earlier.due() <= now;
         let turn = if is_promoted { (now, self.arrivals) } else { earlier.turn.min((due, self.arrivals)) };
-        Place { turn, priority: priority.max(earlier.priority) }
+        Place { turn, priority: priority.max(earlier.priority), ..*earlier }
     }
 
     pub fn insert(&mut self, place: &Place, key: Arc<Key>) {
         self.lines[place.priority as usize].insert(place.turn, key);
+    }
+
+    pub fn remove(&mut self, place: &Place) {
+        self.lines[place.priority as usize].remove(&place.turn);
     }
 
     /// Removes the next key that is due.

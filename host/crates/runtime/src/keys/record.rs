@@ -37,6 +37,7 @@ pub(super) struct Record<S> {
 pub(super) struct Run<S> {
     /// A retry is queued with it.
     pub priority: Priority,
+    pub is_enqueued: bool,
     pub taken: Instant,
     /// None while it waits for a worker, or for the cache to show its writes.
     pub began: Option<Instant>,
@@ -58,8 +59,8 @@ pub enum Next {
 }
 
 impl<S> Run<S> {
-    pub fn new(priority: Priority, now: Instant) -> Self {
-        Self { priority, taken: now, began: None, role: None, woken_by: None, topics: HashSet::new() }
+    pub fn new(&Place { priority, is_enqueued, .. }: &Place, now: Instant) -> Self {
+        Self { priority, is_enqueued, taken: now, began: None, role: None, woken_by: None, topics: HashSet::new() }
     }
 }
 

@@ -36,7 +36,7 @@ impl ResolvedVersion {
     pub fn needs_canary_after(&self, baseline: &Self) -> bool {
         let behaviour = |spec: &Spec| {
             let limits = Limits { writes_per_minute: None, ..spec.limits };
-            Spec { suspend: false, workers: 0, canary: None, lease: None, limits, ..spec.clone() }
+            Spec { suspend: false, workers: 0, shards: 0, canary: None, lease: None, limits, ..spec.clone() }
         };
         self.spec.canary.is_some()
             && (self.digests != baseline.digests || behaviour(&self.spec) != behaviour(&baseline.spec))

@@ -1,4 +1,4 @@
-//! HTTP to servers outside the cluster. Each hop checks `allowedHosts` and that this host leads.
+//! HTTP to servers outside the cluster. Each hop checks `allowedHosts` and that this host runs the key.
 //!
 //! A path, a query or a header may hold a credential, so errors name a URL's origin and no more.
 
@@ -40,7 +40,7 @@ async fn follow(call: &Call, mut hop: Hop, follows_redirects: bool) -> Result<Ht
             return Err(ApiError::new(reason::NOT_GRANTED, message));
         }
         let client = client::for_url(&hop.url).await?;
-        let response = call.plugin.guard(client::exchange(client, &hop)).await?;
+        let response = call.guard(client::exchange(client, &hop)).await?;
         match hop.after(&response).filter(|_| follows_redirects) {
             Some(next) => hop = next,
             None => return Ok(response),

@@ -19,7 +19,11 @@ impl<S: Sender> Sender for Expected<'_, S> {
             || sources().iter().find_map(|source| source.informer.get(&target.namespace, &target.name).ok()?);
         let before = cached();
         let _in_flight = call.span.begin_write();
-        let stored = inner.send(request).await?;
+        let stored = {
+            // A write that fails, or whose call times out, may still have been stored.
+            scopeguard::defer!(queue.update(|keys, now| keys.note_write(key, now)));
+            inner.send(request).await?
+        };
 
         let version = match &stored {
             // Finalizers or a grace period turn a delete into an update.

@@ -1,4 +1,4 @@
-//! Sends a write, if this host leads.
+//! Sends a write, if this host still runs its key.
 
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ impl Sender for Server {
 async fn send(Request { call, cluster, resource, .. }: &Request<'_>, write: &Write) -> WriteResult {
     let plugin = &call.plugin;
     plugin.metrics.count_api_call(write.verb.rbac());
-    let stored = plugin.guard(cluster.client().write(resource, write, &plugin.field_manager)).await?;
+    let stored = call.guard(cluster.client().write(resource, write, &plugin.field_manager)).await?;
     Ok(stored.map(Arc::new))
 }
 

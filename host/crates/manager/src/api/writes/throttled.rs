@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use pintle_core::{
-    ApiError, reason,
+    ApiError,
+    rate_limit::Rate,
+    reason,
     request::{Verb, Write},
 };
 
@@ -31,8 +33,11 @@ impl<W: Writer> Writer for Throttled<'_, W> {
 pub(super) async fn wait_for_turn(Call { plugin, version, .. }: &Call, reconcile: &Reconcile) -> Result<(), ApiError> {
     let Reconcile { queue, key, throttled, .. } = reconcile;
     let Some(per_minute) = plugin.permissions.writes_per_minute(&version.spec) else { return Ok(()) };
-    let is_serving =
-        || plugin.active().is_some_and(|it| [it].into_iter().chain(queue.canary()).any(|it| Arc::ptr_eq(&it, version)));
+    let rate = plugin.ownership.share().of_rate(Rate::per_minute(per_minute));
+    let is_serving = || {
+        let versions = plugin.active().filter(|_| plugin.ownership.share().has(key));
+        versions.is_some_and(|it| [it].into_iter().chain(queue.canary()).any(|it| Arc::ptr_eq(&it, version)))
+    };
     // It is first polled only if the write cannot go at once.
     let should_end = async {
         plugin.metrics.braked_writes.inc();
@@ -46,7 +51,7 @@ pub(super) async fn wait_for_turn(Call { plugin, version, .. }: &Call, reconcile
     };
     tokio::select! {
         biased;
-        () = plugin.throttle.admit(per_minute) => Ok(()),
+        () = plugin.throttle.admit(rate) => Ok(()),
         _ = should_end => Err(ApiError::new(
             reason::NOT_ALLOWED,
             "this version stopped serving while the write waited for limits.writesPerMinute",

@@ -95,7 +95,12 @@ async fn record(State(host): State<Arc<Host>>, request: Request) -> Result<Respo
     let (_turn, body) = RECORD.admit(request).await?;
     let order: RecordOrder = serde_json::from_slice(&body).context("the request is malformed")?;
     let controller = find(&host, &order.controller)?;
-    let key = record::find_key(&controller, &order.key, order.namespace.as_deref(), order.cluster.as_deref())?;
+    let key = record::find_key(&controller, &order.key, order.namespace.as_deref(), order.cluster.as_deref());
+    let key = key.map_err(|error| match controller.plugin.ownership.share().is_whole() {
+        true => error.into(),
+        // Another replica may have the key.
+        false => Refusal(StatusCode::MISDIRECTED_REQUEST, format!("{error:#}")),
+    })?;
     info!(controller = order.controller, %key, showSecrets = order.show_secrets, "recording a reconcile");
     let mut recording = record::record(&controller, &key).await?;
     let file = spawn_blocking(move || {

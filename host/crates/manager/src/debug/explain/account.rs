@@ -46,6 +46,7 @@ pub(super) async fn of(controller: &Controller, inquiry: &Inquiry) -> Account {
     let account = Account {
         name: plugin.name.to_string(),
         canary: canary.is_some(),
+        holds_shard: Some(plugin.ownership.share()).filter(|share| !share.is_whole()).map(|share| share.has(key)),
         hooks: hooks::of(plugin, inquiry),
         ..Account::default()
     };
@@ -153,6 +154,11 @@ impl Case<'_> {
     /// A standby or a suspended controller handles no event, and will begin with an initial list.
     async fn check_active(&self) -> Result<(), Stop> {
         let plugin = &self.controller.plugin;
+        // Of an object that only wakes other keys, every replica can tell.
+        let is_key = self.wakes.contains(self.key) || self.wakes.is_empty();
+        if let Some(why) = plugin.ownership.elsewhere(self.key).filter(|_| is_key || !plugin.is_ours_to_run()) {
+            return Gate::Shard.stop(why);
+        }
         if plugin.active().is_none() {
             self.ask_predicates().await?;
             return match (plugin.permissions.is_suspended(&self.version.spec), plugin.lease.obstacle()) {

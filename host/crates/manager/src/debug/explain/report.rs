@@ -45,6 +45,9 @@ pub struct Account {
     pub message: String,
     /// Whether its key is among a canary's.
     pub canary: bool,
+    /// Whether this host runs its key's shard. None unless the controller is sharded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holds_shard: Option<bool>,
     pub last_event: Option<LastEvent>,
     pub last_reconcile: Option<LastReconcile>,
     /// The last two may be missing only because the controller's history was full.
@@ -127,5 +130,12 @@ impl Excerpt {
         let count = first.len();
         first.truncate(Self::LENGTH);
         Self { count, first }
+    }
+
+    /// Items that both have left out may be counted twice.
+    pub fn join(self, other: Self) -> Self {
+        let left_out = (self.count + other.count).saturating_sub(self.first.len() + other.first.len());
+        let joined = Self::of(self.first.into_iter().chain(other.first));
+        Self { count: joined.count + left_out, ..joined }
     }
 }

@@ -4,6 +4,7 @@ mod canaries;
 mod degrading;
 mod echoes;
 mod queueing;
+mod sharding;
 mod subscribing;
 mod swaps;
 

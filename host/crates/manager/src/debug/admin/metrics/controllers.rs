@@ -6,7 +6,7 @@ use pintle_core::{
     HookRole,
     status::{CanaryPhase, CanaryStatus, ControllerStatus, Tally},
 };
-use pintle_runtime::keys::Summary;
+use pintle_runtime::{keys::Summary, shards::Share};
 use prometheus_client::{
     encoding::EncodeMetric,
     metrics::{counter::ConstCounter, gauge::ConstGauge},
@@ -35,6 +35,7 @@ pub fn write(page: &mut Page, controllers: &[Arc<Controller>]) -> fmt::Result {
 struct Subject<'a> {
     status: ControllerStatus,
     max_workers: usize,
+    share: Share,
     counts: &'a Metrics,
     queue: &'a QueueMetrics,
     keys: Summary,
@@ -46,6 +47,7 @@ impl<'a> Subject<'a> {
         Self {
             status,
             max_workers: controller.plugin.running().map_or(0, |version| version.spec.workers as usize),
+            share: controller.plugin.ownership.share(),
             counts: &controller.plugin.metrics,
             queue: &controller.queue.metrics,
             keys,
@@ -187,6 +189,12 @@ impl Table<'_, '_> {
         self.one("pintle_failing_keys", "Keys whose last reconcile failed.", |it| gauge(it.status.failing))?;
         self.one("pintle_controller_degraded", "1 while some keys have been failing for a while.", |it| {
             flag(it.status.degraded.is_some())
+        })?;
+        self.several("pintle_shards", "How many shards a sharded controller has.", |it| {
+            (it.share.count > 1).then(|| (Labels::new(), gauge(it.share.count as usize)))
+        })?;
+        self.several("pintle_shards_held", "Those of them that this replica runs.", |it| {
+            (it.share.count > 1).then(|| (Labels::new(), gauge(it.share.shards.len() as usize)))
         })?;
         self.one("pintle_mailbox_events", "Events that wait for the predicates.", |it| gauge(it.status.mailbox))?;
         self.one("pintle_subscriptions", "Reads that can wake a key.", |it| gauge(it.status.subscriptions))

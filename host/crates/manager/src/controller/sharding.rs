@@ -1,0 +1,120 @@
+//! A controller's side of sharding: what it tells each round, and what it does with its share.
+
+use std::time::{Duration, Instant};
+
+use pintle_core::{
+    Digest, Key,
+    status::{ControllerStatus, ReplicaStatus, ShardsStatus, reason},
+};
+use pintle_kube::WriteGate;
+use pintle_runtime::shards::{Load, Local, Offer, ShardSet, Share};
+use serde_json::json;
+
+use super::Controller;
+use crate::plugin::{ShardView, Version};
+
+/// A report must stay small.
+const MAX_FIGHTS_REPORTED: usize = 3;
+
+impl Controller {
+    pub(crate) fn wants_shards(&self) -> bool {
+        self.plugin.running().is_some_and(|version| version.spec.shards > 1)
+    }
+
+    pub(crate) fn local(&self) -> Local {
+        let (plugin, now) = (&self.plugin, Instant::now());
+        let (running, timers) = (plugin.running(), plugin.services.timers);
+        // A canary compares two versions on the same keys, and needs them in one place.
+        let has_canary = plugin.ownership.canary.lock().strong_count() > 0;
+        let wanted = running.as_ref().map(|version| if has_canary { 1 } else { version.spec.shards });
+        let offer = running.and_then(|version| self.offer(&version));
+        let fights = plugin.conflicts.lock().fights(now).into_iter().take(MAX_FIGHTS_REPORTED).collect();
+
+        let keys = self.queue.read();
+        let summary = keys.summary(now);
+        let load = Load {
+            queued: summary.depth,
+            active: self.workers.busy(),
+            failing: summary.failing,
+            has_succeeded: keys.has_succeeded(),
+            degraded: keys.degradation(timers.failure_grace, now),
+            fights,
+        };
+        Local { wanted, offer, is_drained: keys.is_drained(timers.own_writes_wait, now), load }
+    }
+
+    /// A suspended controller keeps its shards, or a replica whose manifest lags would run them.
+    fn offer(&self, version: &Version) -> Option<Offer> {
+        let plugin = &self.plugin;
+        let can_work = !plugin.is_held() && !plugin.draining.is_cancelled() && version.watches.blocker().is_none();
+        (version.spec.shards > 1 && can_work).then(|| {
+            let identity = json!([version.digest(), version.predicate_digests, version.spec]).to_string();
+            let is_stalled = self.rollout.lock().problem.as_ref().is_some_and(|it| !reason::is_progress(it.reason));
+            Offer { version: Digest::of(identity.as_bytes()).hex()[..8].into(), is_stalled }
+        })
+    }
+
+    pub(crate) fn set_share(&self, share: Share, gate: &WriteGate) {
+        let plugin = &self.plugin;
+        let earlier = plugin.ownership.share();
+        if share == earlier {
+            return;
+        }
+        self.queue.update(|keys, now| {
+            keys.set_share(share, now);
+            plugin.ownership.set(share, gate);
+        });
+        plugin.owners.lock().restart_grace_periods_unless(|owner| earlier.has(owner) && share.has(owner));
+        plugin.watches_dirty.send_replace(());
+        plugin.changed.send_replace(());
+        match share.count {
+            0 => {}
+            1 => tracing::info!(controller = self.name(), "no longer sharded"),
+            count => tracing::info!(controller = self.name(), "holds the shards {} of {count}", share.shards),
+        }
+    }
+
+    pub(crate) fn set_view(&self, view: ShardView) {
+        // Counts change all the time, and are in no stored status.
+        let lasting = |view: &ShardView| {
+            let Load { has_succeeded, degraded, fights, .. } = Load::sum(view.others.iter().map(|(_, it)| &it.load));
+            (has_succeeded, degraded, fights, view.problem.clone())
+        };
+        if lasting(&view) != lasting(&std::mem::replace(&mut self.plugin.ownership.view.lock(), view.clone())) {
+            self.plugin.changed.send_replace(());
+        }
+    }
+
+    /// Takes a key that another replica has enqueued, if this host runs it and has room.
+    pub(crate) fn receive(&self, key: &Key, delay: Duration) -> bool {
+        self.plugin.is_ours_to_run()
+            && self.queue.update(|keys, now| keys.check_room_for(key).is_ok() && keys.receive(key, delay, now))
+    }
+
+    /// Turns this host's status into that of all replicas.
+    pub(super) fn add_other_replicas(&self, status: &mut ControllerStatus) {
+        let Share { count, shards } = self.plugin.ownership.share();
+        if count == 1 {
+            return;
+        }
+        let ControllerStatus { queued, active, failing, degraded, fights, .. } = status.clone();
+        let own = Load { queued, active, failing, degraded, fights, has_succeeded: self.queue.read().has_succeeded() };
+        let view = self.plugin.ownership.view.lock().clone();
+        let others = view.others.iter().map(|(name, entry)| {
+            (name.to_string(), if entry.count == count { entry.claims } else { ShardSet::EMPTY }, &entry.load)
+        });
+        let all = Vec::from_iter([(pintle_kube::lease::own_hostname(), shards, &own)].into_iter().chain(others));
+
+        let sum = Load::sum(all.iter().map(|(_, _, load)| *load));
+        (status.queued, status.active, status.failing) = (sum.queued, sum.active, sum.failing);
+        (status.degraded, status.fights) = (sum.degraded, sum.fights);
+        let replicas = all.into_iter().map(|(name, shards, &Load { queued, active, failing, .. })| ReplicaStatus {
+            name,
+            shards: shards.iter().collect(),
+            queued,
+            active,
+            failing,
+        });
+        status.shards = Some(ShardsStatus { count, replicas: replicas.collect() });
+    }
+}

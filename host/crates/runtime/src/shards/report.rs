@@ -1,0 +1,161 @@
+//! What a replica tells the others. Replicas of different releases read it, so a field may be added but not changed.
+
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+use pintle_core::{
+    Key,
+    status::{Degradation, Fight},
+};
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::ShardSet;
+
+/// Each report has a name of its own, and is never edited. So a request that arrives late cannot overwrite a newer
+/// report, and whoever removes an expired one cannot remove its successor.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ReportId {
+    /// A process that restarts is another replica.
+    pub replica: SmolStr,
+    pub round: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Report {
+    /// Its hostname, which in a cluster is the name of its Pod.
+    pub name: SmolStr,
+    /// How long the others must respect its claims, from when they first see this report.
+    pub duration_ms: u32,
+    pub controllers: BTreeMap<SmolStr, Entry>,
+    /// Keys that its reconciles have enqueued for other replicas.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<Message>,
+    /// By the sender, the numbers of the messages that it has taken.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub receipts: BTreeMap<SmolStr, Vec<u64>>,
+}
+
+/// About one controller.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Entry {
+    /// None if it cannot run the controller.
+    pub offer: Option<Offer>,
+    /// How many shards the next two are out of.
+    pub count: u32,
+    /// Those that it runs, or is about to.
+    pub claims: ShardSet,
+    /// Those that it gives up, and that nobody else may run yet.
+    #[serde(skip_serializing_if = "ShardSet::is_empty")]
+    pub draining: ShardSet,
+    /// The last round in which it began to run a shard.
+    pub gained_in: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub load: Load,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Offer {
+    /// Stands for the spec and the components that run.
+    pub version: SmolStr,
+    /// It cannot load the version that its manifest asks for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_stalled: bool,
+}
+
+/// A replica's part of the controller's status. It has no failure's message, which may quote an object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Load {
+    #[serde(skip_serializing_if = "is_default")]
+    pub queued: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    pub active: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    pub failing: usize,
+    /// Whether any reconcile of the running version has.
+    pub has_succeeded: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub degraded: Option<Degradation>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub fights: Vec<Fight>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Message {
+    pub number: u64,
+    pub controller: SmolStr,
+    pub key: Key,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub delay_ms: u64,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Entry {
+    /// The shards out of `count` that it keeps others from. With another count, its keys may be in any.
+    pub(super) fn blocks(&self, count: u32) -> ShardSet {
+        let held = self.claims | self.draining;
+        if held.is_empty() || self.count == count { held } else { ShardSet::all(count) }
+    }
+}
+
+impl Load {
+    /// Of the whole controller.
+    pub fn sum<'a>(loads: impl IntoIterator<Item = &'a Self>) -> Self {
+        let (mut sum, mut degraded) = (Self::default(), Vec::new());
+        for load in loads {
+            sum.queued += load.queued;
+            sum.active += load.active;
+            sum.failing += load.failing;
+            sum.has_succeeded |= load.has_succeeded;
+            sum.fights.extend(load.fights.iter().cloned());
+            degraded.extend(&load.degraded);
+        }
+        // Every replica must pick the same cause, in whatever order it has the loads.
+        let worst = degraded.iter().max_by_key(|it| (it.keys, &it.cause));
+        sum.degraded = worst.map(|worst| Degradation {
+            keys: degraded.iter().map(|it| it.keys).sum(),
+            cause: worst.cause.clone(),
+            total: !sum.has_succeeded && degraded.iter().any(|it| it.total),
+        });
+        sum
+    }
+}
+
+impl fmt::Display for ReportId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.replica, self.round)
+    }
+}
+
+impl FromStr for ReportId {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (replica, round) = text.split_once('.').ok_or(())?;
+        Ok(Self { replica: replica.into(), round: round.parse().map_err(drop)? })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_keys_fail_only_if_no_replica_has_had_a_success() {
+        let failing = |keys, cause: &str| Load {
+            degraded: Some(Degradation { keys, cause: cause.into(), total: true }),
+            ..Load::default()
+        };
+        let (few, many) = (failing(1, "Crashed"), failing(2, "Invalid"));
+        let sum = |other| Load::sum([&few, &many, &other]).degraded.unwrap();
+        assert_eq!(sum(Load::default()), Degradation { keys: 3, cause: "Invalid".into(), total: true });
+        assert!(!sum(Load { has_succeeded: true, ..Load::default() }).total);
+    }
+}

@@ -1,0 +1,232 @@
+//! `spec.shards`: several replicas of one installation, and the fixture `scripted`.
+//!
+//! The protocol's own tests are simulations in the runtime crate, and the chaos test kills and pauses real replicas.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use k8s_openapi::jiff::Timestamp;
+use reqwest::Method;
+
+use crate::{
+    leadership::{SHORT, plain_host, standing, wait_for_renewals, wait_until_leading},
+    rig::*,
+};
+
+const TWELVE: &str = "shards: 12";
+
+fn join(host: Host, api: &Api, changes: &str) -> Bench {
+    let host = standing(host, api, SHORT).timer("own-writes-wait", "300ms").timer("failure-grace", "100ms");
+    host.write("scripted.wasm", Component::fixture("scripted"));
+    let bench = Bench { cluster: host.cluster().clone(), api: api.clone(), host };
+    bench.write(changes);
+    bench.host.restart();
+    bench
+}
+
+/// The leader, and another replica.
+fn pair(changes: &str) -> [Bench; 2] {
+    let api = Cluster::shared().new_namespace();
+    let leader = join(plain_host(), &api, changes);
+    wait_until_leading(&leader, true);
+    [leader, join(plain_host(), &api, changes)]
+}
+
+/// Asserts that each shard is on one of the hosts, and that they are spread evenly. Gives each host's.
+pub fn spread(hosts: &[&Host], controller: &str, count: u32) -> Vec<BTreeSet<u32>> {
+    let held = Vec::from_iter(hosts.iter().map(|host| {
+        let mut shards = host.controller(controller)["shards"].take();
+        assert_eq!(shards["count"], count, "{controller}");
+        serde_json::from_value::<BTreeSet<u32>>(shards["replicas"][0]["shards"].take()).unwrap()
+    }));
+    let mut all = Vec::from_iter(held.iter().flatten().copied());
+    all.sort_unstable();
+    let sizes = || held.iter().map(BTreeSet::len);
+    let is_even = sizes().max().unwrap() - sizes().min().unwrap() <= 1;
+    assert!(is_even && all == Vec::from_iter(0..count), "{controller}: {held:?}");
+    held
+}
+
+fn wait_for_spread(benches: &[&Bench], count: u32) -> Vec<BTreeSet<u32>> {
+    eventually(|| spread(&Vec::from_iter(benches.iter().map(|bench| &bench.host)), SCRIPTED, count))
+}
+
+/// Of every reconcile since the host started, sorted.
+fn keys_run(bench: &Bench) -> Vec<String> {
+    let reports = bench.reports(json!({"call": "reconcile"}));
+    let mut names = Vec::from_iter(reports.iter().map(|report| report["name"].as_str().unwrap().to_owned()));
+    names.sort();
+    names
+}
+
+fn account(bench: &Bench, widget: &str) -> Value {
+    let question = format!("/v1/explain?kind=widget&namespace={}&name={widget}", bench.api.namespace);
+    yaml(&bench.host.get("admin", &question).1)["controllers"][0].take()
+}
+
+/// Names of keys that are in this replica's shards.
+fn names_on<const N: usize>(bench: &Bench) -> [String; N] {
+    let mut names = (0..).map(|number| format!("w{number}")).filter(|name| account(bench, name)["holdsShard"] == true);
+    [(); N].map(|()| names.next().unwrap())
+}
+
+#[test]
+fn a_replica_that_joins_or_leaves_moves_only_its_own_shards_and_only_their_keys_run_again() {
+    let [a, b] = &pair(TWELVE);
+    let before = wait_for_spread(&[a, b], 12);
+    let names = Vec::from_iter((10..40).map(|number| format!("w{number}")));
+    names.iter().for_each(|name| drop(a.widget(name, "value: 1")));
+    let on_both = || {
+        let mut all = [keys_run(a), keys_run(b)].concat();
+        all.sort();
+        all
+    };
+    eventually(|| assert_eq!(on_both(), names));
+
+    let c = &join(plain_host(), &a.api, TWELVE);
+    let among_three = wait_for_spread(&[a, b, c], 12);
+    assert!(among_three.iter().zip(&before).all(|(now, before)| now.is_subset(before)), "{before:?} {among_three:?}");
+    let moved = Vec::from_iter(names.iter().filter(|name| account(c, name)["holdsShard"] == true).cloned());
+    eventually(|| assert_eq!(keys_run(c), moved));
+
+    assert!(c.host.stop().success());
+    let after = wait_for_spread(&[a, b], 12);
+    assert!(after.iter().zip(&among_three).all(|(now, before)| now.is_superset(before)), "{among_three:?} {after:?}");
+    let mut expected = [names, moved].concat();
+    expected.sort();
+    eventually(|| assert_eq!(on_both(), expected));
+    for bench in [a, b] {
+        assert_eq!(bench.host.requests().resource("widgets").verb("list").len(), 1);
+        assert!(bench.host.log_lines(&["lost its shards"]).is_empty());
+    }
+}
+
+#[test]
+fn enqueued_keys_reach_their_replicas_and_the_busiest_of_three_runs_at_most_two_fifths() {
+    const KEYS: u64 = 1200;
+    let [a, b] = &pair(TWELVE);
+    let c = &join(plain_host(), &a.api, TWELVE);
+    wait_for_spread(&[a, b, c], 12);
+    let [root] = names_on(a);
+    a.widget(&root, &format!("steps: [repeat: {{times: {KEYS}, steps: [enqueue: {{name: 'v$i'}}]}}]"));
+    let counts = eventually(|| {
+        let counts = [a, b, c].map(|bench| bench.host.reconciles(SCRIPTED));
+        assert!(counts.iter().sum::<u64>() > KEYS, "{counts:?}");
+        counts
+    });
+    eprintln!("The replicas ran {counts:?} reconciles.");
+    assert!(counts.iter().all(|count| count * 5 <= counts.iter().sum::<u64>() * 2), "{counts:?}");
+}
+
+#[test]
+fn a_key_that_only_enqueue_names_runs_again_where_its_shard_has_moved() {
+    let [a, b] = &pair(TWELVE);
+    wait_for_spread(&[a, b], 12);
+    let ([root], [unwatched]) = (names_on(a), names_on(b));
+    a.widget(&root, &format!("steps: [enqueue: {{name: {unwatched}}}]"));
+    b.wait_for_reconciles(&unwatched, 1);
+    assert!(a.reconciles(&unwatched).is_empty());
+
+    b.host.stop();
+    a.wait_for_reconciles(&unwatched, 1);
+}
+
+#[test]
+fn the_replicas_together_keep_to_the_write_limit() {
+    let [a, b] = &pair("{shards: 2, limits: {writesPerMinute: 300}}");
+    wait_for_spread(&[a, b], 2);
+    for [name] in [a, b].map(names_on) {
+        a.widget(&name, "steps: [repeat: {times: 20, steps: [patch: {subresource: status, body: {}}]}]");
+    }
+    for bench in [a, b] {
+        let writes = eventually(|| bench.host.requests().resource("widgets/status").writes()[..20].to_vec());
+        let [first, last] = [&writes[0], &writes[19]].map(|write| write.received.parse::<Timestamp>().unwrap());
+        // Each has a burst of 15, and then one write in 400 ms. With the whole limit, all 20 would go at once.
+        assert!(last > first + Duration::from_millis(1500), "{first} {last}");
+    }
+}
+
+#[test]
+fn a_canary_has_every_key_on_the_leader_and_the_number_of_shards_changes_by_a_swap() {
+    let version = |note: &str, shards: u32| {
+        let canary = "{percent: 100, duration: 1s, minKeys: 1}";
+        format!("{{shards: {shards}, canary: {canary}, config: {{note: {note}, onReconcile: [writeStatus]}}}}")
+    };
+    let [a, b] = &pair(&version("old", 4));
+    wait_for_spread(&[a, b], 4);
+    // The leader's own shards have no key to try the new version on.
+    let [name] = names_on(b);
+    b.reconciled(&b.widget(&name, "value: 1"));
+
+    [a, b].iter().for_each(|bench| bench.write(&version("new", 4)));
+    eventually(|| assert_eq!(b.host.controller(SCRIPTED)["canary"]["phase"], "Promoted"));
+    assert_eq!(a.host.controller(SCRIPTED)["canary"]["keys"]["passed"], 1);
+    a.wait_for(json!({"call": "reconcile", "name": name, "note": "new"}));
+    wait_for_spread(&[a, b], 4);
+
+    [a, b].iter().for_each(|bench| bench.write(&version("new", 7)));
+    wait_for_spread(&[a, b], 7);
+    assert_eq!(a.host.metrics().value(r#"pintle_canary_steps_total{step="started"}"#), 1.0);
+    assert_eq!(a.host.metrics().value("pintle_shards"), 7.0);
+
+    [a, b].iter().for_each(|bench| bench.write(&version("new", 1)));
+    eventually(|| assert!(a.api.get("Lease", "pintle-shards")["metadata"]["annotations"].is_null()));
+    a.reconciled(&a.widget(&name, "value: 2"));
+    let requests = || [a, b].map(|bench| bench.host.requests().named("pintle-shards").len());
+    let before = requests();
+    wait_for_renewals(a, 3);
+    assert_eq!(requests(), before);
+}
+
+#[test]
+fn status_explain_and_record_cover_the_keys_of_every_replica() {
+    let [a, b] = &pair(TWELVE);
+    wait_for_spread(&[a, b], 12);
+    let [name] = names_on(b);
+    b.reconciled(&b.widget(&name, "steps: [terminal: broken]"));
+    eventually(|| assert_eq!(a.host.controller(SCRIPTED)["degraded"]["keys"], 1));
+    assert_eq!(a.host.metrics().value("pintle_failing_keys"), 0.0);
+
+    // One replica alone says where the key is.
+    assert_eq!(account(a, &name)["gate"], "shard");
+    assert_contains(a.host.ask(&["record", SCRIPTED, &name, "--file=-"]).failure(), &["of 12, which the replica"]);
+
+    // Both run on one machine, so their Pods and the Lease that names the leader's are made up.
+    let _kubelets = [("a", a), ("b", b)].map(|(pod, bench)| {
+        let kubelet = Kubelet::forwarding(&a.cluster, 8082, &bench.host.address("admin"));
+        let metadata = json!({"name": pod, "labels": {"app.kubernetes.io/name": "pintle"}});
+        let spec = json!({"nodeName": kubelet.node, "containers": [{"name": "pintle", "image": "none"}]});
+        let mut object = a.api.apply(json!({"kind": "Pod", "metadata": metadata, "spec": spec}));
+        object["status"]["phase"] = json!("Running");
+        a.api.request(Method::PUT, &format!("{}/status", a.api.path("Pod", pod)), Some(&object)).unwrap();
+        kubelet
+    });
+    a.api.apply(json!({"kind": "Lease", "metadata": {"name": "pods"}, "spec": {"holderIdentity": "a_0"}}));
+    let (kubeconfig, namespace) = (a.host.kubeconfig(), a.api.namespace.as_str());
+    let place = ["--kubeconfig", kubeconfig.to_str().unwrap(), "--leader-election-namespace", namespace];
+    let ask = |args: &[&str]| pintle(&[args, &place, &["--leader-election-id=pods"]].concat()).success();
+
+    assert_contains(ask(&["status", SCRIPTED]), &["12 of 12 shards run, on 2 replica(s)", &name, "broken"]);
+    assert_contains(ask(&["explain", "widget", &name, "-n", namespace]), &["stopped at terminal", "broken"]);
+    assert_contains(ask(&["record", SCRIPTED, &name, "--file=-"]), &[&name, "broken"]);
+}
+
+#[test]
+fn without_a_right_to_the_shards_lease_the_leader_runs_all_keys_and_says_why() {
+    let (api, proxy) = (Cluster::shared().new_namespace(), Proxy::to(&Cluster::shared()));
+    proxy.answer("pintle-shards", 403);
+    let bench = join(plain_host().through(&proxy), &api, TWELVE);
+    let status = bench.host.wait_for_problem(SCRIPTED, &["spec.shards: cannot use the Lease", "pintle-shards"]);
+    assert_eq!(status["reason"], "HostForbidden");
+    bench.settle();
+
+    proxy.heal();
+    wait_for_spread(&[&bench], 12);
+    bench.host.wait_until_ready(SCRIPTED);
+}
+
+#[test]
+fn with_no_election_the_one_host_runs_every_shard() {
+    let bench = Bench::running(TWELVE);
+    bench.settle();
+    assert!(bench.host.requests().resource("leases").is_empty());
+}
