@@ -73,7 +73,7 @@ pub struct Spec {
     #[serde(default = "default_workers")]
     #[schemars(range(min = *WORKERS.start(), max = *WORKERS.end()))]
     pub workers: u32,
-    /// How many shards the keys are hashed into, and spread over the replicas by. With 1, the default, the leader runs all.
+    /// How many shards the keys are hashed into. The replicas share the shards. With 1, the default, the leader runs all keys.
     #[serde(default = "default_shards", skip_serializing_if = "is_unsharded")]
     #[schemars(range(min = 1, max = MAX_SHARDS))]
     pub shards: u32,

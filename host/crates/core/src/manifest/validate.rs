@@ -96,6 +96,7 @@ impl Spec {
         }
         if let Some(lease) = &self.lease {
             object_ref(&lease.namespace, &lease.name).map_err(|flaw| flaw.within("lease"))?;
+            require(self.shards <= 1, "shards", "must be 1 with spec.lease, which only one replica can hold")?;
             for access in lease.accesses() {
                 require(self.grants.allows(&access), "lease", format_args!("to hold it, the grants need {access}"))?;
             }

@@ -36,44 +36,41 @@ impl CanaryRun<'_> {
         let plugin = &self.inbox.plugin;
         let (mut changed, mut gate) = (plugin.changed.subscribe(), plugin.services.gate.changes());
         let mut deadline: Option<Instant> = None;
-        let verdict =
-            loop {
-                // The watch sync looks after a candidate only while it has keys.
-                let watch_change = plugin.next_watch_change(self.version);
-                plugin.sync_watches(self.version);
-                let obstacle = self.obstacle();
-                deadline = matches!(obstacle, Some(Obstacle::PerhapsForGood(_)))
-                    .then(|| deadline.unwrap_or(Instant::now() + plugin.services.timers.retry_cap));
-                if matches!(obstacle, None | Some(Obstacle::Sharded)) {
-                    *plugin.ownership.canary.lock() = Arc::downgrade(self.version);
+        let verdict = loop {
+            // The watch sync looks after a candidate only while it has keys.
+            let watch_change = plugin.next_watch_change(self.version);
+            plugin.sync_watches(self.version);
+            let obstacle = self.obstacle();
+            deadline = matches!(obstacle, Some(Obstacle::PerhapsForGood(_)))
+                .then(|| deadline.unwrap_or(Instant::now() + plugin.services.timers.retry_cap));
+            if matches!(obstacle, None | Some(Obstacle::Sharded)) {
+                *plugin.ownership.canary.lock() = Arc::downgrade(self.version);
+            }
+            let untried = |why| self.status(CanaryPhase::Promoted, format!("promoted with no trial: {why}"));
+            match obstacle {
+                Some(Obstacle::NothingToCompareWith(why)) => break untried(why),
+                Some(Obstacle::PerhapsForGood(why)) if deadline <= Some(Instant::now()) => break untried(why),
+                Some(Obstacle::Sharded) => {
+                    let message = "the canary waits for the shards to come to the leader";
+                    tell(self.status(CanaryPhase::Waiting, message.into()));
+                    plugin.until(|| (!matches!(self.obstacle(), Some(Obstacle::Sharded))).then_some(())).await;
                 }
-                let untried = |why| self.status(CanaryPhase::Promoted, format!("promoted with no trial: {why}"));
-                match obstacle {
-                    Some(Obstacle::NothingToCompareWith(why)) => break untried(why),
-                    Some(Obstacle::PerhapsForGood(why)) if deadline <= Some(Instant::now()) => break untried(why),
-                    Some(Obstacle::Sharded) => {
-                        tell(self.status(
-                            CanaryPhase::Waiting,
-                            "the canary waits for the shards to come to the leader".into(),
-                        ));
-                        plugin.until(|| (!matches!(self.obstacle(), Some(Obstacle::Sharded))).then_some(())).await;
+                Some(Obstacle::ForNow(why) | Obstacle::PerhapsForGood(why)) => {
+                    tell(self.status(CanaryPhase::Waiting, format!("the canary waits: {why}")));
+                    tokio::select! {
+                        () = watch_change => {}
+                        _ = changed.changed() => {}
+                        _ = gate.changed() => {}
+                        () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
                     }
-                    Some(Obstacle::ForNow(why) | Obstacle::PerhapsForGood(why)) => {
-                        tell(self.status(CanaryPhase::Waiting, format!("the canary waits: {why}")));
-                        tokio::select! {
-                            () = watch_change => {}
-                            _ = changed.changed() => {}
-                            _ = gate.changed() => {}
-                            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
-                        }
-                    }
-                    None => tokio::select! {
-                        biased;
-                        _ = plugin.until(|| self.obstacle()) => self.stop(),
-                        verdict = self.run_to_verdict(settings, &tell) => break verdict,
-                    },
                 }
-            };
+                None => tokio::select! {
+                    biased;
+                    _ = plugin.until(|| self.obstacle()) => self.stop(),
+                    verdict = self.run_to_verdict(settings, &tell) => break verdict,
+                },
+            }
+        };
         let is_promoted = verdict.phase == CanaryPhase::Promoted;
         plugin.metrics.count_canary_step(if is_promoted { CanaryStep::Promoted } else { CanaryStep::RolledBack });
         verdict

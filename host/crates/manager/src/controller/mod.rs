@@ -101,6 +101,7 @@ impl Controller {
         self.plugin.watches_dirty.send_replace(());
         self.plugin.changed.send_replace(());
         self.plugin.services.hooks_changed.notify_one();
+        self.announce_shards();
         if let Some(running) = running.filter(|_| has_regained) {
             running.watches.forget_replays();
             self.inbox.resync_all();
@@ -136,9 +137,7 @@ impl Controller {
         }
         self.plugin.changed.send_replace(());
         self.plugin.services.hooks_changed.notify_one();
-        if self.wants_shards() {
-            self.plugin.services.shards_changed.notify_one();
-        }
+        self.announce_shards();
         tracing::info!(controller = self.name(), %digest, predicates, "{}", if is_swap { "swapped" } else { "started" });
     }
 

@@ -18,7 +18,18 @@ const MAX_FIGHTS_REPORTED: usize = 3;
 
 impl Controller {
     pub(crate) fn wants_shards(&self) -> bool {
-        self.plugin.running().is_some_and(|version| version.spec.shards > 1)
+        self.plugin.running().is_some_and(|version| self.shards_for(&version) > 1)
+    }
+
+    fn shards_for(&self, version: &Version) -> u32 {
+        if self.plugin.may_be_sharded(version) { version.spec.shards } else { 1 }
+    }
+
+    /// Brings the next round forward, if this controller has a part in it.
+    pub(super) fn announce_shards(&self) {
+        if self.wants_shards() || !self.plugin.ownership.share().is_whole() {
+            self.plugin.services.shards_changed.notify_one();
+        }
     }
 
     pub(crate) fn local(&self) -> Local {
@@ -26,7 +37,7 @@ impl Controller {
         let (running, timers) = (plugin.running(), plugin.services.timers);
         // A canary compares two versions on the same keys, and needs them in one place.
         let has_canary = plugin.ownership.canary.lock().strong_count() > 0;
-        let wanted = running.as_ref().map(|version| if has_canary { 1 } else { version.spec.shards });
+        let wanted = running.as_ref().map(|version| if has_canary { 1 } else { self.shards_for(version) });
         let offer = running.and_then(|version| self.offer(&version));
         let fights = plugin.conflicts.lock().fights(now).into_iter().take(MAX_FIGHTS_REPORTED).collect();
 
@@ -47,7 +58,7 @@ impl Controller {
     fn offer(&self, version: &Version) -> Option<Offer> {
         let plugin = &self.plugin;
         let can_work = !plugin.is_held() && !plugin.draining.is_cancelled() && version.watches.blocker().is_none();
-        (version.spec.shards > 1 && can_work).then(|| {
+        (self.shards_for(version) > 1 && can_work).then(|| {
             let identity = json!([version.digest(), version.predicate_digests, version.spec]).to_string();
             let is_stalled = self.rollout.lock().problem.as_ref().is_some_and(|it| !reason::is_progress(it.reason));
             Offer { version: Digest::of(identity.as_bytes()).hex()[..8].into(), is_stalled }

@@ -8,7 +8,11 @@ use std::{
 
 use futures::future::select_all;
 use pintle_core::status::reason;
-use pintle_runtime::{events::Replay, shards::Share};
+use pintle_runtime::{
+    events::Replay,
+    keys::{Priority, WakeReason},
+    shards::Share,
+};
 use tokio::time::sleep_until;
 
 use super::{inbox::Inbox, strays};
@@ -83,6 +87,9 @@ fn sync_watches(inbox: &Inbox, version: &Version, first_sight: Replay, gained: O
     if let Some(gained) = gained {
         let seen = version.watches.sources().into_iter().filter(|source| !unseen.contains(source));
         seen.for_each(|source| show(source, Replay::Shards(gained)));
+        if let Some(key) = version.description().start_key().filter(|key| gained.has(key)) {
+            inbox.queue.add(&key, Priority::High, WakeReason::Swap);
+        }
     }
     unseen.into_iter().for_each(|source| show(source, first_sight));
 }

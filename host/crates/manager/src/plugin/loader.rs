@@ -53,6 +53,13 @@ pub(crate) async fn load(plugin: &Plugin, release: Release, api: Arc<dyn HostApi
     let reconciler = loader.guest(&role, &reconciler, &spec.config, ("controller", Code::is_controller)).await?;
     let description = Arc::new(loader.describe(&reconciler).await?);
     if description.lasting_instance {
+        if spec.shards > 1 {
+            let why = "keeps state in memory, which replicas cannot share";
+            return Err(Problem::new(
+                status::reason::INVALID_MANIFEST,
+                format_args!("spec.shards: must be 1, since {role} {why}"),
+            ));
+        }
         reconciler.make_lasting();
     }
     if description.routed_to(&Route::Children {}).any(|watch| !watch.kinds.cluster().is_empty()) {

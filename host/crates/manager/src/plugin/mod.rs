@@ -167,7 +167,14 @@ impl Plugin {
 
     /// The running version, unless it is suspended or is not this host's to run.
     pub fn eligible(&self) -> Option<Arc<Version>> {
-        self.running().filter(|version| !self.permissions.is_suspended(&version.spec) && self.is_ours_to_run())
+        // The shards outlast the change that rules them out, until they have drained.
+        let fits_share = |version: &Version| self.ownership.share().is_whole() || self.may_be_sharded(version);
+        self.running().filter(|it| !self.permissions.is_suspended(&it.spec) && self.is_ours_to_run() && fits_share(it))
+    }
+
+    /// A Lease applies as soon as a manifest names it, even to an older version that has shards.
+    pub fn may_be_sharded(&self, version: &Version) -> bool {
+        version.lasting.is_none() && self.lease_gate().is_none()
     }
 
     /// The same, if it also holds any Lease that its manifest names.
