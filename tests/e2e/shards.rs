@@ -2,7 +2,7 @@
 //!
 //! The protocol's own tests are simulations in the runtime crate, and the chaos test kills and pauses real replicas.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, fs, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
 use reqwest::Method;
@@ -24,7 +24,7 @@ fn join(host: Host, api: &Api, changes: &str) -> Bench {
 }
 
 /// The leader, and another replica.
-fn pair(changes: &str) -> [Bench; 2] {
+pub fn pair(changes: &str) -> [Bench; 2] {
     let api = Cluster::shared().new_namespace();
     let leader = join(plain_host(), &api, changes);
     wait_until_leading(&leader, true);
@@ -46,7 +46,7 @@ pub fn spread(hosts: &[&Host], controller: &str, count: u32) -> Vec<BTreeSet<u32
     held
 }
 
-fn wait_for_spread(benches: &[&Bench], count: u32) -> Vec<BTreeSet<u32>> {
+pub fn wait_for_spread(benches: &[&Bench], count: u32) -> Vec<BTreeSet<u32>> {
     eventually(|| spread(&Vec::from_iter(benches.iter().map(|bench| &bench.host)), SCRIPTED, count))
 }
 
@@ -64,7 +64,7 @@ fn account(bench: &Bench, widget: &str) -> Value {
 }
 
 /// Names of keys that are in this replica's shards.
-fn names_on<const N: usize>(bench: &Bench) -> [String; N] {
+pub fn names_on<const N: usize>(bench: &Bench) -> [String; N] {
     let mut names = (0..).map(|number| format!("w{number}")).filter(|name| account(bench, name)["holdsShard"] == true);
     [(); N].map(|()| names.next().unwrap())
 }
@@ -208,6 +208,81 @@ fn status_explain_and_record_cover_the_keys_of_every_replica() {
     assert_contains(ask(&["status", SCRIPTED]), &["12 of 12 shards run, on 2 replica(s)", &name, "broken"]);
     assert_contains(ask(&["explain", "widget", &name, "-n", namespace]), &["stopped at terminal", "broken"]);
     assert_contains(ask(&["record", SCRIPTED, &name, "--file=-"]), &[&name, "broken"]);
+}
+
+#[test]
+fn a_diff_covers_the_keys_of_every_replica_even_those_that_only_enqueue_names() {
+    let [a, b] = &pair(TWELVE);
+    wait_for_spread(&[a, b], 12);
+    let [root, unwatched] = names_on(b);
+    b.reconciled(&b.widget(&root, &format!("steps: [enqueue: {{name: {unwatched}}}]")));
+    eventually(|| assert_eq!(a.host.informer("widgets")["objects"], 1));
+
+    let mut spec = a.spec("{shards: 12, config: {onReconcile: [create: {kind: ConfigMap, body: {}}]}}");
+    spec["reconciler"]["file"] = json!(a.host.plugins().join("scripted.wasm"));
+    let file = a.host.dir().join("candidate.json");
+    fs::write(&file, controller(SCRIPTED, spec).to_string()).unwrap();
+    let report = yaml(&a.host.ask(&["diff", SCRIPTED, "--candidate", file.to_str().unwrap(), "-o", "json"]).stdout);
+    assert_eq!((&report["keys"], &report["gaps"]), (&json!(2), &json!([])), "{report:#}");
+    assert_eq!(report["changes"].as_array().unwrap().len(), 2, "{report:#}");
+}
+
+#[test]
+fn a_controller_object_is_sharded_and_its_status_counts_the_failing_keys_of_every_replica() {
+    let lease = format!("--leader-election-id={}", unique("lease"));
+    let timers = ["--timer=own-writes-wait=300ms", "--timer=failure-grace=100ms"];
+    let args = [&["--leader-elect", "--leader-election-retry-period=500ms", &lease][..], &timers].concat();
+    let a = ObjectBench::new(&args);
+    wait_until_leading(&a, true);
+    let b = a.replica(&args);
+    a.apply(TWELVE);
+    eventually(|| spread(&[&a.host, &b.host], &a.name, 12));
+
+    a.widget("well", "value: 1");
+    eventually(|| assert!([&*a, &b].iter().any(|bench| !bench.reconciles("well").is_empty())));
+    let failing = [&*a, &b].map(|bench| names_on::<1>(bench)[0].clone());
+    failing.iter().for_each(|name| drop(a.widget(name, "steps: [terminal: broken]")));
+    eventually(|| assert_eq!(a.ready()["degraded"]["keys"], 2));
+    assert!(b.host.requests().resource("controllers/status").is_empty());
+}
+
+#[test]
+fn the_start_key_runs_again_where_its_shard_has_moved() {
+    let started = |name: &str| format!("{{shards: 2, config: {{describe: {{startKey: {name}}}}}}}");
+    let [a, b] = &pair(&started("first"));
+    wait_for_spread(&[a, b], 2);
+    // A swap runs it on the one replica that has its shard.
+    [a, b].iter().for_each(|bench| bench.write(&started("second")));
+    let (holder, other) = eventually(|| {
+        let mut both = [(a, b), (b, a)].into_iter();
+        both.find(|(bench, _)| !bench.reconciles("second").is_empty()).unwrap()
+    });
+    other.host.wait_for_log(&["swapped"]);
+    assert!(other.reconciles("second").is_empty());
+    holder.host.stop();
+    other.wait_for_reconciles("second", 1);
+}
+
+#[test]
+fn shards_are_refused_with_a_lease_or_a_lasting_instance_which_then_runs_only_on_the_leader() {
+    let [a, b] = &pair(TWELVE);
+    wait_for_spread(&[a, b], 12);
+    let [name] = names_on(b);
+    b.reconciled(&b.widget(&name, "value: 1"));
+
+    a.write(&format!("{{shards: 12, lease: {{namespace: {}, name: own}}}}", a.api.namespace));
+    a.host.wait_for_problem(SCRIPTED, &["spec.shards: must be 1 with spec.lease"]);
+    let lasting =
+        |shards| format!("{{shards: {shards}, config: {{note: lasting, describe: {{lastingInstance: true}}}}}}");
+    a.write(&lasting(12));
+    let status = a.host.wait_for_problem(SCRIPTED, &["spec.shards: must be 1", "keeps state in memory"]);
+    assert_eq!(status["reason"], "InvalidManifest");
+
+    [b, a].iter().for_each(|bench| bench.write(&lasting(1)));
+    let run = json!({"call": "reconcile", "note": "lasting"});
+    assert_eq!(a.wait_for(run.clone())["name"], name);
+    b.host.wait_for_log(&["swapped"]);
+    assert!(b.reports(run).is_empty());
 }
 
 #[test]

@@ -13,7 +13,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "No replica holds the Lease {{ $labels.name }}, so nothing is reconciled."
+          summary: "No replica holds the Lease {{ $labels.name }}, so only sharded controllers reconcile."
       # A canary may rightly last for hours.
       - alert: PintleControllerNotReady
         expr: |-
@@ -23,12 +23,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The wanted version of {{ $labels.controller }} does not run. See `pintle status {{ $labels.controller }}`."
-      # A leader that has stepped down still has its old keys, so this and the backlog leave standbys out.
+      # A leader that has stepped down still has its old keys, so this and the backlog count only a standby's shards.
       - alert: PintleControllerDegraded
         expr: |-
           max by (namespace, controller) (
-            pintle_controller_degraded{SELECTOR}
-            unless on (namespace, pod) leader_election_master_status{SELECTOR} == 0
+            pintle_controller_degraded{SELECTOR} unless on (namespace, pod) leader_election_master_status{SELECTOR} == 0
+            or pintle_controller_degraded{SELECTOR} and on (namespace, pod, controller) pintle_shards{SELECTOR}
           ) > 0
         for: 15m
         labels: {severity: warning}
@@ -42,8 +42,11 @@ groups:
       - alert: PintleReconcileBacklog
         expr: |-
           max by (namespace, controller) (
-            min_over_time(workqueue_depth{SELECTOR}[15m])
-            unless on (namespace, pod) leader_election_master_status{SELECTOR} == 0
+            (
+              min_over_time(workqueue_depth{SELECTOR}[15m])
+              unless on (namespace, pod) leader_election_master_status{SELECTOR} == 0
+              or min_over_time(workqueue_depth{SELECTOR}[15m]) and on (namespace, pod, controller) pintle_shards{SELECTOR}
+            )
             unless on (namespace, controller) pintle_controller_info{SELECTOR, reason="Suspended"}
           ) > 100
         for: 15m

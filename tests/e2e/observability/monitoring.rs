@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fs};
 use pintle_testenv::{port::Port, tether::Tethered};
 use tempfile::TempDir;
 
-use crate::{helm, rig::*, webhooks};
+use crate::{helm, rig::*, shards, webhooks};
 
 struct Prometheus {
     _process: Tethered,
@@ -110,4 +110,16 @@ fn every_query_of_the_dashboard_and_the_alerts_finds_its_series() {
 
     bench.host.kill();
     eventually(|| assert!(prometheus.alerts().contains("PintleDown -")));
+}
+
+#[test]
+fn the_failing_keys_of_a_standbys_shards_raise_the_alert() {
+    let rendered = documents(&helm::template(&["metrics.prometheusRule.enabled=true"]).success());
+    let rules = &helm::find(&rendered, "PrometheusRule", "pintle")["spec"];
+    let [leader, standby] = &shards::pair("shards: 2");
+    shards::wait_for_spread(&[leader, standby], 2);
+    let [name] = shards::names_on(standby);
+    standby.widget(&name, "steps: [terminal: oops]");
+    let prometheus = Prometheus::scraping(&standby.host, helm::find(&rendered, "Service", "pintle-metrics"), rules);
+    eventually(|| assert!(prometheus.alerts().contains("PintleControllerDegraded scripted")));
 }

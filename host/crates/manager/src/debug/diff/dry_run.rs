@@ -1,7 +1,6 @@
 //! The decorator that makes a call a dry run: real reads, with the run's own drafts laid over them.
 
 use std::{
-    collections::BTreeSet,
     fmt::Display,
     sync::{Arc, Weak},
     time::Duration,
@@ -19,7 +18,7 @@ use pintle_runtime::api::{
     http::{HttpRequest, HttpResponse},
 };
 
-use super::{drafts::DraftKey, report::gap, traces::Traces, writes::DraftWriter};
+use super::{agenda::Agenda, drafts::DraftKey, report::gap, traces::Traces, writes::DraftWriter};
 use crate::{
     api::ClusterApi,
     plugin::{Plugin, Version},
@@ -32,17 +31,16 @@ pub(super) struct DryRunApi {
     /// Has no key, so its reads subscribe to nothing.
     inner: Arc<dyn HostApi>,
     version: Arc<Version>,
-    /// Those that the diff runs anyway.
-    keys: Arc<BTreeSet<Key>>,
+    agenda: Arc<Agenda>,
     traces: Mutex<Traces>,
 }
 
 impl DryRunApi {
-    pub fn new(plugin: &Arc<Plugin>, version: &Arc<Version>, keys: Arc<BTreeSet<Key>>) -> Arc<Self> {
+    pub fn new(plugin: &Arc<Plugin>, version: &Arc<Version>, agenda: Arc<Agenda>) -> Arc<Self> {
         Arc::new(Self {
             inner: ClusterApi::for_event(plugin, version),
             version: version.clone(),
-            keys,
+            agenda,
             traces: Mutex::default(),
         })
     }
@@ -237,7 +235,7 @@ impl HostApi for DryRunApi {
     }
 
     fn enqueue(&self, key: Key, _: Duration) -> Result<(), ApiError> {
-        if !self.keys.contains(&key) {
+        if !self.agenda.admit(&key) {
             self.note(gap::ENQUEUED, key);
         }
         Ok(())

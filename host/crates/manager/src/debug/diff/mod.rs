@@ -8,6 +8,7 @@
 //! The confined plugin shares the informers, and has its own metrics and no queue. So it leaves no
 //! trace on the controller.
 
+mod agenda;
 mod drafts;
 mod dry_run;
 mod findings;
@@ -19,16 +20,14 @@ pub mod report;
 mod traces;
 mod writes;
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashSet, sync::Arc};
 
 use anyhow::{Context, anyhow, ensure};
 use pintle_core::{Digest, Key};
 pub use proposal::Proposal;
 
 use self::{
+    agenda::Agenda,
     dry_run::DryRunApi,
     findings::Findings,
     hooks::{Found, HookTrial},
@@ -67,15 +66,15 @@ pub async fn diff(host: &Host, controller: &Controller, proposal: Proposal) -> a
 
     let mut pace = Pace::new(host);
     let compared = predicates::compare(controller, &plugin, [&running, &candidate], &mut pace).await;
-    let mut builder = ReportBuilder::new(name, [&running, &candidate], compared.keys.len());
+    let mut builder = ReportBuilder::new(name, [&running, &candidate]);
     withheld.into_iter().chain(compared.gaps).for_each(|gap| builder.add_gap(gap));
     compared.verdicts.into_iter().for_each(|verdict| builder.add_verdict(verdict));
 
     let trial = HookTrial { live, plugin: &plugin, running: &running, candidate: &candidate, show_secrets };
     trial.run(&mut pace, |found| builder.add_of_hooks(found)).await;
 
-    let runner = Runner { plugin, keys: Arc::new(compared.keys), show_secrets };
-    for key in runner.keys.iter() {
+    let runner = Runner { plugin, agenda: Arc::new(Agenda::new(compared.keys, live.ownership.share())), show_secrets };
+    while let Some(key) = &runner.agenda.next() {
         let mut findings = runner.run(&candidate, key).await?;
         if findings.may_be_old_news() {
             findings.discount(&runner.run(&running, key).await?);
@@ -84,12 +83,12 @@ pub async fn diff(host: &Host, controller: &Controller, proposal: Proposal) -> a
         findings.gaps.into_iter().for_each(|gap| builder.add_gap(gap));
         pace.give_way().await;
     }
-    Ok(builder.report)
+    Ok(Report { keys: runner.agenda.len(), ..builder.report })
 }
 
 struct Runner {
     plugin: Arc<Plugin>,
-    keys: Arc<BTreeSet<Key>>,
+    agenda: Arc<Agenda>,
     show_secrets: bool,
 }
 
@@ -98,7 +97,7 @@ impl Runner {
     async fn run(&self, version: &Arc<Version>, key: &Key) -> anyhow::Result<Findings> {
         let mut attempts = 1;
         let (mut traces, result) = loop {
-            let api = DryRunApi::new(&self.plugin, version, self.keys.clone());
+            let api = DryRunApi::new(&self.plugin, version, self.agenda.clone());
             let result = version.reconciler.reconcile(api.clone(), version.description(), key).await;
             let traces = api.take_traces();
             if !traces.raced || attempts == MAX_ATTEMPTS {
@@ -124,7 +123,7 @@ struct ReportBuilder {
 }
 
 impl ReportBuilder {
-    fn new(controller: &str, versions: [&Arc<Version>; 2], keys: usize) -> Self {
+    fn new(controller: &str, versions: [&Arc<Version>; 2]) -> Self {
         let [running, candidate] = versions.map(|version| version.digest());
         let (controller, (changes, verdicts, gaps, hooks)) = (controller.into(), Default::default());
         let report = Report {
@@ -132,7 +131,7 @@ impl ReportBuilder {
             running,
             candidate,
             differs: false,
-            keys,
+            keys: 0,
             changes,
             verdicts,
             gaps,
