@@ -486,13 +486,20 @@ spec:
                 - namespace
                 - name
                 type: object
+              shards:
+                description: >-
+                  How many shards the keys are hashed into. The replicas share the shards. With
+                  1, the default, the leader runs all keys.
+                maximum: 64
+                minimum: 1
+                type: integer
               suspend:
                 description: >-
                   Stops reconciles at once. Events are still queued, and are dealt with on
                   resuming.
                 type: boolean
               workers:
-                description: How many keys may be reconciled at once. 4 if left out.
+                description: How many keys each replica may reconcile at once. 4 if left out.
                 maximum: 256
                 minimum: 1
                 type: integer

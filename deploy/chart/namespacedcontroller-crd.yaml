@@ -378,13 +378,18 @@ spec:
               serviceAccountName:
                 description: The account that its requests go out as. The one named default if left out.
                 type: string
+              shards:
+                description: "Refused above 1: the leader runs all of a NamespacedController's keys."
+                maximum: 64
+                minimum: 1
+                type: integer
               suspend:
                 description: >-
                   Stops reconciles at once. Events are still queued, and are dealt with on
                   resuming.
                 type: boolean
               workers:
-                description: How many keys may be reconciled at once. 4 if left out.
+                description: How many keys each replica may reconcile at once. 4 if left out.
                 maximum: 256
                 minimum: 1
                 type: integer

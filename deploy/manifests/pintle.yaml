@@ -547,12 +547,19 @@ spec:
                 - namespace
                 - name
                 type: object
+              shards:
+                description: How many shards the keys are hashed into. The replicas
+                  share the shards. With 1, the default, the leader runs all keys.
+                maximum: 64
+                minimum: 1
+                type: integer
               suspend:
                 description: Stops reconciles at once. Events are still queued, and
                   are dealt with on resuming.
                 type: boolean
               workers:
-                description: How many keys may be reconciled at once. 4 if left out.
+                description: How many keys each replica may reconcile at once. 4 if
+                  left out.
                 maximum: 256
                 minimum: 1
                 type: integer
@@ -873,6 +880,11 @@ rules:
     resources: [leases]
     resourceNames: ["pintle"]
     verbs: [get, list, watch, update]
+  # Where the replicas claim the shards of sharded controllers.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["pintle-shards"]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -1005,7 +1017,7 @@ spec:
                     app.kubernetes.io/name: "pintle"
                     app.kubernetes.io/instance: "pintle"
 ---
-# Keeps the Lease's renewals out of the queue in which a busy API server holds plugins' requests.
+# Keeps the Leases' renewals out of the queue in which a busy API server holds plugins' requests.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
@@ -1027,5 +1039,5 @@ spec:
       resourceRules:
         - apiGroups: [coordination.k8s.io]
           resources: [leases]
-          verbs: [get, create, update]
+          verbs: [get, create, update, patch]
           namespaces: ["pintle-system"]
