@@ -158,8 +158,9 @@ fn a_canary_has_every_key_on_the_leader_and_the_number_of_shards_changes_by_a_sw
     b.reconciled(&b.widget(&name, "value: 1"));
 
     [a, b].iter().for_each(|bench| bench.write(&version("new", 4)));
-    eventually(|| assert_eq!(b.host.controller(SCRIPTED)["canary"]["phase"], "Promoted"));
-    assert_eq!(a.host.controller(SCRIPTED)["canary"]["keys"]["passed"], 1);
+    b.host.wait_for_log(&["swapped"]);
+    let canary = a.host.controller(SCRIPTED)["canary"].take();
+    assert_eq!((&canary["phase"], &canary["keys"]["passed"]), (&json!("Promoted"), &json!(1)));
     a.wait_for(json!({"call": "reconcile", "name": name, "note": "new"}));
     wait_for_spread(&[a, b], 4);
 
