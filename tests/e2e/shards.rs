@@ -50,6 +50,12 @@ pub fn wait_for_spread(benches: &[&Bench], count: u32) -> Vec<BTreeSet<u32>> {
     eventually(|| spread(&Vec::from_iter(benches.iter().map(|bench| &bench.host)), SCRIPTED, count))
 }
 
+fn wait_for_a_whole_round(bench: &Bench) {
+    let rounds = || bench.host.requests().named("pintle-shards").len();
+    let before = rounds();
+    eventually(|| assert!(rounds() > before + 2));
+}
+
 /// Of every reconcile since the host started, sorted.
 fn keys_run(bench: &Bench) -> Vec<String> {
     let reports = bench.reports(json!({"call": "reconcile"}));
@@ -106,6 +112,8 @@ fn enqueued_keys_reach_their_replicas_and_the_busiest_of_three_runs_at_most_two_
     let [a, b] = &pair(TWELVE);
     let c = &join(plain_host(), &a.api, TWELVE);
     wait_for_spread(&[a, b, c], 12);
+    // News of a move that came later would run the root again.
+    [b, c, a].into_iter().for_each(wait_for_a_whole_round);
     let [root] = names_on(a);
     a.widget(&root, &format!("steps: [repeat: {{times: {KEYS}, steps: [enqueue: {{name: 'v$i'}}]}}]"));
     let counts = eventually(|| {
