@@ -25,7 +25,8 @@ const PATIENT: &str = "limits: {timeout: 10m}";
 /// Writes for as long as its host leads.
 const KEEP_WRITING: &str = "steps: [{patch: {subresource: status, body: {}}}, {requeueAfterMs: 50}]";
 /// Stays in mid-reconcile until the ConfigMap `go` exists, and then writes.
-const WRITE_ON_CUE: &str = "{value: 1, steps: [{log: entered}, {waitFor: {kind: ConfigMap, name: go}}, writeStatus]}";
+pub const WRITE_ON_CUE: &str =
+    "{value: 1, steps: [{log: entered}, {waitFor: {kind: ConfigMap, name: go}}, writeStatus]}";
 
 /// Starts a host that stands for the Lease in `api`'s namespace, and waits until its controller is ready.
 pub fn candidate(host: Host, api: &Api, timing: Timing) -> Bench {

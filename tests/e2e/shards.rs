@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use reqwest::Method;
 
 use crate::{
-    leadership::{SHORT, plain_host, standing, wait_for_renewals, wait_until_leading},
+    leadership::{SHORT, WRITE_ON_CUE, plain_host, standing, wait_for_renewals, wait_until_leading},
     rig::*,
 };
 
@@ -104,6 +104,46 @@ fn a_replica_that_joins_or_leaves_moves_only_its_own_shards_and_only_their_keys_
         assert_eq!(bench.host.requests().resource("widgets").verb("list").len(), 1);
         assert!(bench.host.log_lines(&["lost its shards"]).is_empty());
     }
+}
+
+/// Two replicas, of which the second is in the middle of the named key's reconcile.
+fn pair_in_mid_reconcile() -> ([Bench; 2], String) {
+    let [a, b] = pair("{shards: 2, limits: {timeout: 10m}}");
+    wait_for_spread(&[&a, &b], 2);
+    let [name] = names_on(&b);
+    b.widget(&name, WRITE_ON_CUE);
+    b.host.wait_for_log(&["entered"]);
+    ([a, b], name)
+}
+
+#[test]
+fn a_shard_does_not_move_until_its_reconcile_has_ended() {
+    let ([a, b], name) = &pair_in_mid_reconcile();
+    b.host.signal(Signal::TERM);
+    eventually(|| assert_eq!(a.host.controller(SCRIPTED)["shards"]["replicas"][1]["shards"], json!([])));
+    [a, b, a].into_iter().for_each(wait_for_a_whole_round);
+    assert_eq!(account(a, name)["holdsShard"], false);
+
+    a.config_map("go", "");
+    assert!(b.host.wait_for_exit().success());
+    let (last, next) = (b.wait_for(json!({"name": name, "results": ["ok"]})), a.wait_for_reconciles(name, 1));
+    assert!(last["ended"].as_u64().unwrap() < next[0]["started"].as_u64().unwrap(), "{last} {next:?}");
+}
+
+#[test]
+fn a_replica_that_was_paused_in_mid_reconcile_writes_no_more_for_that_key_and_then_gets_a_shard_again() {
+    let ([a, b], name) = &pair_in_mid_reconcile();
+    b.host.signal(Signal::STOP);
+    wait_for_spread(&[a], 2);
+    b.host.signal(Signal::CONT);
+    // Its claims count again by now, but not for a reconcile from before the pause.
+    b.host.wait_for_log(&["lost its shards"]);
+    wait_for_a_whole_round(b);
+
+    a.config_map("go", "");
+    b.wait_for(json!({"name": name, "results": [{"error": "NotLeader"}]}));
+    a.wait_for(json!({"name": name, "results": ["ok"]}));
+    wait_for_spread(&[a, b], 2);
 }
 
 #[test]

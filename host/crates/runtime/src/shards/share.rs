@@ -25,7 +25,7 @@ impl ShardSet {
         self.0 == 0
     }
 
-    pub fn len(self) -> u32 {
+    pub fn len(&self) -> u32 {
         self.0.count_ones()
     }
 
