@@ -10,7 +10,7 @@ use super::{
     AdmissionRule, Canary, ClusterSource, KeyRef, PredicateSpec, Source, Spec,
     limits::{
         CANARY_DURATION, CANARY_PERCENT, HOOK_TIMEOUT, MAX_ALLOWED_HOSTS, MAX_CANARY_KEYS, MAX_HOOK_ENTRIES,
-        MAX_NAME_BYTES, MAX_PREDICATES, MAX_SECRETS, MEMORY, TIMEOUT, WORKERS, WRITES_PER_MINUTE,
+        MAX_NAME_BYTES, MAX_PREDICATES, MAX_SECRETS, MAX_SHARDS, MEMORY, TIMEOUT, WORKERS, WRITES_PER_MINUTE,
     },
 };
 use crate::{Grant, HostPattern, builtin::Builtin, units};
@@ -96,6 +96,7 @@ impl Spec {
         }
         if let Some(lease) = &self.lease {
             object_ref(&lease.namespace, &lease.name).map_err(|flaw| flaw.within("lease"))?;
+            require(self.shards <= 1, "shards", "must be 1 with spec.lease, which only one replica can hold")?;
             for access in lease.accesses() {
                 require(self.grants.allows(&access), "lease", format_args!("to hold it, the grants need {access}"))?;
             }
@@ -111,6 +112,7 @@ impl Spec {
             HostPattern::parse(entry).map_err(|cause| Flaw::new(format_args!("allowedHosts[{index}]"), cause))?;
         }
         between("workers", self.workers, WORKERS, |workers| workers.to_string())?;
+        between("shards", self.shards, 1..=MAX_SHARDS, |shards| shards.to_string())?;
         if let Some(writes) = self.limits.writes_per_minute {
             between("limits.writesPerMinute", writes, WRITES_PER_MINUTE, |writes| writes.to_string())?;
         }

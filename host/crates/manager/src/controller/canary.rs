@@ -23,6 +23,8 @@ pub(super) struct CanaryRun<'a> {
 /// Why no canary can run.
 enum Obstacle {
     ForNow(String),
+    /// All else is ready, but other replicas may hold shards.
+    Sharded,
     /// The old version is blocked, perhaps only until its informers try again.
     PerhapsForGood(String),
     NothingToCompareWith(String),
@@ -41,10 +43,18 @@ impl CanaryRun<'_> {
             let obstacle = self.obstacle();
             deadline = matches!(obstacle, Some(Obstacle::PerhapsForGood(_)))
                 .then(|| deadline.unwrap_or(Instant::now() + plugin.services.timers.retry_cap));
+            if matches!(obstacle, None | Some(Obstacle::Sharded)) {
+                *plugin.ownership.canary.lock() = Arc::downgrade(self.version);
+            }
             let untried = |why| self.status(CanaryPhase::Promoted, format!("promoted with no trial: {why}"));
             match obstacle {
                 Some(Obstacle::NothingToCompareWith(why)) => break untried(why),
                 Some(Obstacle::PerhapsForGood(why)) if deadline <= Some(Instant::now()) => break untried(why),
+                Some(Obstacle::Sharded) => {
+                    let message = "the canary waits for the shards to come to the leader";
+                    tell(self.status(CanaryPhase::Waiting, message.into()));
+                    plugin.until(|| (!matches!(self.obstacle(), Some(Obstacle::Sharded))).then_some(())).await;
+                }
                 Some(Obstacle::ForNow(why) | Obstacle::PerhapsForGood(why)) => {
                     tell(self.status(CanaryPhase::Waiting, format!("the canary waits: {why}")));
                     tokio::select! {
@@ -78,7 +88,7 @@ impl CanaryRun<'_> {
 
     fn obstacle(&self) -> Option<Obstacle> {
         let plugin = &self.inbox.plugin;
-        if !plugin.is_ours_to_run() {
+        if !plugin.services.gate.is_open() || plugin.is_held() {
             return Some(Obstacle::ForNow("this host is a standby; the leader runs the canary".into()));
         }
         let Some(running) = plugin.running() else {
@@ -90,7 +100,9 @@ impl CanaryRun<'_> {
         if let Some(blocker) = self.version.watches.blocker() {
             return Some(Obstacle::ForNow(blocker.message));
         }
-        let blocker = running.watches.blocker()?;
+        let Some(blocker) = running.watches.blocker() else {
+            return (!plugin.ownership.runs_all()).then_some(Obstacle::Sharded);
+        };
         // What mended the candidate's watches may have mended these too, before the watch sync has looked.
         let is_mended = || plugin.bind(&running).blocker.is_none_or(|now| now.reason != blocker.reason);
         if [reason::SYNCING, pintle_core::reason::UNREACHABLE].contains(&blocker.reason) || is_mended() {
