@@ -72,6 +72,99 @@ fn a_list_by_field_follows_that_field() {
 }
 
 #[test]
+fn each_method_of_an_object_subscribes_to_what_it_shows_and_explain_names_the_field() {
+    let bench = warm("");
+    let owner = bench.config_map("owner", "")["metadata"]["uid"].take();
+    bench.widget("subject", "value: 1");
+    let look = |methods: &str| format!("{{look: {{at: {{name: subject}}, methods: [{methods}]}}}}");
+    let singles = ["generation", "label", "labels", "annotation", "annotations", "owners", "finalizers", "deleting"];
+    let mut narrow = Vec::from(singles.map(|method| (method, look(method))));
+    narrow.extend([("field", look("/spec/value")), ("identity", look("kind, name, namespace, uid"))]);
+    let whole = [
+        ("parsed", look("name, to-json")),
+        ("version", look("resource-version")),
+        ("unopened", look("")),
+        ("live", format!("{}, {{liveGet: {{name: subject}}}}", look("name"))),
+        ("written", format!("{}, {{patch: {{name: subject, body: {{}}}}}}", look("name"))),
+        ("failed", format!("{}, {{terminal: never}}", look("name"))),
+        ("selected", "{look: {at: {name: subject, options: {labelSelector: '!x'}}, methods: [name]}}".into()),
+    ];
+    let readers = || narrow.iter().chain(&whole).map(|(name, _)| *name);
+    narrow.iter().chain(&whole).for_each(|(name, steps)| drop(bench.widget(name, &format!("steps: [{steps}]"))));
+    bench.settle();
+
+    let metadata = |metadata: Value| json!({ "metadata": metadata });
+    let owners = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner}]);
+    for (patch, expected) in [
+        (metadata(json!({"labels": {"other": "1"}})), "labels"),
+        (metadata(json!({"labels": {"asked": "1"}})), "label labels"),
+        (metadata(json!({"annotations": {"other": "1"}})), "annotations"),
+        (metadata(json!({"annotations": {"asked": "1"}})), "annotation annotations"),
+        (metadata(json!({"ownerReferences": owners})), "owners"),
+        (metadata(json!({"finalizers": ["example.com/hold"]})), "finalizers"),
+        (json!({"spec": {"other": 1}}), "generation"),
+        (json!({"spec": {"value": 2}}), "generation field"),
+        (Value::Null, "generation deleting"),
+    ] {
+        let before: Vec<_> = readers().map(|name| bench.reconciles(name).len()).collect();
+        match &patch {
+            Value::Null => bench.api.delete("Widget", "subject"),
+            _ => _ = bench.api.patch("Widget", "subject", patch.clone()),
+        }
+        bench.settle();
+        let woken = readers().zip(before).filter(|(name, before)| bench.reconciles(name).len() > *before);
+        let expected = expected.split(' ').chain(whole.iter().map(|(name, _)| *name));
+        assert_eq!(Vec::from_iter(woken.map(|(name, _)| name)), Vec::from_iter(expected), "{patch}");
+    }
+
+    let subject = format!("Widget.example.com {}/subject", bench.api.namespace);
+    let text = bench.host.ask(&["explain", "widget", "field", "-n", &bench.api.namespace]).success();
+    assert_contains(
+        text,
+        &[&format!("an update of {subject}, at /spec/value"), &format!("{subject} (only /spec/value)")],
+    );
+}
+
+#[test]
+fn a_lasting_instance_is_woken_by_a_field_that_it_did_not_look_at() {
+    let bench = warm("config: {describe: {lastingInstance: true}}");
+    bench.config_map("a", "1");
+    bench.settle_config_maps();
+    bench.reconciled(&bench.widget("reader", "steps: [{look: {at: {kind: ConfigMap, name: a}, methods: [name]}}]"));
+    bench.config_map("a", "2");
+    eventually(|| assert_eq!(bench.reconciles("reader").len(), 2));
+}
+
+#[test]
+fn keys_that_all_list_names_sleep_through_updates_and_a_flood_of_creations_is_coalesced_and_named() {
+    const KEYS: usize = 110;
+    let bench = warm("");
+    bench.config_map("listed", "1");
+    bench.api.label("ConfigMap", "listed", "listed", "yes");
+    let steps = "steps: [{list: {kind: ConfigMap, options: {labelSelector: listed}}}, {waitFor: {name: open}}]";
+    bench.widget("open", "value: 1");
+    bench.settle_config_maps();
+    in_parallel(KEYS, |number| bench.widget(&format!("lister{number}"), steps));
+    bench.settle();
+    let listings = |names: Value| bench.reports(json!({"call": "reconcile", "results": [names]})).len();
+    bench.api.annotate("ConfigMap", "listed", "noise", "1");
+    bench.settle_config_maps();
+    assert_eq!(listings(json!(["listed"])), KEYS);
+
+    // The one worker waits, so each creation finds the keys of the last still queued.
+    bench.api.delete("Widget", "open");
+    let names = ["a", "b", "c", "d", "e", "f", "listed"];
+    for name in &names[..6] {
+        bench.api.create(json!({"kind": "ConfigMap", "metadata": {"name": name, "labels": {"listed": "yes"}}}));
+    }
+    eventually(|| {
+        assert_contains(bench.host.controller(SCRIPTED)["message"].clone(), &["coalesced: the kind ConfigMap"])
+    });
+    bench.widget("open", "value: 1");
+    eventually(|| assert!(listings(json!(names)) >= KEYS));
+}
+
+#[test]
 fn a_finished_reconcile_replaces_the_subscriptions() {
     let bench = warm("");
     bench.reconciled(&bench.widget("reader", "steps: [{get: {kind: ConfigMap, name: old}}]"));

@@ -7,6 +7,7 @@ package plugin
 import (
 	"time"
 
+	"pintle.dev/sdk/event"
 	"pintle.dev/sdk/internal/host"
 	"pintle.dev/sdk/model"
 )
@@ -61,6 +62,16 @@ func Confirm() (bool, error) {
 	}
 	return host.Get().Confirm()
 }
+
+// Changes returns the events that have woken the key since its last reconcile began, so that this one
+// can do only what they call for. It then keeps the key's subscriptions, and adds to them. The cache
+// may be ahead of the events, so read their objects again. False means to go over everything, as
+// after a start, a failure or a change of the key's own object.
+func Changes() ([]event.Event, bool) { return host.Get().Changes() }
+
+// DiscardChanges is for a reconcile that got [Changes], and goes over everything after all. Its reads
+// replace the key's subscriptions, as usual.
+func DiscardChanges() { host.Get().DiscardChanges() }
 
 // Kinds returns all that a cluster serves. A key that read them runs again when they change.
 func Kinds(cluster string) ([]model.ServedKind, error) { return host.Get().Kinds(cluster, nil) }

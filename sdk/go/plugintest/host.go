@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"pintle.dev/sdk/event"
 	"pintle.dev/sdk/internal/host"
 	"pintle.dev/sdk/model"
 )
@@ -44,6 +45,10 @@ func (f fakeHost) lookup(key model.Key) (object, bool) {
 }
 
 func (f fakeHost) Confirm() (bool, error) { return !f.StaleCache, nil }
+
+func (fakeHost) Changes() ([]event.Event, bool) { return nil, false }
+
+func (fakeHost) DiscardChanges() {}
 
 func (f fakeHost) Write(verb host.Verb, t host.Target, body []byte, options host.WriteOptions) (model.Object, error) {
 	request := fmt.Sprintf("%s %s %s", verb, t.Kind.Kind, path.Join(t.Namespace, t.Name, t.Subresource))

@@ -25,7 +25,18 @@ from ._registry import (
     predicate,
 )
 from ._resource import resource
-from ._runtime import add_to_counter, confirm, controller_name, enqueue, now, random_bytes, secret, set_gauge
+from ._runtime import (
+    add_to_counter,
+    changes,
+    confirm,
+    controller_name,
+    discard_changes,
+    enqueue,
+    now,
+    random_bytes,
+    secret,
+    set_gauge,
+)
 
 __all__ = [
     "ANNOTATIONS_CHANGED",
@@ -54,9 +65,11 @@ __all__ = [
     "TemporaryError",
     "add_to_counter",
     "adopt",
+    "changes",
     "config",
     "confirm",
     "controller_name",
+    "discard_changes",
     "enqueue",
     "http",
     "info",

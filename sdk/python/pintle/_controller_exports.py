@@ -6,9 +6,9 @@ from wit_world.exports import controller
 from wit_world.imports import objects, runtime
 
 from ._errors import PermanentError, TemporaryError
-from ._exports import answer, lift_event, plugin, report
+from ._exports import answer, plugin, report
 from ._host import millis
-from ._imports import lift_key, lower_key, text
+from ._imports import lift_event, lift_key, lower_key, text
 
 
 class Mapper:

@@ -14,8 +14,7 @@ from wit_world.imports import objects, runtime
 
 from . import _host, _registry
 from ._errors import PermanentError, TemporaryError
-from ._imports import LogHandler, RealHost, text
-from ._model import Event, Object
+from ._imports import LogHandler, RealHost, lift_event, text
 from ._plugin import Plugin
 
 T = TypeVar("T")
@@ -75,13 +74,3 @@ def report(error: Exception) -> str:
         return text(error)
     logging.getLogger(__name__).error("a handler raised an exception", exc_info=error)
     return text(f"{type(error).__name__}: {error}")
-
-
-def lift_event(event: objects.Event) -> Event:
-    if isinstance(event, objects.Event_Update):
-        return Event("update", Object(event.value.new), Object(event.value.old))
-    if isinstance(event, objects.Event_Create):
-        return Event("create", Object(event.value.object), initial_list=event.value.initial_list)
-    if isinstance(event, objects.Event_Delete):
-        return Event("delete", Object(event.value.object), final_state_unknown=event.value.final_state_unknown)
-    return Event("generic", Object(event.value))

@@ -10,7 +10,7 @@ from wit_world.imports import api, cache, children, edits, http, objects, runtim
 
 from ._errors import ApiError
 from ._host import Child, Edit, Entry, Options, Pairs, Parent, Subject, Target, Verb, millis
-from ._model import Ensured, Key, Kind, Object, ServedKind
+from ._model import Ensured, Event, Key, Kind, Object, ServedKind
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -47,6 +47,13 @@ class RealHost:
 
     def confirm(self) -> bool:
         return bool(_call(cache.confirm))
+
+    def changes(self) -> list[Event] | None:
+        events = cache.changes()
+        return None if events is None else [*map(lift_event, events)]
+
+    def discard_changes(self) -> None:
+        cache.discard_changes()
 
     def sync_children(self, owner: Parent, wanted: list[Child], keep: list[Key], options: Options) -> list[Entry]:
         parent = children.Owner(lower_key(owner.key), owner.version, owner.uid, owner.deleting)
@@ -187,3 +194,13 @@ def _served(kind: cache.ServedKind) -> ServedKind:
         forbidden=kind.forbidden(),
         synced=kind.synced(),
     )
+
+
+def lift_event(event: objects.Event) -> Event:
+    if isinstance(event, objects.Event_Update):
+        return Event("update", Object(event.value.new), Object(event.value.old))
+    if isinstance(event, objects.Event_Create):
+        return Event("create", Object(event.value.object), initial_list=event.value.initial_list)
+    if isinstance(event, objects.Event_Delete):
+        return Event("delete", Object(event.value.object), final_state_unknown=event.value.final_state_unknown)
+    return Event("generic", Object(event.value))

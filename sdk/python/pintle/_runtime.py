@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from . import _host
-from ._model import Key
+from ._model import Event, Key
 
 
 def controller_name() -> str:
@@ -40,6 +40,20 @@ def confirm() -> bool:
     Call it before a delete that rests on those reads. If it is False, delete nothing: the key runs again.
     """
     return _host.get().confirm()
+
+
+def changes() -> list[Event] | None:
+    """The events that have woken the key since its last reconcile began, so that this one can do only their work.
+
+    It then keeps the key's subscriptions, and adds to them. The cache may be ahead of the events, so read their objects
+    again. None means to go over everything, as after a start, a failure or a change of the key's own object.
+    """
+    return _host.get().changes()
+
+
+def discard_changes() -> None:
+    """For a reconcile that got `changes`, and goes over everything after all. Its reads replace the subscriptions."""
+    _host.get().discard_changes()
 
 
 def add_to_counter(name: str, amount: float = 1, labels: Mapping[str, str] | None = None) -> None:

@@ -207,6 +207,12 @@ class _FakeHost:
     def confirm(self) -> bool:
         return self.cluster.caches_are_current
 
+    def changes(self) -> list[Event] | None:
+        return None
+
+    def discard_changes(self) -> None:
+        pass
+
     def sync_children(self, owner: Parent, wanted: list[Child], keep: list[Key], options: Options) -> list[Entry]:
         return self.cluster._children.sync(owner, wanted, keep, options)
 

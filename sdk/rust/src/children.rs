@@ -151,6 +151,13 @@ impl Children {
         self
     }
 
+    /// Syncs only the children in these namespaces, and leaves all others as they are. It is for a reconcile that
+    /// knows [what has changed](crate::Context::changes). The owner must exist, and not be terminating.
+    pub fn only_in(&mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> &mut Self {
+        self.options.namespaces = Some(namespaces.into_iter().map(Into::into).collect());
+        self
+    }
+
     /// Also removes what others added to a child, outside its metadata and status. That suits
     /// copies of stored objects, which already have the server's defaults.
     pub fn exact(&mut self) -> &mut Self {

@@ -33,6 +33,18 @@ fn each_delete_is_logged_at_info_with_its_reason() {
 }
 
 #[test]
+fn a_sync_of_some_namespaces_neither_prunes_nor_writes_in_others() {
+    let (family, outside) = (Family::running(""), "Secret ns2/outside");
+    family.create_both();
+    family.change(json!({"onlyIn": ["ns1"], "children": {NEAR: null, FAR: null, outside: {}}}));
+    family.expect(json!({NEAR: null, OWNER: {"status": {"failed": ["outside"]}}}));
+    family.assert(json!({FAR: uid("$far"), outside: null}));
+
+    family.change(json!({"onlyIn": null}));
+    family.expect(json!({FAR: null, outside: {}}));
+}
+
+#[test]
 fn an_immutable_child_is_replaced_only_with_the_option_and_by_a_valid_one() {
     let family = Family::running("");
     family.create(json!({"children": {NEAR: {"immutable": true, "data": {"k": "1"}}}}));

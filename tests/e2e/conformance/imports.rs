@@ -69,6 +69,24 @@ pub fn cached_and_live_reads_agree_and_only_the_live_ones_ask(guest: Component) 
     assert_eq!(stage.results_of([json!({"call": "cache.get", "object": a, "labels": "tier=data"})]), [Value::Null]);
 }
 
+pub fn a_reconcile_learns_what_has_changed(guest: Component) {
+    let stage = Stage::running(&guest);
+    let get = json!({"call": "cache.get", "object": stage.object("ConfigMap", "read")});
+    // The cache's first sync wakes its reader, and is no event.
+    stage.results_of([get.clone()]);
+    stage.settle();
+    let calls = [json!({"call": "cache.changes"}), json!({"call": "cache.discard-changes"}), get];
+    assert_eq!(stage.results_of(calls)[0], Value::Null);
+
+    // The guest makes its calls again if the status is behind. A change of the status wakes nothing.
+    stage.settle();
+    stage.api.patch("Widget", "caller/status", json!({"status": {"generation": 0}}));
+    stage.settle();
+    stage.api.apply(stage.config_map("read", json!({})));
+    let results = stage.reconciled(&stage.api.get("Widget", "caller"))["results"].take();
+    assert_eq!(serde_json::from_str::<Value>(results.as_str().unwrap()).unwrap()[0], json!(["read"]));
+}
+
 pub fn discovery_tells_what_is_served(guest: Component) {
     let stage = Stage::running(&guest);
     let [widgets, nodes, elsewhere] = stage.results_of([

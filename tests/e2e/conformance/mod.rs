@@ -73,6 +73,7 @@ suite! {
         children::children_go_with_their_owner_but_outlast_one_that_orphans_them_or_leaves covers "
             children.clean-up edits.remove-finalizer";
         children::ensure_writes_what_differs_and_a_delete_follows_a_confirm covers "edits.ensure cache.confirm";
+        imports::a_reconcile_learns_what_has_changed covers "cache.changes cache.discard-changes";
         hooks::hooks_default_validate_and_convert_with_no_reconciler covers "
             admission.validate admission.mutate conversion.convert";
     }

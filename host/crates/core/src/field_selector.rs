@@ -27,7 +27,12 @@ impl FieldSelector {
     }
 
     pub fn and_named(self, name: &str) -> Self {
-        let terms: BTreeSet<_> = self.0.into_iter().chain(Self::named(name).0).collect();
+        self.and_equals("metadata.name", name)
+    }
+
+    pub fn and_equals(self, path: &str, value: &str) -> Self {
+        let term = Term { path: path.into(), value: value.into(), equal: true };
+        let terms: BTreeSet<_> = self.0.into_iter().chain([term]).collect();
         Self(terms.into_iter().collect())
     }
 

@@ -158,13 +158,7 @@ impl Object {
     }
 
     pub fn details(&self) -> Details {
-        let json = self.json();
-        let metadata = skim::child(&json, "metadata").and_then(Members::of).unwrap_or_default();
-        Details {
-            annotations: metadata.parse("annotations").unwrap_or_default(),
-            owners: metadata.parse("ownerReferences").unwrap_or_default(),
-            finalizers: metadata.parse("finalizers").unwrap_or_default(),
-        }
+        Details::of(&self.json())
     }
 
     /// The value that a field selector compares: what the API server would, or else what is at the dotted path.
@@ -213,6 +207,25 @@ pub struct Details {
     pub annotations: BTreeMap<String, String>,
     pub owners: Vec<OwnerReference>,
     pub finalizers: Vec<String>,
+}
+
+impl Details {
+    /// From [`Object::json`]. It stops at the metadata, which comes before all that may be large.
+    pub fn of(json: &str) -> Self {
+        let mut metadata = Members::default();
+        Cursor::new(json).members(|name, cursor| {
+            if name != "metadata" {
+                return cursor.value().map(drop);
+            }
+            metadata = Members::read(cursor)?;
+            None
+        });
+        Self {
+            annotations: metadata.parse("annotations").unwrap_or_default(),
+            owners: metadata.parse("ownerReferences").unwrap_or_default(),
+            finalizers: metadata.parse("finalizers").unwrap_or_default(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

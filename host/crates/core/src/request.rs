@@ -47,6 +47,9 @@ pub struct ReadOptions {
     /// For the host's own reads, on which only writes with preconditions rest. They need no confirming.
     #[serde(skip)]
     pub guarded: bool,
+    /// For a guest's own read: the number under which the host will report what the guest looked at.
+    #[serde(skip)]
+    pub tracked: Option<u32>,
 }
 
 impl ReadOptions {

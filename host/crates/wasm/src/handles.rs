@@ -3,10 +3,13 @@
 //! Numbers are never reused, so a handle kept from an earlier call cannot come to mean something
 //! else, and a garbage collector may drop it whenever it likes.
 
-use std::{cell::OnceCell, sync::Arc};
+use std::{borrow::Cow, cell::OnceCell, sync::Arc};
 
 use pintle_core::{ApiError, Details, Object};
-use pintle_runtime::api::KindView;
+use pintle_runtime::{
+    api::KindView,
+    keys::{Lent, Look, Looks},
+};
 use smol_str::SmolStr;
 use wasmtime::{Result, component::Resource, format_err};
 
@@ -19,7 +22,12 @@ use crate::{
 const MAX_LEAKED: usize = 50_000;
 
 enum Entry {
-    Object { cluster: SmolStr, object: Arc<Object> },
+    /// It is `lent` if what the guest looks at in it is tracked.
+    Object {
+        cluster: SmolStr,
+        object: Arc<Object>,
+        lent: Option<Lent>,
+    },
     Error(Box<ApiError>),
     Kind(KindView),
     Dropped,
@@ -31,6 +39,7 @@ pub(crate) struct Handles {
     first: u32,
     entries: Vec<Entry>,
     undropped: usize,
+    looks: Looks,
     /// A guest mostly asks several things of one object in a row.
     last_opened: Option<Opened>,
 }
@@ -43,7 +52,24 @@ struct Opened {
 
 impl Handles {
     pub fn add_object(&mut self, cluster: &SmolStr, object: Arc<Object>) -> Result<Resource<objects::Object>> {
-        self.add(Entry::Object { cluster: cluster.clone(), object })
+        self.add(Entry::Object { cluster: cluster.clone(), object, lent: None })
+    }
+
+    /// The number of the next read that is [tracked](Self::add_read), if there is room for one.
+    pub fn next_read(&self) -> Option<u32> {
+        self.looks.next_read()
+    }
+
+    /// For the answer to a get or a list.
+    pub fn add_read(
+        &mut self,
+        cluster: &SmolStr,
+        objects: Vec<Arc<Object>>,
+        is_tracked: bool,
+    ) -> Result<Vec<Resource<objects::Object>>> {
+        let mut lent = self.looks.add_read(if is_tracked { &objects } else { &[] });
+        let entry = |object| Entry::Object { cluster: cluster.clone(), object, lent: lent.next() };
+        objects.into_iter().map(entry).map(|entry| self.add(entry)).collect()
     }
 
     pub fn add_error(&mut self, error: ApiError) -> Result<Resource<objects::Error>> {
@@ -67,9 +93,13 @@ impl Handles {
         MAX_HANDLES - self.entries.len()
     }
 
-    pub fn object(&self, handle: &Resource<objects::Object>) -> Result<(&SmolStr, &Arc<Object>)> {
-        match self.entry(handle.rep()) {
-            Some(Entry::Object { cluster, object }) => Ok((cluster, object)),
+    /// The only way to an object. `look` must cover all that the guest learns from it, or a change may wake no one.
+    pub fn object(&mut self, handle: &Resource<objects::Object>, look: Look<'_>) -> Result<(&SmolStr, &Arc<Object>)> {
+        match handle.rep().checked_sub(self.first).and_then(|index| self.entries.get(index as usize)) {
+            Some(Entry::Object { cluster, object, lent }) => {
+                lent.iter().for_each(|lent| self.looks.note(*lent, look));
+                Ok((cluster, object))
+            }
             _ => Err(expired()),
         }
     }
@@ -88,18 +118,22 @@ impl Handles {
         }
     }
 
-    pub fn json(&mut self, handle: &Resource<objects::Object>) -> Result<&str> {
-        let (object, opened) = self.open(handle)?;
+    pub fn json(&mut self, handle: &Resource<objects::Object>, look: Look<'_>) -> Result<&str> {
+        let (object, opened) = self.open(handle, look)?;
         Ok(opened.json.get_or_init(|| object.json().into_owned()))
     }
 
-    pub fn details(&mut self, handle: &Resource<objects::Object>) -> Result<&Details> {
-        let (object, opened) = self.open(handle)?;
-        Ok(opened.details.get_or_init(|| object.details()))
+    pub fn details(&mut self, handle: &Resource<objects::Object>, look: Look<'_>) -> Result<&Details> {
+        let (object, opened) = self.open(handle, look)?;
+        Ok(opened.details.get_or_init(|| match object.json() {
+            Cow::Borrowed(json) => Details::of(json),
+            // Expanding it is most of the work, so the result is kept for the fields.
+            Cow::Owned(json) => Details::of(opened.json.get_or_init(|| json)),
+        }))
     }
 
-    fn open(&mut self, handle: &Resource<objects::Object>) -> Result<(Arc<Object>, &Opened)> {
-        let object = self.object(handle)?.1.clone();
+    fn open(&mut self, handle: &Resource<objects::Object>, look: Look<'_>) -> Result<(Arc<Object>, &Opened)> {
+        let object = self.object(handle, look)?.1.clone();
         self.last_opened.take_if(|opened| opened.handle != handle.rep());
         let unopened = || Opened { handle: handle.rep(), json: OnceCell::new(), details: OnceCell::new() };
         Ok((object, self.last_opened.get_or_insert_with(unopened)))
@@ -118,7 +152,8 @@ impl Handles {
         Ok(())
     }
 
-    pub fn end_call(&mut self) {
+    /// Gives what the guest has looked at.
+    pub fn end_call(&mut self) -> Looks {
         self.first += self.entries.len() as u32;
         // With no handle left to mean something else, a lasting instance need never run out of numbers.
         if self.undropped == 0 && self.first > u32::MAX / 4 {
@@ -127,6 +162,7 @@ impl Handles {
         self.entries.clear();
         self.entries.shrink_to(64);
         self.last_opened = None;
+        std::mem::take(&mut self.looks)
     }
 
     /// Whether the instance has leaked too many handles, or is running out of numbers.

@@ -71,8 +71,10 @@ impl State {
 
     /// Gives the guest's last words.
     pub fn end_call(&mut self) -> Option<String> {
-        self.call = None;
-        self.handles.end_call();
+        let looks = self.handles.end_call();
+        if let Some(call) = self.call.take().filter(|_| !looks.is_empty()) {
+            call.api.report_looks(looks);
+        }
         self.allowance.end_call();
         self.wasi_http.end_call();
         self.portal.close()

@@ -7,6 +7,7 @@ import (
 	"context"
 	"time"
 
+	"pintle.dev/sdk/event"
 	"pintle.dev/sdk/model"
 )
 
@@ -33,6 +34,9 @@ type Host interface {
 	Kinds(cluster string, group *string) ([]model.ServedKind, error)
 	StaleGroups(cluster string) ([]string, error)
 	Confirm() (bool, error)
+	// Changes returns false if the reconcile must go over everything.
+	Changes() ([]event.Event, bool)
+	DiscardChanges()
 
 	Sync(owner Owner, wanted []Child, keep []model.Key, options SyncOptions) ([]Entry, error)
 	CleanUp(owner model.Key) error

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unsafe"
 
+	"pintle.dev/sdk/event"
 	"pintle.dev/sdk/internal/abi"
 	api "pintle.dev/sdk/internal/wit/pintle_plugin_api"
 	cache "pintle.dev/sdk/internal/wit/pintle_plugin_cache"
@@ -100,6 +101,13 @@ func (imports) StaleGroups(cluster string) ([]string, error) {
 }
 
 func (imports) Confirm() (bool, error) { return result(cache.Confirm()) }
+
+func (imports) Changes() ([]event.Event, bool) {
+	events, known := cache.Changes().Get()
+	return each(events, liftEvent), known
+}
+
+func (imports) DiscardChanges() { cache.DiscardChanges() }
 
 func (imports) Sync(o Owner, wanted []Child, keep []model.Key, options SyncOptions) ([]Entry, error) {
 	owner := children.Owner{Key: lowerKey(o.Key), Version: o.Version, Uid: text(o.UID), Deleting: o.Deleting}

@@ -3,12 +3,13 @@
 //! In a component, [`backend`] is the host's imports. Natively it is what the test cluster
 //! installed on this thread.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::model::{Condition, Error, Key, Kind, Object, Result, StringMap, http};
+use crate::model::{Condition, Error, Event, Key, Kind, Object, Result, StringMap, http};
 
 #[cfg(not(target_family = "wasm"))]
 pub mod native;
@@ -28,6 +29,8 @@ pub trait Backend {
     fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<ServedKind>>;
     fn stale_groups(&self, cluster: &str) -> Result<Vec<String>>;
     fn confirm(&self) -> Result<bool>;
+    fn changes(&self) -> Option<Vec<Event>>;
+    fn discard_changes(&self);
 
     fn write(&self, verb: Verb, target: &Target, body: &str, options: &WriteOptions) -> Result<Object>;
     fn delete(&self, target: &Target, options: &WriteOptions) -> Result<()>;
@@ -171,7 +174,7 @@ impl Child {
     }
 }
 
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SyncOptions {
     #[serde(skip_serializing_if = "is_default")]
@@ -182,6 +185,8 @@ pub struct SyncOptions {
     pub adopt: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub keep_all: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespaces: Option<BTreeSet<String>>,
 }
 
 /// What became of one child.

@@ -12,7 +12,7 @@ use super::{
     SyncOptions, Target, Verb, WriteOptions,
 };
 use crate::model::http::{Request, Response};
-use crate::model::{Condition, Error, Handle, Key, Kind, Object, Result, StringMap};
+use crate::model::{Condition, Error, Event, Handle, Key, Kind, Object, Result, StringMap};
 
 pub mod bindings {
     wit_bindgen::generate!({ world: "imports", path: "wit" });
@@ -54,6 +54,14 @@ impl Backend for Host {
 
     fn confirm(&self) -> Result<bool> {
         cache::confirm().map_err(error)
+    }
+
+    fn changes(&self) -> Option<Vec<Event>> {
+        Some(cache::changes()?.into_iter().map(Into::into).collect())
+    }
+
+    fn discard_changes(&self) {
+        cache::discard_changes();
     }
 
     fn write(&self, verb: Verb, target: &Target, body: &str, options: &WriteOptions) -> Result<Object> {

@@ -46,7 +46,8 @@ impl Cluster {
 
 /// A read, to finish with [`get`](Query::get) or [`list`](Query::list).
 ///
-/// In a reconcile, a cached read is a subscription: the key runs again when the answer changes.
+/// In a reconcile, a cached read is a subscription: the key runs again when the answer changes. Of an
+/// [`Object`], only the parts that the reconcile asks for count.
 #[must_use]
 pub struct Query<T> {
     source: Source,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::backend::{Owner, backend};
 use crate::children::Children;
 use crate::client::{Cluster, Scope};
-use crate::model::{AnyObject, Error, FromObject, Key, Result};
+use crate::model::{AnyObject, Error, Event, FromObject, Key, Result};
 
 /// How a reconcile succeeded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +72,21 @@ impl Context {
     /// If it is false, delete nothing: the key runs again, with reads that go to the server.
     pub fn confirm(&self) -> Result<bool> {
         backend().confirm()
+    }
+
+    /// The events that have woken the key since its last reconcile began, so that this one can do only what they
+    /// call for. It then keeps the key's subscriptions, and adds to them. The cache may be ahead of the events, so
+    /// read their objects again. The list may be empty, since the writes of such reconciles are mostly left out.
+    ///
+    /// `None` means to go over everything, as after a start, a failure or a change of the key's own object.
+    pub fn changes(&self) -> Option<Vec<Event>> {
+        backend().changes()
+    }
+
+    /// For a reconcile that got [`changes`](Self::changes), and goes over everything after all. Its reads replace the
+    /// key's subscriptions, as usual.
+    pub fn discard_changes(&self) {
+        backend().discard_changes();
     }
 
     /// Queues a key of this controller.

@@ -34,6 +34,8 @@ pub(crate) trait Handle {
 /// One version of an object of any kind. It stays in the host: each accessor of [`AnyObject`]
 /// copies only its own answer, once. Cloning is cheap.
 ///
+/// After a cached read in a reconcile, only a change of those answers wakes the key.
+///
 /// It is good until the reconcile, predicate or mapper that got it returns.
 #[derive(Clone)]
 pub struct Object(Rc<Lazy>);
@@ -88,10 +90,15 @@ impl Object {
 
     /// The value at a JSON pointer, such as `/spec/replicas`. Fails with the reason `Malformed`.
     pub fn field<T: DeserializeOwned>(&self, pointer: &str) -> Result<Option<T>> {
-        let Some(json) = self.0.handle.field(pointer) else {
+        let Some(json) = self.field_json(pointer) else {
             return Ok(None);
         };
         serde_json::from_str(&json).map_err(|error| self.malformed(pointer, &error))
+    }
+
+    /// The same, unparsed.
+    pub fn field_json(&self, pointer: &str) -> Option<String> {
+        self.0.handle.field(pointer)
     }
 
     pub fn to_json(&self) -> String {
@@ -182,7 +189,10 @@ impl AnyObject for Object {
     }
 
     fn annotation(&self, key: &str) -> Option<&str> {
-        self.0.seen.annotation.get(key, &|| self.0.handle.annotation(key))
+        match self.0.seen.annotations.get() {
+            Some(all) => all.get(key).map(String::as_str),
+            None => self.0.seen.annotation.get(key, &|| self.0.handle.annotation(key)),
+        }
     }
 
     fn value_at(&self, pointer: &str) -> Result<Option<Value>> {

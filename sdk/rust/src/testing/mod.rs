@@ -256,7 +256,16 @@ impl TestController {
     }
 
     pub fn reconcile(&self, key: &Key) -> Result<Action> {
-        self.world.state().run = Run::new(key.clone(), self.running.declared.clone());
+        self.run(key, None)
+    }
+
+    /// A reconcile that gets these events from [`Context::changes`](crate::Context::changes). Any other gets none.
+    pub fn reconcile_changes(&self, key: &Key, changes: Vec<Event>) -> Result<Action> {
+        self.run(key, Some(changes))
+    }
+
+    fn run(&self, key: &Key, changes: Option<Vec<Event>>) -> Result<Action> {
+        self.world.state().run = Run::new(key.clone(), self.running.declared.clone(), changes);
         let result = self.running.reconcile(key);
         self.world.state().run = Run::default();
         result

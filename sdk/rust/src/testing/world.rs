@@ -19,7 +19,7 @@ use crate::backend::{
     Target, Verb, WriteOptions,
 };
 use crate::controller::Declarations;
-use crate::model::{AnyObject, Error, Key, Object, Result, Selector, http};
+use crate::model::{AnyObject, Error, Event, Key, Object, Result, Selector, http};
 
 pub const CONTROLLER_NAME: &str = "test";
 
@@ -88,13 +88,14 @@ pub struct Run {
     pub declared: Rc<Declarations>,
     /// The owners whose children it has synced.
     pub synced: BTreeSet<Key>,
+    changes: Option<Vec<Event>>,
     cached_reads: Vec<CachedRead>,
     written: BTreeSet<Key>,
 }
 
 impl Run {
-    pub fn new(key: Key, declared: Rc<Declarations>) -> Self {
-        Self { key, declared, ..Self::default() }
+    pub fn new(key: Key, declared: Rc<Declarations>, changes: Option<Vec<Event>>) -> Self {
+        Self { key, declared, changes, ..Self::default() }
     }
 }
 
@@ -217,6 +218,14 @@ impl Backend for World {
         Ok(true)
     }
 
+    fn changes(&self) -> Option<Vec<Event>> {
+        self.state().run.changes.clone()
+    }
+
+    fn discard_changes(&self) {
+        self.state().run.changes = None;
+    }
+
     fn write(&self, verb: Verb, target: &Target, body: &str, options: &WriteOptions) -> Result<Object> {
         let name = match verb {
             Verb::Create => "create",
@@ -246,7 +255,7 @@ impl Backend for World {
     }
 
     fn sync(&self, owner: &Owner, wanted: Vec<Child>, keep: Vec<Key>, options: SyncOptions) -> Result<Vec<Entry>> {
-        Family::new(self, owner).sync(&wanted, &keep, options)
+        Family::new(self, owner).sync(&wanted, &keep, &options)
     }
 
     fn clean_up(&self, owner: &Key) -> Result<()> {

@@ -29,7 +29,7 @@ pub(super) async fn get(call: &Call, target: Target, options: ReadOptions) -> Re
     let own_key = call.reconcile.as_ref().map(|reconcile| &reconcile.key);
     let is_own = own_key
         .is_some_and(|key| key.is_of(&kind.cluster, &resource) && key.namespace == namespace && key.name == name);
-    let (subscribes, is_guarded) = (!options.unsubscribed, options.guarded);
+    let (subscribes, is_guarded, tracked) = (!options.unsubscribed, options.guarded, options.tracked);
     let (mut query, projection) = options.into_parts(&namespace);
     query.fields = query.fields.and_named(&name);
     let wanted = InformerSpec { resource, query, projection };
@@ -37,10 +37,11 @@ pub(super) async fn get(call: &Call, target: Target, options: ReadOptions) -> Re
 
     if subscribes {
         let sort_key = Object::sort_key_of(&namespace, &name).into();
-        call.subscribe(match is_own && call.version.routes_to_self(&source) {
-            true => Topic::OwnObject { source: source.clone(), sort_key },
-            false => Topic::Object { source: source.clone(), sort_key },
-        })?;
+        let (topic, may_narrow) = match is_own && call.version.routes_to_self(&source) {
+            true => (Topic::OwnObject { source: source.clone(), sort_key }, false),
+            false => (Topic::Object { source: source.clone(), sort_key }, !selects(&wanted.query, &source, &name)),
+        };
+        call.subscribe_read(&kind, topic, tracked, may_narrow)?;
     }
     source.informer.settle(call.plugin.services.timers.sync_wait).await;
     let query = source.informer.left_to_check(&wanted.query);
@@ -50,6 +51,12 @@ pub(super) async fn get(call: &Call, target: Target, options: ReadOptions) -> Re
         return Ok(found);
     }
     Ok(noted(call, cluster, &source.informer, &wanted.query, Vec::from_iter(found)).await?.pop())
+}
+
+/// Whether a get has selectors that the informer does not apply. The host then looks into the object for the guest.
+fn selects(query: &Query, source: &Source, name: &str) -> bool {
+    let applied = &source.informer.spec().query;
+    !applied.labels.implies(&query.labels) || !FieldSelector::named(name).implies(&query.fields.beyond(&applied.fields))
 }
 
 pub(super) async fn list(
@@ -62,13 +69,14 @@ pub(super) async fn list(
     resource.check_namespace(namespace)?;
     let reader = options.unseen_by.as_ref().map(|name| smol_str::format_smolstr!("{} {name}", call.plugin.name));
     let (subscribes, is_guarded) = (!options.unsubscribed && reader.is_none(), options.guarded);
+    let tracked = options.tracked;
     let (query, projection) = options.into_parts(namespace);
     let wanted = InformerSpec { resource, query, projection };
     let source = source_for(call, kind, cluster, &wanted, wanted.query.fields.name().unwrap_or_default()).await?;
 
     if subscribes {
         let query = Arc::new(source.informer.left_to_check(&wanted.query));
-        call.subscribe(Topic::List { source: source.clone(), query })?;
+        call.subscribe_read(kind, Topic::List { source: source.clone(), query }, tracked, true)?;
     }
     source.informer.settle(call.plugin.services.timers.sync_wait).await;
     cluster.check_fields(&wanted.resource, &wanted.query.fields.beyond(&source.informer.spec().query.fields)).await?;

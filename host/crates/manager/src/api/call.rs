@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-use pintle_core::{Access, ApiError, Key, KindRef, Resource, reason};
+use parking_lot::Mutex;
+use pintle_core::{Access, ApiError, Key, KindRef, Resource, reason, request::Target};
 use pintle_kube::{Catalog, Cluster, WriteGate};
-use pintle_runtime::keys::{Full, MAX_SUBSCRIPTIONS, Topic};
+use pintle_runtime::keys::{Full, MAX_SUBSCRIPTIONS, Reads, Topic};
 use pintle_wasm::{Limit, Stopwatch};
 
 use super::{
@@ -13,9 +14,11 @@ use super::{
 };
 use crate::{
     plugin::{Plugin, Source, Version},
-    queue::Queue,
+    queue::{Keys, Queue},
     traces::Span,
 };
+
+type Subscribe = fn(&mut Keys, &Arc<Key>, Topic<Arc<Source>>) -> Result<(), Full>;
 
 pub(super) struct Call {
     pub plugin: Arc<Plugin>,
@@ -33,6 +36,7 @@ pub(super) struct Reconcile {
     /// None if it began as the leader's.
     shard_gate: Option<WriteGate>,
     pub reads: ReadLog,
+    pub tracked: Mutex<Reads<Arc<Source>>>,
     /// How long its writes have waited for the write limit.
     pub throttled: Stopwatch,
     /// Whether the plugin has recorded a Warning Event.
@@ -46,6 +50,7 @@ impl Reconcile {
             key,
             shard_gate,
             reads: ReadLog::new(stale_runs),
+            tracked: Mutex::default(),
             throttled: Stopwatch::default(),
             has_warned: false.into(),
         }
@@ -98,12 +103,39 @@ impl Call {
 
     /// Call it before the read, so that no change can slip between the two.
     pub fn subscribe(&self, topic: Topic<Arc<Source>>) -> Result<(), ApiError> {
+        self.subscribe_by(Keys::subscribe, topic)
+    }
+
+    /// For a read of objects. If the read is `tracked` and `may_narrow`, only what the guest looks at will count.
+    pub fn subscribe_read(
+        &self,
+        kind: &KindRef,
+        topic: Topic<Arc<Source>>,
+        tracked: Option<u32>,
+        may_narrow: bool,
+    ) -> Result<(), ApiError> {
+        let Some((reconcile, number)) = self.reconcile.as_deref().zip(tracked) else { return self.subscribe(topic) };
+        // After a stale run the server answers, perhaps with a version that no event will ever show.
+        // A lasting instance may act on what it remembers, which no handle shows.
+        let may_narrow = may_narrow && reconcile.reads.stale_runs == 0 && self.version.lasting.is_none();
+        let narrowable = may_narrow.then(|| topic.clone());
+        self.subscribe_by(if may_narrow { Keys::subscribe_to_fields } else { Keys::subscribe }, topic)?;
+        reconcile.tracked.lock().note_tracked(number, kind, narrowable);
+        Ok(())
+    }
+
+    /// For a write or a live read. The objects that it is about count whole in the key's subscriptions.
+    pub fn note_uncached(&self, target: &Target) {
+        self.reconcile.iter().for_each(|reconcile| reconcile.tracked.lock().note_uncached(target));
+    }
+
+    fn subscribe_by(&self, subscribe: Subscribe, topic: Topic<Arc<Source>>) -> Result<(), ApiError> {
         let Some(Reconcile { queue, key, .. }) = self.reconcile.as_deref() else { return Ok(()) };
         if topic.name_bytes() > Key::MAX_BYTES {
             let message = format_args!("a name is longer than {} bytes", Key::MAX_BYTES);
             return Err(ApiError::new(reason::LIMIT_EXCEEDED, message));
         }
-        let message = match queue.update(|keys, _| keys.subscribe(key, topic)) {
+        let message = match queue.update(|keys, _| subscribe(keys, key, topic)) {
             Ok(()) => return Ok(()),
             Err(Full::AtLimit) => {
                 format!("one reconcile may make {MAX_SUBSCRIPTIONS} different cached reads; a list counts as one")

@@ -23,9 +23,12 @@ use pintle_core::{
     request::{Notice, ReadOptions, Target, Write},
 };
 use pintle_kube::WriteGate;
-use pintle_runtime::api::{
-    CallMemory, Departure, HostApi, KindView, Level, OwnerState, Sample,
-    http::{HttpRequest, HttpResponse},
+use pintle_runtime::{
+    api::{
+        CallMemory, Departure, HostApi, KindView, Level, OwnerState, Sample,
+        http::{HttpRequest, HttpResponse},
+    },
+    keys::{Events, Looks},
 };
 
 use self::call::{Call, Reconcile};
@@ -119,6 +122,31 @@ impl HostApi for ClusterApi {
         self.0.note_failure(options.guarded, cached::list(&self.0, &kind, self.0.narrowed(namespace), options).await)
     }
 
+    fn report_looks(&self, looks: Looks) {
+        let Some(Reconcile { queue, key, tracked, .. }) = self.0.reconcile.as_deref() else { return };
+        let narrowed = std::mem::take(&mut *tracked.lock()).narrow(looks);
+        if !narrowed.is_empty() {
+            queue.update(|keys, _| keys.narrow(key, narrowed));
+        }
+    }
+
+    fn changes(&self) -> Option<Events> {
+        let (Call { plugin, version, .. }, Reconcile { queue, key, .. }) = (&self.0, self.0.reconcile.as_deref()?);
+        let events = queue.update(|keys, _| keys.changes(key))?;
+        // A right may have been withdrawn while the key waited.
+        if !events.iter().all(|(cluster, event)| plugin.may_see(version, cluster, event.object())) {
+            self.discard_changes();
+            return None;
+        }
+        Some(events)
+    }
+
+    fn discard_changes(&self) {
+        if let Some(Reconcile { queue, key, .. }) = self.0.reconcile.as_deref() {
+            queue.update(|keys, _| keys.discard_changes(key));
+        }
+    }
+
     fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<KindView>, ApiError> {
         cached::kinds(&self.0, cluster, group)
     }
@@ -147,6 +175,7 @@ impl HostApi for ClusterApi {
     }
 
     async fn live_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError> {
+        self.0.note_uncached(&target);
         let span = self.0.span.api_request("get", || target.key());
         span.end_request(direct::get(&self.0, &target, options).await)
     }
@@ -157,11 +186,14 @@ impl HostApi for ClusterApi {
         namespace: &str,
         options: ReadOptions,
     ) -> Result<Vec<Arc<Object>>, ApiError> {
-        let span = self.0.span.api_request("list", || Target::named(kind.clone(), namespace, "").key());
+        let all = Target::named(kind.clone(), namespace, "");
+        self.0.note_uncached(&all);
+        let span = self.0.span.api_request("list", || all.key());
         span.end_request(direct::list(&self.0, &kind, self.0.narrowed(namespace), options).await)
     }
 
     async fn write(&self, write: Write) -> Result<Option<Arc<Object>>, ApiError> {
+        self.0.note_uncached(&write.target);
         let span = self.0.span.api_request(write.verb.name(), || write.target.key());
         span.set("pintle.object.subresource", &write.target.subresource);
         span.end_request(self.0.live_reads.around_write(writes::send(&self.0, &write)).await)

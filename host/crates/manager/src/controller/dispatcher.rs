@@ -6,7 +6,7 @@ use pintle_core::{Event, Key, LabelSelector, Object, Query, description::Route, 
 use pintle_runtime::{
     api::Fault,
     events::{Audience, Cause, PendingEvent, Replay, Routing},
-    keys::{EventKind, Priority, WakeReason},
+    keys::{EventKind, Priority, Trigger, WakeReason},
 };
 
 use super::{inbox::Inbox, routing::Router};
@@ -102,7 +102,7 @@ async fn route(inbox: &Inbox, version: &Arc<Version>, pending: &Pending) -> Rout
 }
 
 fn wake(inbox: &Inbox, version: &Arc<Version>, pending: &Pending, routing: Routing) {
-    let Routing { is_relevant, keys: mut woken, refused_by, ends_a_key, resets_backoff, .. } = routing;
+    let Routing { is_relevant, keys: mut woken, readers, refused_by, ends_a_key, resets_backoff, .. } = routing;
     let (cluster, event, routed) = (&pending.source.cluster_name, &pending.event, woken.len());
     let own = (ends_a_key || routed > 0).then(|| Arc::new(Key::of(cluster, event.object())));
     // A key whose deletion a predicate hides has no last run, at whose end it would be forgotten.
@@ -113,9 +113,13 @@ fn wake(inbox: &Inbox, version: &Arc<Version>, pending: &Pending, routing: Routi
             false => is_forgotten = version.is_object_gone(own, &inbox.plugin.sources),
         }
     }
+    let mut has_new_fan_out = false;
     inbox.queue.update(|keys, now| {
         if is_relevant {
             keys.history.record_event(Arc::as_ptr(version).addr(), (cluster, event), refused_by, routed, now);
+        }
+        if routing.is_hidden_from_readers {
+            keys.note_hidden(&pending.source, event);
         }
         let Some(own) = own else { return };
         if is_forgotten {
@@ -124,19 +128,25 @@ fn wake(inbox: &Inbox, version: &Arc<Version>, pending: &Pending, routing: Routi
         if resets_backoff {
             keys.reset_backoff(&own);
         }
-        let priority = if event.is_change() { Priority::High } else { Priority::Low };
-        for key in woken {
-            let why = WakeReason::Event(EventKind::of(event), (key != *own).then(|| own.clone()));
-            match &pending.cause {
-                Cause::Change(changes) => {
-                    let may_run = keys.add_for_change(&key, changes, why, now);
-                    let traces = inbox.plugin.services.traces().filter(|_| may_run);
-                    traces.inspect(|traces| traces.causes.note_wake(&inbox.plugin.name, &key, changes));
-                }
-                _ => keys.add(&key, priority, Duration::ZERO, why, now),
+        let Cause::Change(changes) = &pending.cause else {
+            let priority = if event.is_change() { Priority::High } else { Priority::Low };
+            for key in woken {
+                let why = WakeReason::Event(EventKind::of(event), (key != *own).then(|| own.clone()));
+                keys.add(&key, priority, Duration::ZERO, why, now);
             }
-        }
+            return;
+        };
+        let (plugin, fan_outs) = (&inbox.plugin, keys.fan_outs());
+        let trigger =
+            Trigger { source: pending.source.clone(), object: own, event: event.clone(), changes: changes.clone() };
+        keys.add_for_event(&trigger, woken, readers, now, |key| {
+            plugin.services.traces().inspect(|traces| traces.causes.note_wake(&plugin.name, key, changes));
+        });
+        has_new_fan_out = keys.fan_outs() > fan_outs;
     });
+    if has_new_fan_out {
+        inbox.plugin.changed.send_replace(());
+    }
 }
 
 fn retry_map(inbox: &Inbox, pending: Pending, fault: &Fault) {

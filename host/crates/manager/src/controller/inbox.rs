@@ -14,7 +14,7 @@ use pintle_kube::Relist;
 use pintle_runtime::{
     children::Owners,
     events::{EventBuffer, PendingEvent, Replay},
-    keys::{Changes, EventKind, Fingerprint, Priority, WakeReason},
+    keys::{Changes, Fingerprint, Priority, WakeReason},
 };
 use tokio::{sync::Notify, time::timeout_at};
 
@@ -146,16 +146,10 @@ impl Subscriber for Inbox {
             return;
         }
         // The predicates will never see a version that is merged away, but a reconcile may have.
-        let Some((merged, since)) = self.post(|buffer| buffer.push(&source, event, Instant::now())).flatten() else {
-            return;
-        };
-        let (changes, object) = (Changes::of(Fingerprint::of_version(&merged)), Key::of(&source.cluster_name, &merged));
-        self.queue.update(|keys, now| {
-            for key in keys.readers_of_version(&source, &merged, since) {
-                let other = (object != *key).then(|| Arc::new(object.clone()));
-                keys.add_for_change(&key, &changes, WakeReason::Event(EventKind::Update, other), now);
-            }
-        });
+        if let Some(merged) = self.post(|buffer| buffer.push(&source, event, Instant::now())).flatten() {
+            let object = Key::of(&source.cluster_name, event.object());
+            self.queue.update(|keys, now| keys.add_for_merge(source, object, merged, event, now));
+        }
     }
 
     fn on_state(&self, source: Arc<Source>, reads_changed: bool) {

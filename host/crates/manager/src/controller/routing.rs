@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use pintle_core::{Access, Event, Key};
+use pintle_core::{Event, Key};
 use pintle_runtime::{
     api::{Fault, FaultKind, HostApi},
     events::{Audience, Delivery, Lookups, Routing},
-    keys::Readers,
+    keys::Concerned,
 };
 use pintle_wasm::Guest;
 
@@ -43,14 +43,11 @@ impl Router<'_> {
 
 impl Lookups<Arc<Guest>> for Router<'_> {
     fn is_granted(&self) -> bool {
-        let (cluster, object) = (&self.source.cluster_name, self.event.object());
-        let access = Access::to(cluster, "watch", object.resource(), object.namespace(), object.name());
-        self.plugin.permissions.allows(&self.version.spec, &access)
-            && self.version.account_in(cluster).is_none_or(|account| account.may_see(object))
+        self.plugin.may_see(self.version, &self.source.cluster_name, self.event.object())
     }
 
-    fn readers(&self) -> Readers {
-        let find = |queue: &Queue| queue.read().subscriptions().readers(self.source, self.event.versions());
+    fn readers(&self) -> Concerned {
+        let find = |queue: &Queue| queue.read().subscriptions().concerned(self.source, self.event);
         self.queue.map(find).unwrap_or_default()
     }
 

@@ -6,7 +6,7 @@ use pintle_core::{
     HookRole, Key,
     status::{CanaryPhase, CanaryStatus, ControllerStatus, Fight, PredicateStatus, Problem, Usage, reason},
 };
-use pintle_runtime::keys::Summary;
+use pintle_runtime::keys::{FanOut, LONGEST_ROUND_PAUSE, Summary};
 
 use super::inbox::Inbox;
 use crate::plugin::{Plugin, Verdicts, Version};
@@ -43,6 +43,7 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
     warnings.extend(version.iter().flat_map(|version| hook_warnings(plugin, version)));
     warnings.extend(version.iter().flat_map(|version| lasting_warnings(version, queue.canary().is_some())));
     warnings.extend(loop_warning(&keys.looping));
+    warnings.extend(keys.fan_outs.iter().map(fan_out_warning));
     warnings.extend(uncovered.iter().map(|(count, first)| {
         format!("{count} child(ren) have an owner that is in no watch, such as {first}; they go when it does")
     }));
@@ -144,6 +145,14 @@ fn lasting_warnings(version: &Version, has_canary: bool) -> impl Iterator<Item =
 fn loop_warning(looping: &[Key]) -> Option<String> {
     let (count, first) = (looping.len(), looping.first()?);
     Some(format!("throttled: {count} key(s), such as {first}, keep waking themselves with their own writes"))
+}
+
+fn fan_out_warning(FanOut { object, keys }: &FanOut) -> String {
+    let (kind, pause) = (&object.kind, LONGEST_ROUND_PAUSE);
+    format!(
+        "coalesced: the kind {kind} changes faster than the keys that it wakes can run, so they run in rounds, up to \
+         {pause:?} apart. A change of {object} woke {keys} keys"
+    )
 }
 
 fn throttle_warnings(fights: &[Fight], waiting: usize, limit: Option<u32>) -> impl Iterator<Item = String> {

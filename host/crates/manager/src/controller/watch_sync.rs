@@ -45,7 +45,11 @@ pub(super) async fn run(inbox: Arc<Inbox>) {
         if last_sweep.elapsed() >= sweep_period {
             last_sweep = Instant::now();
             versions.iter().flat_map(|version| version.guests()).for_each(|guest| guest.trim());
+            let fan_outs = inbox.queue.read().fan_outs();
             inbox.queue.update(|keys, now| keys.sweep(now));
+            if inbox.queue.read().fan_outs() < fan_outs {
+                plugin.changed.send_replace(());
+            }
             plugin.sources.sweep();
             plugin.owners.lock().sweep(last_sweep);
             plugin.conflicts.lock().sweep(last_sweep);

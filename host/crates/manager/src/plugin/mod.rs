@@ -30,7 +30,7 @@ pub(crate) use lease::Campaign;
 pub use metrics::{CanaryStep, Metrics, Verdicts};
 pub(crate) use ownership::{PLAN_PREFIX, ShardView};
 use parking_lot::{Mutex, RwLock};
-use pintle_core::{ControllerId, Key, status::Problem};
+use pintle_core::{Access, ControllerId, Key, Object, status::Problem};
 use pintle_kube::WriteGate;
 use pintle_runtime::{apply, children::Owners, conflicts::ConflictTracker};
 use smol_str::SmolStr;
@@ -152,6 +152,13 @@ impl Plugin {
     /// Whether this host is to run it: it leads or holds a shard, and a Controller object's status names its installation.
     pub fn is_ours_to_run(&self) -> bool {
         self.ownership.runs_any() && !self.is_held()
+    }
+
+    /// Whether a version has the right to an event of this object.
+    pub fn may_see(&self, version: &Version, cluster: &str, object: &Object) -> bool {
+        let access = Access::to(cluster, "watch", object.resource(), object.namespace(), object.name());
+        self.permissions.allows(&version.spec, &access)
+            && version.account_in(cluster).is_none_or(|account| account.may_see(object))
     }
 
     pub fn is_held(&self) -> bool {

@@ -82,6 +82,7 @@ impl Question {
             unsubscribed,
             unseen_by,
             guarded: _,
+            tracked: _,
         } = options;
         let options = json!({
             "labelSelector": label_selector,

@@ -14,9 +14,12 @@ use pintle_core::{
     description::Description,
     request::{Notice, Outcome, ReadOptions, Target, Write},
 };
-use pintle_runtime::api::{
-    CallMemory, Departure, Fault, HostApi, KindView, Level, OwnerState, Sample, Task, TaskResult,
-    http::{HttpRequest, HttpResponse},
+use pintle_runtime::{
+    api::{
+        CallMemory, Departure, Fault, HostApi, KindView, Level, OwnerState, Sample, Task, TaskResult,
+        http::{HttpRequest, HttpResponse},
+    },
+    keys::Looks,
 };
 use pintle_wasm::Guest;
 use serde_json::value::RawValue;
@@ -178,6 +181,11 @@ impl HostApi for Recorder {
     ) -> Result<Vec<Arc<Object>>, ApiError> {
         let question = Question::list("cache.list-objects", &kind, namespace, &options);
         self.ask(question, self.api.cached_list(kind, namespace, options)).await
+    }
+
+    /// `changes` is not passed on, so a recorded reconcile goes over everything, as its replay will.
+    fn report_looks(&self, looks: Looks) {
+        self.api.report_looks(looks);
     }
 
     fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<KindView>, ApiError> {

@@ -23,6 +23,7 @@ pub use task::{
 
 use crate::{
     api::http::{HttpRequest, HttpResponse},
+    keys::{Events, Looks},
     memory::NoRoom,
 };
 
@@ -52,6 +53,16 @@ pub trait HostApi: Send + Sync {
         namespace: &str,
         options: ReadOptions,
     ) -> Result<Vec<Arc<Object>>, ApiError>;
+
+    /// What the guest looked at in the objects of its tracked reads, once it has returned. Without this they count whole.
+    fn report_looks(&self, _looks: Looks) {}
+
+    /// The events that a reconcile runs for. None is always a right answer: the guest then goes over everything.
+    fn changes(&self) -> Option<Events> {
+        None
+    }
+
+    fn discard_changes(&self) {}
 
     fn kinds(&self, cluster: &str, group: Option<&str>) -> Result<Vec<KindView>, ApiError>;
 

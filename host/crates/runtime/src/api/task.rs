@@ -1,7 +1,7 @@
 //! What a guest can ask the host to do in many steps, and the answers. `wit/children.wit` and
 //! `wit/edits.wit` say what each part means.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use pintle_core::{ApiError, Key, KindRef, Object, request::Target};
 use serde::{Deserialize, Serialize};
@@ -53,13 +53,14 @@ pub struct WantedOptions {
     pub copy: bool,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct SyncOptions {
     pub exact: bool,
     pub replace_immutable: bool,
     pub adopt: bool,
     pub keep_all: bool,
+    pub namespaces: Option<BTreeSet<SmolStr>>,
 }
 
 /// What became of one child.

@@ -55,7 +55,7 @@ pub async fn clean_up(caller: Caller<'_>, key: &Key, has_synced: bool) -> Result
     }
     let owner = Owner { key: key.clone(), ..Owner::default() };
     let mut family = Family::new(caller, &owner);
-    let (listed, mut entries) = if has_synced { Default::default() } else { family.list().await };
+    let (listed, mut entries) = if has_synced { Default::default() } else { family.list(None).await };
     // Finalizers on a kind that is no watch's own are the plugin's to add and remove.
     let mut own_watches = caller.description.routed_to(&Route::Own {});
     let may_hold = !caller.description.finalizers.is_empty() && own_watches.any(|watch| watch.kinds.include(key));

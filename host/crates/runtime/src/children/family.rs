@@ -1,6 +1,10 @@
 //! One owner and the children that it has: listing them, and deleting or releasing one.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use pintle_core::{
     ApiError, FieldSelector, Key, KindRef, Object,
@@ -56,9 +60,10 @@ impl<'a> Family<'a> {
         self.kinship.owner
     }
 
-    /// Also gives an entry for each kind that cannot be listed.
-    pub async fn list(&mut self) -> (BTreeMap<Key, Listed>, Vec<Entry>) {
+    /// Also gives an entry for each kind that cannot be listed. With `namespaces`, it lists only in those.
+    pub async fn list(&mut self, namespaces: Option<&BTreeSet<SmolStr>>) -> (BTreeMap<Key, Listed>, Vec<Entry>) {
         let (mut listed, mut unlisted) = (BTreeMap::new(), Vec::new());
+        let scopes: Vec<_> = namespaces.map_or_else(|| vec![None], |all| all.iter().map(Some).collect());
         for watch in self.caller.description.routed_to(&Route::Children {}) {
             let (cluster, namespace) = (watch.kinds.cluster(), &watch.query.namespace);
             let kinds = self.kinds_of(watch).unwrap_or_else(|error| {
@@ -69,19 +74,30 @@ impl<'a> Family<'a> {
             let mut options = ReadOptions { guarded: true, ..watch.read_options() };
             options.label_selector = options.label_selector.and_equals(marks::OWNER, &self.kinship.digest);
             for kind in kinds {
-                let key = Target::named(kind.clone(), namespace, "").key();
-                match self.api.cached_list(kind, namespace, options.clone()).await {
-                    Ok(objects) => listed.extend(objects.into_iter().map(|object| {
-                        (Key::of(cluster, &object), Listed { object, is_whole: !options.metadata_only })
-                    })),
-                    Err(error) => unlisted.push(match watch.kinds {
+                for scope in &scopes {
+                    let (mut options, is_whole) = (options.clone(), !options.metadata_only);
+                    // A selector, since that suits a cluster-scoped kind and a watch of one namespace too.
+                    if let Some(scope) = scope {
+                        options.field_selector = options.field_selector.and_equals("metadata.namespace", scope);
+                    }
+                    let error = match self.api.cached_list(kind.clone(), namespace, options).await {
+                        Ok(objects) => {
+                            let keyed = |object: Arc<Object>| (Key::of(cluster, &object), Listed { object, is_whole });
+                            listed.extend(objects.into_iter().map(keyed));
+                            continue;
+                        }
+                        Err(error) => error,
+                    };
+                    let key = Target::named(kind.clone(), namespace, "").key();
+                    unlisted.push(match watch.kinds {
                         Kinds::One(_) => Entry { key, state: ChildState::Failed(error) },
                         Kinds::Every(_) => Entry { key, state: ChildState::Unlisted(error) },
-                    }),
+                    });
+                    break;
                 }
             }
         }
-        self.is_listed_in_full = unlisted.is_empty();
+        self.is_listed_in_full = unlisted.is_empty() && namespaces.is_none();
         (listed, unlisted)
     }
 

@@ -22,8 +22,12 @@ use crate::{
 
 pub async fn sync(caller: Caller<'_>, request: &SyncRequest) -> Result<Vec<Entry>, ApiError> {
     let SyncRequest { owner, wanted, keep, options } = request;
+    // What becomes of an ending owner's children is decided on all of them together.
+    if options.namespaces.is_some() && (owner.uid.is_empty() || owner.deleting) {
+        return Err(ApiError::invalid("the option namespaces needs an owner that exists and is not being deleted"));
+    }
     let mut family = Family::new(caller, owner);
-    let (mut listed, mut entries) = family.list().await;
+    let (mut listed, mut entries) = family.list(options.namespaces.as_ref()).await;
 
     // With no object in hand, wanting nothing may only mean that the cache lacks the owner.
     let wants_nothing = wanted.is_empty() && keep.is_empty() && !options.keep_all;
@@ -38,7 +42,7 @@ pub async fn sync(caller: Caller<'_>, request: &SyncRequest) -> Result<Vec<Entry
         }
     }
 
-    let mut run = Run { family, options: *options, owner_now: OnceCell::new(), outages: Outages::default() };
+    let mut run = Run { family, options, owner_now: OnceCell::new(), outages: Outages::default() };
     if !owner.uid.is_empty() {
         entries.extend(run.release_orphans(&mut listed).await?);
     }
@@ -96,7 +100,7 @@ fn sorted(mut entries: Vec<Entry>) -> Vec<Entry> {
 
 struct Run<'a> {
     family: Family<'a>,
-    options: SyncOptions,
+    options: &'a SyncOptions,
     /// As the server has it. It is read only when a child is to change hands.
     owner_now: OnceCell<Option<Arc<Object>>>,
     outages: Outages,
@@ -170,6 +174,9 @@ impl Run<'_> {
         let flaw = match count {
             _ if key.name.is_empty() => "a child needs a name",
             2.. => "the child was added twice",
+            _ if self.options.namespaces.as_ref().is_some_and(|scope| !scope.contains(&key.namespace)) => {
+                "the child is outside the namespaces of the sync"
+            }
             _ if !watches.any(|watch| watch.covers(key)) => {
                 "the controller declares no children of this kind, namespace and cluster"
             }
@@ -185,7 +192,7 @@ impl Run<'_> {
         body: &Value,
         cached: Option<Arc<Object>>,
     ) -> Result<ChildState, ApiError> {
-        let SyncOptions { exact, replace_immutable, .. } = self.options;
+        let SyncOptions { exact, replace_immutable, .. } = *self.options;
         let (api, manager) = (self.family.api, &self.family.kinship.manager);
         let applier = Applier { api, manager, target, body, exact, replace_immutable };
         let (mut attempts, mut takeover) = (Retries::new(api, target, cached), Takeover::default());

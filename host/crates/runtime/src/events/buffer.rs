@@ -73,7 +73,7 @@ struct Merged {
     change: Option<Event>,
     deletion: Option<Event>,
     changes: Changes,
-    /// When the newest state came.
+    /// When the first of them came.
     since: Instant,
 }
 
@@ -96,17 +96,16 @@ impl<S> Default for EventBuffer<S> {
 }
 
 impl<S: Clone + Eq + Hash> EventBuffer<S> {
-    /// If that merges a version away, gives it, with the time from which it could be read.
+    /// If that merges a version away, gives it, with the time of the first change that still waits.
     pub fn push(&mut self, source: &S, event: &Event, now: Instant) -> Option<(Arc<Object>, Instant)> {
         let merged = self.changes.entry(id_of(source, event.object())).or_insert_with_key(|id| {
             self.order.push_back(id.clone());
             Merged { change: None, deletion: None, changes: Changes::default(), since: now }
         });
-        let since = std::mem::replace(&mut merged.since, now);
         self.deletions -= usize::from(merged.deletion.is_some());
         let superseded = merged.merge(event);
         self.deletions += usize::from(merged.deletion.is_some());
-        superseded.map(|version| (version, since))
+        superseded.map(|version| (version, merged.since))
     }
 
     /// Keeps the event as it is. Without room for that, it says no until all merged ones have been taken.

@@ -15,7 +15,7 @@ use smol_str::SmolStr;
 use super::{Chain, Test, routes};
 use crate::{
     api::{Fault, FaultKind},
-    keys::{Canary, Readers},
+    keys::{Canary, Concerned},
 };
 
 /// `G` is a guest that can run a predicate.
@@ -57,8 +57,8 @@ pub trait Lookups<G> {
     /// Whether the grants allow a watch of its object.
     fn is_granted(&self) -> bool;
 
-    /// The keys that have read its object.
-    fn readers(&self) -> Readers;
+    /// The keys that have read its object, and looked at something that it changes.
+    fn readers(&self) -> Concerned;
 
     /// None if the kind is not served.
     fn is_namespaced(&self, group: &str, kind: &str) -> Option<bool>;
@@ -73,6 +73,10 @@ pub struct Routing {
     /// Whether the event could have woken a key. If not, no predicate was asked.
     pub is_relevant: bool,
     pub keys: HashSet<Key>,
+    /// Those of the keys that no route gave.
+    pub readers: Concerned,
+    /// A predicate kept a change from the object's readers.
+    pub is_hidden_from_readers: bool,
     /// Of each predicate that was asked, in order.
     pub verdicts: SmallVec<[Verdict; 2]>,
     /// The predicate that kept it from the object's own key, or from all.
@@ -98,10 +102,10 @@ impl<G> EventHandler<G> {
             (route, Audience::Mappers) if !matches!(route, Route::Map { .. }) => None,
             (route, _) => Some(route),
         };
-        let find_readers = || if audience == Audience::All { lookups.readers() } else { Readers::new() };
+        let find_readers = || if audience == Audience::All { lookups.readers() } else { Concerned::new() };
         // With a watch to wake, the readers need not be looked up for an event that is then refused.
         let readers = watches.iter().all(|number| route_of(*number).is_none()).then(find_readers);
-        let is_unread = audience != Audience::AnyReader && readers.as_ref().is_some_and(Readers::is_empty);
+        let is_unread = audience != Audience::AnyReader && readers.as_ref().is_some_and(Concerned::is_empty);
         if is_unread || !lookups.is_granted() {
             return routing;
         }
@@ -111,9 +115,9 @@ impl<G> EventHandler<G> {
 
         let is_filtered = audience != Audience::Unfiltered && !self.awaits_our_finalizer(event);
         if is_filtered && let Some(name) = first_to_refuse(&self.by_kind, event, lookups, &mut routing).await {
-            return Routing { refused_by: Some(name.clone()), ..routing };
+            let is_hidden_from_readers = audience == Audience::All;
+            return Routing { refused_by: Some(name.clone()), is_hidden_from_readers, ..routing };
         }
-        routing.keys.extend(readers.unwrap_or_else(find_readers).iter().map(|key| Key::clone(key)));
         let (mut refused_own, mut refused_other) = (None, None);
         for &number in watches {
             let Some(route) = route_of(number) else { continue };
@@ -127,6 +131,8 @@ impl<G> EventHandler<G> {
                 (Some(_), _) => refused_other = refused_other.or(refusal),
             }
         }
+        routing.readers = readers.unwrap_or_else(find_readers);
+        routing.readers.retain(|key, _| routing.keys.insert(Key::clone(key)));
         let refusal = match &routing.keys {
             keys if keys.is_empty() => refused_own.or(refused_other),
             keys => refused_own.filter(|_| !keys.contains(&Key::of(cluster, event.object()))),
@@ -210,9 +216,13 @@ impl Routing {
             old = Self::default();
         }
         new.keys.retain(|key| canary.has(key));
+        new.readers.retain(|key, _| canary.has(key));
         old.keys.retain(|key| !canary.has(key));
+        old.readers.retain(|key, _| !canary.has(key));
         let (mut own, other) = if canary.has(object) { (new, old) } else { (old, new) };
         own.keys.extend(other.keys);
+        own.readers.extend(other.readers);
+        own.is_hidden_from_readers |= other.is_hidden_from_readers;
         own.ends_a_key |= other.ends_a_key;
         own.resets_backoff |= other.resets_backoff;
         Self { map_fault: own.map_fault.or(other.map_fault), ..own }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     api::{Fault, FaultKind},
-    keys::{Canary, Readers},
+    keys::{Canary, Concern, Concerned},
 };
 
 type Guest = fn() -> Result<bool, Fault>;
@@ -31,8 +31,8 @@ impl Lookups<Guest> for Outside {
         self.is_granted
     }
 
-    fn readers(&self) -> Readers {
-        self.readers.iter().map(|name| Arc::new(key(name))).collect()
+    fn readers(&self) -> Concerned {
+        self.readers.iter().map(|name| (Arc::new(key(name)), Concern::Object)).collect()
     }
 
     fn is_namespaced(&self, _: &str, kind: &str) -> Option<bool> {
@@ -116,6 +116,24 @@ fn a_watchs_predicates_gate_that_watch_and_a_kinds_gate_the_readers_too() {
         let handler = handler(&[by_kind], &[(own(), &[on_own]), (map("mapped"), &[on_map])]);
         let routing = handle(&handler, &update(), Audience::All, &READ);
         assert_eq!((woken(&routing).as_str(), routing.refused_by.as_deref()), (expected, refused_by));
+    }
+}
+
+#[test]
+fn a_reader_that_a_route_gives_too_is_woken_whatever_it_looked_at() {
+    for (mapped, only_read) in [("reader", 0), ("other", 1)] {
+        let routing = handle(&handler(&[], &[(map(mapped), &[])]), &update(), Audience::All, &READ);
+        assert_eq!((routing.keys.contains(&key("reader")), routing.readers.len()), (true, only_read));
+    }
+}
+
+#[test]
+fn an_event_that_either_version_of_a_canary_hides_from_readers_counts_as_hidden() {
+    for (old, new, is_hidden) in [(YES, YES, false), (NO, YES, true), (YES, NO, true)] {
+        let mut canary = Canary::new("demo", (), manifest::Canary::default(), Instant::now());
+        let [old, new] =
+            [old, new].map(|it| handle(&handler(&[it], &[(own(), &[NO])]), &update(), Audience::All, &READ));
+        assert_eq!(Routing::split(old, new, &key("it"), &mut canary, true).is_hidden_from_readers, is_hidden);
     }
 }
 

@@ -86,7 +86,7 @@ impl Changes {
         self.first.iter().chain(&self.later)
     }
 
-    fn is_complete(&self) -> bool {
+    pub(super) fn is_complete(&self) -> bool {
         self.later.len() < MAX_FINGERPRINTS
     }
 }
@@ -175,6 +175,11 @@ impl<S> Expectations<S> {
 
     pub fn slowed_for(&self, now: Instant) -> Duration {
         self.slowed_until.map_or(Duration::ZERO, |until| until.saturating_duration_since(now))
+    }
+
+    /// Whether any change has come during the run.
+    pub fn has_observed(&self) -> bool {
+        self.has_echoed
     }
 
     pub fn is_looping(&self) -> bool {

@@ -131,7 +131,7 @@ impl History {
     /// `is_woken` if the changes that came during the run have queued the key.
     pub(super) fn finish(&mut self, key: &Key, run: RunRecord, is_woken: bool) {
         let entry = self.entry(subject(key));
-        entry.woken.take_if(|why| !is_woken && matches!(why, WakeReason::Event(kind, _) if kind.is_change()));
+        entry.woken.take_if(|why| !is_woken && why.is_change());
         (entry.run, entry.is_running) = (Some(run), false);
     }
 
@@ -244,6 +244,8 @@ impl fmt::Display for EventKind {
 pub enum WakeReason {
     /// Of this object, or with none, of the key's own.
     Event(EventKind, Option<Arc<Key>>),
+    /// An update of such an object, at a JSON pointer that the key had looked at.
+    Field(Arc<(Option<Arc<Key>>, SmolStr)>),
     /// By the reconcile of this key.
     Enqueued(Arc<Key>),
     /// By a reconcile on another replica.
@@ -260,11 +262,18 @@ pub enum WakeReason {
     Requeue,
 }
 
+impl WakeReason {
+    fn is_change(&self) -> bool {
+        matches!(self, Self::Field(_)) || matches!(self, Self::Event(kind, _) if kind.is_change())
+    }
+}
+
 impl fmt::Display for WakeReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Event(kind, None) => write!(f, "{kind} of the object itself"),
             Self::Event(kind, Some(object)) => write!(f, "{kind} of {object}"),
+            Self::Field(field) => write!(f, "{}, at {}", Self::Event(EventKind::Update, field.0.clone()), field.1),
             Self::Enqueued(key) => write!(f, "the reconcile of {key}, which enqueued it"),
             Self::Relayed => f.write_str("a reconcile on another replica, which enqueued it"),
             Self::ShardMoved => f.write_str("the move of a shard into which it had enqueued a key"),

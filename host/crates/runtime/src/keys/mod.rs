@@ -5,8 +5,10 @@
 //! has no order of calls to get wrong.
 
 mod canary;
+mod change_log;
 mod effect;
 mod expectations;
+mod fan_out;
 mod health;
 mod history;
 mod queue;
@@ -16,6 +18,7 @@ mod sharding;
 mod subscriptions;
 #[cfg(test)]
 mod tests;
+mod waking;
 
 use std::{
     collections::HashMap,
@@ -25,26 +28,35 @@ use std::{
 };
 
 pub use canary::{Canary, Content, Review};
+pub use change_log::Events;
 pub use effect::WriteEffect;
 pub use expectations::{Changes, Fingerprint, PendingWrite};
+pub use fan_out::{FanOut, LONGEST_ROUND_PAUSE};
 pub use health::cause_of;
 pub use history::{EventKind, EventRecord, History, Moment, Past, RunRecord, RunResult, WakeReason};
 use pintle_core::{
-    Backoff, Digest, Key, Object, reason,
+    Backoff, Digest, Key, reason,
     request::Outcome,
     status::{Degradation, Failures},
 };
 pub use queue::Priority;
 pub use record::Next;
-pub use subscriptions::{MAX_SUBSCRIPTIONS, Readers, Subscriptions, Topic};
+pub use subscriptions::{
+    Concern, Concerned, Fields, Lent, Look, Looks, MAX_SUBSCRIPTIONS, Narrowed, Readers, Reads, Subscription,
+    Subscriptions, Topic,
+};
+pub use waking::Trigger;
 
 use self::{
     canary::Role,
+    change_log::{Budget, ChangeLog},
+    fan_out::FanOuts,
     health::{LastFailure, Tenure},
     queue::Schedule,
     quota::Quota,
-    record::{Record, Run},
+    record::{Coverage, Record, Run},
     sharding::Sharding,
+    subscriptions::Seen,
 };
 use crate::api::Fault;
 
@@ -64,6 +76,8 @@ pub struct KeyTable<S, V> {
     /// Only for `explain`. It is bounded, and also covers objects that are no keys.
     pub history: History,
     pub canary: Option<Canary<V>>,
+    fan_outs: FanOuts,
+    log_budget: Budget,
     tenure: Tenure,
     backoff: Backoff,
     adds: u64,
@@ -127,7 +141,7 @@ pub struct KeyState<S> {
     pub retries: u32,
     pub failure: Option<String>,
     pub is_slowed: bool,
-    pub topics: Vec<Topic<S>>,
+    pub topics: Vec<Subscription<S>>,
 }
 
 /// All keys, as status and metrics see them.
@@ -145,6 +159,7 @@ pub struct Summary {
     pub last_failure: Option<String>,
     /// The keys that keep waking themselves, sorted.
     pub looping: Vec<Key>,
+    pub fan_outs: Vec<FanOut>,
 }
 
 impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
@@ -156,6 +171,8 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
             subscriptions: Subscriptions::default(),
             history: History::new(now),
             canary: None,
+            fan_outs: FanOuts::default(),
+            log_budget: Budget::new(quota),
             tenure: Tenure::new(now),
             backoff,
             adds: 0,
@@ -167,6 +184,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     /// Queues a key, unless it is another replica's. If it is queued already, the earlier time and the higher priority win.
     pub fn add(&mut self, key: &Key, priority: Priority, delay: Duration, why: WakeReason, now: Instant) {
         if self.share().has(key) {
+            self.void_log(key);
             self.history.woke(key, why);
             self.schedule(key, priority, delay, now);
         }
@@ -178,12 +196,24 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         if !self.share().has(key) {
             return false;
         }
+        self.void_log(key);
+        self.observe_change(key, changes, why, now)
+    }
+
+    fn observe_change(&mut self, key: &Key, changes: &Changes, why: WakeReason, now: Instant) -> bool {
         let delay = self.records.get_mut(key).map_or(Some(Duration::ZERO), |it| it.observe(changes, self.backoff, now));
         match delay {
-            Some(delay) => self.add(key, Priority::High, delay, why, now),
+            Some(delay) => {
+                self.history.woke(key, why);
+                self.schedule(key, Priority::High, delay, now);
+            }
             None => self.history.may_wake(key, why),
         }
         delay.is_some() || self.records[key].run.is_some()
+    }
+
+    fn void_log(&mut self, key: &Key) {
+        self.records.get_mut(key).and_then(|record| record.log.as_mut()).into_iter().for_each(|log| log.void());
     }
 
     fn schedule(&mut self, key: &Key, priority: Priority, delay: Duration, now: Instant) {
@@ -216,8 +246,11 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     pub fn begin(&mut self, key: &Key, now: Instant) -> Begun<V> {
         let role = self.canary.as_mut().and_then(|canary| canary.begin(key, now));
         let woken_by = self.history.begin(key);
-        self.sharding.enqueuers.remove(key);
         let stale_runs = self.running(key).begin(role, woken_by, now);
+        // An incremental run will not enqueue again what the last one did.
+        if self.running(key).run.as_ref().is_some_and(|run| run.changes.is_none()) {
+            self.sharding.enqueuers.remove(key);
+        }
         let canary = self.canary.as_ref().filter(|_| role == Some(Role::Subject));
         Begun {
             canary: canary.map(|canary| canary.version.clone()),
@@ -226,25 +259,70 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         }
     }
 
-    /// Subscribes a running key, from this moment.
+    /// Subscribes a running key to whole objects, from this moment.
     pub fn subscribe(&mut self, key: &Arc<Key>, topic: Topic<S>) -> Result<(), Full> {
-        let run = self.records.get_mut(key).and_then(|record| record.run.as_mut());
-        let Some(run) = run.filter(|run| !run.topics.contains(&topic)) else { return Ok(()) };
+        self.subscribe_to(key, topic, Seen::Whole)
+    }
+
+    /// The same, but only the fields that [`Self::narrow`] names will count, unless the run also subscribes otherwise.
+    pub fn subscribe_to_fields(&mut self, key: &Arc<Key>, topic: Topic<S>) -> Result<(), Full> {
+        self.subscribe_to(key, topic, Seen::Pending)
+    }
+
+    fn subscribe_to(&mut self, key: &Arc<Key>, topic: Topic<S>, seen: Seen) -> Result<(), Full> {
+        let Some(run) = self.records.get_mut(key).and_then(|record| record.run.as_mut()) else { return Ok(()) };
+        if let Some(earlier) = run.topics.get_mut(&topic) {
+            if *earlier == Seen::Pending && seen == Seen::Whole {
+                self.subscriptions.insert(key, &topic, &seen);
+                self.subscriptions.remove(key, topic, &std::mem::replace(earlier, seen));
+            }
+            return Ok(());
+        }
         if run.topics.len() == MAX_SUBSCRIPTIONS {
             return Err(Full::AtLimit);
         }
         if self.quota.as_mut().is_some_and(|quota| !quota.try_add(&topic)) {
             return Err(Full::OverQuota);
         }
-        self.subscriptions.insert(key, &topic);
-        run.topics.insert(topic);
+        self.subscriptions.insert(key, &topic, &seen);
+        run.topics.insert(topic, seen);
         Ok(())
+    }
+
+    /// Notes what a running key's guest has looked at. It takes effect if the run succeeds.
+    pub fn narrow(&mut self, key: &Key, narrowed: Narrowed<S>) {
+        if let Some(run) = &mut self.running(key).run {
+            run.narrowed = narrowed;
+        }
+    }
+
+    /// The events that a running key runs for, if nothing else has queued it and its last run left nothing to do.
+    /// With them the run is incremental: it adds to the key's subscriptions.
+    pub fn changes(&mut self, key: &Key) -> Option<Events> {
+        let budget = self.log_budget.clone();
+        let Record { run, log, place, expectations, .. } = self.running(key);
+        let is_woken = place.is_some() || expectations.as_ref().is_some_and(|it| it.has_observed());
+        log.get_or_insert_with(|| Box::new(ChangeLog::new(budget, is_woken)));
+        let run = run.as_mut()?;
+        run.coverage = if run.changes.is_some() { Coverage::Incremental } else { Coverage::Full };
+        run.changes.clone()
+    }
+
+    /// For a running key that goes over everything after all.
+    pub fn discard_changes(&mut self, key: &Key) {
+        if let Some(run) = self.running(key).run.as_mut().filter(|run| run.coverage == Coverage::Incremental) {
+            (run.coverage, run.changes) = (Coverage::Full, None);
+        }
     }
 
     /// Notes a running key's write: the events that it may cause, and the caches that have yet to show it.
     pub fn expect(&mut self, key: &Key, events: [Fingerprint; 2], effect: WriteEffect, pending: Vec<PendingWrite<S>>) {
-        if let Some(expectations) = &mut self.running(key).expectations {
+        let Record { expectations, log, run, .. } = self.running(key);
+        if let Some(expectations) = expectations {
             expectations.expect(events, effect, pending);
+        }
+        if effect == WriteEffect::Changed && run.as_ref().is_some_and(|run| run.coverage == Coverage::Incremental) {
+            log.iter_mut().for_each(|log| log.note_own_write(events));
         }
     }
 
@@ -290,8 +368,12 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
             other => other,
         };
 
+        let has_failed = !matches!(result, Ok(Outcome::Done | Outcome::RequeueAfter(_)));
+        let narrowed = self.take_narrowed(key, has_failed);
+        self.release_held(key, &narrowed, now);
         let record = self.records.get_mut(key).expect("only a key that was taken is finished");
-        let Run { priority, taken, began, role, woken_by, topics, .. } = *record.run.take().expect("the key runs");
+        let Run { priority, taken, began, role, woken_by, topics, coverage, .. } =
+            *record.run.take().expect("the key runs");
         let began = began.unwrap_or(taken);
         let next = record.count_attempt(result, self.backoff);
         let last_failure = LastFailure::of(result, record.failure.as_deref(), began, now);
@@ -300,11 +382,16 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
             self.tenure.note_success(began);
         }
         let is_last_run = matches!(next, Next::Nothing | Next::GiveUp) && (is_object_gone || is_kind_gone);
-        self.quota.iter_mut().for_each(|quota| quota.remove(topics.iter().chain(&record.topics)));
-        let unsubscribed = record.finish(topics, last_failure, is_last_run, now);
+        self.quota.iter_mut().for_each(|quota| quota.remove(&record.topics, topics.keys()));
+        let keep = Record::<S>::subscriptions_to_keep(coverage, has_failed);
+        record.resubscribe(key, (topics, narrowed), keep, &mut self.subscriptions);
+        record.finish(last_failure, coverage, !has_failed && next == Next::Nothing && role.is_none(), now);
+        if is_last_run {
+            record.unsubscribe(key, &mut self.subscriptions);
+            (record.failure, record.log, record.stale_runs) = (None, None, 0);
+        }
         self.quota.iter_mut().for_each(|quota| quota.add(&record.topics));
         let changed_meanwhile = record.observe_end(self.backoff, now);
-        unsubscribed.into_iter().for_each(|topic| self.subscriptions.remove(key, topic));
         if let Some(place) = &record.place {
             self.queue.insert(place, key.clone());
         }
@@ -332,14 +419,30 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         Finished { next, failure, worked: now - taken, was_for_canary: role.is_some() }
     }
 
+    /// The fields that a run which ends may be subscribed to. What it does not have counts whole.
+    fn take_narrowed(&mut self, key: &Key, has_failed: bool) -> Narrowed<S> {
+        let mut room = self.quota.as_ref().map_or(usize::MAX, Quota::room);
+        let run = self.running(key).run.as_mut().expect("the key runs");
+        let mut narrowed = std::mem::take(&mut run.narrowed);
+        let saw_all_it_needs = !has_failed && run.coverage != Coverage::Incremental;
+        narrowed.retain(|topic, fields| {
+            let is_kept = saw_all_it_needs && run.topics.get(topic) == Some(&Seen::Pending) && fields.bytes() <= room;
+            room -= if is_kept { fields.bytes() } else { 0 };
+            is_kept
+        });
+        narrowed
+    }
+
     /// For a key whose object is gone, and that will not run for it. If it runs now, the end of that run decides.
     pub fn forget(&mut self, key: &Key) {
         self.sharding.enqueuers.remove(key);
         let Some((key, record)) = self.records.get_key_value(key).filter(|(_, it)| it.run.is_none()) else { return };
-        let (key, topics) = (key.clone(), record.topics.clone());
-        self.quota.iter_mut().for_each(|quota| quota.remove(&topics));
-        topics.into_iter().for_each(|topic| self.subscriptions.remove(&key, topic));
-        self.records.entry(key.clone()).and_modify(Record::forget);
+        let key = key.clone();
+        self.quota.iter_mut().for_each(|quota| quota.remove(&record.topics, []));
+        self.records.entry(key.clone()).and_modify(|record| {
+            record.unsubscribe(&key, &mut self.subscriptions);
+            record.forget();
+        });
         self.drop_if_empty(&key);
     }
 
@@ -357,6 +460,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
             !record.is_empty()
         });
         self.records.shrink_to_fit();
+        self.fan_outs.sweep(now);
     }
 
     /// A guest can make up any number of keys, and each costs the host memory.
@@ -373,11 +477,9 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         &self.subscriptions
     }
 
-    /// The keys that may have read this very version of an object, which was in the cache from `since`.
-    pub fn readers_of_version(&self, source: &S, version: &Object, since: Instant) -> Readers {
-        let mut readers = self.subscriptions.readers_or_own_key(source, version);
-        readers.retain(|key| self.records.get(key).is_some_and(|record| record.has_run_since(since)));
-        readers
+    /// How many kinds the summary names as fan-outs.
+    pub fn fan_outs(&self) -> usize {
+        self.fan_outs.count()
     }
 
     /// Those that a swap runs again: every key that runs, has failed or has subscriptions.
@@ -414,12 +516,14 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
             }
         }
         summary.looping.sort();
+        summary.fan_outs = self.fan_outs.reported();
         Summary { last_failure: latest.map(|(_, key, failure)| format!("{key}: {failure}")), ..summary }
     }
 
     /// From now on, runs are those of a new version.
     pub fn start_version(&mut self, now: Instant) {
         self.tenure = Tenure::new(now);
+        self.records.values_mut().filter_map(|record| record.log.as_mut()).for_each(|log| log.void());
     }
 
     /// Whether any run of this version has.

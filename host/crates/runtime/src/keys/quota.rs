@@ -1,6 +1,6 @@
 //! Bounds the keys and subscriptions that a tenant's guest can have the host keep.
 
-use super::subscriptions::Topic;
+use super::subscriptions::{Subscription, Topic};
 
 /// With its name and its last failure.
 const KEY_BYTES: usize = 4 << 10;
@@ -34,13 +34,26 @@ impl Quota {
         total <= self.bytes
     }
 
-    pub fn add<S>(&mut self, topics: &[Topic<S>]) {
-        self.subscribed += topics.iter().map(bytes_of).sum::<usize>();
+    pub fn room(&self) -> usize {
+        self.bytes.saturating_sub(self.subscribed)
     }
 
-    pub fn remove<'a, S: 'a>(&mut self, topics: impl IntoIterator<Item = &'a Topic<S>>) {
-        self.subscribed -= topics.into_iter().map(bytes_of).sum::<usize>();
+    pub fn add<S>(&mut self, subscriptions: &[Subscription<S>]) {
+        self.subscribed += bytes_with_fields(subscriptions);
     }
+
+    /// `running` are the topics of a run in progress.
+    pub fn remove<'a, S: 'a>(&mut self, settled: &[Subscription<S>], running: impl IntoIterator<Item = &'a Topic<S>>) {
+        self.release(bytes_with_fields(settled) + running.into_iter().map(bytes_of).sum::<usize>());
+    }
+
+    pub fn release(&mut self, bytes: usize) {
+        self.subscribed -= bytes;
+    }
+}
+
+fn bytes_with_fields<S>(subscriptions: &[Subscription<S>]) -> usize {
+    subscriptions.iter().map(|it| bytes_of(&it.topic) + it.fields.as_ref().map_or(0, |fields| fields.bytes())).sum()
 }
 
 fn bytes_of<S>(topic: &Topic<S>) -> usize {

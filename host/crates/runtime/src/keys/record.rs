@@ -1,20 +1,23 @@
 //! All of one key's state.
 
 use std::{
-    collections::HashSet,
+    collections::HashMap,
     hash::Hash,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use pintle_core::{Backoff, request::Outcome};
+use pintle_core::{Backoff, Key, request::Outcome};
 
 use super::{
     canary::Role,
+    change_log::{ChangeLog, Events},
     expectations::{Changes, Expectations},
     health::LastFailure,
     history::WakeReason,
     queue::{Place, Priority},
-    subscriptions::{MAX_SUBSCRIPTIONS, Topic},
+    subscriptions::{MAX_SUBSCRIPTIONS, Narrowed, Seen, Subscription, Subscriptions, Topic},
+    waking::Held,
 };
 use crate::api::Fault;
 
@@ -25,7 +28,9 @@ pub(super) struct Record<S> {
     pub run: Option<Box<Run<S>>>,
     pub expectations: Option<Box<Expectations<S>>>,
     /// What its last run read.
-    pub topics: Box<[Topic<S>]>,
+    pub topics: Box<[Subscription<S>]>,
+    /// Only for a key whose last run asked what had changed.
+    pub log: Option<Box<ChangeLog>>,
     pub finished: Option<Instant>,
     pub failure: Option<Box<LastFailure>>,
     /// Failures in a row, each with a retry.
@@ -45,7 +50,26 @@ pub(super) struct Run<S> {
     pub role: Option<Role>,
     pub woken_by: Option<WakeReason>,
     /// What it has read so far.
-    pub topics: HashSet<Topic<S>>,
+    pub topics: HashMap<Topic<S>, Seen>,
+    /// Set when its guest returns.
+    pub narrowed: Narrowed<S>,
+    /// Updates that wake the key only if it turns out to have looked at what they change.
+    pub held: Vec<Held<S>>,
+    pub held_bytes: usize,
+    /// The events that it runs for, if nothing else has queued it.
+    pub changes: Option<Events>,
+    pub coverage: Coverage,
+}
+
+/// How much of its key's work a run does.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Coverage {
+    /// All of it, without asking what has changed.
+    #[default]
+    Unasked,
+    Full,
+    /// Only what its changes call for.
+    Incremental,
 }
 
 /// What the end of a run led to. The key may run sooner if it was added meanwhile.
@@ -60,18 +84,32 @@ pub enum Next {
 
 impl<S> Run<S> {
     pub fn new(&Place { priority, is_enqueued, .. }: &Place, now: Instant) -> Self {
-        Self { priority, is_enqueued, taken: now, began: None, role: None, woken_by: None, topics: HashSet::new() }
+        let (began, role, woken_by, topics, narrowed, held, held_bytes, changes, coverage) = Default::default();
+        Self {
+            priority,
+            is_enqueued,
+            taken: now,
+            began,
+            role,
+            woken_by,
+            topics,
+            narrowed,
+            held,
+            held_bytes,
+            changes,
+            coverage,
+        }
     }
 }
 
 impl<S> Default for Record<S> {
     fn default() -> Self {
-        let (place, run, expectations, topics, finished, failure, retries, stale_runs) = Default::default();
-        Self { place, run, expectations, topics, finished, failure, retries, stale_runs }
+        let (place, run, expectations, topics, log, finished, failure, retries, stale_runs) = Default::default();
+        Self { place, run, expectations, topics, log, finished, failure, retries, stale_runs }
     }
 }
 
-impl<S: Eq + Hash> Record<S> {
+impl<S: Clone + Eq + Hash> Record<S> {
     /// A key that failed counts even if it read nothing, so that a swap runs it again.
     pub fn is_known(&self) -> bool {
         self.run.is_some() || self.failure.is_some() || !self.topics.is_empty()
@@ -89,6 +127,8 @@ impl<S: Eq + Hash> Record<S> {
     pub fn begin(&mut self, role: Option<Role>, woken_by: Option<WakeReason>, now: Instant) -> u32 {
         let run = self.run.as_mut().expect("only a key that was taken begins");
         (run.began, run.role, run.woken_by) = (Some(now), role, woken_by);
+        let changes = self.log.as_mut().and_then(|log| log.begin(self.place.is_some(), self.topics.len()));
+        run.changes = changes.filter(|_| role.is_none() && self.stale_runs == 0);
         self.expectations.get_or_insert_with(|| Box::new(Expectations::default())).begin();
         std::mem::take(&mut self.stale_runs)
     }
@@ -118,32 +158,72 @@ impl<S: Eq + Hash> Record<S> {
         Next::Retry(backoff.delay(earlier).max(min_delay))
     }
 
-    /// Keeps the outcome of a run that read `topics`. Gives the subscriptions that end with it.
-    pub fn finish(
+    /// Replaces its subscriptions with those of a run that has ended. Up to a total of `keep`, the earlier ones stay,
+    /// and then count whole.
+    pub fn resubscribe(
         &mut self,
-        mut topics: HashSet<Topic<S>>,
-        failure: Option<LastFailure>,
-        is_last_run: bool,
-        now: Instant,
-    ) -> Vec<Topic<S>> {
-        let mut ended = Vec::new();
-        for earlier in std::mem::take(&mut self.topics) {
-            // A run that failed may not have got to read all that matters.
-            if failure.is_some() && topics.len() < MAX_SUBSCRIPTIONS {
-                topics.insert(earlier);
-            } else if !topics.contains(&earlier) {
-                ended.push(earlier);
+        key: &Arc<Key>,
+        (mut read, mut narrowed): (HashMap<Topic<S>, Seen>, Narrowed<S>),
+        keep: usize,
+        index: &mut Subscriptions<S>,
+    ) {
+        for (topic, seen) in read.iter_mut().filter(|(_, seen)| **seen == Seen::Pending) {
+            *seen = narrowed.remove(topic).into();
+            index.insert(key, topic, seen);
+            index.remove(key, topic.clone(), &Seen::Pending);
+        }
+        for Subscription { topic, fields } in std::mem::take(&mut self.topics) {
+            if read.len() < keep && !read.contains_key(&topic) {
+                fields.iter().for_each(|_| index.insert(key, &topic, &Seen::Whole));
+                read.insert(topic.clone(), Seen::Whole);
+            }
+            let earlier = Seen::from(fields);
+            if read.get(&topic) != Some(&earlier) {
+                index.remove(key, topic, &earlier);
             }
         }
-        self.finished = Some(now);
-        if is_last_run {
-            (self.failure, self.stale_runs) = (None, 0);
-            ended.extend(topics);
-        } else {
-            self.failure = failure.map(Box::new);
-            self.topics = topics.into_iter().collect();
+        let settle = |(topic, seen)| Subscription {
+            topic,
+            fields: if let Seen::Fields(fields) = seen { Some(fields) } else { None },
+        };
+        self.topics = read.into_iter().map(settle).collect();
+    }
+
+    pub fn unsubscribe(&mut self, key: &Arc<Key>, index: &mut Subscriptions<S>) {
+        self.resubscribe(key, Default::default(), 0, index);
+    }
+
+    /// Has the objects of a topic count whole, for the last run and for one in progress. Gives the bytes that this frees.
+    pub fn widen(&mut self, key: &Arc<Key>, topic: &Topic<S>, index: &mut Subscriptions<S>) -> usize {
+        let settled = self.topics.iter_mut().find(|it| it.topic == *topic).and_then(|it| it.fields.take());
+        let running = self.run.as_mut().and_then(|run| run.topics.get_mut(topic));
+        let running = running.map(|seen| std::mem::replace(seen, Seen::Whole));
+        for narrow in running.into_iter().chain(settled.clone().map(Seen::Fields)).filter(|it| *it != Seen::Whole) {
+            index.insert(key, topic, &Seen::Whole);
+            index.remove(key, topic.clone(), &narrow);
         }
-        ended
+        settled.map_or(0, |fields| fields.bytes())
+    }
+
+    /// How many subscriptions a run may end with, if it is to keep earlier ones.
+    pub fn subscriptions_to_keep(coverage: Coverage, has_failed: bool) -> usize {
+        match coverage {
+            // A run that failed may not have got to read all that matters.
+            _ if has_failed => MAX_SUBSCRIPTIONS,
+            Coverage::Incremental => usize::MAX,
+            Coverage::Unasked | Coverage::Full => 0,
+        }
+    }
+
+    /// Keeps the outcome of a run. `is_done` if it succeeded and left nothing for later.
+    pub fn finish(&mut self, failure: Option<LastFailure>, coverage: Coverage, is_done: bool, now: Instant) {
+        (self.failure, self.finished) = (failure.map(Box::new), Some(now));
+        self.log.take_if(|_| coverage == Coverage::Unasked);
+        match &mut self.log {
+            Some(log) if !is_done => log.void(),
+            Some(log) if coverage == Coverage::Full => log.subscriptions = self.topics.len(),
+            _ => {}
+        }
     }
 
     /// How soon the changes that came during the run should wake the key, if at all.

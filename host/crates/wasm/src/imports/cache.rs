@@ -1,15 +1,27 @@
 //! `pintle:plugin/cache`
 
-use pintle_core::request::{self, Target};
+use pintle_core::{
+    ApiError,
+    request::{self, ReadOptions, Target},
+};
 use smol_str::SmolStr;
 use wasmtime::{Result, component::Resource};
 
 use super::{Answer, ObjectHandle};
 use crate::{
-    bindings::cache::{Host, HostServedKind, KindRef, ServedKind},
+    bindings::cache::{Event, Host, HostServedKind, KindRef, ServedKind},
     call::Phase,
     state::State,
 };
+
+impl State {
+    /// Only what a reconcile looks at in a read that subscribes is worth tracking.
+    fn read_options(&mut self, json: &str) -> Result<ReadOptions, ApiError> {
+        let options: ReadOptions = request::options(json)?;
+        let subscribes = self.call().phase == Phase::Reconcile && !options.unsubscribed && options.unseen_by.is_none();
+        Ok(ReadOptions { tracked: self.handles.next_read().filter(|_| subscribes), ..options })
+    }
+}
 
 impl Host for State {
     async fn get(
@@ -21,16 +33,27 @@ impl Host for State {
     ) -> Answer<Option<ObjectHandle>> {
         let target = Target::named(kind.into(), &namespace, &name);
         let cluster = target.kind.cluster.clone();
-        let found = async { self.api(Phase::Filter)?.cached_get(target, request::options(&options)?).await }.await;
-        self.answer_one(&cluster, found)
+        let options = self.read_options(&options);
+        let is_tracked = options.as_ref().is_ok_and(|options| options.tracked.is_some());
+        let found = async { self.api(Phase::Filter)?.cached_get(target, options?).await }.await;
+        self.answer(found, |handles, found| Ok(handles.add_read(&cluster, Vec::from_iter(found), is_tracked)?.pop()))
     }
 
     async fn list_objects(&mut self, kind: KindRef, namespace: String, options: String) -> Answer<Vec<ObjectHandle>> {
-        let cluster = SmolStr::new(&kind.cluster);
-        let listed =
-            async { self.api(Phase::Filter)?.cached_list(kind.into(), &namespace, request::options(&options)?).await }
-                .await;
-        self.answer_list(&cluster, listed)
+        let (cluster, options) = (SmolStr::new(&kind.cluster), self.read_options(&options));
+        let is_tracked = options.as_ref().is_ok_and(|options| options.tracked.is_some());
+        let listed = async { self.api(Phase::Filter)?.cached_list(kind.into(), &namespace, options?).await }.await;
+        self.answer(self.fitting(listed), |handles, objects| handles.add_read(&cluster, objects, is_tracked))
+    }
+
+    fn changes(&mut self) -> Result<Option<Vec<Event>>> {
+        let changes = self.api(Phase::Reconcile).ok().and_then(|api| api.changes());
+        changes.map(|all| all.iter().map(|(cluster, event)| self.lend_event(cluster, event)).collect()).transpose()
+    }
+
+    fn discard_changes(&mut self) -> Result<()> {
+        self.api(Phase::Reconcile).iter().for_each(|api| api.discard_changes());
+        Ok(())
     }
 
     async fn confirm(&mut self) -> Answer<bool> {

@@ -36,7 +36,7 @@ impl Host for State {
             api.end_task(synced.as_deref().map(TaskResult::Synced));
 
             let call = self.call();
-            call.synced.insert(request.owner.key);
+            call.synced.extend(request.options.namespaces.is_none().then_some(request.owner.key));
             for entry in synced.iter().flatten() {
                 if let ChildState::Written(child) = &entry.state {
                     call.note_write(child);

@@ -39,15 +39,16 @@ impl State {
         cluster: &SmolStr,
         listed: Result<Vec<Arc<Object>>, ApiError>,
     ) -> Answer<Vec<ObjectHandle>> {
-        let fitting = listed.and_then(|objects| match objects.len() {
+        self.answer(self.fitting(listed), |handles, objects| handles.add_read(cluster, objects, false))
+    }
+
+    fn fitting(&self, listed: Result<Vec<Arc<Object>>, ApiError>) -> Result<Vec<Arc<Object>>, ApiError> {
+        listed.and_then(|objects| match objects.len() {
             count if count < self.handles.room() => Ok(objects),
             count => Err(self.settings.usage.breaches.refuse(
                 Limit::Handles,
                 format_args!("{count} more objects would go over the limit of {MAX_HANDLES} handles in one call"),
             )),
-        });
-        self.answer(fitting, |handles, objects| {
-            objects.into_iter().map(|object| handles.add_object(cluster, object)).collect()
         })
     }
 }

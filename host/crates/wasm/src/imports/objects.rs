@@ -1,6 +1,7 @@
 //! `pintle:plugin/objects`
 
 use pintle_core::{Object, pointer};
+use pintle_runtime::keys::Look;
 use wasmtime::{Result, component::Resource};
 
 use super::ObjectHandle;
@@ -12,14 +13,14 @@ use crate::{
 impl Host for State {}
 
 impl State {
-    fn object(&self, handle: &ObjectHandle) -> Result<&Object> {
-        Ok(self.handles.object(handle)?.1)
+    fn object(&mut self, handle: &ObjectHandle, look: Look<'_>) -> Result<&Object> {
+        Ok(self.handles.object(handle, look)?.1)
     }
 }
 
 impl HostObject for State {
     fn kind(&mut self, handle: ObjectHandle) -> Result<KindRef> {
-        let (cluster, object) = self.handles.object(&handle)?;
+        let (cluster, object) = self.handles.object(&handle, Look::Identity)?;
         let resource = object.resource();
         let [cluster, group, version, kind] =
             [cluster, &resource.group, &resource.version, &resource.kind].map(ToString::to_string);
@@ -27,43 +28,54 @@ impl HostObject for State {
     }
 
     fn name(&mut self, handle: ObjectHandle) -> Result<String> {
-        Ok(self.object(&handle)?.name().into())
+        Ok(self.object(&handle, Look::Identity)?.name().into())
     }
 
     fn namespace(&mut self, handle: ObjectHandle) -> Result<String> {
-        Ok(self.object(&handle)?.namespace().into())
+        Ok(self.object(&handle, Look::Identity)?.namespace().into())
     }
 
     fn uid(&mut self, handle: ObjectHandle) -> Result<String> {
-        Ok(self.object(&handle)?.uid().into())
+        Ok(self.object(&handle, Look::Identity)?.uid().into())
     }
 
     fn generation(&mut self, handle: ObjectHandle) -> Result<i64> {
-        Ok(self.object(&handle)?.generation())
+        Ok(self.object(&handle, Look::Field("/metadata/generation"))?.generation())
     }
 
+    /// It changes whenever anything does.
     fn resource_version(&mut self, handle: ObjectHandle) -> Result<String> {
-        Ok(self.object(&handle)?.resource_version().into())
+        Ok(self.object(&handle, Look::Whole)?.resource_version().into())
     }
 
     fn label(&mut self, handle: ObjectHandle, key: String) -> Result<Option<String>> {
-        Ok(self.object(&handle)?.label(&key).map(String::from))
+        Ok(self.object(&handle, Look::Label(&key))?.label(&key).map(String::from))
     }
 
     fn labels(&mut self, handle: ObjectHandle) -> Result<Vec<(String, String)>> {
-        Ok(self.object(&handle)?.labels().map(|(key, value)| (key.into(), value.into())).collect())
+        Ok(self
+            .object(&handle, Look::Field("/metadata/labels"))?
+            .labels()
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect())
     }
 
     fn annotation(&mut self, handle: ObjectHandle, key: String) -> Result<Option<String>> {
-        Ok(self.handles.details(&handle)?.annotations.get(&key).cloned())
+        Ok(self.handles.details(&handle, Look::Annotation(&key))?.annotations.get(&key).cloned())
     }
 
     fn annotations(&mut self, handle: ObjectHandle) -> Result<Vec<(String, String)>> {
-        Ok(self.handles.details(&handle)?.annotations.clone().into_iter().collect())
+        Ok(self
+            .handles
+            .details(&handle, Look::Field("/metadata/annotations"))?
+            .annotations
+            .clone()
+            .into_iter()
+            .collect())
     }
 
     fn owners(&mut self, handle: ObjectHandle) -> Result<Vec<OwnerReference>> {
-        let owners = self.handles.details(&handle)?.owners.iter().cloned();
+        let owners = self.handles.details(&handle, Look::Field("/metadata/ownerReferences"))?.owners.iter().cloned();
         Ok(owners
             .map(|owner| OwnerReference {
                 controller: owner.is_controller(),
@@ -76,19 +88,19 @@ impl HostObject for State {
     }
 
     fn finalizers(&mut self, handle: ObjectHandle) -> Result<Vec<String>> {
-        Ok(self.handles.details(&handle)?.finalizers.clone())
+        Ok(self.handles.details(&handle, Look::Field("/metadata/finalizers"))?.finalizers.clone())
     }
 
     fn deleting(&mut self, handle: ObjectHandle) -> Result<bool> {
-        Ok(self.object(&handle)?.is_deleting())
+        Ok(self.object(&handle, Look::Field("/metadata/deletionTimestamp"))?.is_deleting())
     }
 
     fn field(&mut self, handle: ObjectHandle, path: String) -> Result<Option<String>> {
-        Ok(pointer(self.handles.json(&handle)?, &path).map(String::from))
+        Ok(pointer(self.handles.json(&handle, Look::Field(&path))?, &path).map(String::from))
     }
 
     fn to_json(&mut self, handle: ObjectHandle) -> Result<String> {
-        Ok(self.object(&handle)?.json().into_owned())
+        Ok(self.object(&handle, Look::Whole)?.json().into_owned())
     }
 
     fn drop(&mut self, handle: ObjectHandle) -> Result<()> {

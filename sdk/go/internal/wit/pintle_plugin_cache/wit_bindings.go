@@ -16,6 +16,7 @@ import (
 type Json = string
 type KindRef = pintle_plugin_objects.KindRef
 type Object = pintle_plugin_objects.Object
+type Event = pintle_plugin_objects.Event
 type Error = pintle_plugin_objects.Error
 type ReadOptions = string
 
@@ -177,6 +178,67 @@ func Confirm() witTypes.Result[bool, *pintle_plugin_objects.Error] {
 	}
 	result0 := result
 	return result0
+
+}
+
+//go:wasmimport pintle:plugin/cache@0.1.0 changes
+func wasm_import_changes(arg0 uintptr)
+
+func Changes() witTypes.Option[[]pintle_plugin_objects.Event] {
+	pinner := &runtime.Pinner{}
+	defer pinner.Unpin()
+
+	returnArea := uintptr(witRuntime.Allocate(pinner, (3 * 4), 4))
+	wasm_import_changes(returnArea)
+	var option witTypes.Option[[]pintle_plugin_objects.Event]
+	switch uint8(*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), 0))) {
+	case 0:
+
+		option = witTypes.None[[]pintle_plugin_objects.Event]()
+	case 1:
+		result := make([]pintle_plugin_objects.Event, 0, *(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (2 * 4))))
+		for index := 0; index < int(*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), (2 * 4)))); index++ {
+			base := unsafe.Add(unsafe.Pointer(uintptr(*(*uint32)(unsafe.Add(unsafe.Pointer(returnArea), 4)))), index*12)
+			var variant pintle_plugin_objects.Event
+			switch uint8(*(*uint32)(unsafe.Add(unsafe.Pointer(base), 0))) {
+			case 0:
+
+				variant = pintle_plugin_objects.MakeEventCreate(pintle_plugin_objects.CreateEvent{Object: pintle_plugin_objects.ObjectFromOwnHandle(int32(uintptr(*(*int32)(unsafe.Add(unsafe.Pointer(base), 4))))), InitialList: (uint8(*(*uint32)(unsafe.Add(unsafe.Pointer(base), 8))) != 0)})
+
+			case 1:
+
+				variant = pintle_plugin_objects.MakeEventUpdate(pintle_plugin_objects.UpdateEvent{Old: pintle_plugin_objects.ObjectFromOwnHandle(int32(uintptr(*(*int32)(unsafe.Add(unsafe.Pointer(base), 4))))), New: pintle_plugin_objects.ObjectFromOwnHandle(int32(uintptr(*(*int32)(unsafe.Add(unsafe.Pointer(base), 8)))))})
+
+			case 2:
+
+				variant = pintle_plugin_objects.MakeEventDelete(pintle_plugin_objects.DeleteEvent{Object: pintle_plugin_objects.ObjectFromOwnHandle(int32(uintptr(*(*int32)(unsafe.Add(unsafe.Pointer(base), 4))))), FinalStateUnknown: (uint8(*(*uint32)(unsafe.Add(unsafe.Pointer(base), 8))) != 0)})
+
+			case 3:
+
+				variant = pintle_plugin_objects.MakeEventGeneric(pintle_plugin_objects.ObjectFromOwnHandle(int32(uintptr(*(*int32)(unsafe.Add(unsafe.Pointer(base), 4))))))
+
+			default:
+				panic("unreachable")
+			}
+
+			result = append(result, variant)
+		}
+
+		option = witTypes.Some[[]pintle_plugin_objects.Event](result)
+	default:
+		panic("unreachable")
+	}
+	result0 := option
+	return result0
+
+}
+
+//go:wasmimport pintle:plugin/cache@0.1.0 discard-changes
+func wasm_import_discard_changes()
+
+func DiscardChanges() {
+
+	wasm_import_discard_changes()
 
 }
 

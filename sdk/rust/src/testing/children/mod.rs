@@ -39,9 +39,15 @@ impl<'a> Family<'a> {
         Self { world, owner, declared, listed: BTreeMap::new(), entries: Vec::new() }
     }
 
-    pub fn sync(mut self, wanted: &[Child], keep: &[Key], options: SyncOptions) -> Result<Vec<Entry>> {
-        self.world.state().run.synced.insert(self.owner.key.clone());
+    pub fn sync(mut self, wanted: &[Child], keep: &[Key], options: &SyncOptions) -> Result<Vec<Entry>> {
+        if options.namespaces.is_none() {
+            self.world.state().run.synced.insert(self.owner.key.clone());
+        } else if self.owner.uid.is_empty() || self.owner.deleting {
+            let message = "the option namespaces needs an owner that exists and is not being deleted";
+            return Err(Error::new("InvalidArgument", message));
+        }
         self.list();
+        self.listed.retain(|key, _| is_in_scope(key, options));
         self.release_orphans();
         // With no object in hand, wanting nothing may only mean that the owner is gone or has left its watch.
         if self.owner.uid.is_empty() && wanted.is_empty() && keep.is_empty() && !options.keep_all {
@@ -55,7 +61,7 @@ impl<'a> Family<'a> {
         let is_unwanted = |key: &Key| !(options.keep_all || bodies.contains_key(key) || keep.contains(key));
         let unwanted: Vec<_> = self.listed.extract_if(.., |key, _| is_unwanted(key)).collect();
         for (key, bodies) in bodies {
-            let outcome = self.check(&key, &bodies).and_then(|()| self.converge(&key, bodies[0], options));
+            let outcome = self.check(&key, &bodies, options).and_then(|()| self.converge(&key, bodies[0], options));
             self.note(key, outcome);
         }
         self.remove(unwanted, Removal::Delete);
@@ -87,10 +93,11 @@ impl<'a> Family<'a> {
         }
     }
 
-    fn check(&self, key: &Key, bodies: &[&Body]) -> Result<()> {
+    fn check(&self, key: &Key, bodies: &[&Body], options: &SyncOptions) -> Result<()> {
         let flaw = match bodies.len() {
             _ if key.name.is_empty() => "a child needs a name",
             2.. => "the child was added twice",
+            _ if !is_in_scope(key, options) => "the child is outside the namespaces of the sync",
             _ if !self.declared.children.iter().any(|scope| scope.covers(key)) => {
                 "the controller declares no children of this kind, namespace and cluster"
             }
@@ -99,7 +106,7 @@ impl<'a> Family<'a> {
         Err(Error::new("InvalidChild", flaw))
     }
 
-    fn converge(&self, key: &Key, wanted: &Body, options: SyncOptions) -> Result<Outcome> {
+    fn converge(&self, key: &Key, wanted: &Body, options: &SyncOptions) -> Result<Outcome> {
         let mut body = apply::normalize(key, serde_json::from_str(&wanted.json)?)?;
         if wanted.copy {
             let metadata = serde_json::from_value(body["metadata"].take())?;
@@ -109,7 +116,7 @@ impl<'a> Family<'a> {
         }
         self.mark(key, &mut body);
 
-        let (target, SyncOptions { exact, replace_immutable, .. }) = (&target(key, &wanted.kind), options);
+        let (target, &SyncOptions { exact, replace_immutable, .. }) = (&target(key, &wanted.kind), options);
         let applier = Applier { world: self.world, target, body, exact, replace_immutable };
         apply::retrying(target, self.listed.get(key).cloned(), &|found| {
             let Some(found) = found else {
@@ -162,6 +169,10 @@ impl<'a> Family<'a> {
             Err(error) => Entry { key, state: "failed".into(), object: None, error: Some(error) },
         });
     }
+}
+
+fn is_in_scope(key: &Key, options: &SyncOptions) -> bool {
+    options.namespaces.as_ref().is_none_or(|scope| scope.contains(&key.namespace))
 }
 
 fn target(key: &Key, kind: &Kind) -> Target {

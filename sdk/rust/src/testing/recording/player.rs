@@ -125,6 +125,13 @@ impl Backend for Player {
         self.ask("cache.confirm", json!({}), read)
     }
 
+    /// The host tells a reconcile that it records of no changes either.
+    fn changes(&self) -> Option<Vec<crate::model::Event>> {
+        None
+    }
+
+    fn discard_changes(&self) {}
+
     fn write(&self, verb: Verb, target: &Target, body: &str, options: &WriteOptions) -> Result<Object> {
         let (call, patch_type) = match verb {
             Verb::Create => ("api.create", ""),

@@ -9,7 +9,7 @@ use std::{
 use pintle_core::{Event, Key, Object};
 use pintle_runtime::{
     events::{Audience, Routing},
-    keys::{Fingerprint, KeyState, Past, RunRecord, Topic},
+    keys::{Fingerprint, KeyState, Past, RunRecord, Subscription, Topic},
 };
 use smol_str::SmolStr;
 use tokio::time::timeout;
@@ -93,7 +93,7 @@ fn readers_of(controller: &Controller, object: &Key) -> HashSet<Key> {
         let cached = source.informer.get(&object.namespace, &object.name).ok().flatten();
         let keys = controller.queue.read();
         let found = match &cached {
-            Some(cached) => keys.subscriptions().readers(&source, [cached]),
+            Some(cached) => keys.subscriptions().readers(&source, cached),
             None => {
                 keys.subscriptions().readers_of_name(&source, &Object::sort_key_of(&object.namespace, &object.name))
             }
@@ -246,7 +246,7 @@ impl Case<'_> {
             error: state.failure,
             due_in_seconds: state.due_in.map(|time| time.as_secs_f64()),
             wakes: Excerpt::of(wakes.iter().filter(|other| *other != key).map(Key::to_string)),
-            subscriptions: Excerpt::of(state.topics.iter().map(describe_topic)),
+            subscriptions: Excerpt::of(state.topics.iter().map(describe_subscription)),
             ..account
         }
     }
@@ -263,6 +263,15 @@ fn conclude(account: Account, verdict: Result<&str, Stop>) -> Account {
 
 fn refusal(predicate: &SmolStr, message: String) -> Stop {
     Stop { gate: Gate::Predicate, message, predicate: Some(predicate.clone()) }
+}
+
+fn describe_subscription(Subscription { topic, fields }: &Subscription<Arc<Source>>) -> String {
+    let Some(fields) = fields else { return describe_topic(topic) };
+    let pointers = if fields.pointers().is_empty() { "the name".into() } else { fields.pointers().join(", ") };
+    match fields.whole_objects() {
+        0 => format!("{} (only {pointers})", describe_topic(topic)),
+        whole => format!("{} ({whole} whole, and of the rest only {pointers})", describe_topic(topic)),
+    }
 }
 
 fn describe_topic(topic: &Topic<Arc<Source>>) -> String {

@@ -3,19 +3,32 @@
 //! Finding the readers of an object costs a few lookups for each of its labels, however many
 //! subscriptions there are.
 
+mod change;
+mod diff;
+mod fields;
 mod index;
+mod looks;
+mod reads;
 #[cfg(test)]
 mod tests;
 
 use std::{collections::HashMap, hash::Hash, sync::Arc};
 
+pub use change::Concern;
+pub(super) use change::{Change, Seen};
+pub use fields::Fields;
 pub use index::Readers;
 use index::SourceIndex;
-use pintle_core::{Key, Object, Query, manifest::KeyRef};
+pub use looks::{Lent, Look, Looks};
+use pintle_core::{Event, Key, Object, Query, manifest::KeyRef};
+pub use reads::{Narrowed, Reads};
 use smol_str::SmolStr;
 
 /// For one key.
 pub const MAX_SUBSCRIPTIONS: usize = 50_000;
+
+/// The keys that a change matters to.
+pub type Concerned = HashMap<Arc<Key>, Concern>;
 
 /// Something that was read. `S` is the informer that it was read from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -55,6 +68,24 @@ impl<S> Topic<S> {
     }
 }
 
+impl<S: Clone> Topic<S> {
+    /// Of a list, or without one of a get of the object.
+    pub(super) fn of(source: &S, object: &Object, list: Option<&Arc<Query>>) -> Self {
+        match list {
+            Some(query) => Self::List { source: source.clone(), query: query.clone() },
+            None => Self::Object { source: source.clone(), sort_key: object.sort_key().into() },
+        }
+    }
+}
+
+/// What a run that has ended read.
+#[derive(Clone)]
+pub struct Subscription<S> {
+    pub topic: Topic<S>,
+    /// None: its objects count whole.
+    pub fields: Option<Arc<Fields>>,
+}
+
 pub struct Subscriptions<S> {
     sources: HashMap<S, SourceIndex>,
     discovery: HashMap<(SmolStr, Option<SmolStr>), Readers>,
@@ -68,11 +99,11 @@ impl<S> Default for Subscriptions<S> {
 }
 
 impl<S: Clone + Eq + Hash> Subscriptions<S> {
-    pub(super) fn insert(&mut self, key: &Arc<Key>, topic: &Topic<S>) {
+    pub(super) fn insert(&mut self, key: &Arc<Key>, topic: &Topic<S>, seen: &Seen) {
         match topic {
-            Topic::Object { source, sort_key } => self.source(source).add_object(sort_key, key, false),
-            Topic::OwnObject { source, sort_key } => self.source(source).add_object(sort_key, key, true),
-            Topic::List { source, query } => self.source(source).add_list(query, key),
+            Topic::Object { source, sort_key } => self.source(source).add_object(sort_key, key, seen),
+            Topic::OwnObject { source, sort_key } => self.source(source).add_object(sort_key, key, &Seen::Own),
+            Topic::List { source, query } => self.source(source).add_list(query, key, seen),
             Topic::Discovery { cluster, group } => {
                 self.discovery.entry((cluster.clone(), group.clone())).or_default().insert(key.clone());
             }
@@ -86,7 +117,7 @@ impl<S: Clone + Eq + Hash> Subscriptions<S> {
         self.sources.entry(source.clone()).or_default()
     }
 
-    pub(super) fn remove(&mut self, key: &Arc<Key>, topic: Topic<S>) {
+    pub(super) fn remove(&mut self, key: &Arc<Key>, topic: Topic<S>, seen: &Seen) {
         let mut from_source = |source: S, remove: &dyn Fn(&mut SourceIndex)| {
             remove(self.source(&source));
             if self.source(&source).is_empty() {
@@ -95,12 +126,12 @@ impl<S: Clone + Eq + Hash> Subscriptions<S> {
         };
         match topic {
             Topic::Object { source, sort_key } => {
-                from_source(source, &|index| index.remove_object(&sort_key, key, false))
+                from_source(source, &|index| index.remove_object(&sort_key, key, seen))
             }
             Topic::OwnObject { source, sort_key } => {
-                from_source(source, &|index| index.remove_object(&sort_key, key, true))
+                from_source(source, &|index| index.remove_object(&sort_key, key, &Seen::Own))
             }
-            Topic::List { source, query } => from_source(source, &|index| index.remove_list(&query, key)),
+            Topic::List { source, query } => from_source(source, &|index| index.remove_list(&query, key, seen)),
             Topic::Discovery { cluster, group } => {
                 index::remove_from(&mut self.discovery, &(cluster, group), key);
             }
@@ -110,27 +141,40 @@ impl<S: Clone + Eq + Hash> Subscriptions<S> {
         }
     }
 
-    /// The keys to which any of these versions of an object matters.
-    pub fn readers<'a>(&self, source: &S, versions: impl IntoIterator<Item = &'a Arc<Object>>) -> Readers {
-        let mut readers = Readers::new();
-        if let Some(index) = self.sources.get(source) {
-            versions.into_iter().for_each(|object| index.collect(object, false, &mut readers));
-        }
+    /// The keys that have read the event's object, and looked at something that the event changes.
+    pub fn concerned(&self, source: &S, event: &Event) -> Concerned {
+        self.concerned_by(source, Change::of(event), false)
+    }
+
+    pub(super) fn concerned_by(&self, source: &S, change: Change<'_>, with_own_key: bool) -> Concerned {
+        let mut concerned = Concerned::new();
+        let Some(index) = self.sources.get(source) else { return concerned };
+        let add = |key: &Arc<Key>, _: Option<&Arc<Query>>, concern| match concerned.get_mut(key) {
+            Some(earlier) => earlier.join(concern),
+            None => _ = concerned.insert(key.clone(), concern),
+        };
+        index.visit(change, |seen| with_own_key || *seen != Seen::Own, add);
+        concerned
+    }
+
+    /// The subscriptions that a change concerns, of those that are or may become narrowed to some fields.
+    pub(super) fn narrow_readers(&self, source: &S, change: Change<'_>) -> Vec<(Arc<Key>, Topic<S>)> {
+        let (mut readers, object) = (Vec::new(), change.versions[0]);
+        let Some(index) = self.sources.get(source) else { return readers };
+        let is_narrow = |seen: &Seen| matches!(seen, Seen::Pending | Seen::Fields(_));
+        index.visit(change, is_narrow, |key, list, _| readers.push((key.clone(), Topic::of(source, object, list))));
         readers
     }
 
-    /// With the object's own key, if that has read it.
-    pub(super) fn readers_or_own_key(&self, source: &S, object: &Object) -> Readers {
-        let mut readers = Readers::new();
-        self.sources.get(source).inspect(|index| index.collect(object, true, &mut readers));
-        readers
+    /// The keys that have read this version of an object, whatever they looked at.
+    pub fn readers(&self, source: &S, version: &Arc<Object>) -> Readers {
+        self.concerned_by(source, Change::involving([version]), false).into_keys().collect()
     }
 
     /// The keys that have asked for an object by name, whether or not it exists.
     pub fn readers_of_name(&self, source: &S, sort_key: &str) -> Readers {
-        let mut readers = Readers::new();
-        self.sources.get(source).inspect(|index| index.collect_by_name(sort_key, false, &mut readers));
-        readers
+        let readers = self.sources.get(source).into_iter().flat_map(|index| index.by_name(sort_key, false));
+        readers.map(|(key, _)| key.clone()).collect()
     }
 
     pub fn readers_of_source(&self, source: &S) -> Readers {

@@ -3,10 +3,14 @@
 mod canaries;
 mod degrading;
 mod echoes;
+mod fan_outs;
+mod increments;
+mod narrowing;
 mod queueing;
 mod sharding;
 mod subscribing;
 mod swaps;
+mod world;
 
 use pintle_core::{ObjectVersion, request::Failure};
 

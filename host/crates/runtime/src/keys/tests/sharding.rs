@@ -113,3 +113,21 @@ fn a_key_runs_again_when_a_shard_that_its_last_run_enqueued_into_moves() {
     };
     assert_eq!([2, 1, 1].map(&mut reruns_after), [false, true, false]);
 }
+
+#[test]
+fn an_incremental_run_remembers_the_shards_that_earlier_runs_enqueued_into() {
+    let (mut world, [ours], [theirs]) = (world::World::with(&["a"]), keys_in(0), keys_in(1));
+    world.sim = holding(&[0]);
+    let mut guest = world.start_key(&ours);
+    assert!(world.sim.table.changes(&ours).is_none());
+    world.get(&mut guest, "a");
+    world.sim.table.enqueue(&theirs, &ours, NOW, world.sim.now);
+    world.finish(guest, DONE);
+
+    world.edit("a", world::noise());
+    let guest = world.start_key(&ours);
+    assert!(world.sim.table.changes(&ours).is_some());
+    world.finish(guest, DONE);
+    world.sim.table.rerun_enqueuers(share(&[1]).shards, world.sim.now);
+    assert_eq!(world.sim.due_in(&ours), Some(NOW));
+}

@@ -1,8 +1,9 @@
 use std::collections::HashSet;
 
-use pintle_core::samples;
+use pintle_core::{Event, Object, samples};
 
 use super::*;
+use crate::keys::subscriptions::Change;
 
 fn random_topic(random: &mut fastrand::Rng) -> Topic<u8> {
     let source = random.u8(..2);
@@ -20,12 +21,10 @@ fn random_topic(random: &mut fastrand::Rng) -> Topic<u8> {
 struct Plain {
     settled: HashSet<Topic<u8>>,
     run: Option<HashSet<Topic<u8>>>,
-    finished: Option<Instant>,
 }
 
-fn scan(model: &HashMap<Arc<Key>, Plain>, wakes: impl Fn(&Plain, &Topic<u8>) -> bool) -> Readers {
-    let is_woken =
-        |plain: &Plain| plain.settled.iter().chain(plain.run.iter().flatten()).any(|topic| wakes(plain, topic));
+fn scan(model: &HashMap<Arc<Key>, Plain>, wakes: impl Fn(&Topic<u8>) -> bool) -> Readers {
+    let is_woken = |plain: &Plain| plain.settled.iter().chain(plain.run.iter().flatten()).any(&wakes);
     model.iter().filter(|(_, plain)| is_woken(plain)).map(|(key, _)| key.clone()).collect()
 }
 
@@ -65,21 +64,20 @@ fn random_histories_wake_the_keys_that_a_scan_would() {
                         (false, true) => plain.settled.extend(read.clone()),
                         (false, false) => plain.settled = read.clone(),
                     }
-                    (plain.run, plain.finished) = (None, Some(sim.now));
+                    plain.run = None;
                 }
             }
 
             let (from, old, new) = (random.u8(..2), samples::object(&mut random), samples::object(&mut random));
-            let either =
-                scan(&model, |_, topic| concerns(topic, from, &old, false) || concerns(topic, from, &new, false));
-            assert_eq!(sim.table.subscriptions().readers(&from, [&old, &new]), either, "seed {seed}");
+            let either = scan(&model, |topic| concerns(topic, from, &old, false) || concerns(topic, from, &new, false));
+            let found = sim.table.subscriptions().concerned(&from, &Event::Update { old: old.clone(), new });
+            assert_eq!(Readers::from_iter(found.into_keys()), either, "seed {seed}");
 
-            let since = sim.now - Duration::from_secs(random.u64(..5));
-            let ran_since = |plain: &Plain| plain.run.is_some() || plain.finished >= Some(since);
-            let recent = scan(&model, |plain, topic| ran_since(plain) && concerns(topic, from, &old, true));
-            assert_eq!(sim.table.readers_of_version(&from, &old, since), recent, "seed {seed}");
+            let with_own_key = scan(&model, |topic| concerns(topic, from, &old, true));
+            let found = sim.table.subscriptions().concerned_by(&from, Change::involving([&old]), true);
+            assert_eq!(Readers::from_iter(found.into_keys()), with_own_key, "seed {seed}");
 
-            let of_all_groups = scan(&model, |_, topic| matches!(topic, Topic::Discovery { group: None, .. }));
+            let of_all_groups = scan(&model, |topic| matches!(topic, Topic::Discovery { group: None, .. }));
             let found = sim.table.subscriptions().readers_of_discovery("", |group| group.is_none());
             assert_eq!(found, of_all_groups, "seed {seed}");
         }
@@ -142,7 +140,12 @@ fn a_key_that_waits_for_a_worker_has_read_nothing_yet() {
     sim.now += ms(1);
     sim.add(&key, High, NOW);
     sim.table.take(sim.now).unwrap();
-    assert_eq!(sim.table.readers_of_version(&0, &object, sim.now), Readers::new());
+    let event = Event::Update { old: object.clone(), new: object.clone() };
+    let merge = |sim: &mut Sim| sim.table.add_for_merge(0, Key::default(), (object.clone(), sim.now), &event, sim.now);
+    merge(&mut sim);
+    assert_eq!(sim.due_in(&key), None);
     sim.table.begin(&key, sim.now);
-    assert_eq!(sim.table.readers_of_version(&0, &object, sim.now), [key].into());
+    merge(&mut sim);
+    sim.finish(&key, DONE);
+    assert_eq!(sim.due_in(&key), Some(NOW));
 }

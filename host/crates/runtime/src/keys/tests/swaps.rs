@@ -45,5 +45,5 @@ fn a_swap_runs_a_key_that_backs_off_at_once_and_keeps_its_count() {
 
 #[test]
 fn a_key_at_rest_takes_little_room() {
-    assert!(size_of::<Record<Arc<()>>>() <= 72, "{}", size_of::<Record<Arc<()>>>());
+    assert!(size_of::<Record<Arc<()>>>() <= 80, "{}", size_of::<Record<Arc<()>>>());
 }
