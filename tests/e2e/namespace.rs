@@ -486,6 +486,37 @@ fn namespace_events_cause_work_only_if_they_change_a_selection_and_then_coalesce
 }
 
 #[test]
+fn a_namespace_that_comes_or_leaves_and_a_copy_that_drifts_are_synced_alone() {
+    let platform = Platform::new();
+    // Each sync that covers this namespace warns of the conflict again.
+    let taken = platform.tenant();
+    taken.apply("{kind: ConfigMap, metadata: {name: settings}}");
+    platform.converged();
+    wait_for_warning(&taken, "settings", "NameConflict", "left alone");
+    let requests_about_taken = || {
+        platform.rest();
+        platform.host.requests().matching(|it| it.namespace == taken.namespace).len()
+    };
+    // After a restart, no echo of a full sync is on its way.
+    let before = requests_about_taken();
+    platform.start();
+    eventually(|| assert!(requests_about_taken() > before));
+    wait_for_data(&platform.tenant(), "settings", json!({"k": "v"}));
+
+    let (before, tenant) = (requests_about_taken(), platform.tenant());
+    wait_for_data(&tenant, "settings", json!({"k": "v"}));
+    tenant.patch("ConfigMap", "settings", json!({"data": {"k": "drift"}}));
+    wait_for_data(&tenant, "settings", json!({"k": "v"}));
+    platform.cluster.label("Namespace", &tenant.namespace, &platform.selector, Value::Null);
+    wait_until_pruned(&tenant, "settings");
+    assert_eq!(requests_about_taken(), before);
+
+    // The subscriptions of the full sync still stand.
+    taken.delete("ConfigMap", "settings");
+    wait_for_data(&taken, "settings", json!({"k": "v"}));
+}
+
+#[test]
 fn a_restart_over_converged_copies_writes_nothing() {
     let platform = Platform::with(Host::new(&Cluster::private()), |_| {});
     platform.copy_one_of_each(&platform.tenant());

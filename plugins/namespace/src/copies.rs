@@ -1,5 +1,7 @@
 //! The copies of one source.
 
+use std::collections::BTreeSet;
+
 use pintle_sdk::k8s_openapi::api::core::v1::{Namespace, Secret};
 use pintle_sdk::prelude::*;
 
@@ -8,6 +10,9 @@ use crate::selectors::{self, NamespaceSelector};
 
 /// On a source, the name of its NamespaceSelector.
 const SELECTOR: &str = "configmanagement.gke.io/namespace-selector";
+
+/// So many names fit in the options of one sync.
+const MAX_CHANGED: usize = 100;
 
 pub fn is_or_was_source(event: &Event) -> bool {
     event.objects().any(|object| object.annotation(SELECTOR).is_some())
@@ -21,7 +26,19 @@ pub fn sync(cx: &Context, source: &Object) -> Result<Action> {
     }
 
     if let Some(selector) = selector_of(cx, source)? {
-        let namespaces = cx.objects(&Kind::of::<Namespace>()).labels(&selector).metadata_only().list()?;
+        let matching = || cx.objects(&Kind::of::<Namespace>()).labels(&selector).metadata_only();
+        let mut namespaces = Vec::new();
+        match changed_namespaces(cx, source) {
+            Some(names) if names.is_empty() => return Ok(Action::Done),
+            Some(names) => {
+                // Lists, since the plugin is not granted the verb get on namespaces.
+                for name in &names {
+                    namespaces.extend(matching().fields(&format!("metadata.name={name}")).list()?);
+                }
+                copies.only_in(names);
+            }
+            None => namespaces.extend(matching().list()?),
+        }
         let picked = namespaces.iter().filter(|it| selectors::picks(&selector, it)).map(Object::name);
         copies.add_copies(source, picked.filter(|name| *name != source.namespace()));
     }
@@ -42,6 +59,21 @@ pub fn sync(cx: &Context, source: &Object) -> Result<Action> {
         return Err(error);
     }
     Ok(Action::Done)
+}
+
+/// The namespaces that have changed since the last sync, or whose copy has. `None` if all must be synced.
+fn changed_namespaces(cx: &Context, source: &Object) -> Option<BTreeSet<String>> {
+    let namespace_of = |event: &Event| match event.object() {
+        namespace if Kind::of::<Namespace>().matches(&namespace.kind()) => Some(namespace.name().to_owned()),
+        copy if !["", source.namespace()].contains(&copy.namespace()) => Some(copy.namespace().to_owned()),
+        _ => None,
+    };
+    let names: Option<BTreeSet<_>> = cx.changes()?.iter().map(namespace_of).collect();
+    let names = names.filter(|names| names.len() <= MAX_CHANGED);
+    if names.is_none() {
+        cx.discard_changes();
+    }
+    names
 }
 
 /// `None` if the object should have no copies. An error leaves those that it has as they are.

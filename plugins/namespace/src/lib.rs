@@ -1,7 +1,8 @@
 //! Keeps a copy of chosen objects in every namespace that a selector picks.
 //!
 //! Each source object is a key. Its reconcile reads its selector and the matching namespaces, and
-//! so subscribes to both: there is no map function, and no polling.
+//! so subscribes to both: there is no map function, and no polling. When only namespaces or copies
+//! have changed, it syncs just those namespaces.
 
 mod config;
 mod copies;

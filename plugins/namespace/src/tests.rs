@@ -120,6 +120,29 @@ fn a_namespace_event_passes_only_if_the_set_of_selectors_that_pick_it_changes() 
 }
 
 #[test]
+fn a_changed_namespace_or_copy_is_synced_alone_and_a_changed_selector_syncs_all() {
+    let (cluster, controller) = converged();
+    let created = |key: Key| Event::Create { object: object(cluster.get(&key)), initial_list: false };
+    let writes_for = |changes| {
+        controller.reconcile_changes(&map_key("platform"), changes).unwrap();
+        cluster.take_writes()
+    };
+    // Only a sync that covers `shop` would repair this.
+    cluster.patch(&map_key("shop"), json!({"data": {"k": "drift"}}));
+    assert!(writes_for(Vec::new()).is_empty());
+
+    let new = cluster.put(namespace_with("new", json!({"web": "yes"})));
+    assert_eq!(writes_for(vec![created(new)]), ["apply ConfigMap new/settings"]);
+    cluster.patch(&map_key("new"), json!({"data": {"k": "drift"}}));
+    assert_eq!(writes_for(vec![created(map_key("new"))]), ["apply ConfigMap new/settings"]);
+    let unselected = cluster.put(namespace_with("new", json!({})));
+    assert_eq!(writes_for(vec![created(unselected)]), ["delete ConfigMap new/settings"]);
+
+    let selector = cluster.put(selector("web", dynamic("web")));
+    assert_eq!(writes_for(vec![created(selector)]), ["apply ConfigMap shop/settings"]);
+}
+
+#[test]
 fn a_bad_config_refuses_the_load() {
     for (config, cause) in [
         (json!({"sourceNamespace": ""}), "must name a namespace"),

@@ -6,6 +6,7 @@
 mod config;
 mod fleet;
 mod handover;
+mod incremental;
 mod labels;
 mod members;
 mod placement;
@@ -15,6 +16,7 @@ mod scheduling;
 mod selection;
 mod spec;
 mod status;
+mod targets;
 #[cfg(test)]
 mod tests;
 mod unsupported;

@@ -11,24 +11,15 @@ use pintle_sdk::serde_json::Value;
 use crate::config::Config;
 use crate::fleet::Fleet;
 use crate::handover::Handover;
-use crate::rollout::{Change, Health, Step};
-use crate::scheduling::{self, Decision};
 use crate::selection::{self, Fate, Manifests, Selection, any_selects};
 use crate::spec::Spec;
 use crate::status::{self, Progress, Status};
+use crate::targets::{Target, roll_out};
 use crate::view::{self, View};
-use crate::works::{self, Goal, Plan, Removal, Works};
-use crate::{removal, unsupported};
+use crate::works::{self, Goal, Removal, Works};
+use crate::{incremental, removal, scheduling, unsupported};
 
 const INVALID_NAME: &str = "InvalidName";
-
-/// One member that has the placement, or is to get it.
-struct Target {
-    works: Works,
-    /// `None` if the member is picked.
-    removal: Option<Removal>,
-    plan: Result<Plan>,
-}
 
 pub fn reconcile(cx: &Context, key: &Key, config: &Config) -> Result<Action> {
     runtime::debug("reconciling a placement");
@@ -37,6 +28,9 @@ pub fn reconcile(cx: &Context, key: &Key, config: &Config) -> Result<Action> {
         deleted => return removal::reconcile(cx, &key.name, deleted.as_ref()),
     };
     cx.add_finalizer(&placement, removal::FINALIZER)?;
+    if let Some(action) = incremental::reconcile(cx, &placement, config)? {
+        return Ok(action);
+    }
     match place(cx, &placement, config) {
         // A refusal comes before any write, so the members stay as they are.
         Err(error)
@@ -165,53 +159,6 @@ fn check_writable(works: &Works, spec: &Spec, takes_orders: bool) -> Result<()> 
         return Err(Error::new(status::TOO_OLD, message));
     }
     Ok(())
-}
-
-/// The members whose change must wait, and when that may end without an event.
-fn roll_out(
-    spec: &Spec,
-    decision: &Decision,
-    fleet: &Fleet,
-    targets: &BTreeMap<String, Target>,
-) -> (BTreeSet<String>, Action) {
-    let changes = targets.iter().filter_map(|(member, target)| Some((member, target, target.change(spec)?)));
-    let limits = match &spec.rolling_update {
-        // A report changes no member.
-        _ if spec.apply.report_only => return (BTreeSet::new(), Action::Done),
-        Some(limits) => limits,
-        None => {
-            let held = changes.filter(|(.., change)| !matches!(change, Change::None | Change::Removing));
-            return (held.map(|(member, ..)| member.clone()).collect(), Action::Done);
-        }
-    };
-    let now = runtime::now();
-    let steps = changes.map(|(member, target, change)| {
-        let health = match change {
-            Change::Add => Health::Unknown,
-            _ => target.works.health(limits.unavailable_period, now),
-        };
-        Step { member, change, health, eligible: fleet.is_eligible(member) }
-    });
-    let steps: Vec<_> = steps.collect();
-    let held = limits.held(decision.desired, &steps);
-    let settling =
-        steps.iter().filter_map(|step| if let Health::Settling(left) = step.health { Some(left) } else { None });
-    let action = settling.min().filter(|_| !held.is_empty()).map_or(Action::Done, Action::RequeueAfter);
-    (held.into_iter().map(Into::into).collect(), action)
-}
-
-impl Target {
-    /// `None` if the member has no part in the rollout any more.
-    fn change(&self, spec: &Spec) -> Option<Change> {
-        let has_placement = self.works.picked_by(&spec.policy.digest).is_some();
-        match (self.removal, has_placement) {
-            (None, false) => Some(Change::Add),
-            (None, true) if self.plan.as_ref().is_ok_and(|plan| plan.changes_member) => Some(Change::Update),
-            (None, true) => Some(Change::None),
-            (Some(_), true) => Some(Change::Remove),
-            (Some(_), false) => self.works.are_unseen_by_the_agent().then_some(Change::Removing),
-        }
-    }
 }
 
 fn versions(manifests: &Manifests) -> BTreeMap<Key, String> {

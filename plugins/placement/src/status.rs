@@ -7,6 +7,7 @@ use fleet_api::{all_true, items, some_of};
 use pintle_sdk::k8s_openapi::jiff::Timestamp;
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::{Value, json};
+use serde::de::IgnoredAny;
 
 use crate::spec::Spec;
 use crate::works::Works;
@@ -19,6 +20,9 @@ const PREFIX: &str = "ClusterResourcePlacement";
 const SCHEDULED: &str = "Scheduled";
 const ROLLOUT_STARTED: &str = "RolloutStarted";
 const SYNCHRONIZED: &str = "WorkSynchronized";
+const NOT_STARTED: &str = "RolloutNotStartedYet";
+/// The message of `WorkSynchronized`, up to the number.
+const COUNT: &str = "Objects in the Works: ";
 
 // The status must fit in etcd, however much is selected and however much fails.
 const MAX_SELECTED: usize = 5000;
@@ -38,6 +42,8 @@ const REPORTING: [Stage; 1] =
 pub struct Status {
     /// With their versions.
     pub selected: BTreeMap<Key, String>,
+    /// Set if the stored list of selected objects stays as it is.
+    standing_count: Option<usize>,
     /// What could not be read on the hub, and why.
     unread: BTreeMap<String, String>,
     shortfall: Option<String>,
@@ -60,6 +66,39 @@ pub struct Progress {
     diffs: Vec<Value>,
 }
 
+/// What the status says of a placement whose last reconcile read everything, and wrote all that was due.
+pub struct Standing {
+    /// For each picked member.
+    pub is_held: BTreeMap<String, bool>,
+    /// How many objects it selects, if a member is up to date and so has the number in its condition.
+    count: Option<usize>,
+}
+
+impl Standing {
+    pub fn of(placement: &Object) -> Option<Self> {
+        let status = json!({ "conditions": placement.field::<Value>("/status/conditions").ok()? });
+        Condition::find(&status, &format!("{PREFIX}{SYNCHRONIZED}"))
+            .filter(|it| it.observed_generation == Some(placement.generation()))
+            .filter(|it| [SYNCHRONIZED, NOT_STARTED].contains(&it.reason.as_str()))?;
+        let entries: Vec<Value> = placement.field("/status/placementStatuses").ok()??;
+        let is_held = |entry: &Value| {
+            Some((entry["clusterName"].as_str()?.into(), !Condition::find(entry, ROLLOUT_STARTED)?.is_true()))
+        };
+        let count = |entry: &Value| Condition::find(entry, SYNCHRONIZED)?.message.strip_prefix(COUNT)?.parse().ok();
+        let count = entries.iter().find_map(count);
+        Some(Self { is_held: entries.iter().map(is_held).collect::<Option<_>>()?, count })
+    }
+
+    /// `None` if the status lists only some.
+    pub fn count_selected(&self, placement: &Object) -> Option<usize> {
+        if self.count.is_some() {
+            return self.count;
+        }
+        let listed: Vec<IgnoredAny> = placement.field("/status/selectedResources").ok()??;
+        (listed.len() < MAX_SELECTED).then_some(listed.len())
+    }
+}
+
 pub fn refusal(error: &Error) -> Condition {
     Condition::new(&format!("{PREFIX}{SCHEDULED}"), false, error.reason(), error.message())
 }
@@ -74,12 +113,12 @@ impl Progress {
         // Works that are out of date say nothing of the present selection.
         let so_far = (unwritten.is_none() && !is_held).then_some(true);
         let states = [APPLIED, AVAILABLE, DIFF_REPORTED].map(|type_| {
-            let each = works.iter().map(|work| work::current(work, type_).and_then(|it| it.status));
+            let each = works.iter().map(|work| works.current(work, type_).and_then(|it| it.status));
             (type_, all_true(each.chain([so_far])))
         });
-        let unpruned = works.iter().find_map(|work| work::current(work, PRUNED)).map(|it| it.message);
+        let unpruned = works.iter().find_map(|work| works.current(work, PRUNED)).map(|it| it.message);
         let (mut failures, mut diffs) = (Vec::new(), Vec::new());
-        for work in works.iter().filter(|it| work::current(it, APPLIED).or(work::current(it, DIFF_REPORTED)).is_some())
+        for work in works.iter().filter(|it| works.current(it, APPLIED).or(works.current(it, DIFF_REPORTED)).is_some())
         {
             let entries = work.field("/status/manifestConditions").ok().flatten().unwrap_or_default();
             failures.extend(items(&entries).iter().filter_map(failure));
@@ -124,7 +163,27 @@ impl Status {
     ) -> Self {
         let stages = if spec.apply.report_only { &REPORTING[..] } else { &APPLYING };
         let is_external = spec.rolling_update.is_none();
-        Self { selected, unread, shortfall, stages, is_external, members: BTreeMap::new(), picked: BTreeSet::new() }
+        let (standing_count, members, picked) = Default::default();
+        Self { selected, standing_count, unread, shortfall, stages, is_external, members, picked }
+    }
+
+    /// For a placement that selects the same objects as its status lists, and can read them all.
+    pub fn of_progress(spec: &Spec, selected: usize, shortfall: Option<String>) -> Self {
+        Self { standing_count: Some(selected), ..Self::new(spec, BTreeMap::new(), BTreeMap::new(), shortfall) }
+    }
+
+    /// Reads the whole status, with its long list of selected objects, only if there is something to write.
+    pub fn update_progress(&self, hub: &Cluster, placement: &Object) -> Result<()> {
+        let (generation, now, mut stored) = (placement.generation(), runtime::now(), json!({}));
+        for field in ["conditions", "placementStatuses"] {
+            stored[field] = placement.field(&format!("/status/{field}"))?.unwrap_or_default();
+        }
+        let mut wanted = stored.clone();
+        self.write(&mut wanted, generation, now);
+        if wanted != stored {
+            hub.update_status(placement, |stored| self.write(stored, generation, now))?;
+        }
+        Ok(())
     }
 
     pub fn add(&mut self, member: String, is_picked: bool, progress: Progress) {
@@ -162,10 +221,12 @@ impl Status {
         });
         status["placementStatuses"] = entries.collect();
 
-        let mut selected: Vec<_> = self.selected.iter().collect();
-        selected.sort_by_cached_key(|&(key, _)| work::apply_order(key));
-        let listed = selected.iter().take(MAX_SELECTED);
-        status["selectedResources"] = listed.map(|(key, version)| work::identifier(key, version)).collect();
+        if self.standing_count.is_none() {
+            let mut selected: Vec<_> = self.selected.iter().collect();
+            selected.sort_by_cached_key(|&(key, _)| work::apply_order(key));
+            let listed = selected.iter().take(MAX_SELECTED);
+            status["selectedResources"] = listed.map(|(key, version)| work::identifier(key, version)).collect();
+        }
 
         let scheduled = match &self.shortfall {
             Some(shortfall) => Condition::new(SCHEDULED, false, "SchedulingPolicyUnfulfilled", shortfall),
@@ -213,7 +274,7 @@ impl Status {
             Condition::new(ROLLOUT_STARTED, false, "RolloutControlledByExternalController", message)
         } else {
             let message = format!("The change of {held} would exceed maxUnavailable or maxSurge, and waits");
-            Condition::new(ROLLOUT_STARTED, false, "RolloutNotStartedYet", message)
+            Condition::new(ROLLOUT_STARTED, false, NOT_STARTED, message)
         }
     }
 
@@ -229,9 +290,9 @@ impl Status {
             return Condition::new(SYNCHRONIZED, false, "ResourcesUnreadable", message);
         }
         if members.iter().any(|(_, progress)| progress.is_held) {
-            return Condition::new(SYNCHRONIZED, None, "RolloutNotStartedYet", "The rollout holds a change back");
+            return Condition::new(SYNCHRONIZED, None, NOT_STARTED, "The rollout holds a change back");
         }
-        let message = format!("Objects in the Works: {}", self.selected.len());
+        let message = format!("{COUNT}{}", self.standing_count.unwrap_or(self.selected.len()));
         Condition::new(SYNCHRONIZED, true, SYNCHRONIZED, message)
     }
 }

@@ -13,7 +13,7 @@ pub fn refuse_overrides_and_envelopes(hub: &Cluster, placement: &str, selection:
     let refuse = |object: &Key, problem: &str| Err(Error::new(UNSUPPORTED, format!("{object} {problem}")));
     let envelope = |object: &Key| refuse(object, "is an envelope, and envelopes are not supported");
     let mut manifests = selection.manifests.iter();
-    if let Some((key, _)) = manifests.find(|(_, it)| it["metadata"]["annotations"][ENVELOPE_MAP] == "true") {
+    if let Some((key, _)) = manifests.find(|(_, manifest)| is_envelope(manifest)) {
         return envelope(key);
     }
     for served in hub.kinds_in(PLACEMENT_GROUP)? {
@@ -41,6 +41,10 @@ pub fn refuse_overrides_and_envelopes(hub: &Cluster, placement: &str, selection:
         }
     }
     Ok(())
+}
+
+pub fn is_envelope(manifest: &Value) -> bool {
+    manifest["metadata"]["annotations"][ENVELOPE_MAP] == "true"
 }
 
 /// Labels are not looked at: a needless refusal is the lesser mistake.

@@ -155,7 +155,7 @@ fn an_oversized_object_holds_up_no_other_source_whether_or_not_the_selector_read
     fleet.policy("p", &selecting("{{ not (empty .source.spec.url) }}"));
     fleet.wait_for(POLICY, "p", "Reconciling", "Success");
 
-    fleet.policy("q", &selecting(r#"{{ hasKey .source.spec "url" }}"#));
+    fleet.policy("q", &selecting(r#"{{ has "url" (keys .source.spec) }}"#));
     fleet.wait_for_problem(POLICY, "q", "Reconciling", "TooLarge", &["default/bulky", "selectorTemplate"]);
     fleet.wait_for_only(&["p-edge", "q-edge"]);
 }

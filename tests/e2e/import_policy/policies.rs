@@ -119,3 +119,31 @@ fn what_clusterpedias_own_controller_left_is_taken_over() {
     fleet.delete("Widget", "edge");
     fleet.wait_for_only(&[]);
 }
+
+#[test]
+fn a_policy_sleeps_through_a_change_of_a_field_that_its_selector_and_name_do_not_read() {
+    let fleet = Fleet::new();
+    fleet.secret("unrelated", json!({"token": "first"}));
+    fleet.apply_example("secrets");
+    fleet.wait_for_import("default-edge");
+    // After a restart, no echo of the plugin's own writes is on its way.
+    fleet.host.restart();
+    eventually(|| assert!(fleet.host.reconciles(PLUGIN) >= 2));
+    let rotate = |name: &str, token: &str| fleet.patch("Secret", name, json!({"stringData": {"token": token}}));
+    rotate("cluster-edge", "second");
+    fleet.wait_for_token("default-edge", "second");
+    let last_event_woke = |name: &str| {
+        let text = fleet.host.ask(&["explain", "secret", name, "-n", "default", "-o", "json"]).success();
+        serde_json::from_str::<Value>(&text).unwrap()["controllers"][0]["lastEvent"]["keysWoken"].take()
+    };
+    fleet.host.wait_until_idle(PLUGIN);
+
+    rotate("unrelated", "second");
+    rotate("cluster-edge", "third");
+    fleet.wait_for_token("default-edge", "third");
+    assert_eq!([last_event_woke("unrelated"), last_event_woke("cluster-edge")], [Value::Null, json!(1)]);
+
+    fleet.label("Secret", "unrelated", "example.com/secret-type", "cluster");
+    fleet.patch("Secret", "unrelated", json!({"stringData": {"server": "https://other.example.com"}}));
+    fleet.wait_for_only(&["default-edge", "default-unrelated"]);
+}

@@ -282,7 +282,7 @@ mod tests {
     fn render(text: &str) -> Result<(Rendered, Template)> {
         let source = json!({"token": "c2Vj+/8=", "plain": "hunter2!", "yaml": "hunter2: [x"});
         let template = Template::required("template", text)?;
-        Ok((Rendered::new(&template, &Data::new(source.to_string()))?, template))
+        Ok((Rendered::new(&template, &Data::of_json(source))?, template))
     }
 
     fn object(text: &str) -> Value {

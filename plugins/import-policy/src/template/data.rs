@@ -16,38 +16,47 @@ use crate::problem::blocked;
 /// so that an object with more gets a condition, and does not end the whole reconcile in a trap.
 const MAX_VALUES: usize = 100_000;
 
-/// The objects as JSON text, of which each template parses what it needs.
+/// The objects, of which each template reads only what it needs. So no other field's change wakes the key.
 pub struct Data {
-    source: String,
-    references: BTreeMap<String, String>,
+    source: Object,
+    references: BTreeMap<String, Object>,
 }
 
 impl Data {
-    pub fn new(source: String) -> Self {
-        Self { source, references: BTreeMap::new() }
+    pub fn of(source: &Object) -> Self {
+        Self { source: source.clone(), references: BTreeMap::new() }
     }
 
-    pub fn of(source: &Object) -> Self {
-        Self::new(source.to_json())
+    #[cfg(test)]
+    pub fn of_json(mut source: Json) -> Self {
+        (source["apiVersion"], source["kind"]) = ("example.com/v1".into(), "Widget".into());
+        Self::of(&pintle_sdk::testing::object(source))
     }
 
     pub fn add_reference(&mut self, key: &str, object: &Object) {
-        self.references.insert(key.into(), object.to_json());
+        self.references.insert(key.into(), object.clone());
     }
 
     pub(super) fn root(&self, fields: &Fields) -> Result<Value> {
         let left = Cell::new(MAX_VALUES);
-        let parse = |json: &str, fields: Option<&Fields>| match fields {
-            Some(fields) => Parser { fields, left: &left }.parse(json),
-            None => Ok(Value::Nil),
+        let read = |object: &Object, fields: Option<&Fields>| -> Result<Value> {
+            let value = fields.map(|fields| Parser { fields, left: &left }.read(object, "")).transpose()?;
+            Ok(value.flatten().unwrap_or(Value::Nil))
         };
         let mut references = BTreeMap::new();
-        for (key, json) in &self.references {
-            references.insert(key.clone(), parse(json, fields.get("references").and_then(|it| it.get(key)))?);
+        for (key, object) in &self.references {
+            references.insert(key.clone(), read(object, fields.get("references").and_then(|it| it.get(key)))?);
         }
-        let source = parse(&self.source, fields.get("source"))?;
+        let source = read(&self.source, fields.get("source"))?;
         Ok(Value::from_entries([("source".into(), source), ("references".into(), references.into())]))
     }
+}
+
+/// Whether the server stores nothing but a map at this pointer.
+fn is_always_a_map(object: &Object, pointer: &str) -> bool {
+    let has_data = |kind: Kind| kind.group.is_empty() && ["Secret", "ConfigMap"].contains(&kind.kind.as_str());
+    ["", "/metadata", "/metadata/labels", "/metadata/annotations"].contains(&pointer)
+        || (pointer == "/data" && has_data(object.kind()))
 }
 
 pub fn from_json(json: &str) -> Result<Value> {
@@ -63,6 +72,26 @@ struct Parser<'a> {
 }
 
 impl Parser<'_> {
+    /// The needed fields of the value at a pointer. A missing map and an empty one are alike to a template that
+    /// only asks for entries, so both may give `None`.
+    fn read(self, object: &Object, pointer: &str) -> Result<Option<Value>> {
+        // A pointer would take a number for an index into a list.
+        if let Fields::Only(fields) = self.fields
+            && fields.keys().all(|name| name.parse::<usize>().is_err())
+        {
+            let mut entries = BTreeMap::new();
+            for (name, fields) in fields {
+                let inner = format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"));
+                entries.extend(Self { fields, ..self }.read(object, &inner)?.map(|value| (name.clone(), value)));
+            }
+            // With no entry it may be no map at all, which the template must fail on.
+            if !entries.is_empty() || is_always_a_map(object, pointer) {
+                return Ok((!entries.is_empty()).then(|| entries.into()));
+            }
+        }
+        object.field_json(pointer).map(|json| self.parse(&json)).transpose()
+    }
+
     fn parse(self, json: &str) -> Result<Value> {
         let mut json = serde_json::Deserializer::from_str(json);
         // A syntax error tells a position, and never a value.

@@ -1,5 +1,5 @@
-//! Which parts of its objects a template can reach. Only those are parsed, so a large object costs
-//! little unless the template asks for what is large in it.
+//! Which parts of its objects a template can reach. Only those are read, so a large object costs
+//! little unless the template asks for what is large in it, and a change of any other part wakes nothing.
 
 use std::collections::BTreeMap;
 
@@ -47,8 +47,11 @@ impl Fields {
     }
 
     fn add_pipe(&mut self, pipe: &PipeNode, dot_is_root: bool) {
-        for argument in pipe.commands.iter().flat_map(|command| &command.args) {
-            self.add_expression(argument, dot_is_root);
+        for command in &pipe.commands {
+            match entry_asked_for(&command.args, dot_is_root) {
+                Some(path) => self.add_path(&path),
+                None => command.args.iter().for_each(|argument| self.add_expression(argument, dot_is_root)),
+            }
         }
     }
 
@@ -70,4 +73,16 @@ impl Fields {
             None => *self = Self::All,
         }
     }
+}
+
+/// The path of the one entry that a call such as `hasKey .source.data "server"` needs of its map.
+fn entry_asked_for(call: &[Expr], dot_is_root: bool) -> Option<Vec<&str>> {
+    let [Expr::Identifier(_, function), map, Expr::String(_, key)] = call else { return None };
+    let path = match map {
+        Expr::Field(_, path) if dot_is_root => path,
+        Expr::Variable(_, name, path) if name.as_str() == "$" => path,
+        _ => return None,
+    };
+    let entry = path.iter().map(|name| name.as_str()).chain([&**key]);
+    ["get", "hasKey"].contains(&function.as_str()).then(|| entry.collect())
 }

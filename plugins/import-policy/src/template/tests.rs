@@ -11,7 +11,7 @@ fn data() -> Data {
         "status": {"conditions": [{"type": "Synced", "status": "False"}, {"type": "Ready", "status": "True"}]},
         "data": {"token": "aHVudGVyMg==", "plus": "a+b/<&>=", "pin": "73519", "binary": "/w=="},
     });
-    Data::new(source.to_string())
+    Data::of_json(source)
 }
 
 fn render(text: &str) -> Result<String> {
@@ -205,10 +205,26 @@ fn every_way_to_reach_a_field_finds_it() {
 
 #[test]
 fn what_is_too_large_or_too_deep_fails_only_the_template_that_reads_it() {
-    let (large, deep) = (json!(vec![0; 100_000]), "[".repeat(200) + &"]".repeat(200));
-    let data = Data::new(format!(r#"{{"large": {large}, "deep": {deep}, "name": "edge"}}"#));
+    let (large, deep) = (json!(vec![0; 100_000]), (0..200).fold(json!([]), |inner, _| json!([inner])));
+    let data = Data::of_json(json!({"large": large, "deep": deep, "name": "edge"}));
     let render = |text| Template::required("t", text).unwrap().render(&data);
     assert_eq!(render("{{ .source.name }}").unwrap(), "edge");
     assert_eq!(render("{{ len .source.large }}").unwrap_err().reason(), "TooLarge");
     assert_eq!(render("{{ len .source.deep }}").unwrap_err().reason(), "Malformed");
+}
+
+#[test]
+fn reading_only_some_fields_gives_what_reading_the_whole_object_would() {
+    let maps = ["", ".metadata", ".metadata.labels", ".metadata.annotations", ".data", ".absent", ".absent.deeper"];
+    let others = [".spec.port", ".spec.null", ".spec.zones", ".data.pin", ".data.pin.deeper"];
+    for path in maps.into_iter().chain(others) {
+        let keys = ["name", "pin", "null", "absent", "example.com/tier", "0", ""];
+        let calls = keys.into_iter().flat_map(|key| ["get", "hasKey"].map(|it| format!("{it} .source{path} {key:?}")));
+        for action in calls.chain(["name", "absent"].map(|field| format!(".source{path}.{field}"))) {
+            let outcome = |text: String| render(&text).map_err(|error| error.message().to_owned());
+            let whole = outcome(format!("{{{{ $all := . }}}}{{{{ {action} }}}}"));
+            assert_eq!(outcome(format!("{{{{ {action} }}}}")), whole, "{action}");
+        }
+    }
+    assert_renders(&[(r#"{{ hasKey $ "source" }} {{ hasKey .references "absent" }}"#, "true false")]);
 }

@@ -41,9 +41,17 @@ pub fn manifests(work: &Object) -> Result<Vec<Value>> {
 
 /// A condition, if the agent reported it for the Work's present generation.
 pub fn current(work: &Object, type_: &str) -> Option<Condition> {
-    let conditions: Value = work.field("/status/conditions").ok().flatten()?;
-    let found = Condition::find(&json!({ "conditions": conditions }), type_);
-    found.filter(|it| it.observed_generation == Some(work.generation()))
+    current_in(&conditions(work), work, type_)
+}
+
+/// The same, from the Work's [`conditions`].
+pub fn current_in(conditions: &Value, work: &Object, type_: &str) -> Option<Condition> {
+    Condition::find(conditions, type_).filter(|it| it.observed_generation == Some(work.generation()))
+}
+
+/// The status, with only its conditions.
+pub fn conditions(work: &Object) -> Value {
+    json!({ "conditions": work.field::<Value>("/status/conditions").ok().flatten() })
 }
 
 pub fn kind_of(manifest: &Value) -> Kind {

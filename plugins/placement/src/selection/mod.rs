@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use crds::{CrdUids, Definitions, kind_defined_by};
 use fleet_api::{namespace_kind, work};
-pub use manifest::manifest_changed;
+pub use manifest::{manifest_changed, of as manifest_of};
 use pintle_sdk::ServedKind;
 use pintle_sdk::prelude::*;
 use pintle_sdk::serde_json::Value;

@@ -2,6 +2,7 @@
 
 mod crds;
 mod faults;
+mod incremental;
 mod orders;
 mod strategy;
 

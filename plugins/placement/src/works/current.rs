@@ -8,7 +8,7 @@ use fleet_api::work::{self, APPLIED, AVAILABLE, NOT_TRACKABLE};
 use fleet_api::{items, member, placement_kind};
 use pintle_sdk::k8s_openapi::jiff::Timestamp;
 use pintle_sdk::prelude::*;
-use pintle_sdk::serde_json;
+use pintle_sdk::serde_json::{self, Value};
 
 use crate::rollout::Health;
 use crate::scheduling::PickedBy;
@@ -46,6 +46,8 @@ pub struct Works {
     pub(super) placement: String,
     pub(super) member: String,
     pub(super) by_number: BTreeMap<u32, Object>,
+    /// By the Work's name.
+    conditions: BTreeMap<String, Value>,
 }
 
 /// Wakes a Work's placement, even one that is gone.
@@ -64,7 +66,12 @@ pub fn selector(placement: &str) -> Result<Selector> {
 
 impl Works {
     pub fn none(placement: &str, member: &str) -> Self {
-        Self { placement: placement.into(), member: member.into(), by_number: BTreeMap::new() }
+        Self {
+            placement: placement.into(),
+            member: member.into(),
+            by_number: BTreeMap::new(),
+            conditions: BTreeMap::new(),
+        }
     }
 
     pub fn by_member(hub: &View, placement: &str) -> Result<BTreeMap<String, Self>> {
@@ -75,10 +82,22 @@ impl Works {
                 && let Some(number) = number_in(work.name(), placement)
             {
                 let works = found.entry(member.to_owned()).or_insert_with(|| Self::none(placement, member));
-                works.by_number.insert(number, work);
+                works.insert(number, work);
             }
         }
         Ok(found)
+    }
+
+    /// The host must expand and scan a whole Work to answer for any part of it, so its small parts are fetched at once.
+    pub(super) fn insert(&mut self, number: u32, work: Object) {
+        work.annotations();
+        self.conditions.insert(work.name().into(), work::conditions(&work));
+        self.by_number.insert(number, work);
+    }
+
+    /// A condition of one of them, if the agent reported it for that Work's present generation.
+    pub fn current(&self, work: &Object, type_: &str) -> Option<Condition> {
+        work::current_in(&self.conditions[work.name()], work, type_)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Object> {
@@ -136,16 +155,17 @@ impl Works {
     }
 
     pub fn are_unseen_by_the_agent(&self) -> bool {
-        self.iter().any(|work| work::current(work, APPLIED).is_none() && !is_report_only(work))
+        self.iter().any(|work| self.current(work, APPLIED).is_none() && !is_report_only(work))
     }
 
     pub fn health(&self, unavailable_period: Duration, now: Timestamp) -> Health {
-        let health_of = |work: &Object| match work::current(work, AVAILABLE) {
+        let health_of = |work: &Object| match self.current(work, AVAILABLE) {
             // What the member runs is its own, and is presumed to work.
             _ if is_report_only(work) => Health::Available,
             Some(it) if it.status == Some(false) => Health::Unavailable,
             Some(it) if it.is_true() && it.reason == NOT_TRACKABLE => {
-                let passed = available_since(work).and_then(|since| since.duration_until(now).try_into().ok());
+                let since = available_since(&self.conditions[work.name()]);
+                let passed = since.and_then(|since| since.duration_until(now).try_into().ok());
                 match unavailable_period.saturating_sub(passed.unwrap_or_default()) {
                     Duration::ZERO => Health::Available,
                     left => Health::Settling(left),
@@ -158,9 +178,8 @@ impl Works {
     }
 }
 
-fn available_since(work: &Object) -> Option<Timestamp> {
-    let conditions = work.field("/status/conditions").ok()??;
-    items(&conditions).iter().find(|it| it["type"] == AVAILABLE)?["lastTransitionTime"].as_str()?.parse().ok()
+fn available_since(status: &Value) -> Option<Timestamp> {
+    items(&status["conditions"]).iter().find(|it| it["type"] == AVAILABLE)?["lastTransitionTime"].as_str()?.parse().ok()
 }
 
 pub(super) fn name(placement: &str, number: u32) -> String {

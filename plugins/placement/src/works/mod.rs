@@ -1,6 +1,7 @@
 //! Works: what those on the hub say, and how they are rewritten.
 
 mod current;
+mod edits;
 mod packing;
 mod plan;
 

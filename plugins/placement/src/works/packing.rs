@@ -61,6 +61,11 @@ pub fn pack(before: &Layout, wanted: &[(&Key, usize)]) -> Layout {
     after
 }
 
+pub fn fit_in_one(sizes: impl IntoIterator<Item = usize>) -> bool {
+    let mut load = Load::default();
+    sizes.into_iter().all(|bytes| load.take(bytes))
+}
+
 /// As the API server stores it: Go writes `<`, `>` and `&` as escapes of six bytes.
 pub fn stored_size(manifest: &Value) -> usize {
     let json = manifest.to_string();

@@ -48,6 +48,13 @@ struct Draft {
     gives_away: bool,
 }
 
+impl Plan {
+    /// For edits that are written apart from it. It only tells the rollout whether there are any.
+    pub fn of_edits(changes_member: bool) -> Self {
+        Self { changes_member, ..Self::default() }
+    }
+}
+
 impl<'a> Goal<'a> {
     fn manifests(self) -> &'a Manifests {
         static NONE: Manifests = Manifests::new();
@@ -212,7 +219,7 @@ impl Works {
             Some(old) => hub.write(old).if_version(old.resource_version()).update(&body)?,
             None => hub.write_to(&work::kind(), &key.namespace, &key.name).create(&body)?,
         };
-        self.by_number.insert(number, written);
+        self.insert(number, written);
         Ok(())
     }
 
