@@ -7,11 +7,9 @@ use pintle_core::{manifest::Spec, units::parse_duration};
 use pintle_kube::Client;
 use serde_json::Value;
 
-use super::{
-    printable,
-    stdout::{note, print, say},
-};
+use super::stdout::{note, print, say};
 use crate::install::{CrdChange, Plan, rights};
+use crate::printable;
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]

@@ -9,11 +9,11 @@ use pintle_manager::debug::{
 
 use super::{
     figures::{self, duration},
-    printable,
     remote::AdminArgs,
     status::Output,
     stdout::print,
 };
+use crate::printable;
 
 /// Where the values of an account's details start.
 const COLUMN: usize = 20;

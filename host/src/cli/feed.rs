@@ -9,10 +9,8 @@ use parking_lot::Mutex;
 use pintle_manager::activity::TARGET as ACTIVITY;
 use tracing::{Level, Metadata};
 
-use super::{
-    logging::{self, Fields},
-    printable,
-};
+use super::logging::{self, Fields};
+use crate::printable;
 
 const GUEST: &str = "pintle::guest";
 /// Lines up with the text after the time.

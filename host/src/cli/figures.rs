@@ -2,7 +2,7 @@
 
 use pintle_core::Digest;
 
-use super::printable;
+use crate::printable;
 
 pub fn duration(seconds: f64) -> String {
     match seconds {

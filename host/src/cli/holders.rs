@@ -7,7 +7,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use pintle_core::{Object, Projection, Query, Resource, ServedKind};
 use pintle_kube::{Catalog, Cluster};
 
-use super::{printable, progress};
+use super::progress;
+use crate::printable;
 
 const LISTS_AT_ONCE: usize = 8;
 

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 
-use super::{printable, signals::StopSignals, stdout::print};
+use super::{signals::StopSignals, stdout::print};
+use crate::printable;
 use crate::workbench::kubebuilder;
 
 #[derive(clap::Args)]

@@ -21,7 +21,8 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-use super::{log_sink, printable};
+use super::log_sink;
+use crate::printable;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Logs")]

@@ -48,7 +48,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
-use pintle_wasm::compiler;
+use pintle_wasm::compiler::{self, Compiler};
 
 use crate::printable;
 
@@ -120,7 +120,10 @@ enum Command {
     /// Print the script that makes a shell complete these commands
     Completions(completions::Args),
     #[command(name = compiler::SUBCOMMAND, hide = true)]
-    Compile,
+    Compile {
+        #[arg(long)]
+        baseline: bool,
+    },
 }
 
 impl Command {
@@ -146,7 +149,8 @@ impl Command {
             Self::Rollback(args) => rollback::run(args).await,
             Self::Uninstall(args) => uninstall::run(args).await,
             Self::Retire(args) => retire::run(args).await,
-            Self::Compile => compiler::serve(),
+            Self::Compile { baseline: true } => compiler::serve(Compiler::Baseline),
+            Self::Compile { baseline: false } => compiler::serve(Compiler::Optimizing),
             Self::Crd(args) => crd::run(&args),
             Self::Rbac(args) => rbac::run(args).await,
             Self::Cluster(args) => cluster::run(args).await,
@@ -183,7 +187,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     install_crypto_provider();
     resources::raise_file_limit();
     // The compiler is gone in a moment, and is better off with the default.
-    if !matches!(command, Command::Compile) {
+    if !matches!(command, Command::Compile { .. }) {
         allocator::give_large_blocks_back();
     }
     let runtime = tokio::runtime::Runtime::new().context("could not start the runtime")?;

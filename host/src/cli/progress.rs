@@ -9,7 +9,7 @@ use std::{
 
 use tokio::time::sleep;
 
-use super::printable;
+use crate::printable;
 use crate::stderr::write;
 
 /// A step that takes less is not worth a word.

@@ -15,10 +15,10 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::{
-    printable,
     remote::{Admin, AdminArgs, Location, Misdirected},
     stdout::print,
 };
+use crate::printable;
 
 const AFTER_HELP: &str = "\
 The reconcile is a real one, and its writes are sent.

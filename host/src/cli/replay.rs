@@ -13,7 +13,8 @@ use pintle_testenv::tools::user_cache_dir;
 use pintle_wasm::{MAX_COMPONENT_BYTES, Sandbox, Wasm};
 use serde_json::Value;
 
-use super::{printable, stdout::print};
+use super::stdout::print;
+use crate::printable;
 
 /// Leaves room for the largest recording to have been laid out anew.
 const MAX_FILE_BYTES: usize = 256 << 20;

@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 use super::{
     figures::{self, table},
     monitor::Monitor,
-    printable,
     remote::AdminArgs,
     stdout::{self, print},
 };
+use crate::printable;
 
 const WATCH_PERIOD: Duration = Duration::from_secs(1);
 const MARGIN: &str = "    ";

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Context;
 use serde::Serialize;
 
-use super::printable;
+use crate::printable;
 
 static HAS_READER: AtomicBool = AtomicBool::new(true);
 

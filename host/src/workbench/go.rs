@@ -103,12 +103,13 @@ impl Toolchain for GoBuild {
 
         let go_mod = read_go_mod(&self.project)?;
         let name = project_name(&go_mod).context("go.mod names no module")?;
-        let wasm = component_of(fs::read(&output).context("go wrote no module")?)?;
+        let module = fs::read(&output).context("go wrote no module")?;
+        let component = tokio::task::spawn_blocking(|| component_of(module));
         let crds = match linkage {
-            Some(_) => kubebuilder::crds(&self.project).await?,
-            None => controller_gen::crds(&self.go, &self.project, name).await?,
+            Some(_) => kubebuilder::crds(&self.project).await,
+            None => controller_gen::crds(&self.go, &self.project, name).await,
         };
-        Ok(Compiled { name: name.into(), wasm, crds })
+        Ok(Compiled { name: name.into(), wasm: component.await??, crds: crds? })
     }
 }
 

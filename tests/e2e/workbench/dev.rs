@@ -117,6 +117,30 @@ fn a_session_survives_a_bad_crd_keeps_its_folder_and_leaves_controller_objects_a
     assert!(dev.stop(Signal::HUP).success());
 }
 
+/// The baseline compiler's manual denies that its code can be interrupted.
+#[test]
+fn a_large_component_gets_the_baseline_compiler_if_that_can_take_it_and_is_still_timed_out() {
+    let (desk, bench) = (Desk::new(), Bench::new());
+    desk.new_project("trial", "predicate");
+    let spec = bench.spec("limits: {timeout: 1s}");
+    let manifest =
+        json!({"apiVersion": "pintle.dev/v1alpha1", "kind": "Controller", "metadata": {"name": "trial"}, "spec": spec});
+    desk.write("trial/controller.yaml", manifest.to_string());
+    let large = Component::fixture("scripted").tagged(&unique("dev")).padded();
+    desk.write("trial/scripted.wasm", &large);
+    let mut dev = dev(desk.with_pretended_rust("1.999.0", &["wasm32-wasip2"], "exit 1"), "trial", &bench.cluster);
+    dev.shows(&["compiled a component ... Baseline", "[trial] started"]);
+    bench.widget("spinner", "steps: [spin]");
+    dev.shows(&["spinner ... timed out"]);
+    bench.api.delete("Widget", "spinner");
+
+    // One more core module, whose only function is a tail call of itself.
+    let module = b"\0asm\x01\0\0\0\x01\x04\x01\x60\0\0\x03\x02\x01\0\x0a\x06\x01\x04\0\x12\0\x0b";
+    let component = wit_component::ComponentEncoder::default().module(large.as_ref()).unwrap().encode().unwrap();
+    desk.write("trial/scripted.wasm", [&component[..], &[1, module.len() as u8], module].concat());
+    dev.shows(&["the baseline compiler gave up", "compiled a component ... Optimizing", "[trial] swapped"]);
+}
+
 #[test]
 fn a_new_storage_version_waits_for_its_converter_and_the_session_takes_that_with_it() {
     let (desk, cluster) = (Desk::new(), crate::webhooks::cluster());

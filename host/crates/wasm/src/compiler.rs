@@ -14,7 +14,7 @@ use std::{
 
 use anyhow::Context;
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, setrlimit};
-use wasmtime::{Engine, component::Component};
+use wasmtime::{Engine, Strategy, component::Component};
 
 use crate::{
     CodeError,
@@ -27,6 +27,14 @@ pub const SUBCOMMAND: &str = "compile-for-host";
 
 /// A third of the share of a thread of the host. Any less, and a busy host could never swap.
 const NICENESS: i32 = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compiler {
+    /// Cranelift.
+    Optimizing,
+    /// Winch. It is many times quicker, its code is slower, and it lacks some of WebAssembly's later instructions.
+    Baseline,
+}
 
 /// Whether compiling it takes more than a few seconds.
 pub(crate) fn is_large(wasm: &[u8]) -> bool {
@@ -55,9 +63,9 @@ impl Compiled {
 }
 
 /// Blocks until the child is done.
-pub(crate) fn compile(wasm: &[u8], watchdog: Watchdog) -> Result<Compiled, CodeError> {
+pub(crate) fn compile(wasm: &[u8], compiler: Compiler, watchdog: Watchdog) -> Result<Compiled, CodeError> {
     let failed = |error| CodeError::Interrupted(format!("could not run the compiler: {error}"));
-    let Output { status, stdout, stderr } = run_child(wasm, watchdog).map_err(failed)??;
+    let Output { status, stdout, stderr } = run_child(wasm, compiler, watchdog).map_err(failed)??;
     let complaint = String::from_utf8_lossy(&stderr);
     match complaint.trim_end().strip_prefix("error: ") {
         _ if status.success() => Ok(Compiled(stdout)),
@@ -73,10 +81,14 @@ pub(crate) fn compile(wasm: &[u8], watchdog: Watchdog) -> Result<Compiled, CodeE
 }
 
 /// The inner error is the watchdog's.
-fn run_child(wasm: &[u8], mut watchdog: Watchdog) -> io::Result<Result<Output, CodeError>> {
+fn run_child(wasm: &[u8], compiler: Compiler, mut watchdog: Watchdog) -> io::Result<Result<Output, CodeError>> {
     let mut command = Command::new(this_program()?);
     // Ctrl-C is for the host.
-    command.arg0("pintle").arg(SUBCOMMAND).process_group(0);
+    command
+        .arg0("pintle")
+        .arg(SUBCOMMAND)
+        .args((compiler == Compiler::Baseline).then_some("--baseline"))
+        .process_group(0);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let (input, output, complaints) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     thread::scope(|scope| {
@@ -113,12 +125,12 @@ fn this_program() -> io::Result<PathBuf> {
 }
 
 /// The child: WebAssembly on standard input, native code on standard output.
-pub fn serve() -> anyhow::Result<()> {
+pub fn serve(compiler: Compiler) -> anyhow::Result<()> {
     give_way();
     let mut wasm = Vec::new();
     io::stdin().read_to_end(&mut wasm).context("could not read the component")?;
     limit_cpu(cpu_seconds_for(&wasm));
-    let mut config = engine_config();
+    let mut config = engine_config(compiler);
     // Only a native debugger would read the first. The second gives offsets for backtraces, where Go and Python print their own.
     config.native_unwind_info(false).generate_address_map(!is_large(&wasm));
     let code = Engine::new(&config)?.precompile_component(&componentize(&wasm)?);
@@ -147,9 +159,13 @@ fn give_way() {
 
 /// Instances stay warm, so they are allocated on demand: a pool would save little, and would put a
 /// fixed cap on how many there can be.
-pub(crate) fn engine_config() -> wasmtime::Config {
+pub(crate) fn engine_config(compiler: Compiler) -> wasmtime::Config {
     let mut config = wasmtime::Config::new();
     config.epoch_interruption(true);
+    if compiler == Compiler::Baseline {
+        // Its frames are larger, since it keeps every local on the stack.
+        config.strategy(Strategy::Winch).max_wasm_stack(1 << 20);
+    }
     // Reserving 4 GiB for each memory spares the bounds checks, but needs the address space.
     if getrlimit(Resource::As).current.is_some() {
         config.memory_reservation(0).memory_guard_size(64 << 10).memory_reservation_for_growth(8 << 20);

@@ -14,8 +14,12 @@ use wasmtime::{
 };
 
 use crate::{
-    Budget, Code, CodeError, MemoryLimits, Wasm, bindings, compile_cache::CompileCache, compile_memory::Watchdog,
-    compiler, state::State, ticker::Ticker,
+    Budget, Code, CodeError, MemoryLimits, Wasm, bindings,
+    compile_cache::CompileCache,
+    compile_memory::Watchdog,
+    compiler::{self, Compiler},
+    state::State,
+    ticker::Ticker,
 };
 
 /// Clones share one engine.
@@ -24,6 +28,8 @@ pub struct Sandbox(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     linker: Linker<State>,
+    /// Of an engine that has the baseline compiler.
+    baseline: Option<Linker<State>>,
     pub ticker: Ticker,
     pub timers: Timers,
     budget: Arc<Budget>,
@@ -36,17 +42,29 @@ pub(crate) struct Shared {
 impl Sandbox {
     /// With a `cache_dir`, compiled code outlives the process.
     pub fn new(cache_dir: Option<&Path>, memory: MemoryLimits, timers: Timers) -> anyhow::Result<Self> {
-        let engine = Engine::new(&compiler::engine_config())?;
-        let mut linker = Linker::new(&engine);
-        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-        wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-        bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+        Self::with(None, cache_dir, memory, timers)
+    }
+
+    /// For code that is being edited. A large component gets the baseline compiler, and stays out of the cache.
+    pub fn for_editing(cache_dir: Option<&Path>, memory: MemoryLimits, timers: Timers) -> anyhow::Result<Self> {
+        // There is none for some processors.
+        Self::with(new_linker(Compiler::Baseline).ok(), cache_dir, memory, timers)
+    }
+
+    fn with(
+        baseline: Option<Linker<State>>,
+        cache_dir: Option<&Path>,
+        memory: MemoryLimits,
+        timers: Timers,
+    ) -> anyhow::Result<Self> {
+        let linker = new_linker(Compiler::Optimizing)?;
         Ok(Self(Arc::new(Shared {
-            linker,
-            ticker: Ticker::start(engine.clone())?,
+            ticker: Ticker::start(baseline.iter().chain([&linker]).map(|linker| linker.engine().clone()).collect())?,
             timers,
             budget: Budget::new(memory),
-            on_disk: cache_dir.map(|dir| CompileCache::new(dir.join("compiled"), &engine)),
+            on_disk: cache_dir.map(|dir| CompileCache::new(dir.join("compiled"), linker.engine())),
+            linker,
+            baseline,
             loaded: Mutex::default(),
             compiling: Default::default(),
         })))
@@ -81,26 +99,45 @@ impl Sandbox {
     }
 }
 
+fn new_linker(compiler: Compiler) -> anyhow::Result<Linker<State>> {
+    let mut linker = Linker::new(&Engine::new(&compiler::engine_config(compiler))?);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    Ok(linker)
+}
+
 impl Shared {
     fn find(&self, wasm: &Wasm) -> Result<Option<Arc<Code>>, CodeError> {
         if let Some(code) = self.loaded.lock().get(&wasm.digest).and_then(Weak::upgrade) {
             return Ok(Some(code));
         }
         let cached = self.on_disk.as_ref().and_then(|cache| cache.get(wasm.digest));
-        cached.map(|component| self.link(wasm.digest, &component)).transpose()
+        cached.map(|component| self.link(&self.linker, wasm.digest, &component)).transpose()
     }
 
     fn compile(&self, wasm: &Wasm, is_large: bool) -> Result<Arc<Code>, CodeError> {
-        let started = std::time::Instant::now();
-        let compiled = compiler::compile(&wasm.bytes, Watchdog::new(&self.budget, is_large)?)?;
-        tracing::info!(digest = %wasm.digest, seconds = started.elapsed().as_secs_f64(), "compiled a component");
+        let compile_with = |compiler| {
+            let started = std::time::Instant::now();
+            let compiled = compiler::compile(&wasm.bytes, compiler, Watchdog::new(&self.budget, is_large)?)?;
+            let seconds = started.elapsed().as_secs_f64();
+            tracing::info!(digest = %wasm.digest, seconds, ?compiler, "compiled a component");
+            Ok::<_, CodeError>(compiled)
+        };
+        if let Some(baseline) = self.baseline.as_ref().filter(|_| is_large) {
+            match compile_with(Compiler::Baseline) {
+                Ok(compiled) => return self.link(baseline, wasm.digest, &compiled.load(baseline.engine())?),
+                Err(error) => tracing::info!("the baseline compiler gave up, so this takes longer: {error}"),
+            }
+        }
+        let compiled = compile_with(Compiler::Optimizing)?;
         // Code that is mapped from a file costs memory only for the pages that run.
         let mapped = self.on_disk.as_ref().and_then(|cache| cache.put(wasm.digest, compiled.bytes()));
-        self.link(wasm.digest, &mapped.map_or_else(|| compiled.load(self.linker.engine()), Ok)?)
+        self.link(&self.linker, wasm.digest, &mapped.map_or_else(|| compiled.load(self.linker.engine()), Ok)?)
     }
 
-    fn link(&self, digest: Digest, component: &Component) -> Result<Arc<Code>, CodeError> {
-        let code = Arc::new(Code::link(&self.linker, digest, component)?);
+    fn link(&self, linker: &Linker<State>, digest: Digest, component: &Component) -> Result<Arc<Code>, CodeError> {
+        let code = Arc::new(Code::link(linker, digest, component)?);
         let mut loaded = self.loaded.lock();
         loaded.retain(|_, code| code.strong_count() > 0);
         loaded.insert(digest, Arc::downgrade(&code));

@@ -1,4 +1,4 @@
-//! Advances the engine's epoch, which makes a running guest yield to other tasks.
+//! Advances the engines' epochs, which makes a running guest yield to other tasks.
 //!
 //! It is an OS thread because spinning guests may hold every runtime thread. It ticks fast only
 //! while some guest is computing at length, and not at all while none is called.
@@ -35,7 +35,7 @@ pub(crate) struct Demand {
 pub(crate) struct Ticking<'a>(&'a Demand);
 
 impl Ticker {
-    pub fn start(engine: Engine) -> std::io::Result<Self> {
+    pub fn start(engines: Vec<Engine>) -> std::io::Result<Self> {
         let demand = Arc::new(Demand::default());
         let weak = Arc::downgrade(&demand);
         let tick = move || {
@@ -45,7 +45,7 @@ impl Ticker {
                     Some(pause) => thread::sleep(pause),
                     None => thread::park(),
                 }
-                engine.increment_epoch();
+                engines.iter().for_each(Engine::increment_epoch);
             }
         };
         Ok(Self { demand, thread: thread::Builder::new().name("epoch".into()).spawn(tick)?.thread().clone() })

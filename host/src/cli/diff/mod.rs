@@ -15,7 +15,8 @@ use reqwest::{Method, header::CONTENT_TYPE};
 
 use self::candidate::Candidate;
 pub(super) use self::text::Detail;
-use super::{printable, remote::AdminArgs, status::Output, stdout::print};
+use super::{remote::AdminArgs, status::Output, stdout::print};
+use crate::printable;
 
 const AFTER_HELP: &str = "\
 Exits with 0 if nothing would change, 1 if something would or might, and 2 on any error.

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use pintle_core::Key;
 use pintle_manager::debug::diff::report::{Change, Gap, HookFinding, Report, Verdict, gap};
 
-use crate::cli::printable;
+use crate::printable;
 
 /// How many lines a list has without `--all`.
 const LINES_SHOWN: usize = 10;

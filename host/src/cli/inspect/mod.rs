@@ -16,7 +16,8 @@ use pintle_registry::{Reference, Registries, reference_in};
 use pintle_wasm::Wasm;
 use serde_json::{Value, json};
 
-use super::{printable, progress, pull::Pulled, resources::local_sandbox, stdout::print};
+use super::{progress, pull::Pulled, resources::local_sandbox, stdout::print};
+use crate::printable;
 use crate::workbench::{
     crds,
     inspect::{Setting, inspect},

@@ -7,7 +7,8 @@ use pintle_core::{
 use serde_json::Value;
 use serde_saphyr::FlowMap;
 
-use crate::{cli::printable, workbench::inspect::Inspection};
+use crate::printable;
+use crate::workbench::inspect::Inspection;
 
 pub fn of(inspection: &Inspection) -> anyhow::Result<String> {
     let Inspection { digest, bytes, contract, described, .. } = inspection;

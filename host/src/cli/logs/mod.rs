@@ -19,11 +19,11 @@ use tracing::Level;
 use self::stream::LogStream;
 use super::{
     logging::Fields,
-    printable,
     remote::{AdminArgs, Location},
     status::Output,
     stdout::{self, note, print},
 };
+use crate::printable;
 
 /// How often a follower looks for replicas that are new or back.
 const SEARCH_PERIOD: Duration = Duration::from_secs(2);

@@ -13,7 +13,8 @@ use tokio::{
 };
 
 use super::model::{Page, Update};
-use crate::cli::{explain, monitor::Monitor, printable};
+use crate::cli::{explain, monitor::Monitor};
+use crate::printable;
 
 pub(super) async fn run(
     mut monitor: Monitor,

@@ -16,7 +16,8 @@ use super::{
     history::Rates,
     model::{Model, Page},
 };
-use crate::cli::{figures, printable, status};
+use crate::cli::{figures, status};
+use crate::printable;
 
 pub(super) const HEADER: [&str; 10] =
     ["CONTROLLER", "STATE", "RATE", "LATENCY", "FAILING", "QUEUED", "CPU", "MEMORY", "CACHE", "ROLLOUT"];
