@@ -12,6 +12,7 @@ mod limits;
 mod owners;
 #[path = "../../fixtures/family/src/pattern.rs"]
 mod pattern;
+mod requests;
 mod stale_caches;
 
 use self::family::{Family, Namespaces, OWNER};

@@ -145,6 +145,12 @@ impl Catalog {
         self.crd_generations.get(&(resource.group.clone(), resource.kind.clone())).copied()
     }
 
+    /// An aggregated API has a store of its own, which need not follow the server's rules.
+    pub fn is_in_etcd(&self, resource: &Resource) -> bool {
+        let is_built_in = !resource.group.contains('.') || resource.group.ends_with(".k8s.io");
+        is_built_in || self.crd_generation(resource).is_some()
+    }
+
     /// Whether it is certain that the server does not serve this.
     pub(crate) fn lacks(&self, resource: &Arc<Resource>) -> bool {
         match self.kind(&resource.group, &resource.kind) {

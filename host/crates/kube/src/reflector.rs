@@ -175,9 +175,8 @@ impl<'a> Reflector<'a> {
         tracing::warn!(cluster = &*self.link.label, "the server's {resource} went back in time; listing again");
         self.informer.mark_outdated();
         self.start_over();
-        // An aggregated API has a store of its own.
-        let is_built_in = !resource.group.contains('.') || resource.group.ends_with(".k8s.io");
-        if is_built_in || self.crd_generation.is_some() {
+        // The restore may have undone its CRD.
+        if self.crd_generation.is_some() || self.link.catalog.borrow().is_in_etcd(resource) {
             self.link.rewinds.send_replace(());
         }
     }

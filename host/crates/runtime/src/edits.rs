@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{EnsureOptions, EnsureRequest, Ensured, HostApi},
+    api::{EnsureOptions, EnsureRequest, Ensured, Guess, HostApi},
     apply::{self, Applied, Applier, Retries, Stored, Takeover, body},
     delta::merge_patch,
 };
@@ -124,19 +124,34 @@ async fn edit(
         return Ok(Edit::Unchanged);
     }
 
-    let mut attempt = 1;
-    loop {
-        let found = api.live_get(target.clone(), ReadOptions::default()).await?;
-        let Some(object) = found.filter(|object| uid.is_empty() || object.uid() == uid) else { return Ok(Edit::Gone) };
-        let Some(patch) = patch_for(body::parse(pointer(&object.json(), path).unwrap_or("null"))?) else {
-            return Ok(Edit::Unchanged);
-        };
+    let is_subject = |object: &Object| uid.is_empty() || object.uid() == uid;
+    let write_for = |object: &Object| {
+        let patch = patch_for(body::parse(pointer(&object.json(), path).unwrap_or("null"))?);
         let target = Target { subresource: subresource.into(), ..target.clone() };
-        let write =
-            Write { verb: Verb::MergePatch, target, body: patch.to_string(), options: apply::unchanged(&object) };
+        let options = apply::unchanged(object);
+        Ok::<_, ApiError>(patch.map(|patch| Write { verb: Verb::MergePatch, target, body: patch.to_string(), options }))
+    };
+    // Only the server can say that there is nothing to do.
+    let mut guessed = match api.guess(target) {
+        Some(Guess::Present(object)) if is_subject(&object) => write_for(&object)?,
+        _ => None,
+    };
+
+    let mut reads = 0;
+    loop {
+        let write = match guessed.take() {
+            Some(write) => write,
+            None => {
+                reads += 1;
+                let found = api.live_get(target.clone(), ReadOptions::default()).await?;
+                let Some(object) = found.filter(|object| is_subject(object)) else { return Ok(Edit::Gone) };
+                let Some(write) = write_for(&object)? else { return Ok(Edit::Unchanged) };
+                write
+            }
+        };
         match api.write(write).await {
             // NotFound also means that there is no such subresource: the next read tells.
-            Err(error) if attempt < MAX_ATTEMPTS && (error.is_conflict() || error.is_not_found()) => attempt += 1,
+            Err(error) if reads < MAX_ATTEMPTS && (error.is_conflict() || error.is_not_found()) => {}
             written => return Ok(written?.map_or(Edit::Gone, Edit::Written)),
         }
     }

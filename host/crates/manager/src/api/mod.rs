@@ -4,6 +4,7 @@ mod cached;
 mod call;
 mod confirm;
 mod direct;
+mod guess;
 mod http;
 mod live_reads;
 mod offline;
@@ -25,7 +26,7 @@ use pintle_core::{
 use pintle_kube::WriteGate;
 use pintle_runtime::{
     api::{
-        CallMemory, Departure, HostApi, KindView, Level, OwnerState, Sample,
+        CallMemory, Departure, Guess, HostApi, KindView, Level, OwnerState, Sample,
         http::{HttpRequest, HttpResponse},
     },
     keys::{Events, Looks},
@@ -178,6 +179,10 @@ impl HostApi for ClusterApi {
         self.0.note_uncached(&target);
         let span = self.0.span.api_request("get", || target.key());
         span.end_request(direct::get(&self.0, &target, options).await)
+    }
+
+    fn guess(&self, target: &Target) -> Option<Guess> {
+        guess::guess(&self.0, target)
     }
 
     async fn live_list(

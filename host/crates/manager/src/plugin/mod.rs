@@ -2,6 +2,7 @@
 //!
 //! A [`Plugin`] owns all that outlasts a swap. A [`Version`] is what a swap replaces.
 
+mod creates;
 mod guest_metrics;
 mod hook_calls;
 mod hooks;
@@ -41,6 +42,7 @@ pub(crate) use version::Version;
 pub(crate) use watches::Binding;
 
 use self::{
+    creates::Creates,
     lease::LeaseState,
     log_limit::LogLimits,
     ownership::Ownership,
@@ -68,6 +70,7 @@ pub(crate) struct Plugin {
     pub owners: Mutex<Owners>,
     pub throttle: Throttle,
     pub conflicts: Mutex<ConflictTracker>,
+    pub creates: Creates,
     pub metrics: Metrics,
     pub log_limits: LogLimits,
     /// Ticks when the watches need another look.
@@ -113,6 +116,7 @@ impl Plugin {
             owners: Owners::new(services.timers.orphan_grace).into(),
             throttle: Throttle::default(),
             conflicts: ConflictTracker::new(&field_manager, services.timers.fight_linger).into(),
+            creates: Creates::default(),
             log_limits: LogLimits::new(&metrics.dropped_log_lines),
             watches_dirty: watch::Sender::new(()),
             changed: watch::Sender::new(()),

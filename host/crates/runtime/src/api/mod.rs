@@ -86,6 +86,11 @@ pub trait HostApi: Send + Sync {
 
     async fn live_get(&self, target: Target, options: ReadOptions) -> Result<Option<Arc<Object>>, ApiError>;
 
+    /// What a live get would most likely find, at no cost. Only a write that is conditional on it may rest on it.
+    fn guess(&self, _target: &Target) -> Option<Guess> {
+        None
+    }
+
     async fn live_list(
         &self,
         kind: KindRef,
@@ -120,6 +125,12 @@ pub trait CallMemory: Send + Sync {
     async fn grow(&self, bytes: u64) -> Result<(), NoRoom>;
 
     fn shrink(&self, bytes: u64);
+}
+
+pub enum Guess {
+    Absent,
+    /// Perhaps without its `managedFields`.
+    Present(Arc<Object>),
 }
 
 /// A served kind, as one controller sees it.

@@ -16,7 +16,7 @@ use super::{
     kinship::{Relation, was_made_for},
 };
 use crate::{
-    api::{ChildState, Entry, OwnerState, SyncOptions, SyncRequest, Wanted},
+    api::{ChildState, Entry, Guess, OwnerState, SyncOptions, SyncRequest, Wanted},
     apply::{self, Applied, Applier, Retries, Stored, Takeover, body},
 };
 
@@ -195,6 +195,13 @@ impl Run<'_> {
         let SyncOptions { exact, replace_immutable, .. } = *self.options;
         let (api, manager) = (self.family.api, &self.family.kinship.manager);
         let applier = Applier { api, manager, target, body, exact, replace_immutable };
+        if cached.is_none() && !self.family.owner().deleting && matches!(api.guess(target), Some(Guess::Absent)) {
+            match applier.create().await {
+                // The server's refusal may be about an object that is in the way.
+                Err(error) if (400..500).contains(&error.code) && !error.is_throttled() => {}
+                created => return created.map(ChildState::Written),
+            }
+        }
         let (mut attempts, mut takeover) = (Retries::new(api, target, cached), Takeover::default());
         loop {
             let state = match attempts.read().await? {

@@ -6,6 +6,7 @@ use pintle_core::{
     ApiError,
     request::{Verb, Write, WriteOptions},
 };
+use pintle_runtime::apply::ONLY_IF_ABSENT;
 
 use super::writer::{Request, Sender, WriteResult};
 
@@ -27,8 +28,11 @@ impl Sender for Server {
 async fn send(Request { call, cluster, resource, .. }: &Request<'_>, write: &Write) -> WriteResult {
     let plugin = &call.plugin;
     plugin.metrics.count_api_call(write.verb.rbac());
-    let stored = call.guard(cluster.client().write(resource, write, &plugin.field_manager)).await?;
-    Ok(stored.map(Arc::new))
+    let stored = call.guard(cluster.client().write(resource, write, &plugin.field_manager)).await;
+    if write.options.resource_version.as_deref() == Some(ONLY_IF_ABSENT) && !write.options.dry_run {
+        plugin.creates.note(stored.is_ok());
+    }
+    Ok(stored?.map(Arc::new))
 }
 
 /// A patch of a custom resource's status has its metadata thrown away, the UID with it, but not the

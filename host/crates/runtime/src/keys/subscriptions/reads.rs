@@ -48,6 +48,12 @@ impl<S: Eq + Hash> Reads<S> {
         }
     }
 
+    /// Whether the reconcile may know a later version of the object than a cache has.
+    pub fn may_be_uncached(&self, Target { kind, namespace, name, .. }: &Target) -> bool {
+        self.uncached.len() > MAX_UNCACHED
+            || self.uncached.contains(&(hash_of(kind), Some(NameHash::of(namespace, name))))
+    }
+
     pub fn narrow(self, looks: Looks) -> Narrowed<S> {
         if self.uncached.len() > MAX_UNCACHED {
             return Narrowed::new();
