@@ -139,3 +139,12 @@ func (c *cluster) fetch(path string) (time.Duration, int64) {
 	size := must(io.Copy(io.Discard, response.Body))
 	return time.Since(started), size
 }
+
+// requestsFor tells how many requests for these resources the server has finished.
+func (c *cluster) requestsFor(resources ...string) (count int) {
+	page := scrape(must(rest.HTTPClientFor(c.config)), c.config.Host)
+	for _, resource := range resources {
+		count += int(sumOf(page, "apiserver_request_total", `,resource="`+resource+`"`))
+	}
+	return count
+}

@@ -25,7 +25,7 @@ const (
 
 // A job is what a contender is asked to do.
 type job struct {
-	// read-pods, read-widgets, converge, admit, admit-with-read; for Pintle also converge-with-helpers and subscribe.
+	// read-pods, read-widgets, converge, admit, admit-with-read; for Pintle also converge-by-hand and subscribe.
 	work      string
 	namespace string
 	// Beyond the first. Each of Pintle's is a distinct component.

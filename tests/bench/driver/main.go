@@ -24,6 +24,8 @@ type bench struct {
 	runs    int
 	profile bool
 	without *regexp.Regexp
+	// The path of another release's binary, or empty.
+	earlier string
 }
 
 // In this order, since Pods are only ever added.
@@ -32,8 +34,11 @@ var scenarios = []struct {
 	run  func(*bench)
 }{
 	{"idle", (*bench).idle},
+	{"crowd", (*bench).crowd},
+	{"edit", (*bench).edit},
 	{"tenants", (*bench).tenants},
 	{"converge", (*bench).converge},
+	{"shards", (*bench).shards},
 	{"widgets", (*bench).syncWidgets},
 	{"wake", (*bench).wake},
 	{"webhooks", (*bench).webhooks},
@@ -49,12 +54,13 @@ func main() {
 	without := flag.String("without", "^$", "leave out the contenders that match this regular expression")
 	runs := flag.Int("runs", 3, "how often each contender runs each scenario")
 	profile := flag.Bool("profile", false, "record each run of Pintle with perf, into DIR/profiles")
+	earlier := flag.String("earlier", "", "the absolute path of an earlier release's pintle, for the scenario edit")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	b := &bench{ctx: ctx, results: &results{}, dir: *dir, runs: *runs, profile: *profile}
+	b := &bench{ctx: ctx, results: &results{}, dir: *dir, runs: *runs, profile: *profile, earlier: *earlier}
 	if err := b.run(*only, *without); err != nil {
 		log.Fatal("error: ", err)
 	}

@@ -54,7 +54,7 @@ func (b *bench) pods(count int) {
 		note(steadyRSS, memory.resident)
 		note(peakRSS, memory.peak)
 		note(anonymous, memory.anonymous)
-		note("CPU to sync and reconcile each once (s)", p.cpu().Seconds())
+		note(syncCPU, p.cpu().Seconds())
 		if count != headlinePods {
 			return
 		}

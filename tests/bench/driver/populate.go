@@ -63,14 +63,19 @@ func (c *cluster) admit(r random) *corev1.Pod {
 
 // resetWidgets leaves the namespace with this many new Widgets, and no ConfigMaps.
 func (c *cluster) resetWidgets(namespace string, count int) {
-	prefix := "bench.pintle.dev/widgets/" + namespace + "/"
 	c.ensureNamespace(namespace)
+	c.erase(widgetPrefix(namespace))
+	c.erase("configmaps/" + namespace + "/")
+	c.addWidgets(namespace, count)
+}
+
+func widgetPrefix(namespace string) string { return "bench.pintle.dev/widgets/" + namespace + "/" }
+
+func (c *cluster) addWidgets(namespace string, count int) {
 	r := seeded(2)
 	model := &api.Widget{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "model"}}
 	r.vary(model)
-	check(c.Create(c.ctx, model))
-	c.erase(prefix)
-	c.erase("configmaps/" + namespace + "/")
+	check(c.Create(c.ctx, model, client.DryRunAll))
 
 	model.APIVersion, model.Kind, model.ResourceVersion = api.GroupVersion.String(), "Widget", ""
 	number := 0
@@ -78,7 +83,7 @@ func (c *cluster) resetWidgets(namespace string, count int) {
 		model.Name, model.UID, model.CreationTimestamp = widgetName(number), r.uid(), r.moment()
 		r.vary(model)
 		number++
-		return stored{prefix + model.Name, must(json.Marshal(model))}
+		return stored{widgetPrefix(namespace) + model.Name, must(json.Marshal(model))}
 	})
 	c.awaitCaughtUp(&api.WidgetList{})
 	c.awaitCaughtUp(&corev1.ConfigMapList{})

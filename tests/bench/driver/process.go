@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"strconv"
@@ -59,6 +60,7 @@ func freeAddress() string {
 func startProcess(ctx context.Context, command *exec.Cmd, metrics string) *process {
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	lines := bufio.NewScanner(must(command.StderrPipe()))
+	command.Stdout = command.Stderr
 	p := &process{ctx: ctx, command: command, metrics: metrics, started: time.Now(), ended: make(chan struct{})}
 	check(command.Start())
 	go func() {
@@ -149,21 +151,28 @@ func (p *process) awaitReconciles(count int) {
 }
 
 func (p *process) reconciles() int {
-	return p.metric("controller_runtime_reconcile_total", `result="success"`)
+	return int(p.metric("controller_runtime_reconcile_total", `result="success"`))
 }
 
-// metric sums the series of this name that have this label.
-func (p *process) metric(name, label string) int {
-	response := must(http.Get("http://" + p.metrics + "/metrics"))
+func (p *process) metric(name, label string) float64 {
+	return sumOf(scrape(http.DefaultClient, "http://"+p.metrics), name, label)
+}
+
+func scrape(client *http.Client, server string) string {
+	response := must(client.Get(must(url.JoinPath(server, "metrics"))))
 	defer response.Body.Close()
-	sum := 0.0
-	for series := range strings.Lines(string(must(io.ReadAll(response.Body)))) {
+	return string(must(io.ReadAll(response.Body)))
+}
+
+// sumOf adds up the series of this name that have this label.
+func sumOf(page, name, label string) (sum float64) {
+	for series := range strings.Lines(page) {
 		if strings.HasPrefix(series, name+"{") && strings.Contains(series, label) {
 			fields := strings.Fields(series)
 			sum += must(strconv.ParseFloat(fields[len(fields)-1], 64))
 		}
 	}
-	return int(sum)
+	return sum
 }
 
 // cpu is the user and system time of all its threads, past and present.

@@ -73,8 +73,9 @@ func (b *bench) report() {
 		}
 	}
 	page := table(rows) +
-		r.table(pintle, controllerRuntime, controllerRuntimeListing, kube, bareFetch, pintleWithHelpers, pintleAsAccount) +
-		r.table(hostedPeer, controllerRuntime, controllerRuntimeListing) + r.table(languages...)
+		r.table(pintle, controllerRuntime, controllerRuntimeListing, kube, bareFetch, pintleByHand, pintleAsAccount) +
+		r.table(hostedPeer, controllerRuntime, controllerRuntimeListing) + r.table(languages...) +
+		r.table(pintleDev, earlierDev)
 	fmt.Print(page)
 	check(os.WriteFile(b.path("results.md"), []byte(page), 0o644))
 	all := object{"figures": r.figures, "targets": targets}

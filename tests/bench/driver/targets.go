@@ -8,6 +8,7 @@ const (
 	steadyRSS     = "RSS, steady (MiB)"
 	peakRSS       = "RSS, peak (MiB)"
 	anonymous     = "anonymous, steady (MiB)"
+	syncCPU       = "CPU to sync and reconcile each once (s)"
 	refusedUpdate = "CPU per refused update (µs)"
 	upgradeGap    = "longest gap in a swap, or restart and resync (ms)"
 
@@ -15,6 +16,8 @@ const (
 	idleAnonymous    = "Idle, one controller: anonymous (MiB)"
 	furtherAnonymous = "Each further idle controller: anonymous (MiB)"
 	furtherRSS       = "Each further idle controller: RSS (MiB)"
+	crowdAnonymous   = "1,000 idle controllers: anonymous (MiB)"
+	convergeRequests = "Converge 5,000 Widgets: API requests (count)"
 	tenantAnonymous  = "Each further tenant: anonymous (MiB)"
 	convergeCPU      = "Converge 5,000 Widgets: CPU (s)"
 	convergeWall     = "Converge 5,000 Widgets: wall time (s)"
@@ -39,6 +42,10 @@ func (r *results) targets() []target {
 	toNative := func(figure string, limit float64) target {
 		return target{withoutUnit(figure) + ", controller-runtime on Pintle to native", r.ratio(figure, hostedPeer), limit}
 	}
+	toEarlier := func(language string) target {
+		figure := editFigure(language)
+		return target{withoutUnit(figure) + ", to the earlier release", r.median(figure, pintleDev) / r.median(figure, earlierDev), 0.25}
+	}
 	headline := func(what string) string { return podFigure(headlinePods, what) }
 	growth := func(what string, from, to int) target {
 		name := fmt.Sprintf("From %s to %s Pods: growth of %s", thousands(from), thousands(to), withoutUnit(what))
@@ -47,7 +54,7 @@ func (r *results) targets() []target {
 	few, many := r.median(wakeFigure(1_000), pintle), r.median(wakeFigure(100_000), pintle)
 	further := r.median(furtherAnonymous, pintle)
 	return []target{
-		toPeer(headline(steadyRSS), 0.2),
+		toPeer(headline(steadyRSS), 0.08),
 		toPeer(headline(peakRSS), 0.2),
 		growth(peakRSS, 2_000, headlinePods),
 		growth(peakRSS, headlinePods, 50_000),
@@ -57,8 +64,15 @@ func (r *results) targets() []target {
 		{furtherAnonymous, further, 0.5},
 		{"The same, to a controller-runtime process each", further / r.median(idleAnonymous, controllerRuntime), 0},
 		{tenantAnonymous, r.median(tenantAnonymous, pintle), 1},
-		toPeer(headline(refusedUpdate), 0.7),
-		toPeer(convergeCPU, 1),
+		{crowdAnonymous, r.median(crowdAnonymous, pintle), 200},
+		toPeer(headline(syncCPU), 0.8),
+		toPeer(headline(refusedUpdate), 0.4),
+		toPeer(convergeCPU, 0.4),
+		{withoutUnit(convergeCPU) + ", to kube", r.median(convergeCPU, pintle) / r.median(convergeCPU, kube), 1},
+		toPeer(convergeRequests, 1),
+		{"The busiest of 3 replicas: guest CPU, to 1 replica", r.median(shardFigure(3), pintle) / r.median(shardFigure(1), pintle), 0.4},
+		toEarlier("go"),
+		toEarlier("python"),
 		{withoutUnit(convergeCPU) + ", as an account to as the host", r.median(convergeCPU, pintleAsAccount) / r.median(convergeCPU, pintle), 1.1},
 		toPeer(convergeWall, 1.1),
 		toPeer(latencyP50, 1.1),
@@ -66,7 +80,7 @@ func (r *results) targets() []target {
 		toPeer(widgetSync, 0.6),
 		{"20,000 Pods: first sync, to a bare fetch", r.median(headline(firstSync), pintle) / r.median(headline(firstSync), bareFetch), 1.15},
 		toPeer(headline(firstSync), 0),
-		toPeer(headline(upgradeGap), 0.01),
+		toPeer(headline(upgradeGap), 0.001),
 		toNative(headline(steadyRSS), 0.3),
 		toNative(headline(upgradeGap), 0.01),
 		toPeer(admissionFigure(false, requestP99), 1),

@@ -20,12 +20,13 @@ const (
 	syncedWidgets     = 20_000
 	latencySamples    = 600
 	idleControllers   = 100
+	crowdControllers  = 1_000
 	wakes             = 1_000
 )
 
 const (
-	pintleWithHelpers contender = "Pintle, SDK helpers"
-	pintleAsAccount   contender = "Pintle, as an account"
+	pintleByHand    contender = "Pintle, no helpers"
+	pintleAsAccount contender = "Pintle, as an account"
 )
 
 func (b *bench) idle() {
@@ -48,6 +49,18 @@ func (b *bench) idle() {
 			b.results.add(furtherAnonymous, who, (together.anonymous-alone.anonymous)/float64(many.moreControllers))
 			b.results.add(furtherRSS, who, (together.resident-alone.resident)/float64(many.moreControllers))
 		}
+	})
+}
+
+// crowd is Pintle's alone, and its first run compiles for minutes.
+func (b *bench) crowd() {
+	many := job{work: "read-widgets", namespace: "idle", moreControllers: crowdControllers - 1}
+	b.warmUp(many)
+	alternate(b, []contender{pintle}, func(who contender) {
+		p, _ := b.start(who, many)
+		defer p.stop()
+		p.awaitQuiet()
+		b.results.add(crowdAnonymous, who, p.memory().anonymous)
 	})
 }
 
@@ -75,27 +88,25 @@ func (b *bench) converge() {
 	b.warmUp(job{work: "converge", namespace: namespace}, hostedPeer)
 	defer b.cluster.resetWidgets(namespace, 0)
 	b.cluster.ensureAccount(namespace)
-	alternate(b, []contender{pintle, pintleAsAccount, controllerRuntime, kube, pintleWithHelpers, hostedPeer}, func(who contender) {
+	alternate(b, []contender{pintle, pintleAsAccount, controllerRuntime, kube, pintleByHand, hostedPeer}, func(who contender) {
 		b.cluster.resetWidgets(namespace, convergingWidgets)
 		statuses := b.watch(namespace, &api.WidgetList{})
 		defer statuses.Stop()
 		program, job := who, job{work: "converge", namespace: namespace}
 		switch who {
-		case pintleWithHelpers:
-			program, job.work = pintle, "converge-with-helpers"
+		case pintleByHand:
+			program, job.work = pintle, "converge-by-hand"
 		case pintleAsAccount:
 			program, job.impersonates = pintle, true
 		}
+		requests := b.cluster.requestsFor("widgets", "configmaps")
 		p, _ := b.start(program, job)
 		defer p.stop()
-		for pending := widgetNames(convergingWidgets); len(pending) > 0; {
-			if widget := next[*api.Widget](b, statuses); widget.Status.ObservedGeneration == widget.Generation {
-				delete(pending, widget.Name)
-			}
-		}
+		b.awaitConverged(statuses)
 		b.results.add(convergeWall, who, time.Since(p.started).Seconds())
 		p.awaitQuiet()
 		b.results.add(convergeCPU, who, p.cpu().Seconds())
+		b.results.add(convergeRequests, who, float64(b.cluster.requestsFor("widgets", "configmaps")-requests))
 		b.requireChildren(namespace)
 
 		latencies := b.changeOneAtATime(namespace, statuses)
@@ -105,12 +116,12 @@ func (b *bench) converge() {
 	})
 }
 
-func widgetNames(count int) map[string]bool {
-	names := map[string]bool{}
-	for number := range count {
-		names[widgetName(number)] = true
+func (b *bench) awaitConverged(statuses watch.Interface) {
+	for done := map[string]bool{}; len(done) < convergingWidgets; {
+		if widget := next[*api.Widget](b, statuses); widget.Status.ObservedGeneration == widget.Generation {
+			done[widget.Name] = true
+		}
 	}
-	return names
 }
 
 func (b *bench) requireChildren(namespace string) {
@@ -184,7 +195,7 @@ func (b *bench) wake() {
 		p, _ := b.start(pintle, job{work: "subscribe", namespace: namespace(size)})
 		defer p.stop()
 		p.awaitReconciles(size / perWidget)
-		if held := p.metric("pintle_subscriptions", ""); held != size {
+		if held := int(p.metric("pintle_subscriptions", "")); held != size {
 			fail("the host holds %d subscriptions, not %d", held, size)
 		}
 		reconciled, before := p.reconciles(), p.cpu()

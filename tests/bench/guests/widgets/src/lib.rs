@@ -1,4 +1,4 @@
-//! The benchmarks' work on Widgets. The peers do the same, request for request.
+//! The benchmarks' work on Widgets.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ struct Config {
 enum Work {
     ReadWidgets,
     Converge,
-    ConvergeWithHelpers,
+    ConvergeByHand,
     Subscribe,
     Admit,
     AdmitWithRead,
@@ -61,13 +61,14 @@ fn widgets(Config { work, namespace }: &Config) -> Controller {
         Work::ReadWidgets => of(|_, _| Ok(Action::Done)),
         Work::Admit => Controller::new().mutate(default_replicas).validate(limit_replicas),
         Work::AdmitWithRead => Controller::new().mutate(default_replicas).validate(limit_replicas_by_policy),
-        Work::Converge => of(converge).watch(children.to_owner(&Kind::of::<Widget>())),
-        Work::ConvergeWithHelpers => of(converge_with_helpers).owns_watch(children),
+        Work::Converge => of(converge).owns_watch(children),
+        Work::ConvergeByHand => of(converge_by_hand).watch(children.to_owner(&Kind::of::<Widget>())),
         Work::Subscribe => of(subscribe),
     }
 }
 
-fn converge(cx: &Context, widget: &Widget) -> Result<Action> {
+/// As the peers do it, request for request.
+fn converge_by_hand(cx: &Context, widget: &Widget) -> Result<Action> {
     let (mut child, status) = wanted(widget);
     if cx.get::<ConfigMap>(widget.namespace(), widget.name())?.is_none_or(|found| found.data != child.data) {
         child.metadata.owner_references = Some(vec![OwnerReference {
@@ -88,7 +89,7 @@ fn converge(cx: &Context, widget: &Widget) -> Result<Action> {
 }
 
 /// More than the peers do: these helpers also prune, spare foreign objects and rule out races.
-fn converge_with_helpers(cx: &Context, widget: &Widget) -> Result<Action> {
+fn converge(cx: &Context, widget: &Widget) -> Result<Action> {
     let (child, status) = wanted(widget);
     let mut children = cx.children(widget);
     children.add(child);
