@@ -58,3 +58,15 @@ fn a_cache_that_cannot_be_written_is_done_without() {
     bench.load("");
     bench.settle();
 }
+
+#[test]
+fn idle_code_is_unmapped_and_comes_back_even_if_the_cache_has_lost_it() {
+    let bench = Bench::with(Host::new(&Cluster::shared()).private_cache().timer("instance-idle", "200ms"));
+    bench.load("");
+    bench.settle();
+    let is_mapped = || fs::read_to_string(format!("/proc/{}/maps", bench.host.pid())).unwrap().contains(".cwasm");
+    eventually(|| assert!(!is_mapped()));
+    fs::remove_file(entries(&bench).remove(0)).unwrap();
+    bench.settle();
+    assert_eq!(entries(&bench).len(), 0, "it was not compiled again");
+}

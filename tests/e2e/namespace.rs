@@ -517,6 +517,22 @@ fn a_namespace_that_comes_or_leaves_and_a_copy_that_drifts_are_synced_alone() {
 }
 
 #[test]
+fn a_namespace_that_leaves_before_the_cache_has_its_copy_still_loses_that() {
+    let proxy = Proxy::to(&Cluster::shared());
+    let platform =
+        Platform::with(Host::new(&Cluster::shared()).through(&proxy).timer("own-writes-wait", "100ms"), |_| {});
+    platform.converged();
+    platform.rest();
+    proxy.freeze("configmaps watch=true");
+    let tenant = platform.tenant();
+    wait_for_data(&tenant, "settings", json!({"k": "v"}));
+    platform.cluster.label("Namespace", &tenant.namespace, &platform.selector, Value::Null);
+    wait_for_data(&platform.tenant(), "settings", json!({"k": "v"}));
+    proxy.heal();
+    wait_until_pruned(&tenant, "settings");
+}
+
+#[test]
 fn a_restart_over_converged_copies_writes_nothing() {
     let platform = Platform::with(Host::new(&Cluster::private()), |_| {});
     platform.copy_one_of_each(&platform.tenant());

@@ -131,6 +131,66 @@ fn a_shard_does_not_move_until_its_reconcile_has_ended() {
 }
 
 #[test]
+fn an_object_that_is_deleted_between_two_holders_of_its_shard_gets_its_last_reconcile() {
+    let ([a, b], busy) = &pair_in_mid_reconcile();
+    let gone = names_on::<2>(b).into_iter().find(|name| name != busy).unwrap();
+    b.reconciled(&b.widget(&gone, "value: 1"));
+    b.host.signal(Signal::TERM);
+    eventually(|| assert_eq!(a.host.controller(SCRIPTED)["shards"]["replicas"][1]["shards"], json!([])));
+    a.api.delete("Widget", &gone);
+    eventually(|| assert_eq!(a.host.informer("widgets")["objects"], 1));
+    wait_for_a_whole_round(a);
+
+    a.config_map("go", "");
+    a.wait_for_reconciles(&gone, 1);
+}
+
+#[test]
+fn a_key_that_was_enqueued_for_later_returns_to_the_leader_with_the_others() {
+    let [a, b] = &pair(TWELVE);
+    wait_for_spread(&[a, b], 12);
+    let [root, later] = names_on(b);
+    b.reconciled(&b.widget(&root, &format!("steps: [enqueue: {{name: {later}, delayMs: 3600000}}]")));
+    b.reconciled(&b.widget(&root, "steps: []"));
+    [a, b].iter().for_each(|bench| bench.write("shards: 1"));
+    a.wait_for_reconciles(&root, 1);
+    assert!(account(a, &later)["dueInSeconds"].as_f64() > Some(3000.0), "{}", account(a, &later));
+}
+
+#[test]
+fn a_replica_that_started_too_late_to_see_an_orphaning_is_told_of_it() {
+    let (cluster, name) = (Cluster::shared(), unique("family"));
+    let (api, far) = (cluster.new_namespace(), cluster.new_namespace());
+    let grants = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    let write = |host: &Host, suspend: bool| {
+        let (reconciler, config) = (json!({"file": "family.wasm"}), json!({"namespace": api.namespace}));
+        let spec =
+            json!({"reconciler": reconciler, "config": config, "grants": grants, "shards": 2, "suspend": suspend});
+        host.write_manifest(&name, &spec);
+    };
+    let start = |suspend| {
+        let host = standing(plain_host(), &api, SHORT).timer("own-writes-wait", "300ms").timer("orphan-grace", "1ms");
+        host.write("family.wasm", Component::fixture("family"));
+        write(&host, suspend);
+        host.start()
+    };
+    let first = start(false);
+    let children = json!({format!("Secret {}/child", far.namespace): {}});
+    api.apply(json!({"kind": "Widget", "metadata": {"name": "w", "labels": {"family": "yes"}}, "spec": {"children": children}}));
+    eventually(|| assert!(far.exists("Secret", "child")));
+    write(&first, true);
+    first.wait_for_log(&["swapped"]);
+    api.request(Method::DELETE, &format!("{}?propagationPolicy=Orphan", api.path("Widget", "w")), None).unwrap();
+    eventually(|| assert_eq!(first.informer("widgets")["objects"], 0));
+
+    let second = start(true);
+    eventually(|| spread(&[&first, &second], &name, 2));
+    assert!(first.stop().success());
+    write(&second, false);
+    eventually(|| assert!(far.get("Secret", "child")["metadata"]["labels"].is_null()));
+}
+
+#[test]
 fn a_replica_that_was_paused_in_mid_reconcile_writes_no_more_for_that_key_and_then_gets_a_shard_again() {
     let ([a, b], name) = &pair_in_mid_reconcile();
     b.host.signal(Signal::STOP);
@@ -216,6 +276,9 @@ fn a_canary_has_every_key_on_the_leader_and_the_number_of_shards_changes_by_a_sw
     wait_for_spread(&[a, b], 7);
     assert_eq!(a.host.metrics().value(r#"pintle_canary_steps_total{step="started"}"#), 1.0);
     assert_eq!(a.host.metrics().value("pintle_shards"), 7.0);
+    let newcomer = &join(plain_host(), &a.api, &version("new", 7));
+    wait_for_spread(&[a, b, newcomer], 7);
+    assert!(newcomer.host.stop().success());
 
     [a, b].iter().for_each(|bench| bench.write(&version("new", 1)));
     eventually(|| assert!(a.api.get("Lease", "pintle-shards")["metadata"]["annotations"].is_null()));

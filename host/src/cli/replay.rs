@@ -3,7 +3,6 @@
 use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, ensure};
-use pintle_core::Timers;
 use pintle_manager::{
     recording::{self, Divergence, Recording, Replay},
     source,
@@ -50,11 +49,7 @@ pub async fn run(Args { file, plugin, log, cache_dir }: Args) -> anyhow::Result<
     let bytes = source::read_file(&file, MAX_FILE_BYTES).with_context(unusable)?;
     let recording = Arc::new(Recording::parse(&bytes).with_context(unusable)?);
 
-    let sandbox = Sandbox::new(
-        cache_dir.or_else(user_cache_dir).as_deref(),
-        super::resources::memory_limits(None),
-        Timers::default(),
-    )?;
+    let sandbox = Sandbox::new(cache_dir.or_else(user_cache_dir).as_deref(), super::resources::memory_limits(None))?;
     let load = async {
         let code = sandbox.load(&Wasm::new(source::read_file(&plugin, MAX_COMPONENT_BYTES)?.into())).await?;
         ensure!(code.is_controller(), "the component does not export pintle:plugin/controller");

@@ -2,7 +2,6 @@
 
 use std::{fs, path::Path};
 
-use pintle_core::Timers;
 use pintle_wasm::{MemoryLimits, Sandbox};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -20,7 +19,7 @@ pub(super) fn raise_file_limit() {
 
 /// For a command that runs a component on the user's machine.
 pub(super) fn local_sandbox() -> anyhow::Result<Sandbox> {
-    Sandbox::new(pintle_testenv::tools::user_cache_dir().as_deref(), memory_limits(None), Timers::default())
+    Sandbox::new(pintle_testenv::tools::user_cache_dir().as_deref(), memory_limits(None))
 }
 
 /// Without a `budget`, it follows from the container's limit or the machine's size.

@@ -186,7 +186,7 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
         signal = signals.next() => bail!("{signal} came before the kubeconfig's credentials"),
     };
     let new_sandbox = if is_trial { Sandbox::for_editing } else { Sandbox::new };
-    let sandbox = new_sandbox(cache_dir.as_deref(), memory, timers)?;
+    let sandbox = new_sandbox(cache_dir.as_deref(), memory)?;
     let gate = if lease.is_some() { WriteGate::closed() } else { WriteGate::open() };
     let host = Host::new(home.clone(), sandbox, gate.clone(), setup, timers);
 

@@ -91,11 +91,15 @@ fn functions_in(resolve: &Resolve) -> BTreeSet<String> {
         .collect()
 }
 
-/// But for what only `pintle build` calls, which the workbench's tests cover.
+/// The kubebuilder tests cover these, since only an operator on controller-runtime has them.
+const OF_OPERATORS: [&str; 3] = ["api.record-event-with", "error.details", "metrics.gather"];
+
+/// But for those, and for what only `pintle build` calls, which the workbench's tests cover.
 fn contract() -> BTreeSet<String> {
     let mut resolve = Resolve::new();
     resolve.push_dir(checkout().join("wit")).unwrap();
-    functions_in(&resolve).into_iter().filter(|name| !name.starts_with("definitions.")).collect()
+    let is_for_all = |name: &String| !name.starts_with("definitions.") && !OF_OPERATORS.contains(&name.as_str());
+    functions_in(&resolve).into_iter().filter(is_for_all).collect()
 }
 
 #[test]

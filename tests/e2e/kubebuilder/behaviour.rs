@@ -84,7 +84,7 @@ twice! {
         let status = json!({"observedGeneration": 1, "slots": 3, "scale": 3, "resource": "crates", "namespaceUID": uid});
         assert_eq!(yard.full("a")["status"], status);
         yard.stick("a", "red");
-        assert_eq!(yard.get("v1", "a")["metadata"]["annotations"], json!({"number": "1", "phase": "Active", "pods": "Forbidden", "from": "depot-system in Asia/Tokyo"}));
+        assert_eq!(yard.get("v1", "a")["metadata"]["annotations"], json!({"number": "1", "phase": "Active", "pods": "Forbidden", "invalid": "metadata.name", "from": "depot-system in Asia/Tokyo"}));
     }
 
     fn an_index_finds_the_children_of_one_owner(_site, yard) {

@@ -1,14 +1,19 @@
 //! From the bytes of a file to code that is ready to instantiate.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use pintle_core::{Digest, HookRole};
 use wasmparser::{Parser, Payload};
-use wasmtime::component::{Component, InstancePre, Linker};
+use wasmtime::{
+    Engine,
+    component::{Component, InstancePre, Linker},
+};
 
 use crate::{
     bindings::{admission, configurable, controller, conversion, definitions, mapper, metrics, predicate},
+    compile_cache::CodeFile,
     state::State,
 };
 
@@ -80,72 +85,105 @@ pub fn componentize(bytes: &[u8]) -> Result<Cow<'_, [u8]>, CodeError> {
     wrap().map(Cow::Owned).map_err(|error| CodeError::Wrap(format!("{error:#}")))
 }
 
-/// A component that is compiled and linked. All its instances share it.
+/// A component that is compiled. All its instances share it.
 pub struct Code {
     digest: Digest,
-    pub(crate) linked: InstancePre<State>,
-    pub(crate) predicate: Option<predicate::GuestIndices>,
-    pub(crate) controller: Option<controller::GuestIndices>,
-    pub(crate) mapper: Option<mapper::GuestIndices>,
-    pub(crate) configurable: Option<configurable::GuestIndices>,
-    pub(crate) admission: Option<admission::GuestIndices>,
-    pub(crate) conversion: Option<conversion::GuestIndices>,
-    pub(crate) definitions: Option<definitions::GuestIndices>,
-    pub(crate) metrics: Option<metrics::GuestIndices>,
-    pub(crate) has_environment: bool,
+    exports: Vec<String>,
+    imports: Vec<String>,
+    linker: Arc<Linker<State>>,
+    /// Without it, the code stays linked.
+    file: Option<CodeFile>,
+    linked: Mutex<Option<Arc<Linked>>>,
+}
+
+/// What it takes to make an instance. Most of an idle controller's memory would be this, so it can be let go.
+pub(crate) struct Linked {
+    pub pre: InstancePre<State>,
+    pub predicate: Option<predicate::GuestIndices>,
+    pub controller: Option<controller::GuestIndices>,
+    pub mapper: Option<mapper::GuestIndices>,
+    pub configurable: Option<configurable::GuestIndices>,
+    pub admission: Option<admission::GuestIndices>,
+    pub conversion: Option<conversion::GuestIndices>,
+    pub definitions: Option<definitions::GuestIndices>,
+    pub metrics: Option<metrics::GuestIndices>,
 }
 
 impl Code {
-    pub(crate) fn link(linker: &Linker<State>, digest: Digest, component: &Component) -> Result<Self, CodeError> {
-        let link = || {
-            let linked = linker.instantiate_pre(component)?;
-            let exports = |interface| {
-                component.get_export_index(None, format!("pintle:plugin/{interface}@0.1.0").as_str()).is_some()
+    pub(crate) fn new(
+        linker: Arc<Linker<State>>,
+        digest: Digest,
+        component: &Component,
+        file: Option<CodeFile>,
+    ) -> Result<Self, CodeError> {
+        let (of, engine) = (component.component_type(), linker.engine());
+        let exports = of.exports(engine).map(|(name, _)| name.into()).collect();
+        let imports = of.imports(engine).map(|(name, _)| name.into()).collect();
+        let mut code = Self { digest, exports, imports, linker, file, linked: Mutex::default() };
+        code.linked = Some(code.link(component).map_err(|error| CodeError::Link(format!("{error:#}")))?).into();
+        Ok(code)
+    }
+
+    fn link(&self, component: &Component) -> wasmtime::Result<Arc<Linked>> {
+        let pre = self.linker.instantiate_pre(component)?;
+        macro_rules! linked {
+            ($($name:ident),+) => {
+                Linked { $($name: self.has(stringify!($name)).then(|| $name::GuestIndices::new(&pre)).transpose()?,)+ pre }
             };
-            wasmtime::Result::<_>::Ok(Self {
-                digest,
-                predicate: exports("predicate").then(|| predicate::GuestIndices::new(&linked)).transpose()?,
-                controller: exports("controller").then(|| controller::GuestIndices::new(&linked)).transpose()?,
-                mapper: exports("mapper").then(|| mapper::GuestIndices::new(&linked)).transpose()?,
-                configurable: exports("configurable").then(|| configurable::GuestIndices::new(&linked)).transpose()?,
-                admission: exports("admission").then(|| admission::GuestIndices::new(&linked)).transpose()?,
-                conversion: exports("conversion").then(|| conversion::GuestIndices::new(&linked)).transpose()?,
-                definitions: exports("definitions").then(|| definitions::GuestIndices::new(&linked)).transpose()?,
-                metrics: exports("metrics").then(|| metrics::GuestIndices::new(&linked)).transpose()?,
-                has_environment: exports("environment"),
-                linked,
-            })
-        };
-        link().map_err(|error| CodeError::Link(format!("{error:#}")))
+        }
+        Ok(Arc::new(linked!(predicate, controller, mapper, configurable, admission, conversion, definitions, metrics)))
+    }
+
+    pub(crate) fn linked(&self) -> wasmtime::Result<Arc<Linked>> {
+        match (&mut *self.linked.lock(), &self.file) {
+            (Some(linked), _) => Ok(linked.clone()),
+            (linked, Some(file)) => Ok(linked.insert(self.link(&file.map(self.engine())?)?).clone()),
+            (None, None) => unreachable!("code that has no file stays linked"),
+        }
+    }
+
+    /// If it has no instance, and can be linked again from its file.
+    pub(crate) fn unlink_if_unused(&self) {
+        self.linked.lock().take_if(|linked| self.file.is_some() && Arc::strong_count(linked) == 1);
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        self.linker.engine()
     }
 
     pub fn digest(&self) -> Digest {
         self.digest
     }
 
+    /// Whether it exports this interface of the contract. A later patch version counts too.
+    pub(crate) fn has(&self, interface: &str) -> bool {
+        let mut ours = self.exports.iter().filter_map(|name| name.strip_prefix("pintle:plugin/")?.split_once('@'));
+        ours.any(|(name, version)| name == interface && version.starts_with("0.1."))
+    }
+
     pub fn is_predicate(&self) -> bool {
-        self.predicate.is_some()
+        self.has("predicate")
     }
 
     pub fn is_controller(&self) -> bool {
-        self.controller.is_some()
+        self.has("controller")
     }
 
     pub fn is_mapper(&self) -> bool {
-        self.mapper.is_some()
+        self.has("mapper")
     }
 
     pub fn can(&self, role: HookRole) -> bool {
-        if role == HookRole::Convert { self.conversion.is_some() } else { self.admission.is_some() }
+        self.has(if role == HookRole::Convert { "conversion" } else { "admission" })
     }
 
     /// The names of its interfaces, such as `pintle:plugin/predicate@0.1.0`.
-    pub fn exports(&self) -> Vec<String> {
-        self.linked.component().component_type().exports(self.linked.engine()).map(|(name, _)| name.into()).collect()
+    pub fn exports(&self) -> &[String] {
+        &self.exports
     }
 
-    pub fn imports(&self) -> Vec<String> {
-        self.linked.component().component_type().imports(self.linked.engine()).map(|(name, _)| name.into()).collect()
+    pub fn imports(&self) -> &[String] {
+        &self.imports
     }
 }
 

@@ -7,7 +7,10 @@ use std::{
     fs::{self, DirBuilder, File},
     hash::{DefaultHasher, Hash, Hasher},
     io::Write,
-    os::unix::fs::{DirBuilderExt, MetadataExt},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{DirBuilderExt, MetadataExt},
+    },
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -26,6 +29,19 @@ pub(crate) struct CompileCache {
     compatibility: u64,
 }
 
+/// An entry that was checked. It is held open, so it outlasts its eviction.
+pub(crate) struct CodeFile(File);
+
+impl CodeFile {
+    pub fn map(&self, engine: &Engine) -> wasmtime::Result<Component> {
+        let open_files = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
+        // SAFETY: the file is native code, so it must be what wasmtime wrote, and must not change
+        // while it is mapped. Only this user can write it, its checksum holds, no plugin source
+        // ever leads here, and entries are replaced only by rename.
+        unsafe { Component::deserialize_file(engine, format!("{open_files}/{}", self.0.as_raw_fd())) }
+    }
+}
+
 impl CompileCache {
     pub fn new(directory: PathBuf, engine: &Engine) -> Self {
         let mut hasher = DefaultHasher::new();
@@ -33,12 +49,12 @@ impl CompileCache {
         Self { directory, engine: engine.clone(), compatibility: hasher.finish() }
     }
 
-    pub fn get(&self, digest: Digest) -> Option<Component> {
+    pub fn get(&self, digest: Digest) -> Option<(Component, CodeFile)> {
         self.read(digest).inspect_err(|error| tracing::debug!(%digest, "compile cache miss: {error:#}")).ok()
     }
 
     /// Gives the component, mapped from its file. `code` must be what wasmtime wrote.
-    pub fn put(&self, digest: Digest, code: &[u8]) -> Option<Component> {
+    pub fn put(&self, digest: Digest, code: &[u8]) -> Option<(Component, CodeFile)> {
         let written = self.write(digest, code).and_then(|()| self.read(digest));
         written
             .inspect_err(|error| {
@@ -51,19 +67,18 @@ impl CompileCache {
         self.directory.join(format!("{}-{:016x}.cwasm", digest.hex(), self.compatibility))
     }
 
-    fn read(&self, digest: Digest) -> anyhow::Result<Component> {
+    fn read(&self, digest: Digest) -> anyhow::Result<(Component, CodeFile)> {
         let path = self.path(digest);
         for trusted in [&self.directory, &path] {
             ensure!(is_private(trusted)?, "other users can write to {}", trusted.display());
         }
         let expected = fs::read_to_string(path.with_extension("sum"))?;
-        ensure!(checksum(digest, Digest::of_stream(File::open(&path)?)?) == expected, "the entry is damaged");
+        let file = File::open(&path)?;
+        ensure!(checksum(digest, Digest::of_stream(&file)?) == expected, "the entry is damaged");
         // Only the order of eviction depends on this.
-        drop(File::open(&path).and_then(|file| file.set_modified(SystemTime::now())));
-        // SAFETY: the file is native code, so it must be what wasmtime wrote, and must not change
-        // while it is mapped. Only this user can write it, its checksum holds, no plugin source
-        // ever leads here, and entries are replaced only by rename.
-        Ok(unsafe { Component::deserialize_file(&self.engine, &path) }?)
+        drop(file.set_modified(SystemTime::now()));
+        let file = CodeFile(file);
+        Ok((file.map(&self.engine)?, file))
     }
 
     fn write(&self, digest: Digest, code: &[u8]) -> anyhow::Result<()> {
@@ -115,6 +130,16 @@ mod tests {
 
     fn compiled(engine: &Engine) -> Vec<u8> {
         engine.precompile_component(EMPTY_COMPONENT).unwrap()
+    }
+
+    #[test]
+    fn an_entry_that_is_held_can_be_mapped_again_after_its_eviction() {
+        let (directory, engine) = (tempfile::tempdir().unwrap(), Engine::default());
+        let cache = CompileCache::new(directory.path().join("compiled"), &engine);
+        let (_, file) = cache.put(Digest::of(b"ours"), &compiled(&engine)).unwrap();
+        cache.make_room(MAX_BYTES).unwrap();
+        assert!(cache.get(Digest::of(b"ours")).is_none());
+        file.map(&engine).unwrap();
     }
 
     #[test]

@@ -109,7 +109,7 @@ impl Guest {
     /// Proves that the component starts, and gives the JSON Schema of its config if it has one.
     pub async fn config_schema(&self, api: Arc<dyn HostApi>) -> Result<Option<String>, Fault> {
         let call = Call::new(api, Phase::Describe, "");
-        if self.code.configurable.is_none() {
+        if !self.code.has("configurable") {
             return self.invoke(call, |_| &Some(()), |(), _| Box::pin(async { Ok(None) })).await;
         }
         self.invoke(call, |exports| &exports.configurable, |guest, store| Box::pin(guest.call_config_schema(store)))
@@ -117,7 +117,7 @@ impl Guest {
     }
 
     pub async fn check_config(&self, api: Arc<dyn HostApi>) -> Result<(), Fault> {
-        if self.code.configurable.is_none() {
+        if !self.code.has("configurable") {
             return Ok(());
         }
         let call = Call::new(api, Phase::Describe, "");
@@ -232,7 +232,7 @@ impl Guest {
     }
 
     pub fn has_metrics(&self) -> bool {
-        self.code.metrics.is_some() && self.lasting.get().is_some_and(|lasting| lasting.has_instance())
+        self.code.has("metrics") && self.lasting.get().is_some_and(|lasting| lasting.has_instance())
     }
 
     pub async fn gather(&self, api: Arc<dyn HostApi>) -> Result<Vec<Family>, Fault> {
@@ -241,10 +241,10 @@ impl Guest {
         Ok(gathered.await?.map_err(faults::refused)?.into_iter().map(Family::from).collect())
     }
 
-    /// Drops the instances that have gone unused for a while.
-    pub fn trim(&self) {
-        let idle_limit = self.sandbox.0.timers.instance_idle;
+    /// Drops the instances that have gone unused for this long, and with the last of them what it takes to make one.
+    pub fn trim(&self, idle_limit: Duration) {
         self.idle.lock().retain(|(_, last_used)| last_used.elapsed() < idle_limit);
+        self.code.unlink_if_unused();
     }
 
     async fn invoke<I: Sync + 'static, T>(

@@ -9,6 +9,7 @@ use crate::{
     Budget, Code, Settings,
     bindings::{admission, configurable, controller, conversion, definitions, mapper, metrics, predicate},
     call::{Call, Phase},
+    code::Linked,
     limits::{MAX_HANDLES, MAX_TRANSFER_BYTES},
     state::State,
     ticker::Demand,
@@ -30,13 +31,15 @@ pub(crate) struct Exports {
     pub conversion: Option<conversion::Guest>,
     pub definitions: Option<definitions::Guest>,
     pub metrics: Option<metrics::Guest>,
+    /// Tells the code that it is in use.
+    _linked: Arc<Linked>,
 }
 
 impl Instance {
     /// Makes the store, with `call` begun. No guest code runs before [`Self::started`].
     pub fn new(code: &Code, settings: Arc<Settings>, budget: Arc<Budget>, ticks: Arc<Demand>, call: Call) -> Self {
-        let environment = if code.has_environment { manifest::environment_in(&settings.config) } else { Vec::new() };
-        let mut store = Store::new(code.linked.engine(), State::new(settings, &environment, budget, call.api.clone()));
+        let environment = if code.has("environment") { manifest::environment_in(&settings.config) } else { Vec::new() };
+        let mut store = Store::new(code.engine(), State::new(settings, &environment, budget, call.api.clone()));
         store.limiter_async(|state| &mut state.allowance);
         store.set_max_component_handles(2 * MAX_HANDLES);
         store.epoch_deadline_callback(move |mut store| {
@@ -74,11 +77,12 @@ impl Instance {
             let store = &mut self.store;
             // Start functions belong to no export, so they may reach no more than `describe`.
             let phase = std::mem::replace(&mut store.data_mut().call().phase, Phase::Describe);
-            let instance = code.linked.instantiate_async(&mut *store).await?;
+            let linked = code.linked()?;
+            let instance = linked.pre.instantiate_async(&mut *store).await?;
             store.data_mut().call().phase = phase;
             macro_rules! exports {
                 ($($name:ident),+) => {
-                    Exports { $($name: code.$name.as_ref().map(|it| it.load(&mut *store, &instance)).transpose()?),+ }
+                    Exports { $($name: linked.$name.as_ref().map(|it| it.load(&mut *store, &instance)).transpose()?,)+ _linked: linked }
                 };
             }
             self.exports = Some(exports!(

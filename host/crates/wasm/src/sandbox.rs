@@ -7,7 +7,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use pintle_core::{Digest, Timers};
+use pintle_core::Digest;
 use wasmtime::{
     Engine,
     component::{Component, HasSelf, Linker},
@@ -15,7 +15,7 @@ use wasmtime::{
 
 use crate::{
     Budget, Code, CodeError, MemoryLimits, Wasm, bindings,
-    compile_cache::CompileCache,
+    compile_cache::{CodeFile, CompileCache},
     compile_memory::Watchdog,
     compiler::{self, Compiler},
     state::State,
@@ -27,11 +27,10 @@ use crate::{
 pub struct Sandbox(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
-    linker: Linker<State>,
+    linker: Arc<Linker<State>>,
     /// Of an engine that has the baseline compiler.
-    baseline: Option<Linker<State>>,
+    baseline: Option<Arc<Linker<State>>>,
     pub ticker: Ticker,
-    pub timers: Timers,
     budget: Arc<Budget>,
     on_disk: Option<CompileCache>,
     loaded: Mutex<HashMap<Digest, Weak<Code>>>,
@@ -41,26 +40,24 @@ pub(crate) struct Shared {
 
 impl Sandbox {
     /// With a `cache_dir`, compiled code outlives the process.
-    pub fn new(cache_dir: Option<&Path>, memory: MemoryLimits, timers: Timers) -> anyhow::Result<Self> {
-        Self::with(None, cache_dir, memory, timers)
+    pub fn new(cache_dir: Option<&Path>, memory: MemoryLimits) -> anyhow::Result<Self> {
+        Self::with(None, cache_dir, memory)
     }
 
     /// For code that is being edited. A large component gets the baseline compiler, and stays out of the cache.
-    pub fn for_editing(cache_dir: Option<&Path>, memory: MemoryLimits, timers: Timers) -> anyhow::Result<Self> {
+    pub fn for_editing(cache_dir: Option<&Path>, memory: MemoryLimits) -> anyhow::Result<Self> {
         // There is none for some processors.
-        Self::with(new_linker(Compiler::Baseline).ok(), cache_dir, memory, timers)
+        Self::with(new_linker(Compiler::Baseline).ok(), cache_dir, memory)
     }
 
     fn with(
-        baseline: Option<Linker<State>>,
+        baseline: Option<Arc<Linker<State>>>,
         cache_dir: Option<&Path>,
         memory: MemoryLimits,
-        timers: Timers,
     ) -> anyhow::Result<Self> {
         let linker = new_linker(Compiler::Optimizing)?;
         Ok(Self(Arc::new(Shared {
             ticker: Ticker::start(baseline.iter().chain([&linker]).map(|linker| linker.engine().clone()).collect())?,
-            timers,
             budget: Budget::new(memory),
             on_disk: cache_dir.map(|dir| CompileCache::new(dir.join("compiled"), linker.engine())),
             linker,
@@ -99,12 +96,12 @@ impl Sandbox {
     }
 }
 
-fn new_linker(compiler: Compiler) -> anyhow::Result<Linker<State>> {
+fn new_linker(compiler: Compiler) -> anyhow::Result<Arc<Linker<State>>> {
     let mut linker = Linker::new(&Engine::new(&compiler::engine_config(compiler))?);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     bindings::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-    Ok(linker)
+    Ok(Arc::new(linker))
 }
 
 impl Shared {
@@ -113,7 +110,7 @@ impl Shared {
             return Ok(Some(code));
         }
         let cached = self.on_disk.as_ref().and_then(|cache| cache.get(wasm.digest));
-        cached.map(|component| self.link(&self.linker, wasm.digest, &component)).transpose()
+        cached.map(|(component, file)| self.link(&self.linker, wasm, &component, Some(file))).transpose()
     }
 
     fn compile(&self, wasm: &Wasm, is_large: bool) -> Result<Arc<Code>, CodeError> {
@@ -126,21 +123,31 @@ impl Shared {
         };
         if let Some(baseline) = self.baseline.as_ref().filter(|_| is_large) {
             match compile_with(Compiler::Baseline) {
-                Ok(compiled) => return self.link(baseline, wasm.digest, &compiled.load(baseline.engine())?),
+                Ok(compiled) => return self.link(baseline, wasm, &compiled.load(baseline.engine())?, None),
                 Err(error) => tracing::info!("the baseline compiler gave up, so this takes longer: {error}"),
             }
         }
         let compiled = compile_with(Compiler::Optimizing)?;
         // Code that is mapped from a file costs memory only for the pages that run.
-        let mapped = self.on_disk.as_ref().and_then(|cache| cache.put(wasm.digest, compiled.bytes()));
-        self.link(&self.linker, wasm.digest, &mapped.map_or_else(|| compiled.load(self.linker.engine()), Ok)?)
+        match self.on_disk.as_ref().and_then(|cache| cache.put(wasm.digest, compiled.bytes())) {
+            Some((component, file)) => self.link(&self.linker, wasm, &component, Some(file)),
+            None => self.link(&self.linker, wasm, &compiled.load(self.linker.engine())?, None),
+        }
     }
 
-    fn link(&self, linker: &Linker<State>, digest: Digest, component: &Component) -> Result<Arc<Code>, CodeError> {
-        let code = Arc::new(Code::link(linker, digest, component)?);
+    fn link(
+        &self,
+        linker: &Arc<Linker<State>>,
+        wasm: &Wasm,
+        component: &Component,
+        file: Option<CodeFile>,
+    ) -> Result<Arc<Code>, CodeError> {
+        // Linking a large one again would hold up a call, and its thread.
+        let file = file.filter(|_| !compiler::is_large(&wasm.bytes));
+        let code = Arc::new(Code::new(linker.clone(), wasm.digest, component, file)?);
         let mut loaded = self.loaded.lock();
         loaded.retain(|_, code| code.strong_count() > 0);
-        loaded.insert(digest, Arc::downgrade(&code));
+        loaded.insert(wasm.digest, Arc::downgrade(&code));
         Ok(code)
     }
 }

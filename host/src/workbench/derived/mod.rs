@@ -11,7 +11,6 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use kube::core::{ApiResource, GroupVersionKind};
-use pintle_core::Timers;
 use pintle_manager::{Offline, source};
 use pintle_testenv::tools;
 use pintle_wasm::{MemoryLimits, Sandbox, Wasm};
@@ -50,7 +49,7 @@ pub async fn of_component(component: &[u8], memory: MemoryLimits) -> anyhow::Res
     if !Parser::new(0).parse_all(component).flatten().any(exports_it) {
         return Ok(Vec::new());
     }
-    let sandbox = Sandbox::new(tools::user_cache_dir().as_deref(), memory, Timers::default())?;
+    let sandbox = Sandbox::new(tools::user_cache_dir().as_deref(), memory)?;
     let code = sandbox.load(&Wasm::new(component.to_vec().into())).await?;
     let guest = offline_guest(&sandbox, code, "build", &json!({}), Default::default());
     of_types(&guest.custom_resources(Arc::new(Offline::default())).await?)

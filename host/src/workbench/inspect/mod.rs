@@ -65,7 +65,7 @@ pub async fn inspect(sandbox: &Sandbox, wasm: &Wasm, setting: Setting<'_>) -> an
         code.is_controller() || code.is_predicate(),
         "it exports neither a controller nor a predicate of {PACKAGE}"
     );
-    let (exports, imports, is_controller) = (code.exports(), code.imports(), code.is_controller());
+    let (exports, imports, is_controller) = (code.exports().to_vec(), code.imports().to_vec(), code.is_controller());
     let version = exports.iter().find_map(|export| Some(export.strip_prefix(PACKAGE)?.rsplit_once('@')?.1));
     let contract = format!("{PACKAGE}@{}", version.unwrap_or_default());
 

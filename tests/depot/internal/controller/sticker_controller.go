@@ -62,7 +62,10 @@ func (r *StickerReconciler) Reconcile(ctx context.Context, request ctrl.Request)
 		return ctrl.Result{}, err
 	}
 	_, err = r.Clientset.CoreV1().Pods(crate.Namespace).List(ctx, metav1.ListOptions{})
+	misnamed := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: crate.Namespace, Name: "No name"}}
+	cause, _ := apierrors.StatusCause(r.Create(ctx, misnamed, client.DryRunAll), metav1.CauseTypeFieldValueInvalid)
 	before := crate.DeepCopy()
+	metav1.SetMetaDataAnnotation(&crate.ObjectMeta, "invalid", cause.Field)
 	metav1.SetMetaDataAnnotation(&crate.ObjectMeta, "number", fmt.Sprint(numbers[sticker]))
 	metav1.SetMetaDataAnnotation(&crate.ObjectMeta, "phase", string(namespace.Status.Phase))
 	metav1.SetMetaDataAnnotation(&crate.ObjectMeta, "pods", string(apierrors.ReasonForError(err)))

@@ -30,6 +30,7 @@ pub(super) async fn run(inbox: Arc<Inbox>) {
         plugin.owners.lock().restart_grace_periods();
         inbox.open();
         inbox.resync_all();
+        inbox.replay_deletes(plugin.ownership.share());
         let dispatch_all = async {
             while let Some(pending) = inbox.next().await {
                 if let Some(version) = plugin.running() {

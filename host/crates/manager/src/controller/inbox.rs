@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, Ordering},
     },
     time::{Duration, Instant},
@@ -13,8 +13,9 @@ use pintle_core::{ControllerId, Event, Key, Object, description::Route, manifest
 use pintle_kube::Relist;
 use pintle_runtime::{
     children::Owners,
-    events::{EventBuffer, PendingEvent, Replay},
+    events::{Cause, EventBuffer, PendingEvent, Replay},
     keys::{Changes, Fingerprint, Priority, WakeReason},
+    shards::{RecentDeletes, Share},
 };
 use tokio::{sync::Notify, time::timeout_at};
 
@@ -29,6 +30,8 @@ pub(crate) struct Inbox {
     pub queue: Arc<Queue>,
     state: Mutex<State>,
     posted: Notify,
+    /// They are noted while the inbox is closed too.
+    pub(super) deletes: Mutex<RecentDeletes<Weak<Source>>>,
     /// Whether any version has declared children. Other controllers note no owners.
     has_children: AtomicBool,
     /// The same for a lasting instance.
@@ -51,6 +54,7 @@ impl Inbox {
             plugin: Arc::new(Plugin::new(id, services, inbox.clone())),
             state: Mutex::default(),
             posted: Notify::new(),
+            deletes: Mutex::default(),
             has_children: AtomicBool::new(false),
             has_lasting_instance: AtomicBool::new(false),
         })
@@ -90,6 +94,13 @@ impl Inbox {
     pub(super) fn replay(&self, source: Arc<Source>, replay: Replay) {
         if let Ok(objects) = source.informer.snapshot() {
             self.post(|buffer| buffer.push_replay(source, objects, replay));
+        }
+    }
+
+    pub(super) fn replay_deletes(&self, gained: Share) {
+        let deletes = self.deletes.lock().all();
+        for (source, event) in deletes.into_iter().filter_map(|(source, event)| Some((source.upgrade()?, event))) {
+            self.retry(PendingEvent { source, event, cause: Cause::Replay(Replay::Shards(gained)) }, Duration::ZERO);
         }
     }
 
@@ -140,6 +151,9 @@ impl Subscriber for Inbox {
             let is_watched = self.plugin.running().is_some_and(covers);
             self.plugin.owners.lock().note_event(key, event, is_watched, Instant::now());
         }
+        if matches!(event, Event::Delete { .. }) && !self.plugin.ownership.share().is_whole() {
+            self.deletes.lock().note(&Arc::downgrade(&source), event, Instant::now());
+        }
         // Its reads may subscribe to nothing, so only its predicates can tell that a reconcile saw a passing state.
         let is_lasting = self.has_lasting_instance.load(Ordering::Relaxed);
         if is_lasting && self.post(|buffer| buffer.push_unmerged(&source, event)) == Some(true) {
@@ -160,6 +174,7 @@ impl Subscriber for Inbox {
     }
 
     fn on_relist(&self, source: Arc<Source>, Relist { doubtful, is_rewound }: &Relist) {
+        self.queue.update(|keys, _| keys.void_logs());
         if !doubtful.is_empty() {
             self.post(|buffer| buffer.push_replay(source, doubtful.clone(), Replay::Doubtful));
         }

@@ -23,7 +23,7 @@ mod workers;
 
 use std::{
     sync::{Arc, Once},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 pub use candidate::Candidate;
@@ -112,6 +112,10 @@ impl Controller {
     pub async fn prepare(&self, release: Release) -> Result<Candidate, Problem> {
         let api = Offline::logging_for(self.plugin.clone());
         let version = loader::load(&self.plugin, release, api).instrument(self.plugin.span()).await?;
+        // A warm instance shortens a swap. At a start, the controller may well have nothing to do.
+        if self.plugin.running().is_none() {
+            version.guests().for_each(|guest| guest.trim(Duration::ZERO));
+        }
         self.inbox.prepare_for(&version);
         self.plugin.prepared.add(&version);
         if let Some(converter) = version.converter.clone() {

@@ -7,8 +7,9 @@ use pintle_core::{
     status::{ControllerStatus, ReplicaStatus, ShardsStatus, reason},
 };
 use pintle_kube::WriteGate;
-use pintle_runtime::shards::{Load, Local, Offer, ShardSet, Share};
+use pintle_runtime::shards::{Load, Local, Message, Offer, ShardSet, Share};
 use serde_json::json;
+use smol_str::SmolStr;
 
 use super::Controller;
 use crate::plugin::{ShardView, Version};
@@ -76,6 +77,7 @@ impl Controller {
             plugin.ownership.set(share, gate);
         });
         plugin.owners.lock().restart_grace_periods_unless(|owner| earlier.has(owner) && share.has(owner));
+        plugin.owners.lock().hand_over(|owner| earlier.has(owner) && !share.has(owner));
         plugin.watches_dirty.send_replace(());
         plugin.changed.send_replace(());
         match share.count {
@@ -96,10 +98,32 @@ impl Controller {
         }
     }
 
-    /// Takes a key that another replica has enqueued, if this host runs it and has room.
-    pub(crate) fn receive(&self, key: &Key, delay: Duration) -> bool {
-        self.plugin.is_ours_to_run()
-            && self.queue.update(|keys, now| keys.check_room_for(key).is_ok() && keys.receive(key, delay, now))
+    /// The next key for another replica, with its delay, or with the UID of an owner that orphaned its children.
+    pub(crate) fn next_message(&self) -> Option<(Key, Duration, Option<SmolStr>)> {
+        let orphaning = self.plugin.owners.lock().next_to_tell().map(|(owner, uid)| (owner, Duration::ZERO, Some(uid)));
+        orphaning
+            .or_else(|| self.queue.update(|keys, now| keys.next_to_pass_on(now)).map(|(key, delay)| (key, delay, None)))
+    }
+
+    /// Takes another replica's message, if this host runs its key and has room. An `heir` is about to run every key.
+    pub(crate) fn receive(&self, Message { key, delay_ms, orphaning, .. }: &Message, is_heir: bool) -> bool {
+        let (plugin, delay) = (&self.plugin, Duration::from_millis(*delay_ms));
+        let runs_it = plugin.is_ours_to_run() && plugin.ownership.share().has(key);
+        if !runs_it && !is_heir {
+            return false;
+        }
+        if let Some(uid) = orphaning {
+            plugin.owners.lock().hear_of_orphaning(key, uid, Instant::now());
+            return true;
+        }
+        self.queue.update(|keys, now| {
+            let has_room = keys.check_room_for(key).is_ok();
+            if has_room && !keys.receive(key, delay, now) {
+                keys.park(key, delay, now);
+            }
+            // No key runs, and so makes room, until the heir has taken every message.
+            has_room || is_heir
+        })
     }
 
     /// Turns this host's status into that of all replicas.

@@ -20,7 +20,8 @@ use crate::plugin::{Source, Version};
 
 pub(super) async fn run(inbox: Arc<Inbox>) {
     let plugin = &inbox.plugin;
-    let sweep_period = plugin.services.timers.instance_idle / 2;
+    let instance_idle = plugin.services.timers.instance_idle;
+    let sweep_period = instance_idle / 2;
     let (mut last_resync, mut last_sweep) = (Instant::now(), Instant::now());
     loop {
         plugin.until(|| plugin.running()).await;
@@ -44,13 +45,14 @@ pub(super) async fn run(inbox: Arc<Inbox>) {
         }
         if last_sweep.elapsed() >= sweep_period {
             last_sweep = Instant::now();
-            versions.iter().flat_map(|version| version.guests()).for_each(|guest| guest.trim());
+            versions.iter().flat_map(|version| version.guests()).for_each(|guest| guest.trim(instance_idle));
             let fan_outs = inbox.queue.read().fan_outs();
             inbox.queue.update(|keys, now| keys.sweep(now));
             if inbox.queue.read().fan_outs() < fan_outs {
                 plugin.changed.send_replace(());
             }
             plugin.sources.sweep();
+            inbox.deletes.lock().sweep(last_sweep);
             plugin.owners.lock().sweep(last_sweep);
             plugin.conflicts.lock().sweep(last_sweep);
         }
@@ -91,6 +93,7 @@ fn sync_watches(inbox: &Inbox, version: &Version, first_sight: Replay, gained: O
     if let Some(gained) = gained {
         let seen = version.watches.sources().into_iter().filter(|source| !unseen.contains(source));
         seen.for_each(|source| show(source, Replay::Shards(gained)));
+        inbox.replay_deletes(gained);
         if let Some(key) = version.description().start_key().filter(|key| gained.has(key)) {
             inbox.queue.add(&key, Priority::High, WakeReason::Swap);
         }

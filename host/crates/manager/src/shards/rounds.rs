@@ -1,11 +1,6 @@
 //! Runs a [`Replica`]: gives it the controllers' state and the Leases' answers, and puts its shares in force.
 
-use std::{
-    collections::BTreeMap,
-    mem,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, mem, sync::Arc, time::Instant};
 
 use pintle_core::{
     ApiError,
@@ -35,6 +30,8 @@ pub(super) struct Rounds<'a> {
     gate: WriteGate,
     /// The replica's `lapses` and `deadline`, as the gate has them.
     gate_state: (u64, Option<Instant>),
+    /// When each controller was last here, for as long as its writes may be too new for other replicas' caches.
+    last_present: BTreeMap<SmolStr, Instant>,
     /// Of the last round.
     failure: Option<ApiError>,
 }
@@ -52,6 +49,7 @@ impl<'a> Rounds<'a> {
             relay: Relay::default(),
             gate: WriteGate::closed(),
             gate_state: (0, None),
+            last_present: BTreeMap::new(),
             failure: None,
         }
     }
@@ -115,7 +113,8 @@ impl<'a> Rounds<'a> {
     }
 
     async fn try_round(&mut self) -> Result<(), ApiError> {
-        let mut update = self.replica.begin_round(self.locals(), Instant::now());
+        let locals = self.locals();
+        let mut update = self.replica.begin_round(locals, Instant::now());
         self.put_in_force();
         self.send_messages();
         self.relay.add_to(&mut update.report);
@@ -136,12 +135,22 @@ impl<'a> Rounds<'a> {
         }
     }
 
-    fn locals(&self) -> BTreeMap<SmolStr, Local> {
+    fn locals(&mut self) -> BTreeMap<SmolStr, Local> {
         // First, so that a controller that comes meanwhile is not taken for one that is gone.
-        let absent = Local { wanted: self.host.knows_every_name().then_some(1), is_drained: true, ..Local::default() };
-        let local = |name: &str| self.host.find(name).map_or_else(|| absent.clone(), |controller| controller.local());
+        let wanted = self.host.knows_every_name().then_some(1);
         let mut names = sharded(self.host);
         names.extend(self.replica.fenced().cloned());
+        // It may have written until the round after it was last seen.
+        let (now, cool_down) =
+            (Instant::now(), self.host.services().timers.own_writes_wait + self.leases.settings.retry_period);
+        self.last_present.retain(|_, time| now < *time + cool_down);
+        let mut local = |name: &SmolStr| match self.host.find(name) {
+            Some(controller) => {
+                self.last_present.insert(name.clone(), now);
+                controller.local()
+            }
+            None => Local { wanted, is_drained: !self.last_present.contains_key(name), ..Local::default() },
+        };
         names.into_iter().map(|name| (name.clone(), local(&name))).collect()
     }
 
@@ -173,14 +182,14 @@ impl<'a> Rounds<'a> {
         self.relay.keep_only(|controller| self.replica.shares().any(|(name, _)| name == controller));
         let controllers = Vec::from_iter(self.controllers());
         for (_, controller) in &controllers {
-            let next = || controller.queue.update(|keys, now| keys.next_to_pass_on(now));
-            self.relay.send(&controller.plugin.name, controllers.len(), next);
+            self.relay.send(&controller.plugin.name, controllers.len(), || controller.next_message());
         }
     }
 
     fn receive_messages(&mut self) {
-        let deliver = |Message { controller, key, delay_ms, .. }: &Message| {
-            self.host.find(controller).is_some_and(|it| it.receive(key, Duration::from_millis(*delay_ms)))
+        let deliver = |message: &Message| {
+            let is_heir = self.host.gate().is_open() && self.replica.is_returning(&message.controller);
+            self.host.find(&message.controller).map_or(is_heir, |it| it.receive(message, is_heir))
         };
         self.relay.receive(self.replica.id(), self.replica.reports(), deliver);
         for (_, controller) in Vec::from_iter(self.controllers()) {

@@ -1,7 +1,13 @@
 //! Gets a component's digest, or its bytes, from any kind of source. Under a trust policy it gives only bytes that the
 //! policy admits, and a rollout has no other way to any.
 
-use std::{collections::HashMap, fmt::Display, path::PathBuf, sync::Arc};
+use std::{
+    collections::HashMap,
+    fmt::Display,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use pintle_core::{
@@ -17,7 +23,7 @@ use pintle_runtime::rollout::{Origin, ResolvedVersion};
 use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
 
 use super::{
-    files::{self, blocking},
+    files::{self, Stamp, blocking},
     last_good::Contents,
     places::Places,
     provenance::{Provenance, Subject},
@@ -44,6 +50,8 @@ pub struct Fetcher {
     size_cap: Option<usize>,
     /// The resource version of each ConfigMap, and its entry's digest then.
     last_read: HashMap<KeyRef, (String, Digest)>,
+    /// Likewise for each file.
+    last_hashed: HashMap<PathBuf, (Stamp, Digest)>,
 }
 
 impl Fetcher {
@@ -51,14 +59,14 @@ impl Fetcher {
         let account = places.services.account_of(controller, spec);
         let cap = places.services.caps_of(controller).map(|caps| caps.component_size as usize);
         let size_cap = cap.filter(|cap| *cap < MAX_COMPONENT_BYTES);
-        Self { places, origin, account, size_cap, last_read: HashMap::new() }
+        Self { places, origin, account, size_cap, last_read: HashMap::new(), last_hashed: HashMap::new() }
     }
 
     /// What `source` holds now. For an artifact this asks the registry, but pulls no component.
     pub async fn digest(&mut self, source: &Source) -> Result<Digest, Problem> {
         let digest = async {
             match source {
-                Source::File(path) => read(self.places.locate(&self.origin, path)?).await.map(|wasm| wasm.digest),
+                Source::File(path) => self.file_digest(path).await,
                 Source::ConfigMap(_) if self.policy().is_some() => Err(no_signature_in_config_map()),
                 Source::ConfigMap(entry) => self.config_map_digest(entry).await,
                 Source::Oci(artifact) => {
@@ -68,6 +76,17 @@ impl Fetcher {
             }
         };
         digest.await.map_err(|problem| about(source, problem))
+    }
+
+    async fn file_digest(&mut self, named: &Path) -> Result<Digest, Problem> {
+        let (path, now) = (self.places.locate(&self.origin, named)?, SystemTime::now());
+        let (stamp, path) = blocking(move || (Stamp::of(&path, now), path)).await;
+        if let Some((_, digest)) = self.last_hashed.get(named).filter(|(then, _)| Some(*then) == stamp) {
+            return Ok(*digest);
+        }
+        let digest = read(path).await?.digest;
+        self.last_hashed.extend(stamp.map(|stamp| (named.into(), (stamp, digest))));
+        Ok(digest)
     }
 
     /// Exactly this version's bytes. `stored` are the controller's own in the store, which holds others' too. All else

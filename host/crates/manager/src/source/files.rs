@@ -3,10 +3,36 @@
 use std::{
     fs::File,
     io::{self, Read},
+    os::unix::fs::MetadataExt,
     path::{Component, Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 use pintle_core::units::TooLarge;
+use tokio::sync::Semaphore;
+
+/// The coarsest tick of a file system's clock.
+const TICK: Duration = Duration::from_secs(2);
+
+/// While this stays the same, so does a file's content.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stamp {
+    inode: (u64, u64),
+    size: u64,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    /// None if the file is so new that another write could leave the same stamp.
+    pub fn of(path: &Path, now: SystemTime) -> Option<Self> {
+        // Opening it makes a network file system ask its server. Opening a pipe could block for ever.
+        let file = File::open(path.is_file().then_some(path)?).ok()?.metadata().ok()?;
+        let changed = SystemTime::UNIX_EPOCH + Duration::from_secs(file.ctime().try_into().ok()?);
+        let stamp =
+            Self { inode: (file.dev(), file.ino()), size: file.len(), changed: (file.ctime(), file.ctime_nsec()) };
+        (now > changed + 2 * TICK).then_some(stamp)
+    }
+}
 
 /// Reads a whole file of at most `limit` bytes.
 pub fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
@@ -45,10 +71,29 @@ fn is_under(dirs: &[PathBuf], path: &Path) -> bool {
 
 /// Runs file work off the async threads.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    // Each scan asks about every controller's files, which would start a thread for each.
+    static TURNS: Semaphore = Semaphore::const_new(8);
+    let _turn = TURNS.acquire().await;
     match tokio::task::spawn_blocking(work).await {
         Ok(result) => result,
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
         // The runtime is shutting down, and will drop this task.
         Err(_) => std::future::pending().await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_settled_file_has_a_stamp_and_its_replacement_has_another() {
+        let [file, next] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        let later = SystemTime::now() + 10 * TICK;
+        assert_eq!(Stamp::of(file.path(), file.as_file().metadata().unwrap().modified().unwrap()), None);
+        let first = Stamp::of(file.path(), later).unwrap();
+        assert_eq!(Stamp::of(file.path(), later), Some(first));
+        next.persist(file.path()).unwrap();
+        assert_ne!(Stamp::of(file.path(), later).unwrap(), first);
     }
 }

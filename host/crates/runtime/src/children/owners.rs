@@ -25,6 +25,8 @@ pub struct Owners {
     absent_since: HashMap<Key, Instant>,
     /// How many children each owner has that is in no watch.
     uncovered: HashMap<Key, usize>,
+    /// Orphanings for another replica, which may have started too late to see them.
+    untold: Vec<(Key, SmolStr)>,
 }
 
 struct Deletion {
@@ -35,7 +37,13 @@ struct Deletion {
 
 impl Owners {
     pub fn new(grace: Duration) -> Self {
-        Self { grace, deletions: HashMap::new(), absent_since: HashMap::new(), uncovered: HashMap::new() }
+        Self {
+            grace,
+            deletions: HashMap::new(),
+            absent_since: HashMap::new(),
+            uncovered: HashMap::new(),
+            untold: Vec::new(),
+        }
     }
 
     /// Whether [`Self::note_event`] could learn anything from it. Few events can.
@@ -53,6 +61,23 @@ impl Owners {
         if orphaned || (is_owners_delete && !was_orphaned) {
             self.deletions.insert(key, Deletion { uid: uid.into(), orphaned, seen: now });
         }
+    }
+
+    /// For owners that another replica takes over.
+    pub fn hand_over(&mut self, is_lost: impl Fn(&Key) -> bool) {
+        let orphanings = self.deletions.iter().filter(|(owner, it)| it.orphaned && is_lost(owner));
+        self.untold.extend(orphanings.map(|(owner, it)| (owner.clone(), it.uid.clone())));
+    }
+
+    pub fn next_to_tell(&mut self) -> Option<(Key, SmolStr)> {
+        self.untold.pop()
+    }
+
+    /// What this replica has seen itself may be newer, and stays.
+    pub fn hear_of_orphaning(&mut self, owner: &Key, uid: &SmolStr, now: Instant) {
+        let new = || Deletion { uid: uid.clone(), orphaned: true, seen: now };
+        let known = self.deletions.entry(owner.clone()).or_insert_with(new);
+        known.orphaned |= known.uid == *uid;
     }
 
     pub fn departure(&self, owner: &Key, now: Instant) -> Departure {

@@ -23,7 +23,7 @@ const MAX_OWN_WRITES: usize = 256;
 /// An incremental run only adds subscriptions. After this many, a full run sorts them out.
 pub(super) const MAX_ADDED_SUBSCRIPTIONS: usize = 1000;
 
-/// Oldest first, each with the name of its cluster.
+/// Each with the name of its cluster.
 pub type Events = Vec<(SmolStr, Event)>;
 
 /// The room that one controller's logs share.
@@ -44,7 +44,7 @@ pub(super) struct ChangeLog {
     entries: Option<Vec<(SmolStr, Event, Changes)>>,
     bytes: usize,
     budget: Budget,
-    /// The latest writes of incremental runs. Their events may come several runs later.
+    /// The latest writes of the last run, if it was incremental.
     own_writes: VecDeque<Fingerprint>,
     /// How many the key had after its last full run.
     pub subscriptions: usize,
@@ -83,7 +83,9 @@ impl ChangeLog {
         let entries = self.entries.take();
         self.void();
         self.entries = (entries.is_some() || !is_queued).then(Vec::new);
-        let is_own = |changes: &Changes| changes.is_complete() && changes.iter().all(|it| self.own_writes.contains(it));
+        // This run may not see a write whose event is still to come. So that event will be news.
+        let own_writes = std::mem::take(&mut self.own_writes);
+        let is_own = |changes: &Changes| changes.is_complete() && changes.iter().all(|it| own_writes.contains(it));
         let foreign = entries?.into_iter().filter(|(_, _, changes)| !is_own(changes));
         let events = foreign.map(|(cluster, event, _)| (cluster, event)).collect();
         (subscriptions <= self.subscriptions + MAX_ADDED_SUBSCRIPTIONS).then_some(events)

@@ -308,6 +308,11 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         run.changes.clone()
     }
 
+    /// For a relist, where one event may stand for a key's own write and for someone's edit before it.
+    pub fn void_logs(&mut self) {
+        self.records.values_mut().filter_map(|record| record.log.as_mut()).for_each(|log| log.void());
+    }
+
     /// For a running key that goes over everything after all.
     pub fn discard_changes(&mut self, key: &Key) {
         if let Some(run) = self.running(key).run.as_mut().filter(|run| run.coverage == Coverage::Incremental) {
@@ -372,7 +377,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         let narrowed = self.take_narrowed(key, has_failed);
         self.release_held(key, &narrowed, now);
         let record = self.records.get_mut(key).expect("only a key that was taken is finished");
-        let Run { priority, taken, began, role, woken_by, topics, coverage, .. } =
+        let Run { priority, is_unlisted, taken, began, role, woken_by, topics, coverage, .. } =
             *record.run.take().expect("the key runs");
         let began = began.unwrap_or(taken);
         let next = record.count_attempt(result, self.backoff);
@@ -410,6 +415,9 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         }
         if let Next::Requeue(delay) | Next::Retry(delay) = next {
             self.schedule(key, priority, delay, now);
+        }
+        if is_unlisted || is_object_gone {
+            self.mark_unlisted(key);
         }
         if is_last_run {
             self.sharding.enqueuers.remove(key);
@@ -465,7 +473,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
 
     /// A guest can make up any number of keys, and each costs the host memory.
     pub fn check_room_for(&self, key: &Key) -> Result<(), Full> {
-        match self.records.len() + self.sharding.outbox.len() {
+        match self.records.len() + self.sharding.outbox.len() + self.sharding.parked.len() {
             _ if self.records.contains_key(key) || self.sharding.outbox.contains_key(key) => Ok(()),
             MAX_KEYS_HELD.. => Err(Full::AtLimit),
             held if self.quota.as_ref().is_some_and(|quota| held >= quota.max_keys()) => Err(Full::OverQuota),

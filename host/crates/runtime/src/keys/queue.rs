@@ -22,8 +22,8 @@ type Turn = (Instant, u64);
 pub(super) struct Place {
     turn: Turn,
     pub priority: Priority,
-    /// Another key's reconcile has asked for this run.
-    pub is_enqueued: bool,
+    /// No list would find the key: it was enqueued, or its object was deleted.
+    pub is_unlisted: bool,
 }
 
 impl Place {
@@ -44,7 +44,7 @@ impl Schedule {
     /// The place of a key that is added. It leaves its `earlier` one, and keeps the better time and priority.
     pub fn next_place(&mut self, earlier: Option<&Place>, priority: Priority, due: Instant, now: Instant) -> Place {
         self.arrivals += 1;
-        let Some(earlier) = earlier else { return Place { turn: (due, self.arrivals), priority, is_enqueued: false } };
+        let Some(earlier) = earlier else { return Place { turn: (due, self.arrivals), priority, is_unlisted: false } };
         self.remove(earlier);
         // A promoted key joins the back of its new line, behind changes that came first.
         let is_promoted = priority > earlier.priority && earlier.due() <= now;

@@ -42,7 +42,7 @@ pub(super) struct Record<S> {
 pub(super) struct Run<S> {
     /// A retry is queued with it.
     pub priority: Priority,
-    pub is_enqueued: bool,
+    pub is_unlisted: bool,
     pub taken: Instant,
     /// None while it waits for a worker, or for the cache to show its writes.
     pub began: Option<Instant>,
@@ -83,11 +83,11 @@ pub enum Next {
 }
 
 impl<S> Run<S> {
-    pub fn new(&Place { priority, is_enqueued, .. }: &Place, now: Instant) -> Self {
+    pub fn new(&Place { priority, is_unlisted, .. }: &Place, now: Instant) -> Self {
         let (began, role, woken_by, topics, narrowed, held, held_bytes, changes, coverage) = Default::default();
         Self {
             priority,
-            is_enqueued,
+            is_unlisted,
             taken: now,
             began,
             role,

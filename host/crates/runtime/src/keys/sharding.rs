@@ -1,7 +1,8 @@
 //! The key table of a sharded controller, which holds only the keys of this replica's share.
 //!
-//! A shard's next holder finds most keys in its own caches. It cannot find those that only `enqueue` names. So such a
-//! key is passed on while it is owed a run, and whenever its shard moves, the keys that enqueued it run again.
+//! A shard's next holder finds most keys in its own caches. It cannot find those that only `enqueue` names, or whose
+//! object is gone. So such a key is passed on while it is owed a run, and whenever its shard moves, the keys that
+//! enqueued it run again.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -29,12 +30,14 @@ pub(super) struct Sharding {
     /// Keys for other replicas, and when each is due.
     pub outbox: HashMap<Arc<Key>, Instant>,
     outbox_order: VecDeque<Arc<Key>>,
+    /// Those that the leader has taken while all keys are on their way back to it.
+    pub parked: HashMap<Key, Instant>,
 }
 
 impl Default for Sharding {
     fn default() -> Self {
-        let (gained, last_writes, last_foreign_write, enqueuers, outbox, outbox_order) = Default::default();
-        Self { share: Share::WHOLE, gained, last_writes, last_foreign_write, enqueuers, outbox, outbox_order }
+        let (gained, last_writes, last_foreign_write, enqueuers, outbox, outbox_order, parked) = Default::default();
+        Self { share: Share::WHOLE, gained, last_writes, last_foreign_write, enqueuers, outbox, outbox_order, parked }
     }
 }
 
@@ -64,6 +67,11 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
 
         for key in Vec::from_iter(self.records.keys().chain(self.sharding.enqueuers.keys()).cloned()) {
             self.evict_if_foreign(&key);
+        }
+        if share.count > 0 {
+            mem::take(&mut self.sharding.parked)
+                .into_iter()
+                .for_each(|(key, due)| self.sharding.pass_on(key.into(), due));
         }
         for (key, due) in Vec::from_iter(self.sharding.outbox.extract_if(|key, _| share.has(key))) {
             self.receive(&key, due.saturating_duration_since(now), now);
@@ -100,10 +108,22 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         self.share().has(key)
     }
 
+    /// The same for a leader that has no share yet, and is about to have them all.
+    pub fn park(&mut self, key: &Key, delay: Duration, now: Instant) {
+        let due = now + delay.min(LONGEST_DELAY);
+        let earliest = self.sharding.parked.entry(key.clone()).or_insert(due);
+        *earliest = due.min(*earliest);
+    }
+
     fn add_enqueued(&mut self, key: &Key, delay: Duration, why: WakeReason, now: Instant) {
         self.add(key, Priority::High, delay, why, now);
+        self.mark_unlisted(key);
+    }
+
+    /// If the key is queued, its run will follow its shard.
+    pub(super) fn mark_unlisted(&mut self, key: &Key) {
         if let Some(place) = self.records.get_mut(key).and_then(|record| record.place.as_mut()) {
-            place.is_enqueued = true;
+            place.is_unlisted = true;
         }
     }
 
@@ -157,13 +177,13 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         let Some(record) = self.records.get_mut(key) else { return };
         if let Some(place) = record.place.take() {
             self.queue.remove(&place);
-            if place.is_enqueued {
+            if place.is_unlisted {
                 self.sharding.pass_on(key.clone(), place.due());
             }
         }
         match &mut record.run {
-            Some(run) if run.began.is_none() && run.is_enqueued => {
-                run.is_enqueued = false;
+            Some(run) if run.began.is_none() && run.is_unlisted => {
+                run.is_unlisted = false;
                 self.sharding.pass_on(key.clone(), run.taken);
             }
             Some(_) => {}

@@ -69,6 +69,9 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
                 may_run(&key);
             }
         }
+        if matches!(trigger.event, Event::Delete { .. }) {
+            self.mark_unlisted(&trigger.object);
+        }
     }
 
     /// For an event that was merged with earlier ones, the first of which came at `since`. The merged event will not

@@ -21,6 +21,13 @@ pub struct CanaryRecord {
 }
 
 impl CanaryRecord {
+    pub(super) fn waived(version: &ResolvedVersion) -> Self {
+        let (digest, message) =
+            (Some(version.digests.digest), "it behaves as the version before, and needed no canary".into());
+        let status = CanaryStatus { phase: CanaryPhase::Promoted, digest, percent: 100, keys: None, message };
+        Self { id: version.id(), status }
+    }
+
     /// Whether the canary has ended, in a promotion or a rollback.
     pub fn is_verdict(&self) -> bool {
         self.status.phase.is_verdict()

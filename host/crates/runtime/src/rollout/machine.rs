@@ -393,10 +393,12 @@ impl Rollout {
     /// Keeps a verdict on the Lease for as long as its version is wanted.
     fn refresh_lease_note(&mut self) {
         let Some(wanted) = self.phase.version() else { return };
+        // A new replica has no earlier version by which to tell that this one needs no canary.
+        let waiver = || (self.phase.is_cleared() && wanted.spec.canary.is_some()).then(|| CanaryRecord::waived(wanted));
         match self.verdict() {
             Some(verdict) => self.set_lease_note(serde_json::to_string(verdict).ok()),
-            None if self.lease_note.verdict_on(wanted).is_none() => self.set_lease_note(None),
-            None => {}
+            None if self.lease_note.verdict_on(wanted).is_some() => {}
+            None => self.set_lease_note(waiver().and_then(|waiver| serde_json::to_string(&waiver).ok())),
         }
     }
 

@@ -17,6 +17,7 @@
 //! Safety rests on these alone. `balance.rs` only chooses what to claim, and replicas may disagree about that.
 
 mod balance;
+mod deletes;
 mod holding;
 mod peers;
 mod relay;
@@ -26,6 +27,7 @@ mod share;
 #[cfg(test)]
 mod tests;
 
+pub use deletes::RecentDeletes;
 pub use holding::Local;
 pub use relay::Relay;
 pub use replica::{MAX_SHARDED_CONTROLLERS, Plan, Replica, Timing, Update};

@@ -28,7 +28,7 @@ impl Relay {
         &mut self,
         controller: &SmolStr,
         controllers: usize,
-        mut next: impl FnMut() -> Option<(Key, Duration)>,
+        mut next: impl FnMut() -> Option<(Key, Duration, Option<SmolStr>)>,
     ) {
         let room = ROOM_BYTES / self.replicas.max(2);
         let (mut own, mut all) = (0, 0);
@@ -38,18 +38,18 @@ impl Relay {
         }
         while all < room
             && own * controllers < room
-            && let Some((key, delay)) = next()
+            && let Some((key, delay, orphaning)) = next()
         {
             self.sent_ever += 1;
             let delay_ms = delay.as_nanos().div_ceil(1_000_000) as u64;
-            let message = Message { number: self.sent_ever, controller: controller.clone(), key, delay_ms };
+            let message = Message { number: self.sent_ever, controller: controller.clone(), key, delay_ms, orphaning };
             let bytes = serde_json::to_string(&message).map_or(0, |json| json.len());
             (own, all) = (own + bytes, all + bytes);
             self.unreceived.push((message, bytes));
         }
     }
 
-    /// Drops the messages of controllers that are no longer sharded. The swap has run all their keys again.
+    /// Drops the messages of controllers that are no longer sharded. The leader has taken them by then.
     pub fn keep_only(&mut self, is_sharded: impl Fn(&str) -> bool) {
         self.unreceived.retain(|(message, _)| is_sharded(&message.controller));
     }
@@ -103,7 +103,7 @@ mod tests {
             let mut rng = fastrand::Rng::with_seed(seed);
             let ids = ["a", "b", "c"].map(SmolStr::new);
             let (mut relays, mut lease) = ([(); 3].map(|()| Relay::default()), BTreeMap::new());
-            let (mut keys, mut arrived) = ((0..1000).map(|number| (key(number), Duration::ZERO)), Vec::new());
+            let (mut keys, mut arrived) = ((0..1000).map(|number| (key(number), Duration::ZERO, None)), Vec::new());
             for _ in 0..300 {
                 let index = rng.usize(..3);
                 let (relay, mut report) = (&mut relays[index], Report::default());
@@ -130,7 +130,7 @@ mod tests {
     fn a_controller_whose_keys_nobody_takes_leaves_room_for_another() {
         let (mut relay, mut report) = (Relay::default(), Report::default());
         for controller in ["stuck", "stuck", "other"] {
-            relay.send(&controller.into(), 2, || Some((key(0), Duration::ZERO)));
+            relay.send(&controller.into(), 2, || Some((key(0), Duration::ZERO, None)));
         }
         relay.keep_only(|controller| controller == "other");
         relay.add_to(&mut report);

@@ -179,9 +179,10 @@ impl Replica {
             let Some(wanted) = holding.local.wanted else { continue };
             let was_closed = plan.term == self.plan.term && self.plan.counts.get(name) == Some(&1);
             let is_unclaimed = || entries(&self.peers, name).all(|(_, entry)| entry.blocks(1).is_empty());
+            let is_told = || self.peers.live().flat_map(|(_, it)| &it.messages).all(|it| it.controller != *name);
             let may_add = holding.is_fenced && holding.local.is_drained && next.counts.len() < MAX_SHARDED_CONTROLLERS;
             match plan.counts.get(name) {
-                Some(1) if wanted == 1 && was_closed && is_unclaimed() => _ = next.counts.remove(name),
+                Some(1) if wanted == 1 && was_closed && is_unclaimed() && is_told() => _ = next.counts.remove(name),
                 None if wanted == 1 || !may_add => {}
                 _ => _ = next.counts.insert(name.clone(), wanted),
             }
@@ -218,6 +219,11 @@ impl Replica {
     /// The controllers whose share is not [`Share::WHOLE`].
     pub fn fenced(&self) -> impl Iterator<Item = &SmolStr> {
         self.shares().filter(|(_, share)| !share.is_whole()).map(|(name, _)| name)
+    }
+
+    /// Whether the controller's keys are on their way back to the leader.
+    pub fn is_returning(&self, controller: &str) -> bool {
+        self.plan.counts.get(controller) == Some(&1)
     }
 
     /// Whether the controller stays with the leader because the plan is full.

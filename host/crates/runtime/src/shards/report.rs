@@ -91,6 +91,9 @@ pub struct Message {
     pub key: Key,
     #[serde(default, skip_serializing_if = "is_default")]
     pub delay_ms: u64,
+    /// If it is set, the key is not to run. Its object had this UID, and was deleted with its children orphaned.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orphaning: Option<SmolStr>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -50,7 +50,8 @@ fn a_run_is_told_what_woke_it_and_keeps_its_subscriptions_unless_it_discards_tha
 
 #[test]
 fn any_other_cause_or_unfinished_work_calls_for_a_full_run() {
-    let causes: [fn(&mut World); 9] = [
+    let causes: [fn(&mut World); 10] = [
+        |world| world.sim.table.void_logs(),
         |world| {
             world.post("b", noise());
             told(world, DONE);
@@ -122,6 +123,22 @@ fn only_the_writes_of_an_incremental_run_are_left_out() {
         is_edited.then(|| world.edit("b", noise()));
         assert_eq!(told(&mut world, DONE).as_deref(), Some(expected));
     }
+}
+
+#[test]
+fn a_write_whose_event_comes_after_the_next_run_has_begun_is_not_left_out() {
+    let mut world = after_a_full_run();
+    world.edit("a", noise());
+    world.run(|world, guest| {
+        ask(world, guest).unwrap();
+        world.write(guest, "b", noise());
+    });
+    let late = std::mem::take(&mut world.buffer);
+    world.edit("a", noise());
+    assert_eq!(told(&mut world, DONE).as_deref(), Some("a"));
+    world.buffer = late;
+    world.dispatch(|_| true);
+    assert_eq!(told(&mut world, DONE).as_deref(), Some("b"));
 }
 
 #[test]

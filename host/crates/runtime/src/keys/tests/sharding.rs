@@ -102,6 +102,25 @@ fn an_enqueued_key_that_has_not_begun_follows_its_shard() {
 }
 
 #[test]
+fn the_retry_of_an_enqueued_key_follows_its_shard() {
+    let (mut sim, [by], [enqueued]) = (holding(&[0, 1]), keys_in(0), keys_in(1));
+    sim.table.enqueue(&enqueued, &by, NOW, sim.now);
+    sim.run_next(failure());
+    sim.table.set_share(share(&[0]), sim.now);
+    assert_eq!(passed_on(&mut sim), [(Key::clone(&enqueued), BACKOFF.base)]);
+}
+
+#[test]
+fn a_parked_key_waits_for_the_whole_share() {
+    let mut sim = Sim::new(BACKOFF);
+    sim.table.set_share(Share::NONE, sim.now);
+    sim.table.park(&key(0), ms(10), sim.now);
+    assert_eq!((sim.table.next_due(), passed_on(&mut sim)), (None, vec![]));
+    sim.table.set_share(Share::WHOLE, sim.now);
+    assert_eq!(sim.due_in(&key(0)), Some(ms(10)));
+}
+
+#[test]
 fn a_key_runs_again_when_a_shard_that_its_last_run_enqueued_into_moves() {
     let (mut sim, [by], [target]) = (holding(&[0]), keys_in(0), keys_in(1));
     sim.start_key(&by);

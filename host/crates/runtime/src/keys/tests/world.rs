@@ -12,7 +12,7 @@ pub struct World {
     pub sim: Sim,
     /// ConfigMaps, by name.
     pub objects: BTreeMap<String, Arc<Object>>,
-    buffer: EventBuffer<u8>,
+    pub buffer: EventBuffer<u8>,
     version: u32,
 }
 

@@ -377,7 +377,7 @@ fn a_change_of_pace_skips_the_canary() {
         (resolved(&version("a", 0, &faster)), "fetch 2 a", "Loading: Loading"),
     ]);
     table.load(2);
-    table.check([(attempt(2, Synced), "store a from 2", "Storing: Loading")]);
+    table.check([(attempt(2, Synced), "store a from 2, set note", "Storing: Loading")]);
 }
 
 /// After a restart: `b` is loaded as attempt 1, and its baseline `a` is being fetched as attempt 2.
