@@ -78,7 +78,8 @@ func (b *bench) runPintle(name string, controllers int, flags ...string) (*proce
 	metrics := freeAddress()
 	command := exec.Command(b.path("bin", "pintle"), "run", "--cache-dir", b.path("cache"),
 		"--metrics-bind-address", metrics, "--health-probe-bind-address=0", "--admin-bind-address=0")
-	command.Args = append(command.Args, flags...)
+	// Or most heartbeats of a swap would be dropped.
+	command.Args = append(append(command.Args, flags...), "--timer=log-pace=1ms")
 	command.Env = []string{"KUBECONFIG=" + b.cluster.kubeconfig}
 	p := startProcess(b.ctx, command, metrics)
 	if b.profile {

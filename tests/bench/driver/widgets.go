@@ -107,6 +107,7 @@ func (b *bench) converge() {
 		p.awaitQuiet()
 		b.results.add(convergeCPU, who, p.cpu().Seconds())
 		b.results.add(convergeRequests, who, float64(b.cluster.requestsFor("widgets", "configmaps")-requests))
+		b.results.add("Converge 5,000 Widgets: reconciles (count)", who, float64(p.reconciles()))
 		b.requireChildren(namespace)
 
 		latencies := b.changeOneAtATime(namespace, statuses)

@@ -27,8 +27,7 @@ func (podReader) Reconcile(_ context.Context, pod *corev1.Pod) (ctrl.Result, err
 	}
 	if _, beats := pod.Annotations["bench.pintle.dev/heartbeat"]; beats {
 		log.Print("heartbeat at ", time.Now().UnixNano())
-		// As short as a host's limit on log lines allows.
-		return ctrl.Result{RequeueAfter: 9 * time.Millisecond}, nil
+		return ctrl.Result{RequeueAfter: time.Millisecond}, nil
 	}
 	return ctrl.Result{}, nil
 }

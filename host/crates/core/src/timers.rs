@@ -60,6 +60,8 @@ timers! {
     orphan_grace = Duration::from_secs(600),
     /// How long a fight over an object is remembered after its last round.
     fight_linger = Duration::from_secs(30),
+    /// After a burst of 1,000 lines, a plugin may log one line in this time.
+    log_pace = Duration::from_millis(10),
     /// How long an unused instance is kept warm.
     instance_idle = Duration::from_secs(60),
     /// How often plugin directories and kubeconfig files are read although no file event came.

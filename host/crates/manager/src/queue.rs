@@ -104,19 +104,20 @@ impl Queue {
     pub async fn take(&self) -> Taken<Arc<Source>> {
         loop {
             let changed = self.next_due_changed.notified();
-            let next_due = {
-                let mut keys = self.keys.lock();
-                if let Some(taken) = keys.take(Instant::now()) {
-                    self.metrics.queue_seconds.observe(taken.waited.as_secs_f64());
-                    return taken;
-                }
-                keys.next_due()
-            };
+            if let Some(taken) = self.try_take() {
+                return taken;
+            }
+            let next_due = self.read().next_due();
             match next_due {
                 Some(due) => drop(timeout_at(due.into(), changed).await),
                 None => changed.await,
             }
         }
+    }
+
+    pub fn try_take(&self) -> Option<Taken<Arc<Source>>> {
+        let taken = self.keys.lock().take(Instant::now());
+        taken.inspect(|taken| self.metrics.queue_seconds.observe(taken.waited.as_secs_f64()))
     }
 
     pub fn finish(&self, key: &Arc<Key>, ended: Ended<'_>) -> Finished {

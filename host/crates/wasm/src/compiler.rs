@@ -151,6 +151,19 @@ fn give_way() {
     let _ = rustix::process::nice(NICENESS);
     #[cfg(target_os = "linux")]
     {
+        // A thread of the host that wakes then has the shorter time slice, and need not wait for the next tick.
+        let attributes = libc::sched_attr {
+            size: size_of::<libc::sched_attr>() as u32,
+            sched_policy: libc::SCHED_BATCH as u32,
+            sched_flags: 0,
+            sched_nice: rustix::process::getpriority_process(None).unwrap_or(NICENESS),
+            sched_priority: 0,
+            sched_runtime: 5_000_000,
+            sched_deadline: 0,
+            sched_period: 0,
+        };
+        // SAFETY: the kernel only reads the struct, which states its own size.
+        unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
         let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
         // Short of memory, the kernel should end this process and not the host.
         let _ = std::fs::write("/proc/self/oom_score_adj", "1000");

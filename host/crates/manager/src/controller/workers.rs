@@ -31,15 +31,19 @@ pub(crate) struct Workers {
     recordings: Mutex<HashMap<Key, oneshot::Sender<Recorded>>>,
 }
 
-/// The right to run one reconcile, on this version.
-struct Slot {
-    busy: watch::Sender<u32>,
-    version: Arc<Version>,
+/// The right to run one reconcile at a time.
+struct Slot(watch::Sender<u32>);
+
+struct Job {
+    key: Arc<Key>,
+    pending_writes: Vec<PendingWrite<Arc<Source>>>,
+    /// None if it cannot start yet.
+    start: Option<(Slot, Arc<Version>)>,
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.busy.send_modify(|busy| *busy -= 1);
+        self.0.send_modify(|busy| *busy -= 1);
     }
 }
 
@@ -73,16 +77,22 @@ impl Workers {
         loop {
             // A key is taken only when it can start, so that a later change can still overtake it.
             self.when_ready(|version| self.has_room(*self.busy.borrow(), &version).then_some(())).await;
-            let Taken { key, mut pending_writes, .. } = tokio::select! {
+            let taken = tokio::select! {
                 biased;
                 () = self.plugin.until(|| self.ready().is_none().then_some(())) => continue,
                 taken = self.queue.take() => taken,
             };
-            pending_writes.retain(|write| !write.source.informer.has_seen(&write.version));
-            // The version is picked after the key is taken. So a swap comes before, or finds the key and queues it again.
-            let slot = self.ready().filter(|_| pending_writes.is_empty()).and_then(|version| self.try_slot(version));
-            self.plugin.spawn(self.clone().work_on(key, slot, pending_writes));
+            self.plugin.spawn(self.clone().work(self.assign(taken, None)));
         }
+    }
+
+    /// A key that must wait for the cache gets no slot meanwhile.
+    fn assign(&self, Taken { key, mut pending_writes, .. }: Taken<Arc<Source>>, slot: Option<Slot>) -> Job {
+        pending_writes.retain(|write| !write.source.informer.has_seen(&write.version));
+        // The version is picked after the key is taken. So a swap comes before, or finds the key and queues it again.
+        let version = self.ready().filter(|_| pending_writes.is_empty());
+        let start = version.and_then(|version| Some((slot.or_else(|| self.try_slot(&version))?, version)));
+        Job { key, pending_writes, start }
     }
 
     /// The active version, if its watches are synced and well.
@@ -108,25 +118,38 @@ impl Workers {
         !self.plugin.draining.is_cancelled() && busy < workers
     }
 
-    fn try_slot(&self, version: Arc<Version>) -> Option<Slot> {
+    fn try_slot(&self, version: &Version) -> Option<Slot> {
         let mut is_granted = false;
         // Nobody waits for a slot to be taken, so this need wake no one.
         self.busy.send_if_modified(|busy| {
-            is_granted = self.has_room(*busy, &version);
+            is_granted = self.has_room(*busy, version);
             *busy += u32::from(is_granted);
             false
         });
-        is_granted.then(|| Slot { busy: self.busy.clone(), version })
+        is_granted.then(|| Slot(self.busy.clone()))
     }
 
-    /// A key that waits for the cache holds no slot meanwhile.
-    async fn work_on(self: Arc<Self>, key: Arc<Key>, slot: Option<Slot>, pending: Vec<PendingWrite<Arc<Source>>>) {
-        for PendingWrite { source, version, deadline } in pending {
-            source.informer.wait_until(deadline.into(), |informer| informer.has_seen(&version)).await;
+    /// Goes on while keys are due, since handing the slot back would wake another thread for each key.
+    async fn work(self: Arc<Self>, mut job: Job) {
+        loop {
+            let slot = self.work_on(job).await;
+            tokio::task::yield_now().await;
+            let others = *self.busy.borrow() - 1;
+            let may_go_on = self.ready().is_some_and(|version| self.has_room(others, &version));
+            let Some(taken) = may_go_on.then(|| self.queue.try_take()).flatten() else { return };
+            job = self.assign(taken, Some(slot));
         }
-        let slot = match slot {
-            Some(slot) => slot,
-            None => self.when_ready(|version| self.try_slot(version)).await,
+    }
+
+    async fn work_on(&self, Job { key, pending_writes, start }: Job) -> Slot {
+        for PendingWrite { source, version, deadline } in pending_writes {
+            source.informer.wait_until(deadline.into(), |informer| informer.has_seen(&version)).await;
+            // If the write's event is dispatched before the run begins, it causes no further run.
+            tokio::task::yield_now().await;
+        }
+        let (slot, version) = match start {
+            Some(start) => start,
+            None => self.when_ready(|version| Some((self.try_slot(&version)?, version))).await,
         };
         let trace = Span::reconcile(self.plugin.services.traces(), &self.plugin.name, &key);
         let span = tracing::error_span!(
@@ -138,7 +161,8 @@ impl Workers {
             name = key.name.as_str(),
             reconcileID = format_args!("{:032x}", trace.trace_id().unwrap_or_else(|| fastrand::u128(..))),
         );
-        self.reconcile(&slot.version, &key, trace).instrument(span).await;
+        self.reconcile(&version, &key, trace).instrument(span).await;
+        slot
     }
 
     async fn reconcile(&self, running: &Arc<Version>, key: &Arc<Key>, trace: Span) {

@@ -6,8 +6,6 @@ use parking_lot::Mutex;
 use pintle_core::rate_limit::{Rate, RateLimiter};
 use prometheus_client::metrics::counter::Counter;
 
-const RATE: Rate = Rate { interval: Duration::from_millis(10), burst: 1000 };
-
 /// Separate limits, so that no kind of line can crowd out another.
 pub(crate) struct LogLimits {
     /// For what guests log.
@@ -19,13 +17,15 @@ pub(crate) struct LogLimits {
 }
 
 pub(crate) struct LogLimit {
+    rate: Rate,
     limiter: Mutex<RateLimiter>,
     dropped: Counter,
 }
 
 impl LogLimits {
-    pub fn new(dropped: &Counter) -> Self {
-        let limit = || LogLimit { limiter: Mutex::default(), dropped: dropped.clone() };
+    pub fn new(interval: Duration, dropped: &Counter) -> Self {
+        let limit =
+            || LogLimit { rate: Rate { interval, burst: 1000 }, limiter: Mutex::default(), dropped: dropped.clone() };
         Self { guest: limit(), verbose: limit(), failures: limit() }
     }
 }
@@ -33,9 +33,9 @@ impl LogLimits {
 impl LogLimit {
     pub fn admit(&self) -> bool {
         let (mut limiter, now) = (self.limiter.lock(), Instant::now());
-        let is_admitted = limiter.delay(RATE, now).is_zero();
+        let is_admitted = limiter.delay(self.rate, now).is_zero();
         match is_admitted {
-            true => limiter.take(RATE, now),
+            true => limiter.take(self.rate, now),
             false => _ = self.dropped.inc(),
         }
         is_admitted

@@ -117,7 +117,7 @@ impl Plugin {
             throttle: Throttle::default(),
             conflicts: ConflictTracker::new(&field_manager, services.timers.fight_linger).into(),
             creates: Creates::default(),
-            log_limits: LogLimits::new(&metrics.dropped_log_lines),
+            log_limits: LogLimits::new(services.timers.log_pace, &metrics.dropped_log_lines),
             watches_dirty: watch::Sender::new(()),
             changed: watch::Sender::new(()),
             draining: CancellationToken::new(),

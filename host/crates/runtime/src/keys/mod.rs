@@ -203,6 +203,8 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     fn observe_change(&mut self, key: &Key, changes: &Changes, why: WakeReason, now: Instant) -> bool {
         let delay = self.records.get_mut(key).map_or(Some(Duration::ZERO), |it| it.observe(changes, self.backoff, now));
         match delay {
+            // Its run has yet to read anything.
+            Some(_) if self.records.get(key).is_some_and(Record::is_about_to_begin) => self.history.woke(key, why),
             Some(delay) => {
                 self.history.woke(key, why);
                 self.schedule(key, Priority::High, delay, now);

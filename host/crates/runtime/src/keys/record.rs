@@ -133,6 +133,10 @@ impl<S: Clone + Eq + Hash> Record<S> {
         std::mem::take(&mut self.stale_runs)
     }
 
+    pub fn is_about_to_begin(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.began.is_none())
+    }
+
     /// How soon these changes should wake the key. None: not at all, or not before its run ends.
     pub fn observe(&mut self, changes: &Changes, backoff: Backoff, now: Instant) -> Option<Duration> {
         let Some(expectations) = &mut self.expectations else { return Some(Duration::ZERO) };

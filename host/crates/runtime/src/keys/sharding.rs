@@ -14,7 +14,7 @@ use std::{
 
 use pintle_core::Key;
 
-use super::{KeyTable, LONGEST_DELAY, Priority, WakeReason};
+use super::{KeyTable, LONGEST_DELAY, Priority, WakeReason, record::Record};
 use crate::shards::{ShardSet, Share};
 
 pub(super) struct Sharding {
@@ -120,10 +120,12 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
         self.mark_unlisted(key);
     }
 
-    /// If the key is queued, its run will follow its shard.
+    /// The run that the key is owed will follow its shard.
     pub(super) fn mark_unlisted(&mut self, key: &Key) {
-        if let Some(place) = self.records.get_mut(key).and_then(|record| record.place.as_mut()) {
-            place.is_unlisted = true;
+        match self.records.get_mut(key) {
+            Some(Record { place: Some(place), .. }) => place.is_unlisted = true,
+            Some(Record { run: Some(run), .. }) => run.is_unlisted = true,
+            _ => {}
         }
     }
 

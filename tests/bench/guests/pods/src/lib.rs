@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use pintle_sdk::{k8s_openapi::api::core::v1::Pod, prelude::*};
 
-/// As short as the host's limit on log lines allows.
-const HEARTBEAT: Duration = Duration::from_millis(9);
+const HEARTBEAT: Duration = Duration::from_millis(1);
 
 #[controller]
 fn pods() -> Controller {

@@ -94,6 +94,18 @@ fn a_change_that_came_before_the_first_question_is_not_lost() {
 }
 
 #[test]
+fn a_change_between_taking_a_key_and_beginning_it_is_told_to_that_run_and_causes_no_other() {
+    let mut world = after_a_full_run();
+    world.edit("a", noise());
+    world.sim.table.take(world.sim.now).unwrap();
+    world.edit("b", noise());
+    world.sim.table.begin(&key(0), world.sim.now);
+    assert_eq!(world.sim.table.changes(&key(0)).unwrap().len(), 2);
+    world.sim.finish(&key(0), DONE);
+    assert_eq!(world.sim.table.next_due(), None);
+}
+
+#[test]
 fn a_swap_between_taking_a_key_and_beginning_it_still_gets_its_full_run() {
     let mut world = after_a_full_run();
     world.edit("a", noise());
