@@ -134,7 +134,8 @@ fn a_shard_does_not_move_until_its_reconcile_has_ended() {
 fn an_object_that_is_deleted_between_two_holders_of_its_shard_gets_its_last_reconcile() {
     let ([a, b], busy) = &pair_in_mid_reconcile();
     let gone = names_on::<2>(b).into_iter().find(|name| name != busy).unwrap();
-    b.reconciled(&b.widget(&gone, "value: 1"));
+    b.widget(&gone, "value: 1");
+    eventually(|| assert_eq!(a.host.informer("widgets")["objects"], 2));
     b.host.signal(Signal::TERM);
     eventually(|| assert_eq!(a.host.controller(SCRIPTED)["shards"]["replicas"][1]["shards"], json!([])));
     a.api.delete("Widget", &gone);

@@ -78,6 +78,9 @@ func (imports) RecordEvent(regarding Target, uid string, warning bool, reason, m
 	if warning {
 		eventType = api.EventTypeWarning
 	}
+	if options == nil {
+		return failure(api.RecordEvent(lowerTarget(regarding), uid, eventType, text(reason), text(message)))
+	}
 	return failure(api.RecordEventWith(lowerTarget(regarding), uid, eventType, text(reason), text(message), bag(options)))
 }
 
