@@ -46,7 +46,9 @@ func (b *bench) edit() {
 func (b *bench) develop(binary string, template template) (save func() time.Duration, stop func()) {
 	dir := must(os.MkdirTemp("", "bench-"))
 	project := filepath.Join(dir, "edited")
-	if said, err := exec.Command(binary, "new", project, "--kind", "controller", "--lang", template.language).CombinedOutput(); err != nil {
+	create := exec.Command(binary, "new", "edited", "--kind", "controller", "--lang", template.language)
+	create.Dir = dir
+	if said, err := create.CombinedOutput(); err != nil {
 		fail("%s new: %s", binary, said)
 	}
 	p := startProcess(b.ctx, exec.Command(binary, "dev", project, "--kubeconfig", b.cluster.kubeconfig), "")

@@ -119,15 +119,12 @@ func (b *bench) swap(p *process, spec object) (longest time.Duration) {
 	defer os.Remove(file)
 	spec["reconciler"] = object{"file": file}
 	b.writeManifest(0, spec)
-	swapped := p.awaitLines(" swapped", 1)
+	p.awaitLines(" swapped", 1)
 	p.await("judge every Pod again", 500*time.Millisecond, func() bool { return p.reconciles() >= wanted })
 
 	var last int64
 	for _, line := range p.linesWith(beat) {
 		at := must(strconv.ParseInt(line.wordAfter(beat), 10, 64))
-		if gap := time.Duration(at - last); last != 0 && gap > 13*time.Millisecond {
-			log.Printf("  a gap of %s, which ended %s after the swap", gap, time.Unix(0, at).Sub(swapped))
-		}
 		if last != 0 {
 			longest = max(longest, time.Duration(at-last))
 		}

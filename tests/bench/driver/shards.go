@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"pintle.dev/bench/api"
 )
 
@@ -35,19 +37,13 @@ func (b *bench) shards() {
 			return !slices.ContainsFunc(replicas, func(p *process) bool { return int(p.metric("pintle_shards_held", "")) != shardCount/count })
 		})
 
-		statuses := b.watch(job.namespace, &api.WidgetList{})
-		defer statuses.Stop()
-		// Read meanwhile, or the server would drop the watch.
-		var err error
-		converged := make(chan struct{})
-		go func() {
-			defer close(converged)
-			defer catch(&err)
-			b.awaitConverged(statuses)
-		}()
 		b.cluster.addWidgets(job.namespace, convergingWidgets)
-		<-converged
-		check(err)
+		// The server would drop a watch that cannot keep up with so many creates.
+		first.await("converge", time.Second, func() bool {
+			var widgets api.WidgetList
+			check(b.cluster.List(b.ctx, &widgets, client.InNamespace(job.namespace)))
+			return !slices.ContainsFunc(widgets.Items, func(it api.Widget) bool { return it.Status.ObservedGeneration != it.Generation })
+		})
 		var busiest float64
 		for _, p := range replicas {
 			p.awaitQuiet()

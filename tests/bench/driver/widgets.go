@@ -102,7 +102,11 @@ func (b *bench) converge() {
 		requests := b.cluster.requestsFor("widgets", "configmaps")
 		p, _ := b.start(program, job)
 		defer p.stop()
-		b.awaitConverged(statuses)
+		for done := map[string]bool{}; len(done) < convergingWidgets; {
+			if widget := next[*api.Widget](b, statuses); widget.Status.ObservedGeneration == widget.Generation {
+				done[widget.Name] = true
+			}
+		}
 		b.results.add(convergeWall, who, time.Since(p.started).Seconds())
 		p.awaitQuiet()
 		b.results.add(convergeCPU, who, p.cpu().Seconds())
@@ -115,14 +119,6 @@ func (b *bench) converge() {
 		b.results.add(latencyP50, who, milliseconds(latencies[len(latencies)/2]))
 		b.results.add(latencyP99, who, milliseconds(latencies[len(latencies)*99/100]))
 	})
-}
-
-func (b *bench) awaitConverged(statuses watch.Interface) {
-	for done := map[string]bool{}; len(done) < convergingWidgets; {
-		if widget := next[*api.Widget](b, statuses); widget.Status.ObservedGeneration == widget.Generation {
-			done[widget.Name] = true
-		}
-	}
 }
 
 func (b *bench) requireChildren(namespace string) {

@@ -1,6 +1,10 @@
 //! The task that takes events from the inbox, through the event handler, to the keys that they wake.
 
-use std::{fmt::Display, sync::Arc, time::Duration};
+use std::{
+    fmt::Display,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use pintle_core::{Event, Key, LabelSelector, Object, Query, description::Route, marks};
 use pintle_runtime::{
@@ -18,6 +22,8 @@ use crate::{
 
 /// With the default back-off, the last try at a failing `map` comes after about an hour.
 const MAX_MAP_ATTEMPTS: u32 = 20;
+/// A worker that an event wakes waits on this task's thread, from which Tokio lets no other thread take it.
+const LONGEST_TURN: Duration = Duration::from_millis(1);
 
 type Pending = PendingEvent<Arc<Source>>;
 
@@ -32,11 +38,17 @@ pub(super) async fn run(inbox: Arc<Inbox>) {
         inbox.resync_all();
         inbox.replay_deletes(plugin.ownership.share());
         let dispatch_all = async {
+            let mut busy = Duration::ZERO;
             while let Some(pending) = inbox.next().await {
+                let started = Instant::now();
                 if let Some(version) = plugin.running() {
                     dispatch(&inbox, &version, pending).await;
                 }
-                tokio::task::consume_budget().await;
+                busy += started.elapsed();
+                if busy >= LONGEST_TURN {
+                    busy = Duration::ZERO;
+                    tokio::task::yield_now().await;
+                }
             }
         };
         tokio::select! {

@@ -4,6 +4,7 @@
 use std::{
     collections::HashMap,
     fmt::Display,
+    io,
     path::{Path, PathBuf},
     sync::Arc,
     time::SystemTime,
@@ -84,7 +85,7 @@ impl Fetcher {
         if let Some((_, digest)) = self.last_hashed.get(named).filter(|(then, _)| Some(*then) == stamp) {
             return Ok(*digest);
         }
-        let digest = read(path).await?.digest;
+        let digest = with_file(path, |path| files::hash(path, MAX_COMPONENT_BYTES)).await?;
         self.last_hashed.extend(stamp.map(|stamp| (named.into(), (stamp, digest))));
         Ok(digest)
     }
@@ -300,12 +301,16 @@ impl Fetcher {
 }
 
 async fn read(path: PathBuf) -> Result<Wasm, Problem> {
+    with_file(path, |path| Ok(Wasm::new(files::read(path, MAX_COMPONENT_BYTES)?.into()))).await
+}
+
+async fn with_file<T: Send + 'static>(path: PathBuf, read: fn(&Path) -> io::Result<T>) -> Result<T, Problem> {
     blocking(move || {
         // Opening a pipe could block for ever.
         if !path.metadata().map_err(failed)?.is_file() {
             return Err(failed("it is not a regular file"));
         }
-        Ok(Wasm::new(files::read(&path, MAX_COMPONENT_BYTES).map_err(failed)?.into()))
+        read(&path).map_err(failed)
     })
     .await
 }

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use pintle_core::units::TooLarge;
+use pintle_core::{Digest, units::TooLarge};
 use tokio::sync::Semaphore;
 
 /// The coarsest tick of a file system's clock.
@@ -43,6 +43,13 @@ pub fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
         return Err(io::Error::other(TooLarge(limit)));
     }
     Ok(bytes)
+}
+
+/// The same for its digest, with none of it held in memory.
+pub fn hash(path: &Path, limit: usize) -> io::Result<Digest> {
+    let mut content = File::open(path)?.take(limit as u64 + 1);
+    let digest = Digest::of_stream(&mut content)?;
+    if content.limit() == 0 { Err(io::Error::other(TooLarge(limit))) } else { Ok(digest) }
 }
 
 /// What `path` means in the manifest file `manifest`.
