@@ -15,7 +15,11 @@ use crate::{
 const TWELVE: &str = "shards: 12";
 
 fn join(host: Host, api: &Api, changes: &str) -> Bench {
-    let host = standing(host, api, SHORT).timer("own-writes-wait", "300ms").timer("failure-grace", "100ms");
+    start(host.timer("own-writes-wait", "300ms"), api, changes)
+}
+
+fn start(host: Host, api: &Api, changes: &str) -> Bench {
+    let host = standing(host, api, SHORT).timer("failure-grace", "100ms");
     host.write("scripted.wasm", Component::fixture("scripted"));
     let bench = Bench { cluster: host.cluster().clone(), api: api.clone(), host };
     bench.write(changes);
@@ -128,6 +132,21 @@ fn a_shard_does_not_move_until_its_reconcile_has_ended() {
     assert!(b.host.wait_for_exit().success());
     let (last, next) = (b.wait_for(json!({"name": name, "results": ["ok"]})), a.wait_for_reconciles(name, 1));
     assert!(last["ended"].as_u64().unwrap() < next[0]["started"].as_u64().unwrap(), "{last} {next:?}");
+}
+
+#[test]
+fn a_shard_does_not_move_until_other_caches_have_had_time_to_show_its_last_write() {
+    let api = Cluster::shared().new_namespace();
+    let [a, b] = &[(); 2].map(|()| start(plain_host().timer("own-writes-wait", "3s"), &api, "shards: 2"));
+    wait_for_spread(&[a, b], 2);
+    let [name] = names_on(b);
+    b.widget(&name, "{value: 1, steps: [writeStatus]}");
+    let wrote = b.wait_for(json!({"name": name, "results": ["ok"]}))["started"].as_u64().unwrap();
+    b.host.signal(Signal::TERM);
+
+    let next = a.wait_for_reconciles(&name, 1).remove(0);
+    let pause = Duration::from_nanos(next["started"].as_u64().unwrap() - wrote);
+    assert!(pause >= Duration::from_secs(3), "{pause:?}");
 }
 
 #[test]
@@ -321,6 +340,17 @@ fn status_explain_and_record_cover_the_keys_of_every_replica() {
     assert_contains(ask(&["status", SCRIPTED]), &["12 of 12 shards run, on 2 replica(s)", &name, "broken"]);
     assert_contains(ask(&["explain", "widget", &name, "-n", namespace]), &["stopped at terminal", "broken"]);
     assert_contains(ask(&["record", SCRIPTED, &name, "--file=-"]), &[&name, "broken"]);
+}
+
+#[test]
+fn the_leaders_status_warns_of_a_key_that_keeps_waking_itself_on_another_replica() {
+    let [a, b] = &pair(TWELVE);
+    wait_for_spread(&[a, b], 12);
+    let [name] = names_on(b);
+    b.widget(&name, "steps: [stampStatus]");
+    eventually(|| assert_contains(a.host.controller(SCRIPTED)["message"].clone(), &["keep waking themselves", &name]));
+    b.widget(&name, "steps: []");
+    eventually(|| assert_eq!(a.host.controller(SCRIPTED)["message"], ""));
 }
 
 #[test]

@@ -33,7 +33,7 @@ use pintle_core::{
     manifest::Spec,
     status::{CanaryStatus, ControllerStatus, Problem},
 };
-use pintle_runtime::keys::Summary;
+use pintle_runtime::{keys::Summary, shards::Load};
 pub(crate) use routing::Router;
 use tokio::sync::watch;
 use tracing::Instrument;
@@ -178,15 +178,23 @@ impl Controller {
 
     /// A sharded controller's covers all replicas.
     pub fn status(&self) -> ControllerStatus {
-        let (mut status, _) = self.status_and_keys();
-        self.add_other_replicas(&mut status);
-        status
+        let (keys, own) = self.load();
+        let (load, shards) = self.with_other_replicas(own);
+        let rollout = self.rollout.lock().clone();
+        ControllerStatus { shards, ..status::of(&self.inbox, &keys, load, rollout) }
     }
 
-    /// Of this host alone, with the summary of the keys that it rests on, which takes a scan of them all.
+    /// Of this host alone, with the summary of the keys that it rests on.
     pub(crate) fn status_and_keys(&self) -> (ControllerStatus, Summary) {
+        let (keys, load) = self.load();
         let rollout = self.rollout.lock().clone();
+        (status::of(&self.inbox, &keys, load, rollout), keys)
+    }
+
+    /// It takes a scan of all keys.
+    fn load(&self) -> (Summary, Load) {
         let keys = self.queue.read().summary(Instant::now());
-        (status::of(&self.inbox, &keys, self.workers.busy(), rollout), keys)
+        let load = status::load(&self.inbox, &keys, self.workers.busy());
+        (keys, load)
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use pintle_core::{
     Digest, Key,
-    status::{ControllerStatus, ReplicaStatus, ShardsStatus, reason},
+    status::{ReplicaStatus, ShardsStatus, reason},
 };
 use pintle_kube::WriteGate;
 use pintle_runtime::shards::{Load, Local, Message, Offer, ShardSet, Share};
@@ -14,8 +14,8 @@ use smol_str::SmolStr;
 use super::Controller;
 use crate::plugin::{ShardView, Version};
 
-/// A report must stay small.
-const MAX_FIGHTS_REPORTED: usize = 3;
+/// Of fights, and of fan-outs. A report must stay small.
+const MAX_REPORTED: usize = 3;
 
 impl Controller {
     pub(crate) fn wants_shards(&self) -> bool {
@@ -40,19 +40,10 @@ impl Controller {
         let has_canary = plugin.ownership.canary.lock().strong_count() > 0;
         let wanted = running.as_ref().map(|version| if has_canary { 1 } else { self.shards_for(version) });
         let offer = running.and_then(|version| self.offer(&version));
-        let fights = plugin.conflicts.lock().fights(now).into_iter().take(MAX_FIGHTS_REPORTED).collect();
-
-        let keys = self.queue.read();
-        let summary = keys.summary(now);
-        let load = Load {
-            queued: summary.depth,
-            active: self.workers.busy(),
-            failing: summary.failing,
-            has_succeeded: keys.has_succeeded(),
-            degraded: keys.degradation(timers.failure_grace, now),
-            fights,
-        };
-        Local { wanted, offer, is_drained: keys.is_drained(timers.own_writes_wait, now), load }
+        let (_, mut load) = self.load();
+        load.fights.truncate(MAX_REPORTED);
+        load.fan_outs.truncate(MAX_REPORTED);
+        Local { wanted, offer, is_drained: self.queue.read().is_drained(timers.own_writes_wait, now), load }
     }
 
     /// A suspended controller keeps its shards, or a replica whose manifest lags would run them.
@@ -88,10 +79,10 @@ impl Controller {
     }
 
     pub(crate) fn set_view(&self, view: ShardView) {
-        // Counts change all the time, and are in no stored status.
+        // These counts change all the time, and are in no stored status.
         let lasting = |view: &ShardView| {
-            let Load { has_succeeded, degraded, fights, .. } = Load::sum(view.others.iter().map(|(_, it)| &it.load));
-            (has_succeeded, degraded, fights, view.problem.clone())
+            let sum = Load::sum(view.others.iter().map(|(_, it)| &it.load));
+            (Load { queued: 0, active: 0, failing: 0, ..sum }, view.problem.clone())
         };
         if lasting(&view) != lasting(&std::mem::replace(&mut self.plugin.ownership.view.lock(), view.clone())) {
             self.plugin.changed.send_replace(());
@@ -126,14 +117,12 @@ impl Controller {
         })
     }
 
-    /// Turns this host's status into that of all replicas.
-    pub(super) fn add_other_replicas(&self, status: &mut ControllerStatus) {
+    /// Adds the other replicas' loads to this host's.
+    pub(super) fn with_other_replicas(&self, own: Load) -> (Load, Option<ShardsStatus>) {
         let Share { count, shards } = self.plugin.ownership.share();
         if count == 1 {
-            return;
+            return (own, None);
         }
-        let ControllerStatus { queued, active, failing, degraded, fights, .. } = status.clone();
-        let own = Load { queued, active, failing, degraded, fights, has_succeeded: self.queue.read().has_succeeded() };
         let view = self.plugin.ownership.view.lock().clone();
         let others = view.others.iter().map(|(name, entry)| {
             (name.to_string(), if entry.count == count { entry.claims } else { ShardSet::EMPTY }, &entry.load)
@@ -141,8 +130,6 @@ impl Controller {
         let all = Vec::from_iter([(pintle_kube::lease::own_hostname(), shards, &own)].into_iter().chain(others));
 
         let sum = Load::sum(all.iter().map(|(_, _, load)| *load));
-        (status.queued, status.active, status.failing) = (sum.queued, sum.active, sum.failing);
-        (status.degraded, status.fights) = (sum.degraded, sum.fights);
         let replicas = all.into_iter().map(|(name, shards, &Load { queued, active, failing, .. })| ReplicaStatus {
             name,
             shards: shards.iter().collect(),
@@ -150,6 +137,6 @@ impl Controller {
             active,
             failing,
         });
-        status.shards = Some(ShardsStatus { count, replicas: replicas.collect() });
+        (sum, Some(ShardsStatus { count, replicas: replicas.collect() }))
     }
 }

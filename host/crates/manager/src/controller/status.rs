@@ -3,10 +3,13 @@
 use std::time::Instant;
 
 use pintle_core::{
-    HookRole, Key,
+    HookRole,
     status::{CanaryPhase, CanaryStatus, ControllerStatus, Fight, PredicateStatus, Problem, Usage, reason},
 };
-use pintle_runtime::keys::{FanOut, LONGEST_ROUND_PAUSE, Summary};
+use pintle_runtime::{
+    keys::{FanOut, LONGEST_ROUND_PAUSE, Summary},
+    shards::Load,
+};
 
 use super::inbox::Inbox;
 use crate::plugin::{Plugin, Verdicts, Version};
@@ -23,8 +26,34 @@ pub(super) struct RolloutReport {
     pub canary: Option<CanaryStatus>,
 }
 
-pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutReport) -> ControllerStatus {
-    let (Inbox { plugin, queue, .. }, now) = (inbox, Instant::now());
+/// The part of the status that is about this host's keys.
+pub(super) fn load(Inbox { plugin, queue, .. }: &Inbox, keys: &Summary, active: usize) -> Load {
+    let now = Instant::now();
+    let (has_succeeded, degraded) = {
+        let table = queue.read();
+        (table.has_succeeded(), table.degradation(plugin.services.timers.failure_grace, now))
+    };
+    let fights = plugin.conflicts.lock().fights(now);
+    let braked = plugin.throttle.waiting.lock().len();
+    let uncovered = plugin.owners.lock().uncovered();
+    Load {
+        queued: keys.depth,
+        active,
+        failing: keys.failing,
+        has_succeeded,
+        degraded,
+        fights,
+        braked,
+        looping: keys.looping.first().map(|first| (keys.looping.len(), first.clone())),
+        uncovered,
+        fan_outs: keys.fan_outs.clone(),
+    }
+}
+
+/// `load` is this host's, or the sum of all replicas'.
+pub(super) fn of(inbox: &Inbox, keys: &Summary, load: Load, rollout: RolloutReport) -> ControllerStatus {
+    let Inbox { plugin, queue, .. } = inbox;
+    let Load { queued, active, failing, degraded, fights, braked, looping, uncovered, fan_outs, .. } = load;
     let RolloutReport { problem, mut warnings, mut canary } = rollout;
     if let Some(canary) = canary.as_mut().filter(|canary| canary.phase == CanaryPhase::Running) {
         canary.keys = queue.read().canary.as_ref().map(|canary| canary.tally());
@@ -34,16 +63,14 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
         Some(version) => version.watches.blocker(),
         None => problem.is_none().then(|| Problem::new(reason::LOADING, "no version has been loaded yet")),
     };
-    let degraded = queue.read().degradation(plugin.services.timers.failure_grace, now);
-    let uncovered = plugin.owners.lock().uncovered();
-    let fights = plugin.conflicts.lock().fights(now);
-    let braked = plugin.throttle.waiting.lock().len();
     let limit = version.as_ref().and_then(|version| plugin.permissions.writes_per_minute(&version.spec));
     warnings.extend(version.iter().flat_map(|it| it.watches.warnings().into_iter().chain(it.secret_warnings())));
     warnings.extend(version.iter().flat_map(|version| hook_warnings(plugin, version)));
     warnings.extend(version.iter().flat_map(|version| lasting_warnings(version, queue.canary().is_some())));
-    warnings.extend(loop_warning(&keys.looping));
-    warnings.extend(keys.fan_outs.iter().map(fan_out_warning));
+    warnings.extend(looping.map(|(count, first)| {
+        format!("throttled: {count} key(s), such as {first}, keep waking themselves with their own writes")
+    }));
+    warnings.extend(fan_outs.iter().map(fan_out_warning));
     warnings.extend(uncovered.iter().map(|(count, first)| {
         format!("{count} child(ren) have an owner that is in no watch, such as {first}; they go when it does")
     }));
@@ -72,9 +99,9 @@ pub(super) fn of(inbox: &Inbox, keys: &Summary, active: usize, rollout: RolloutR
         signatures: version.as_ref().map(|version| version.signatures.clone()).unwrap_or_default(),
         suspended,
         swaps: plugin.metrics.swaps.get(),
-        queued: keys.depth,
+        queued,
         active,
-        failing: keys.failing,
+        failing,
         last_error: keys.last_failure.clone(),
         degraded,
         mailbox: inbox.waiting(),
@@ -140,11 +167,6 @@ fn lasting_warnings(version: &Version, has_canary: bool) -> impl Iterator<Item =
     let lost = (losses > 0).then(|| format!("a trap or a timeout has cost it what it kept in memory {losses} time(s)"));
     let is_split = has_canary && version.lasting.is_some();
     lost.into_iter().chain(is_split.then(|| "during the canary, each version has its own state in memory".into()))
-}
-
-fn loop_warning(looping: &[Key]) -> Option<String> {
-    let (count, first) = (looping.len(), looping.first()?);
-    Some(format!("throttled: {count} key(s), such as {first}, keep waking themselves with their own writes"))
 }
 
 fn fan_out_warning(FanOut { object, keys }: &FanOut) -> String {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::ShardSet;
+use crate::keys::FanOut;
 
 /// Each report has a name of its own, and is never edited. So a request that arrives late cannot overwrite a newer
 /// report, and whoever removes an expired one cannot remove its successor.
@@ -81,6 +82,17 @@ pub struct Load {
     pub degraded: Option<Degradation>,
     #[serde(skip_serializing_if = "is_default")]
     pub fights: Vec<Fight>,
+    /// Writes that wait for the write limit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub braked: usize,
+    /// How many keys keep waking themselves, and the first of them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub looping: Option<(usize, Key)>,
+    /// How many children have an owner that is in no watch, and the first of those owners.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uncovered: Option<(usize, Key)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub fan_outs: Vec<FanOut>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,8 +130,15 @@ impl Load {
             sum.failing += load.failing;
             sum.has_succeeded |= load.has_succeeded;
             sum.fights.extend(load.fights.iter().cloned());
+            sum.braked += load.braked;
+            sum.looping = joined(sum.looping, load.looping.clone());
+            sum.uncovered = joined(sum.uncovered, load.uncovered.clone());
+            sum.fan_outs.extend(load.fan_outs.iter().cloned());
             degraded.extend(&load.degraded);
         }
+        // Every replica sees the same changes, so several may coalesce one kind.
+        sum.fan_outs.sort();
+        sum.fan_outs.dedup_by(|later, first| later.is_of_same_kind(first));
         // Every replica must pick the same cause, in whatever order it has the loads.
         let worst = degraded.iter().max_by_key(|it| (it.keys, &it.cause));
         sum.degraded = worst.map(|worst| Degradation {
@@ -129,6 +148,10 @@ impl Load {
         });
         sum
     }
+}
+
+fn joined(one: Option<(usize, Key)>, other: Option<(usize, Key)>) -> Option<(usize, Key)> {
+    one.into_iter().chain(other).reduce(|(count, first), (more, other)| (count + more, first.min(other)))
 }
 
 impl fmt::Display for ReportId {
@@ -160,5 +183,16 @@ mod tests {
         let sum = |other| Load::sum([&few, &many, &other]).degraded.unwrap();
         assert_eq!(sum(Load::default()), Degradation { keys: 3, cause: "Invalid".into(), total: true });
         assert!(!sum(Load { has_succeeded: true, ..Load::default() }).total);
+    }
+
+    #[test]
+    fn the_replicas_warnings_add_up_and_name_each_kind_once() {
+        let key = |kind: &str, name: &str| Key { kind: kind.into(), name: name.into(), ..Key::default() };
+        let fan_out = |kind, name| FanOut { object: key(kind, name), keys: 100 };
+        let one = Load { looping: Some((2, key("A", "y"))), fan_outs: vec![fan_out("B", "y")], ..Load::default() };
+        let fan_outs = vec![fan_out("A", "z"), fan_out("B", "x")];
+        let other = Load { looping: Some((1, key("A", "x"))), fan_outs: fan_outs.clone(), ..Load::default() };
+        let sum = Load::sum([&one, &Load::default(), &other]);
+        assert_eq!((sum.looping, sum.uncovered, sum.fan_outs), (Some((3, key("A", "x"))), None, fan_outs));
     }
 }
