@@ -68,7 +68,7 @@ pub fn show(plan: &Plan) -> anyhow::Result<()> {
         differences("labels", labels, &plan.controller["metadata"]["labels"]),
     );
     if let Some(installed) = &plan.installed {
-        let settings = ["config", "workers", "limits", "canary", "suspend"].into_iter();
+        let settings = ["config", "workers", "shards", "limits", "canary", "lease", "suspend"].into_iter();
         let changes = settings
             .flat_map(|field| differences(field, &installed.object["spec"][field], &plan.controller["spec"][field]));
         section("Settings:".into(), changes.collect());

@@ -4,7 +4,7 @@ use anyhow::bail;
 use pintle_core::Key;
 use pintle_manager::debug::{
     admin,
-    explain::report::{Account, Excerpt, Explanation, HookAccount, LastCall, LastEvent, LastReconcile},
+    explain::report::{ControllerExplanation, Excerpt, Explanation, HookAccount, LastCall, LastEvent, LastReconcile},
 };
 
 use super::{
@@ -83,13 +83,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// Of two replicas' accounts, the one that knows the object's key speaks. Either may have keys that have read the object.
-fn join(a: Account, b: Account) -> Account {
-    let rank = |it: &Account| {
+fn join(a: ControllerExplanation, b: ControllerExplanation) -> ControllerExplanation {
+    let rank = |it: &ControllerExplanation| {
         let is_holder = it.holds_shard == Some(true);
         (is_holder && it.last_reconcile.is_some(), it.wakes.count > 0 && it.gate.as_deref() != Some("shard"), is_holder)
     };
     let (best, other) = if rank(&b) > rank(&a) { (b, a) } else { (a, b) };
-    Account { wakes: best.wakes.join(other.wakes), see_also: best.see_also.join(other.see_also), ..best }
+    ControllerExplanation { wakes: best.wakes.join(other.wakes), see_also: best.see_also.join(other.see_also), ..best }
 }
 
 pub(super) fn describe(
@@ -112,7 +112,7 @@ pub(super) fn describe(
     sections.join("\n")
 }
 
-fn describe_account(account: &Account) -> String {
+fn describe_account(account: &ControllerExplanation) -> String {
     let gate = account.gate.as_ref().map_or(String::new(), |gate| format!("stopped at {gate}: "));
     let mut text = printable::indented(&format!("{}: {gate}{}", account.name, account.message), "        ") + "\n";
     let dropped = "dropped to make room for other objects, so the lines above may lack something";

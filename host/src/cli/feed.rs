@@ -34,7 +34,7 @@ pub fn mute_host() {
 fn is_shown(source: &Metadata<'_>) -> bool {
     let least_severe = match source.target() {
         ACTIVITY | GUEST => Level::DEBUG,
-        routine if routine.starts_with("pintle::admin") || routine.starts_with("pintle::sandbox") => Level::WARN,
+        routine if routine.starts_with("pintle_manager::debug::admin") => Level::WARN,
         _ => Level::INFO,
     };
     *source.level() <= least_severe

@@ -54,6 +54,7 @@ pub fn flush() {
 }
 
 fn drain() {
+    let _sentinel = pintle_supervisor::Sentinel("writes the log");
     let mut reported = 0;
     loop {
         let text = {

@@ -10,7 +10,7 @@ use k8s_openapi::api::{
 use pintle_core::{Access, LabelSelector, Object, Projection, Query, Resource, Timers, manifest::validate_name};
 use pintle_kube::{Client, Cluster, resource_of};
 use pintle_manager::webhook;
-use pintle_runtime::{apply::field_manager, hooks::registration::Route};
+use pintle_runtime::{apply::field_manager, hooks::registration::HookRoute};
 use serde_json::Value;
 
 use super::{
@@ -95,7 +95,7 @@ async fn has_hooks(client: &Client, name: &str) -> anyhow::Result<bool> {
         for configuration in client.list(&resource, &Query::default(), Projection::default()).await? {
             let configuration: Value = configuration.decode()?;
             let mut hooks = configuration["webhooks"].as_array().into_iter().flatten();
-            if hooks.any(|hook| Route::of(&hook["clientConfig"]).is_some_and(|route| route.controller == name)) {
+            if hooks.any(|hook| HookRoute::of(&hook["clientConfig"]).is_some_and(|route| route.controller == name)) {
                 return Ok(true);
             }
         }

@@ -11,6 +11,11 @@ use smol_str::SmolStr;
 pub const AGGREGATE_LABEL: &str = "pintle.dev/aggregate-to-host";
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
+/// Of the roles for what the plugin does, and for what the host does on an account's behalf.
+pub fn role_names(controller: &str) -> [String; 2] {
+    ["plugin", "host"].map(|holder| format!("pintle-{holder}-{controller}"))
+}
+
 /// The fields are in the order in which people expect them.
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]

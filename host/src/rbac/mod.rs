@@ -11,7 +11,10 @@ use pintle_core::{
 use serde::{Deserialize, Serialize};
 
 pub use self::{documents::Document, survey::Survey};
-use self::{documents::Holder, needs::Needs};
+use self::{
+    documents::{Holder, role_names},
+    needs::Needs,
+};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default, rename_all = "camelCase")]
@@ -117,11 +120,6 @@ impl Rbac {
         }
         documents
     }
-}
-
-/// Of the roles for what the plugin does, and for what the host does on an account's behalf.
-fn role_names(controller: &str) -> [String; 2] {
-    ["plugin", "host"].map(|holder| format!("pintle-{holder}-{controller}"))
 }
 
 fn parse_account(text: &str) -> Result<ServiceAccount, &'static str> {

@@ -5,10 +5,7 @@ use pintle_core::{Projection, Query, manifest::ServiceAccount};
 use pintle_kube::{Client, resource_of};
 use smol_str::SmolStr;
 
-use super::{
-    documents::{AGGREGATE_LABEL, Document},
-    role_names,
-};
+use super::documents::{AGGREGATE_LABEL, Document, role_names};
 
 #[derive(Default)]
 pub struct Survey {

@@ -46,7 +46,8 @@ pub fn format_quantity(amount: u64) -> String {
 #[error("larger than the limit of {}", format_quantity(*.0 as u64))]
 pub struct TooLarge(pub usize);
 
-/// Reads `30s`, `1.5h` or `1m30s`, as Go does. jiff refuses some of Go's spellings, such as `.5s` and `1.5h30m`.
+/// Reads `30s`, `1.5h` or `1m30s`, as Go does. This crate must not link kube, which has such a parser, and jiff refuses
+/// some of Go's spellings, such as `.5s` and `1.5h30m`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let read = || {
         let mut rest = text.strip_prefix('+').unwrap_or(text);

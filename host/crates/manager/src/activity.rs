@@ -10,7 +10,7 @@ use pintle_core::{
     request::{Notice, Outcome, Write},
 };
 use pintle_runtime::{
-    api::Fault,
+    fault::Fault,
     keys::{EventKind, Next},
 };
 use smol_str::SmolStr;

@@ -54,7 +54,8 @@ impl Registries {
             let client = client.tls_certs_merge(registries.authorities()?).build();
             client.context("the system has no CA certificates; set SSL_CERT_FILE")
         });
-        Repository::new(self.clone(), client.await??, reference, login)
+        let url = self.url_of(&reference)?;
+        Ok(Repository::new(client.await??, self.throttles.clone(), reference, url, login))
     }
 
     /// For a command. It waits for a registry that throttles, and with no `login` logs in as Docker would.

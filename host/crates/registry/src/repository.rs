@@ -13,10 +13,10 @@ use reqwest::{
 use serde_json::Value;
 
 use crate::{
-    Artifact, Login, Reference, Registries,
+    Artifact, Login, Reference,
     auth::{self, Challenge},
     manifest::{INDEX_TYPE, MANIFEST_TYPE, Manifest, WrongArtifact},
-    throttle::Throttled,
+    throttle::{Throttled, Throttles},
 };
 
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -33,7 +33,7 @@ const REFUSED: &str = "the registry refused access: the credentials are missing 
 
 /// One reference, and the way to it.
 pub struct Repository {
-    registries: Registries,
+    throttles: Throttles,
     client: Client,
     pub(crate) reference: Reference,
     /// `/v2/REPOSITORY/`.
@@ -46,14 +46,9 @@ pub struct Repository {
 }
 
 impl Repository {
-    pub(crate) fn new(
-        registries: Registries,
-        client: Client,
-        reference: Reference,
-        login: Login,
-    ) -> anyhow::Result<Self> {
-        let (url, session) = (registries.url_of(&reference)?, Mutex::new(Login::Anonymous));
-        Ok(Self { registries, client, reference, url, login, session, patience: Duration::ZERO })
+    pub(crate) fn new(client: Client, throttles: Throttles, reference: Reference, url: Url, login: Login) -> Self {
+        let session = Mutex::new(Login::Anonymous);
+        Self { throttles, client, reference, url, login, session, patience: Duration::ZERO }
     }
 
     /// The manifest that the reference names.
@@ -161,7 +156,7 @@ impl Repository {
     }
 
     async fn send_patiently(&self, request: &impl Fn() -> RequestBuilder) -> anyhow::Result<Response> {
-        let (throttles, give_up_at) = (&self.registries.throttles, Instant::now() + self.patience);
+        let (throttles, give_up_at) = (&self.throttles, Instant::now() + self.patience);
         let account = self.login.fingerprint(self.reference.registry());
         loop {
             if let Some(throttled) = throttles.on(account) {

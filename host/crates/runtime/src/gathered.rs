@@ -16,7 +16,7 @@ const MAX_BYTES: usize = 4 << 10;
 const RESERVED: [&str; 6] =
     ["pintle_", "process_", "controller_runtime_", "workqueue_", "rest_client_", "leader_election_"];
 
-pub struct Family {
+pub struct MetricFamily {
     pub name: String,
     pub help: String,
     /// Its type, in OpenMetrics.
@@ -31,7 +31,7 @@ pub struct Sample {
 }
 
 /// Keeps the families that may be served, and tells how many samples the others had.
-pub fn keep_valid(families: &mut Vec<Family>) -> usize {
+pub fn keep_valid(families: &mut Vec<MetricFamily>) -> usize {
     let (mut kept, mut refused) = (0, 0);
     families.retain(|family| {
         let is_kept = family.is_valid() && (1..=MAX_SAMPLES - kept).contains(&family.samples.len());
@@ -41,7 +41,7 @@ pub fn keep_valid(families: &mut Vec<Family>) -> usize {
     refused
 }
 
-impl Family {
+impl MetricFamily {
     fn is_valid(&self) -> bool {
         let suffixes: &[&str] = match self.kind.as_str() {
             "counter" => &["_total"],
@@ -77,7 +77,7 @@ fn is_name(name: &str) -> bool {
 pub struct Gathered<'a> {
     pub controller: &'a str,
     pub instance: &'a str,
-    pub families: &'a [Family],
+    pub families: &'a [MetricFamily],
 }
 
 /// A page has each name once, so families of one name are joined. If their types differ, it is `unknown`.
@@ -90,7 +90,7 @@ pub fn encode<'a>(page: &mut String, all: impl IntoIterator<Item = Gathered<'a>>
     }
     // Writing to a string cannot fail.
     for (name, parts) in by_name {
-        let Family { help, kind, .. } = parts[0].2;
+        let MetricFamily { help, kind, .. } = parts[0].2;
         let kind = if parts.iter().all(|(.., family)| family.kind == *kind) { kind } else { "unknown" };
         let _ = writeln!(page, "# HELP {name} {}\n# TYPE {name} {kind}", escaped(help));
         for (controller, instance, family) in parts {
@@ -112,10 +112,10 @@ fn escaped(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn family(name: &str, kind: &str, sample: &str, labels: &[(&str, &str)]) -> Family {
+    fn family(name: &str, kind: &str, sample: &str, labels: &[(&str, &str)]) -> MetricFamily {
         let labels = labels.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let samples = vec![Sample { name: sample.into(), labels, value: 1.5 }];
-        Family { name: name.into(), help: "Two\nlines.".into(), kind: kind.into(), samples }
+        MetricFamily { name: name.into(), help: "Two\nlines.".into(), kind: kind.into(), samples }
     }
 
     #[test]

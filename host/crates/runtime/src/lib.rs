@@ -9,6 +9,7 @@ pub mod delta;
 pub mod edits;
 pub mod escalation;
 pub mod events;
+pub mod fault;
 pub mod gathered;
 pub mod hooks;
 pub mod keys;

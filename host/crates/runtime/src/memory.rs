@@ -25,7 +25,7 @@ pub enum NoRoom {
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Account {
+pub struct MemoryAccount {
     /// A controller's name, or none for the compiler.
     pub owner: Option<SmolStr>,
     pub purpose: Purpose,
@@ -57,7 +57,7 @@ pub struct MemoryTable<W> {
 
 /// What one call holds.
 struct Claim<W> {
-    account: Account,
+    account: MemoryAccount,
     bytes: u64,
     request: Option<(u64, W)>,
 }
@@ -92,7 +92,7 @@ impl<W> MemoryTable<W> {
     }
 
     /// The claim starts with the memory of the warm instance that its call takes.
-    pub fn open(&mut self, account: Account, warm_bytes: u64) -> ClaimId {
+    pub fn open(&mut self, account: MemoryAccount, warm_bytes: u64) -> ClaimId {
         self.claims_ever += 1;
         self.claims.insert(ClaimId(self.claims_ever), Claim { account, bytes: warm_bytes, request: None });
         ClaimId(self.claims_ever)
@@ -179,7 +179,7 @@ impl<W> MemoryTable<W> {
         holders.max_by_key(|(id, .., share)| (share.stuck(), *id)).map(|(id, ..)| (id, Err(NoRoom::GaveWay)))
     }
 
-    fn shares(&self) -> BTreeMap<&Account, Share> {
+    fn shares(&self) -> BTreeMap<&MemoryAccount, Share> {
         let mut shares = BTreeMap::new();
         for (id, Claim { account, bytes, request }) in &self.claims {
             let first = Share { oldest: *id, is_oldest_waiting: request.is_some(), bytes: 0, bytes_of_waiters: 0 };
@@ -202,9 +202,9 @@ mod tests {
     type Table = MemoryTable<ClaimId>;
 
     /// A capital is the second account of that owner.
-    fn account(name: char) -> Account {
+    fn account(name: char) -> MemoryAccount {
         let purpose = if name.is_lowercase() { Purpose::Reconcile } else { Purpose::Callback };
-        Account { owner: Some(name.to_lowercase().collect()), purpose }
+        MemoryAccount { owner: Some(name.to_lowercase().collect()), purpose }
     }
 
     fn answers(table: &mut Table) -> Vec<(ClaimId, Result<(), NoRoom>)> {

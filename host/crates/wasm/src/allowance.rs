@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
-use pintle_runtime::{api::CallMemory, memory::Account};
+use pintle_runtime::{api::CallMemory, memory::MemoryAccount};
 use prometheus_client::metrics::gauge::Gauge;
 use wasmtime::{ResourceLimiterAsync, Result};
 
@@ -37,7 +37,7 @@ impl Allowance {
         self.memory
     }
 
-    pub fn begin_call(&mut self, account: Account) {
+    pub fn begin_call(&mut self, account: MemoryAccount) {
         self.claim = Some(self.budget.claim(account, self.memory));
     }
 

@@ -104,7 +104,7 @@ impl From<runtime::Level> for Level {
     }
 }
 
-impl From<metrics::Family> for gathered::Family {
+impl From<metrics::Family> for gathered::MetricFamily {
     fn from(metrics::Family { name, help, type_, samples }: metrics::Family) -> Self {
         let sample = |metrics::Sample { name, labels, value }| gathered::Sample { name, labels, value };
         Self { name, help, kind: type_, samples: samples.into_iter().map(sample).collect() }

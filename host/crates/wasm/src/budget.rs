@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use pintle_runtime::{
     api::CallMemory,
-    memory::{Account, ClaimId, MemoryTable, NoRoom},
+    memory::{ClaimId, MemoryAccount, MemoryTable, NoRoom},
 };
 use tokio::sync::oneshot;
 
@@ -49,7 +49,7 @@ impl Budget {
         self.table.lock().waiting()
     }
 
-    pub(crate) fn claim(self: &Arc<Self>, account: Account, warm_bytes: u64) -> Arc<Claim> {
+    pub(crate) fn claim(self: &Arc<Self>, account: MemoryAccount, warm_bytes: u64) -> Arc<Claim> {
         let (id, (turn, waited)) = (self.table.lock().open(account, warm_bytes), Default::default());
         Arc::new(Claim { budget: self.clone(), id, turn, waited })
     }

@@ -7,7 +7,7 @@ use std::{fs, pin::pin, sync::Arc, time::Duration};
 use futures::FutureExt;
 use pintle_runtime::{
     api::CallMemory,
-    memory::{Account, NoRoom, Purpose},
+    memory::{MemoryAccount, NoRoom, Purpose},
 };
 use rustix::process::{Pid, Signal, getpid, kill_process};
 use tokio::runtime::Handle;
@@ -31,7 +31,7 @@ pub(crate) struct Watchdog {
 impl Watchdog {
     /// Waits until there is room to start.
     pub fn new(budget: &Arc<Budget>, is_large: bool) -> Result<Self, CodeError> {
-        let claim = budget.claim(Account { owner: None, purpose: Purpose::Compile { is_large } }, 0);
+        let claim = budget.claim(MemoryAccount { owner: None, purpose: Purpose::Compile { is_large } }, 0);
         Handle::current().block_on(claim.grow(HEADROOM)).map_err(refused)?;
         Ok(Self { claim, claimed: HEADROOM, container: budget.limits.container })
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pintle_runtime::api::{Fault, FaultKind};
+use pintle_runtime::fault::{Fault, FaultKind};
 use wasmtime::WasmBacktrace;
 
 use crate::limits::clip;

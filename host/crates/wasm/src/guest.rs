@@ -11,10 +11,7 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use pintle_core::{Event, Hook, HookRole, Key, Object, description::Description, request::Outcome};
-use pintle_runtime::{
-    api::{Fault, HostApi},
-    gathered::Family,
-};
+use pintle_runtime::{api::HostApi, fault::Fault, gathered::MetricFamily};
 use rustix::time::{ClockId, clock_gettime};
 use smol_str::SmolStr;
 use tokio::{
@@ -235,10 +232,10 @@ impl Guest {
         self.code.has("metrics") && self.lasting.get().is_some_and(|lasting| lasting.has_instance())
     }
 
-    pub async fn gather(&self, api: Arc<dyn HostApi>) -> Result<Vec<Family>, Fault> {
+    pub async fn gather(&self, api: Arc<dyn HostApi>) -> Result<Vec<MetricFamily>, Fault> {
         let call = Call::new(api, Phase::Filter, "");
         let gathered = self.invoke(call, |exports| &exports.metrics, |guest, store| Box::pin(guest.call_gather(store)));
-        Ok(gathered.await?.map_err(faults::refused)?.into_iter().map(Family::from).collect())
+        Ok(gathered.await?.map_err(faults::refused)?.into_iter().map(MetricFamily::from).collect())
     }
 
     /// Drops the instances that have gone unused for this long, and with the last of them what it takes to make one.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pintle_core::{ApiError, Event, Object, reason};
-use pintle_runtime::{api::HostApi, memory::Account};
+use pintle_runtime::{api::HostApi, memory::MemoryAccount};
 use smol_str::SmolStr;
 use wasmtime::{
     Result,
@@ -63,7 +63,7 @@ impl State {
 
     pub fn begin_call(&mut self, call: Call) {
         self.allowance
-            .begin_call(Account { owner: Some(self.settings.controller_name.clone()), purpose: call.purpose });
+            .begin_call(MemoryAccount { owner: Some(self.settings.controller_name.clone()), purpose: call.purpose });
         call.api.begin_call(self.allowance.claim());
         self.portal.open(call.api.clone());
         (self.call, self.computing) = (Some(call), false);

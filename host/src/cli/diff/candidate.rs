@@ -15,7 +15,7 @@ use crate::cli::{
 };
 
 #[derive(Default)]
-pub struct Candidate {
+pub struct LocalCandidate {
     pub spec: Option<Spec>,
     /// What a manifest would call a lone component, were it a predicate.
     pub file_name: String,
@@ -24,7 +24,7 @@ pub struct Candidate {
     pub evidence: Vec<Evidence>,
 }
 
-impl Candidate {
+impl LocalCandidate {
     /// Tells whether the artifact is a package.
     pub async fn add_artifact(&mut self, registries: &Registries, artifact: &Artifact) -> anyhow::Result<bool> {
         let Pulled { wasm, manifest, repository } = Pulled::from(registries, artifact).await?;
@@ -40,13 +40,13 @@ impl Candidate {
     }
 }
 
-pub(super) async fn read(given: &str, controller: &str, registries: &Registries) -> anyhow::Result<Candidate> {
+pub(super) async fn read(given: &str, controller: &str, registries: &Registries) -> anyhow::Result<LocalCandidate> {
     let path = Path::new(given);
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     if path.is_dir() || ["yaml", "yml", "json"].contains(&extension.as_str()) {
         return read_manifest(path, controller, registries).await;
     }
-    let mut candidate = Candidate::default();
+    let mut candidate = LocalCandidate::default();
     if let Some(reference) = reference_in(given) {
         candidate.file_name = reference.repository().rsplit('/').next().unwrap_or_default().into();
         if candidate.add_artifact(registries, &Artifact::new(given)).await? {
@@ -61,14 +61,14 @@ pub(super) async fn read(given: &str, controller: &str, registries: &Registries)
     Ok(candidate)
 }
 
-async fn read_manifest(path: &Path, controller: &str, registries: &Registries) -> anyhow::Result<Candidate> {
+async fn read_manifest(path: &Path, controller: &str, registries: &Registries) -> anyhow::Result<LocalCandidate> {
     let manifests = source::read_manifests(path)?;
     let Some(manifest) = manifests.iter().find(|manifest| manifest.id.to_string() == controller) else {
         let names: Vec<_> = manifests.iter().map(|manifest| manifest.id.to_string()).collect();
         bail!("{} has no Controller named {controller}; it has [{}]", path.display(), names.join(", "));
     };
     let folder = if path.is_dir() { path.into() } else { path.with_file_name("") };
-    let mut candidate = Candidate { spec: Some(manifest.spec.clone()), ..Candidate::default() };
+    let mut candidate = LocalCandidate { spec: Some(manifest.spec.clone()), ..LocalCandidate::default() };
     for source in manifest.spec.sources() {
         match source {
             Source::File(file) => candidate.add_file(&folder.join(file))?,

@@ -13,7 +13,7 @@ use pintle_manager::debug::{
 use pintle_registry::Registries;
 use reqwest::{Method, header::CONTENT_TYPE};
 
-use self::candidate::Candidate;
+use self::candidate::LocalCandidate;
 pub(super) use self::text::Detail;
 use super::{remote::AdminArgs, status::Output, stdout::print};
 use crate::printable;
@@ -66,12 +66,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 pub(super) async fn show(
     admin: &AdminArgs,
     name: String,
-    candidate: Candidate,
+    candidate: LocalCandidate,
     show_secrets: bool,
     output: Output,
     detail: Detail,
 ) -> anyhow::Result<bool> {
-    let Candidate { spec, file_name, components, evidence } = candidate;
+    let LocalCandidate { spec, file_name, components, evidence } = candidate;
     let sizes = components.iter().map(|bytes| bytes.as_ref().map(|bytes| bytes.len())).collect();
     let mut body = serde_json::to_vec(&DiffOrder { controller: name, spec, file_name, sizes, evidence, show_secrets })?;
     body.push(b'\n');

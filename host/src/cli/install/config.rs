@@ -9,7 +9,7 @@ use pintle_registry::Registries;
 use pintle_wasm::{Code, Sandbox, Wasm};
 use serde_json::{Value, json};
 
-use super::origin::Origin;
+use super::origin::PackageOrigin;
 use crate::{
     cli::{progress, pull::Pulled, resources::local_sandbox},
     install::values,
@@ -25,7 +25,7 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    pub async fn load(origin: &Origin, name: &str, registries: &Registries) -> anyhow::Result<Self> {
+    pub async fn load(origin: &PackageOrigin, name: &str, registries: &Registries) -> anyhow::Result<Self> {
         let (spec, sandbox) = (Flaw::unless_shaped::<Spec>(&origin.spec)?, local_sandbox()?);
         let wasm = match &spec.reconciler {
             Source::File(file) => Some(origin.package.component(file.to_str())?),

@@ -1,121 +1,31 @@
 //! `pintle install`: from a package to a plugin that is ready, or to the objects that would make one.
 
+mod args;
 mod config;
 mod origin;
 mod planner;
 
-use std::path::PathBuf;
-
 use anyhow::{Context, ensure};
-use clap::ValueEnum;
 use pintle_core::manifest::{Artifact, Source, Spec, validate_name};
 use pintle_registry::Registries;
 
-use self::{origin::Origin, planner::Planner};
+pub use self::args::Args;
+use self::{args::Output, origin::PackageOrigin, planner::Planner};
 use super::{
-    consent::{self, Consent},
-    diff::{self, candidate::Candidate},
+    consent,
+    diff::{self, candidate::LocalCandidate},
     rbac::survey_if_reachable,
-    remote::AdminArgs,
     status,
     stdout::{note, print_yaml},
 };
 use crate::{
     install::{CrdChange, Installed},
-    rbac::{self, Survey},
+    rbac::Survey,
     workbench::crds::Crd,
 };
 
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  pintle install . --registry registry.example.com/team
-  pintle install registry.example.com/team/greeter:v2 --set salutation=Hi --diff
-  pintle install registry.example.com/team/greeter:v2 -o yaml > greeter.yaml")]
-pub struct Args {
-    /// A package in a registry, a plugin's folder, or what `pintle pack` has made of one
-    #[arg(value_name = "REF|DIR|FILE")]
-    package: String,
-
-    /// Where a folder or a file is pushed first. The plugin's name is added to it
-    #[arg(long, value_name = "REGISTRY[/PATH]", env = "PINTLE_REGISTRY")]
-    registry: Option<String>,
-
-    /// The Controller's name [default: the package's]
-    #[arg(long)]
-    name: Option<String>,
-
-    /// Set one key of the plugin's config. Later installs keep it. Repeatable
-    #[arg(long = "set", value_name = "KEY[.KEY]=VALUE")]
-    settings: Vec<String>,
-
-    /// Set the keys in this YAML file, before those of --set. Repeatable
-    #[arg(short = 'f', long = "values", value_name = "FILE")]
-    value_files: Vec<PathBuf>,
-
-    /// Drop the values of earlier installs, and all edits to the Controller but suspend
-    #[arg(long)]
-    reset_values: bool,
-
-    /// The namespace of the plugin's account [default: the manifest's if it exists, or else the host's]
-    #[arg(short, long, value_name = "NAMESPACE")]
-    namespace: Option<String>,
-
-    /// The name of the plugin's account, which may exist already [default: the manifest's, or plugin-NAME]
-    #[arg(long, value_name = "NAME")]
-    account: Option<String>,
-
-    /// The Secret with which the host logs in to the registry. Later installs keep it
-    #[arg(long, value_name = "[NAMESPACE/]NAME")]
-    pull_secret: Option<String>,
-
-    /// Label the Controller, as an installation's selector asks. Repeatable
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse_label)]
-    labels: Vec<(String, String)>,
-
-    /// Leave the package's CRDs out
-    #[arg(long)]
-    skip_crds: bool,
-
-    /// Change a CRD although another tool manages it
-    #[arg(long, conflicts_with = "skip_crds")]
-    force_conflicts: bool,
-
-    /// Install it suspended, with no webhooks and no CRDs, so that `pintle diff` can try it. The next install starts it
-    #[arg(long, conflicts_with_all = ["diff", "force_conflicts"])]
-    suspended: bool,
-
-    /// Before asking, show what the new version would change, as `pintle diff` does
-    #[arg(long, conflicts_with = "output")]
-    diff: bool,
-
-    /// Print the objects, and write nothing to the cluster
-    #[arg(short, long, value_name = "FORMAT")]
-    output: Option<Output>,
-
-    /// With --output, do not ask the cluster for its API groups or the host's account
-    #[arg(long, requires = "output", conflicts_with_all = ["kubeconfig", "context"])]
-    offline: bool,
-
-    #[command(flatten)]
-    consent: Consent,
-
-    #[command(flatten)]
-    rbac: rbac::Options,
-
-    #[command(flatten)]
-    admin: AdminArgs,
-
-    #[command(flatten)]
-    registries: Registries,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Output {
-    Yaml,
-}
-
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let origin = Origin::open(&args.package, args.registry.as_deref(), &args.registries).await?;
+    let origin = PackageOrigin::open(&args.package, args.registry.as_deref(), &args.registries).await?;
     let name = args.name.clone().unwrap_or_else(|| origin.package.manifest.id.name.to_string());
     validate_name(&name)?;
     match args.output {
@@ -124,7 +34,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
 }
 
-async fn install(args: &Args, origin: &Origin, name: &str) -> anyhow::Result<()> {
+async fn install(args: &Args, origin: &PackageOrigin, name: &str) -> anyhow::Result<()> {
     let client = args.admin.kubeconfig.connect().await?;
     let installed = Installed::find(&client, name).await?;
     if let Some(Source::Oci(old)) = installed.as_ref().map(|it| &it.spec.reconciler).filter(|_| args.name.is_none()) {
@@ -166,7 +76,7 @@ async fn install(args: &Args, origin: &Origin, name: &str) -> anyhow::Result<()>
 }
 
 /// They follow from the package and the flags, and not from a Controller that is there.
-async fn print_objects(args: &Args, origin: &Origin, name: &str) -> anyhow::Result<()> {
+async fn print_objects(args: &Args, origin: &PackageOrigin, name: &str) -> anyhow::Result<()> {
     let kubeconfig = &args.admin.kubeconfig;
     let survey = if args.offline { Survey::default() } else { survey_if_reachable(kubeconfig, &[name]).await? };
     let client = if survey.groups.is_some() { Some(kubeconfig.connect().await?) } else { None };
@@ -178,12 +88,13 @@ async fn print_objects(args: &Args, origin: &Origin, name: &str) -> anyhow::Resu
     print_yaml(&plan.controller)
 }
 
-fn crds<'a>(args: &Args, origin: &'a Origin) -> &'a [Crd] {
+fn crds<'a>(args: &Args, origin: &'a PackageOrigin) -> &'a [Crd] {
     if args.skip_crds || args.suspended { &[] } else { &origin.package.crds }
 }
 
-async fn candidate(origin: &Origin, spec: Spec, registries: &Registries) -> anyhow::Result<Candidate> {
-    let mut candidate = Candidate { evidence: Vec::from_iter(origin.evidence().await), ..Candidate::default() };
+async fn candidate(origin: &PackageOrigin, spec: Spec, registries: &Registries) -> anyhow::Result<LocalCandidate> {
+    let mut candidate =
+        LocalCandidate { evidence: Vec::from_iter(origin.evidence().await), ..LocalCandidate::default() };
     for source in spec.sources() {
         match source {
             Source::Oci(artifact) if artifact.reference == origin.reference => {
@@ -193,9 +104,5 @@ async fn candidate(origin: &Origin, spec: Spec, registries: &Registries) -> anyh
             Source::File(_) | Source::ConfigMap(_) => candidate.components.push(None),
         }
     }
-    Ok(Candidate { spec: Some(spec), ..candidate })
-}
-
-fn parse_label(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("it must be KEY=VALUE")
+    Ok(LocalCandidate { spec: Some(spec), ..candidate })
 }

@@ -12,7 +12,7 @@ use crate::{
     workbench::{crds::Crd, stand_in},
 };
 
-pub struct Origin {
+pub struct PackageOrigin {
     pub package: Package,
     /// With its digest.
     pub reference: String,
@@ -27,7 +27,7 @@ enum Place {
     Disk(Reference),
 }
 
-impl Origin {
+impl PackageOrigin {
     pub async fn open(given: &str, registry: Option<&str>, registries: &Registries) -> anyhow::Result<Self> {
         let unreadable = || format!("cannot install {given}");
         let (mut package, tagged, place) = match reference_in(given) {

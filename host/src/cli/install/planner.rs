@@ -12,7 +12,7 @@ use pintle_core::{
 use pintle_kube::{Client, resource_of};
 use serde_json::{Value, json};
 
-use super::{Args, config::Reconciler, origin::Origin};
+use super::{args::Args, config::Reconciler, origin::PackageOrigin};
 use crate::{
     install::{ACCOUNT_LABEL, Installed, Pin, Plan, Record, new_object, unpin, values::overlay, with_edits},
     rbac::{self, Rbac, Survey},
@@ -20,7 +20,7 @@ use crate::{
 
 pub struct Planner<'a> {
     pub args: &'a Args,
-    pub origin: &'a Origin,
+    pub origin: &'a PackageOrigin,
     pub name: &'a str,
     pub installed: Option<Installed>,
     pub survey: Survey,

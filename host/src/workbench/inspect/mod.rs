@@ -12,7 +12,7 @@ use pintle_core::{
     manifest::{AdmissionRule, Limits},
 };
 use pintle_manager::{Offline, plugin::loader::check_against};
-use pintle_runtime::api::FaultKind;
+use pintle_runtime::fault::FaultKind;
 use pintle_wasm::{Code, Guest, Sandbox, Settings, Usage, Wasm};
 use serde::Serialize;
 use serde_json::Value;

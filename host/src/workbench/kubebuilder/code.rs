@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Context;
 
-use super::Notes;
+use super::notes::Notes;
 use crate::workbench::go_module;
 
 /// Where kubebuilder has put it, now and in its older layout.

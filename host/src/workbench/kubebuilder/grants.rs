@@ -8,7 +8,7 @@ use pintle_core::{Access, Grant, Grants};
 use serde::{Deserialize, de::IgnoredAny};
 use smol_str::SmolStr;
 
-use super::{Notes, program::Program, rendered::Rendered};
+use super::{notes::Notes, program::Program, rendered::Rendered};
 
 /// They let it check who reads its metrics, which the host now serves.
 const METRICS_ROLES: [&str; 2] = ["metrics-auth-role", "proxy-role"];

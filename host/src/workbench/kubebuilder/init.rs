@@ -15,10 +15,10 @@ use pintle_core::{
 use serde::Serialize;
 
 use super::{
-    Notes,
     code::Code,
     grants,
     linkage::{self, ENTRY_FILE},
+    notes::Notes,
     program::Program,
     rendered::{OVERLAY, Rendered},
     webhooks::{Webhook, Webhooks},

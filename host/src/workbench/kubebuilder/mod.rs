@@ -4,6 +4,7 @@ mod code;
 mod grants;
 mod init;
 mod linkage;
+mod notes;
 mod program;
 mod rendered;
 #[cfg(test)]
@@ -13,6 +14,3 @@ mod webhooks;
 pub use init::init;
 pub use linkage::Linkage;
 pub use rendered::{bears_on_crds, crds};
-
-/// What could not be carried over, each as a sentence or two.
-type Notes = Vec<String>;

@@ -9,7 +9,7 @@ use k8s_openapi::api::{
 };
 
 use super::{
-    Notes,
+    notes::Notes,
     rendered::{OVERLAY, Rendered},
 };
 

@@ -8,7 +8,7 @@ use pintle_core::manifest::{AdmissionRule, FailurePolicy, Operation};
 use serde::{Deserialize, Serialize};
 use serde_saphyr::FlowMap;
 
-use super::{Notes, rendered::Rendered};
+use super::{notes::Notes, rendered::Rendered};
 
 /// Of either kind. A mutating webhook has all that matters here of a validating one.
 #[derive(Deserialize)]

@@ -8,8 +8,8 @@ use std::{
 
 use pintle_core::{Event, Key, LabelSelector, Object, Query, description::Route, marks};
 use pintle_runtime::{
-    api::Fault,
     events::{Audience, Cause, PendingEvent, Replay, Routing},
+    fault::Fault,
     keys::{EventKind, Priority, Trigger, WakeReason},
 };
 

@@ -33,7 +33,7 @@ use pintle_core::{
     manifest::Spec,
     status::{CanaryStatus, ControllerStatus, Problem},
 };
-use pintle_runtime::{keys::Summary, shards::Load};
+use pintle_runtime::{keys::Summary, shards::ShardLoad};
 pub(crate) use routing::Router;
 use tokio::sync::watch;
 use tracing::Instrument;
@@ -192,7 +192,7 @@ impl Controller {
     }
 
     /// It takes a scan of all keys.
-    fn load(&self) -> (Summary, Load) {
+    fn load(&self) -> (Summary, ShardLoad) {
         let keys = self.queue.read().summary(Instant::now());
         let load = status::load(&self.inbox, &keys, self.workers.busy());
         (keys, load)

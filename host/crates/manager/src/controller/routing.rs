@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use pintle_core::{Event, Key};
 use pintle_runtime::{
-    api::{Fault, FaultKind, HostApi},
+    api::HostApi,
     events::{Audience, Delivery, Lookups, Routing},
+    fault::{Fault, FaultKind},
     keys::Concerned,
 };
 use pintle_wasm::Guest;

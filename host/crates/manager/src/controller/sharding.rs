@@ -7,7 +7,7 @@ use pintle_core::{
     status::{ReplicaStatus, ShardsStatus, reason},
 };
 use pintle_kube::WriteGate;
-use pintle_runtime::shards::{Load, Local, Message, Offer, ShardSet, Share};
+use pintle_runtime::shards::{Local, Message, ShardLoad, ShardOffer, ShardSet, Share};
 use serde_json::json;
 use smol_str::SmolStr;
 
@@ -47,13 +47,13 @@ impl Controller {
     }
 
     /// A suspended controller keeps its shards, or a replica whose manifest lags would run them.
-    fn offer(&self, version: &Version) -> Option<Offer> {
+    fn offer(&self, version: &Version) -> Option<ShardOffer> {
         let plugin = &self.plugin;
         let can_work = !plugin.is_held() && !plugin.draining.is_cancelled() && version.watches.blocker().is_none();
         (self.shards_for(version) > 1 && can_work).then(|| {
             let identity = json!([version.digest(), version.predicate_digests, version.spec]).to_string();
             let is_stalled = self.rollout.lock().problem.as_ref().is_some_and(|it| !reason::is_progress(it.reason));
-            Offer { version: Digest::of(identity.as_bytes()).hex()[..8].into(), is_stalled }
+            ShardOffer { version: Digest::of(identity.as_bytes()).hex()[..8].into(), is_stalled }
         })
     }
 
@@ -81,8 +81,8 @@ impl Controller {
     pub(crate) fn set_view(&self, view: ShardView) {
         // These counts change all the time, and are in no stored status.
         let lasting = |view: &ShardView| {
-            let sum = Load::sum(view.others.iter().map(|(_, it)| &it.load));
-            (Load { queued: 0, active: 0, failing: 0, ..sum }, view.problem.clone())
+            let sum = ShardLoad::sum(view.others.iter().map(|(_, it)| &it.load));
+            (ShardLoad { queued: 0, active: 0, failing: 0, ..sum }, view.problem.clone())
         };
         if lasting(&view) != lasting(&std::mem::replace(&mut self.plugin.ownership.view.lock(), view.clone())) {
             self.plugin.changed.send_replace(());
@@ -92,8 +92,9 @@ impl Controller {
     /// The next key for another replica, with its delay, or with the UID of an owner that orphaned its children.
     pub(crate) fn next_message(&self) -> Option<(Key, Duration, Option<SmolStr>)> {
         let orphaning = self.plugin.owners.lock().next_to_tell().map(|(owner, uid)| (owner, Duration::ZERO, Some(uid)));
-        orphaning
-            .or_else(|| self.queue.update(|keys, now| keys.next_to_pass_on(now)).map(|(key, delay)| (key, delay, None)))
+        orphaning.or_else(|| {
+            self.queue.update(|keys, now| keys.sharding.next_to_pass_on(now)).map(|(key, delay)| (key, delay, None))
+        })
     }
 
     /// Takes another replica's message, if this host runs its key and has room. An `heir` is about to run every key.
@@ -110,7 +111,7 @@ impl Controller {
         self.queue.update(|keys, now| {
             let has_room = keys.check_room_for(key).is_ok();
             if has_room && !keys.receive(key, delay, now) {
-                keys.park(key, delay, now);
+                keys.sharding.park(key, delay, now);
             }
             // No key runs, and so makes room, until the heir has taken every message.
             has_room || is_heir
@@ -118,7 +119,7 @@ impl Controller {
     }
 
     /// Adds the other replicas' loads to this host's.
-    pub(super) fn with_other_replicas(&self, own: Load) -> (Load, Option<ShardsStatus>) {
+    pub(super) fn with_other_replicas(&self, own: ShardLoad) -> (ShardLoad, Option<ShardsStatus>) {
         let Share { count, shards } = self.plugin.ownership.share();
         if count == 1 {
             return (own, None);
@@ -129,13 +130,9 @@ impl Controller {
         });
         let all = Vec::from_iter([(pintle_kube::lease::own_hostname(), shards, &own)].into_iter().chain(others));
 
-        let sum = Load::sum(all.iter().map(|(_, _, load)| *load));
-        let replicas = all.into_iter().map(|(name, shards, &Load { queued, active, failing, .. })| ReplicaStatus {
-            name,
-            shards: shards.iter().collect(),
-            queued,
-            active,
-            failing,
+        let sum = ShardLoad::sum(all.iter().map(|(_, _, load)| *load));
+        let replicas = all.into_iter().map(|(name, shards, &ShardLoad { queued, active, failing, .. })| {
+            ReplicaStatus { name, shards: shards.iter().collect(), queued, active, failing }
         });
         (sum, Some(ShardsStatus { count, replicas: replicas.collect() }))
     }

@@ -8,7 +8,7 @@ use pintle_core::{
 };
 use pintle_runtime::{
     keys::{FanOut, LONGEST_ROUND_PAUSE, Summary},
-    shards::Load,
+    shards::ShardLoad,
 };
 
 use super::inbox::Inbox;
@@ -27,7 +27,7 @@ pub(super) struct RolloutReport {
 }
 
 /// The part of the status that is about this host's keys.
-pub(super) fn load(Inbox { plugin, queue, .. }: &Inbox, keys: &Summary, active: usize) -> Load {
+pub(super) fn load(Inbox { plugin, queue, .. }: &Inbox, keys: &Summary, active: usize) -> ShardLoad {
     let now = Instant::now();
     let (has_succeeded, degraded) = {
         let table = queue.read();
@@ -36,7 +36,7 @@ pub(super) fn load(Inbox { plugin, queue, .. }: &Inbox, keys: &Summary, active: 
     let fights = plugin.conflicts.lock().fights(now);
     let braked = plugin.throttle.waiting.lock().len();
     let uncovered = plugin.owners.lock().uncovered();
-    Load {
+    ShardLoad {
         queued: keys.depth,
         active,
         failing: keys.failing,
@@ -51,9 +51,9 @@ pub(super) fn load(Inbox { plugin, queue, .. }: &Inbox, keys: &Summary, active: 
 }
 
 /// `load` is this host's, or the sum of all replicas'.
-pub(super) fn of(inbox: &Inbox, keys: &Summary, load: Load, rollout: RolloutReport) -> ControllerStatus {
+pub(super) fn of(inbox: &Inbox, keys: &Summary, load: ShardLoad, rollout: RolloutReport) -> ControllerStatus {
     let Inbox { plugin, queue, .. } = inbox;
-    let Load { queued, active, failing, degraded, fights, braked, looping, uncovered, fan_outs, .. } = load;
+    let ShardLoad { queued, active, failing, degraded, fights, braked, looping, uncovered, fan_outs, .. } = load;
     let RolloutReport { problem, mut warnings, mut canary } = rollout;
     if let Some(canary) = canary.as_mut().filter(|canary| canary.phase == CanaryPhase::Running) {
         canary.keys = queue.read().canary.as_ref().map(|canary| canary.tally());

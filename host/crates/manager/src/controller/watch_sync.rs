@@ -29,7 +29,7 @@ pub(super) async fn run(inbox: Arc<Inbox>) {
         let mut dirty = plugin.watches_dirty.subscribe();
         let versions: Vec<_> = plugin.running().into_iter().chain(inbox.queue.canary()).collect();
         let outside_change = select_all(versions.iter().map(|version| Box::pin(version.outside_change())));
-        let mut gained = inbox.queue.update(|keys, _| keys.take_gained());
+        let mut gained = inbox.queue.update(|keys, _| keys.sharding.take_gained());
         for (version, replay) in versions.iter().zip([Replay::InitialList, Replay::Canary]) {
             sync_watches(&inbox, version, replay, gained.take());
             wake_readers_of_discovery(&inbox, version);

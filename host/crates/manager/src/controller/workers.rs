@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Instant};
 use parking_lot::Mutex;
 use pintle_core::{Key, request::Outcome};
 use pintle_runtime::{
-    api::{Fault, FaultKind},
+    fault::{Fault, FaultKind},
     keys::{Begun, Content, Ended, Finished, Next, PendingWrite, Priority, Taken, WakeReason, cause_of},
 };
 use tokio::sync::{oneshot, watch};

@@ -8,7 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use pintle_core::{HookRole, Key};
-use pintle_runtime::hooks::registration::Route;
+use pintle_runtime::hooks::registration::HookRoute;
 use prometheus_client::metrics::{
     counter::Counter,
     gauge::Gauge,
@@ -55,14 +55,14 @@ pub struct HookCall {
 
 #[derive(Default)]
 pub struct HookCalls {
-    by_route: Mutex<BTreeMap<Route, Arc<RouteMetrics>>>,
+    by_route: Mutex<BTreeMap<HookRoute, Arc<RouteMetrics>>>,
     /// The newest first.
     recent: Mutex<VecDeque<HookCall>>,
 }
 
 impl HookCalls {
     /// Only for a route that the plugin has a hook for, since anyone can send any path.
-    pub(crate) fn metrics_of(&self, route: &Route) -> Arc<RouteMetrics> {
+    pub(crate) fn metrics_of(&self, route: &HookRoute) -> Arc<RouteMetrics> {
         let new = || {
             let (results, traps, in_flight) = Default::default();
             Arc::new(RouteMetrics {
@@ -75,7 +75,7 @@ impl HookCalls {
         self.by_route.lock().entry(route.clone()).or_insert_with(new).clone()
     }
 
-    pub fn metrics(&self) -> BTreeMap<Route, Arc<RouteMetrics>> {
+    pub fn metrics(&self) -> BTreeMap<HookRoute, Arc<RouteMetrics>> {
         self.by_route.lock().clone()
     }
 

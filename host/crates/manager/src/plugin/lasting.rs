@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use pintle_runtime::gathered::Family;
+use pintle_runtime::gathered::MetricFamily;
 
 use super::sources::WarmSources;
 
@@ -17,7 +17,7 @@ pub(crate) struct Lasting {
 
 #[derive(Default)]
 pub(crate) struct InstanceMetrics {
-    pub last: Mutex<Arc<[Family]>>,
+    pub last: Mutex<Arc<[MetricFamily]>>,
     /// Held while the instance is asked, so that scrapes do not pile up behind a long call.
     pub asking: Arc<tokio::sync::Mutex<()>>,
 }

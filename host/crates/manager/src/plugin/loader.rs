@@ -12,8 +12,9 @@ use pintle_core::{
     status::{self, Problem, Signature},
 };
 use pintle_runtime::{
-    api::{FaultKind, HostApi},
+    api::HostApi,
     events::{Chain, EventHandler, Predicate, Test},
+    fault::FaultKind,
 };
 use pintle_wasm::{Code, CodeError, Guest, Settings, Wasm};
 use serde_json::Value;

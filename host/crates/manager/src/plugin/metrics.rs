@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, sync::atomic::AtomicU64, time::Duration};
 
 use parking_lot::Mutex;
 use pintle_core::{ApiError, request::Outcome};
-use pintle_runtime::api::{Fault, FaultKind, http::HttpResponse};
+use pintle_runtime::{
+    api::http::HttpResponse,
+    fault::{Fault, FaultKind},
+};
 use pintle_wasm::Usage;
 use prometheus_client::metrics::{counter::Counter, histogram::Histogram};
 use smol_str::{SmolStr, ToSmolStr};

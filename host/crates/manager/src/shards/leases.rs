@@ -14,7 +14,7 @@ use pintle_kube::{
     lease::{Settings, within},
     resource_of,
 };
-use pintle_runtime::shards::{Plan, Report, ReportId, Update};
+use pintle_runtime::shards::{Plan, ReportId, ShardReport, Update};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
@@ -40,7 +40,7 @@ impl<'a> Leases<'a> {
 
     /// Gives the Lease's UID and all its reports, as this very write left them. It is a patch with no precondition, so
     /// replicas do not make each other retry.
-    pub async fn exchange(&self, update: Update) -> Result<(String, Vec<(ReportId, Report)>), ApiError> {
+    pub async fn exchange(&self, update: Update) -> Result<(String, Vec<(ReportId, ShardReport)>), ApiError> {
         let mut annotations = removals(&update.remove);
         annotations.insert(annotation(&update.id), Some(json!(update.report).to_string()));
         let lease = match self.annotate(&annotations).await {

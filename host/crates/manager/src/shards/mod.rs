@@ -7,15 +7,14 @@
 mod leases;
 mod rounds;
 
-use std::{collections::BTreeSet, sync::Arc, thread};
+use std::{sync::Arc, thread};
 
 use pintle_kube::lease::Settings;
-use smol_str::SmolStr;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use self::rounds::Rounds;
-use crate::{Host, plugin::PLAN_PREFIX};
+use self::rounds::{Rounds, until_needed};
+use crate::Host;
 
 /// This host's part in holding shards.
 pub struct Membership {
@@ -47,21 +46,5 @@ impl Membership {
     pub async fn leave(self) {
         self.stop.cancel();
         let _ = self.ended.await;
-    }
-}
-
-/// The controllers that ask for shards here, or that the election has seen in the plan.
-fn sharded(host: &Host) -> BTreeSet<SmolStr> {
-    let asking = host.controllers().into_iter().filter(|it| it.wants_shards()).map(|it| it.name().into());
-    asking.chain(host.notes().names_after(PLAN_PREFIX).into_iter().map(SmolStr::from)).collect()
-}
-
-async fn until_needed(host: &Host) {
-    let mut notes = host.notes().changes();
-    while sharded(host).is_empty() {
-        tokio::select! {
-            () = host.services().shards_changed.notified() => {}
-            _ = notes.changed() => {}
-        }
     }
 }

@@ -1,6 +1,11 @@
 //! Runs a [`Replica`]: gives it the controllers' state and the Leases' answers, and puts its shares in force.
 
-use std::{collections::BTreeMap, mem, sync::Arc, time::Instant};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+    time::Instant,
+};
 
 use pintle_core::{
     ApiError,
@@ -16,8 +21,12 @@ use tokio::time::{sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::{leases::Leases, sharded, until_needed};
-use crate::{Host, controller::Controller, plugin::ShardView};
+use super::leases::Leases;
+use crate::{
+    Host,
+    controller::Controller,
+    plugin::{PLAN_PREFIX, ShardView},
+};
 
 /// While shards move or messages wait, there are this many rounds in a retry period. Otherwise there is one.
 const HURRY: u32 = 4;
@@ -228,6 +237,22 @@ impl<'a> Rounds<'a> {
                 );
                 Problem::new(reason::NOT_SHARDED, format_args!("spec.shards: {why}"))
             }),
+        }
+    }
+}
+
+/// The controllers that ask for shards here, or that the election has seen in the plan.
+fn sharded(host: &Host) -> BTreeSet<SmolStr> {
+    let asking = host.controllers().into_iter().filter(|it| it.wants_shards()).map(|it| it.name().into());
+    asking.chain(host.notes().names_after(PLAN_PREFIX).into_iter().map(SmolStr::from)).collect()
+}
+
+pub(super) async fn until_needed(host: &Host) {
+    let mut notes = host.notes().changes();
+    while sharded(host).is_empty() {
+        tokio::select! {
+            () = host.services().shards_changed.notified() => {}
+            _ = notes.changed() => {}
         }
     }
 }

@@ -15,7 +15,8 @@ use opentelemetry::{
 };
 use pintle_core::{ApiError, Digest, HookRole, Key, request::Outcome};
 use pintle_runtime::{
-    api::{Fault, http::HttpResponse},
+    api::http::HttpResponse,
+    fault::Fault,
     keys::{Changes, Fingerprint, RunResult, cause_of},
 };
 use reqwest::Url;

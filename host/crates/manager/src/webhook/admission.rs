@@ -9,11 +9,12 @@ use pintle_core::{
     manifest::{AdmissionRule, FailurePolicy, Operation},
 };
 use pintle_runtime::{
-    api::{Fault, FaultKind, HostApi},
+    api::HostApi,
+    fault::{Fault, FaultKind},
     hooks::{
         coverage::Attributes,
         mutation,
-        registration::{Route, time_for},
+        registration::{HookRoute, time_for},
     },
     redaction::Redactor,
 };
@@ -103,7 +104,7 @@ pub(crate) struct Decision {
     pub change: Option<[Value; 2]>,
 }
 
-pub(super) async fn review(plugin: &Arc<Plugin>, route: &Route, body: &[u8]) -> Result<String, Rejection> {
+pub(super) async fn review(plugin: &Arc<Plugin>, route: &HookRoute, body: &[u8]) -> Result<String, Rejection> {
     let (details, rest, [object, old_object]) = parse(body)?;
     let Some((version, rules)) = judge_of(plugin, route, &details)? else {
         return Ok(answer(&details, Decision::default()));
@@ -159,7 +160,7 @@ fn parse(body: &[u8]) -> Result<(Details, String, [Option<&str>; 2]), Rejection>
 type Judge = (Arc<Version>, Vec<AdmissionRule>);
 
 /// None if the plugin is not to see the request.
-fn judge_of(plugin: &Plugin, route: &Route, details: &Details) -> Result<Option<Judge>, Rejection> {
+fn judge_of(plugin: &Plugin, route: &HookRoute, details: &Details) -> Result<Option<Judge>, Rejection> {
     let Some(running) = plugin.judge() else {
         // What is registered stays as it is while nothing loads, so only this can let an edit take effect.
         let must_judge = |rule: &AdmissionRule| {

@@ -4,8 +4,9 @@ use std::{sync::Arc, time::Instant};
 
 use pintle_core::{HookRole, Key, Object, Resource, pointer};
 use pintle_runtime::{
-    api::{Fault, FaultKind, HostApi},
-    hooks::{conversion, registration::Route},
+    api::HostApi,
+    fault::{Fault, FaultKind},
+    hooks::{conversion, registration::HookRoute},
 };
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
@@ -33,7 +34,7 @@ struct Request<'a> {
     objects: Vec<&'a RawValue>,
 }
 
-pub(super) async fn review(plugin: &Arc<Plugin>, route: &Route, body: &[u8]) -> Result<String, Rejection> {
+pub(super) async fn review(plugin: &Arc<Plugin>, route: &HookRoute, body: &[u8]) -> Result<String, Rejection> {
     let Review { request: Request { uid, desired, objects } } =
         serde_json::from_slice(body).map_err(Rejection::malformed)?;
     // A version that is still loading converts only what the running one cannot.

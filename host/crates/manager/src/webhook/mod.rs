@@ -11,28 +11,18 @@ pub(crate) mod conversion;
 pub(crate) mod outcome;
 mod registrar;
 mod server;
+mod settings;
 mod tls;
 
 use std::{sync::Arc, time::Instant};
 
-use pintle_runtime::hooks::registration::Address;
 pub use registrar::{converter_need, is_registered, unregister};
+pub use settings::Settings;
 use tokio::{net::TcpListener, sync::oneshot};
 use tokio_util::sync::CancellationToken;
 
 use self::{registrar::Registrar, server::Server};
 use crate::Host;
-
-#[derive(Clone)]
-pub struct Settings {
-    /// Of the two webhook configurations, the Secret with the certificate, and the Lease that replicas report on.
-    pub name: String,
-    /// Of that Secret and Lease.
-    pub namespace: String,
-    pub address: Address,
-    /// A Secret there whose certificate someone else issues and renews.
-    pub issued_secret: Option<String>,
-}
 
 /// Serves and registers the host's webhooks until it is stopped.
 pub struct Webhooks {

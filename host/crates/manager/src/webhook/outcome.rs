@@ -5,8 +5,8 @@ use std::{fmt::Display, sync::Arc, time::Instant};
 use http::StatusCode;
 use pintle_core::{Object, Packer, Projection, Resource};
 use pintle_runtime::{
-    api::{Fault, FaultKind},
-    hooks::registration::Route,
+    fault::{Fault, FaultKind},
+    hooks::registration::HookRoute,
 };
 
 use crate::{
@@ -54,7 +54,7 @@ pub(super) struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn begin(plugin: &'a Plugin, route: &Route) -> Self {
+    pub fn begin(plugin: &'a Plugin, route: &HookRoute) -> Self {
         let metrics = plugin.metrics.hooks.metrics_of(route);
         metrics.in_flight.inc();
         let span = Span::hook(plugin.services.traces(), &plugin.name, route.role);

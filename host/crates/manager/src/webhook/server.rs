@@ -24,7 +24,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use pintle_core::{Digest, HookRole};
 use pintle_kube::files;
-use pintle_runtime::hooks::registration::Route;
+use pintle_runtime::hooks::registration::HookRoute;
 use smol_str::SmolStr;
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -166,13 +166,13 @@ impl Server {
 
     async fn answer(&self, request: Request<Incoming>) -> Result<String, Rejection> {
         let unknown = |()| Rejection::new(StatusCode::NOT_FOUND, "a webhook's path is /PREFIX/ROLE/CONTROLLER/SUBJECT");
-        let route: Route = request.uri().path().parse().map_err(unknown)?;
+        let route: HookRoute = request.uri().path().parse().map_err(unknown)?;
         if request.method() != Method::POST {
             return Err(Rejection::new(StatusCode::METHOD_NOT_ALLOWED, "a webhook takes only POST"));
         }
         // A converter reads nothing, so its answers tell no more than its code does.
         if route.role != HookRole::Convert {
-            self.authenticate(Route::prefix_in(request.uri().path())).await?;
+            self.authenticate(HookRoute::prefix_in(request.uri().path())).await?;
         }
         let late = |_| Rejection::new(StatusCode::REQUEST_TIMEOUT, format_args!("the body took over {READ_TIMEOUT:?}"));
         let (body, _room) = timeout(READ_TIMEOUT, self.read(request.into_body(), route.role)).await.map_err(late)??;

@@ -1,6 +1,5 @@
 //! All that a guest can ask of the outside.
 
-mod fault;
 pub mod http;
 mod task;
 
@@ -11,7 +10,6 @@ use std::{
 
 use async_trait::async_trait;
 use bytes::Bytes;
-pub use fault::{Fault, FaultKind};
 use pintle_core::{
     ApiError, Key, KindRef, Object, ServedKind,
     request::{Notice, ReadOptions, Target, Write},

@@ -302,6 +302,46 @@ mod tests {
     }
 
     #[test]
+    fn however_changes_and_pops_interleave_the_events_tell_an_unbroken_story_that_ends_as_the_cache_is() {
+        for seed in 0..500 {
+            let (mut random, mut buffer, now) = (fastrand::Rng::with_seed(seed), holding(&[]), Instant::now());
+            // The version of each UID: in the cache, and as the events that were taken have it.
+            let (mut cached, mut told) = (BTreeMap::<String, u32>::new(), BTreeMap::new());
+            let mut take = |buffer: &mut EventBuffer<()>| {
+                let event = buffer.pop(now)?.event;
+                let number = |object: &Object| object.resource_version().parse::<u32>().unwrap();
+                let (uid, new) = (event.object().uid().to_owned(), number(event.object()));
+                let (before, expected) = match &event {
+                    Event::Update { old, .. } => (told.insert(uid, new), Some(number(old))),
+                    Event::Delete { .. } => (told.remove(&uid), Some(new)),
+                    _ => (told.insert(uid, new), None),
+                };
+                assert_eq!(before, expected, "seed {seed}");
+                Some(())
+            };
+            for number in 0..200 {
+                let uid = random.u8(..4).to_string();
+                let event = match cached.insert(uid.clone(), number) {
+                    None => create(&uid, number),
+                    Some(old) if random.u8(..4) > 0 => {
+                        Event::Update { old: version(&uid, old), new: version(&uid, number) }
+                    }
+                    Some(old) => {
+                        cached.remove(&uid);
+                        Event::Delete { object: version(&uid, old), final_state_unknown: false }
+                    }
+                };
+                if random.bool() || !buffer.push_unmerged(&(), &event) {
+                    buffer.push(&(), &event, now);
+                }
+                (0..random.u8(..3)).for_each(|_| _ = take(&mut buffer));
+            }
+            while take(&mut buffer).is_some() {}
+            assert_eq!((told, buffer.waiting(), buffer.deletions), (cached, 0, 0), "seed {seed}");
+        }
+    }
+
+    #[test]
     fn the_poster_learns_which_version_was_merged_away() {
         let (mut buffer, start) = (holding(&[]), Instant::now());
         assert!(buffer.push(&(), &update(1, 2), start).is_none());

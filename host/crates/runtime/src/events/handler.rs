@@ -14,7 +14,7 @@ use smol_str::SmolStr;
 
 use super::{Chain, Test, routes};
 use crate::{
-    api::{Fault, FaultKind},
+    fault::{Fault, FaultKind},
     keys::{Canary, Concerned},
 };
 

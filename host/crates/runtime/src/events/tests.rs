@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    api::{Fault, FaultKind},
+    fault::{Fault, FaultKind},
     keys::{Canary, Concern, Concerned},
 };
 

@@ -45,7 +45,7 @@ impl Address {
         }
     }
 
-    pub fn client_config(&self, prefix: &str, route: &Route, bundle: &str) -> Value {
+    pub fn client_config(&self, prefix: &str, route: &HookRoute, bundle: &str) -> Value {
         let (path, bundle) = (format!("/{prefix}{route}"), BASE64_STANDARD.encode(bundle));
         match self {
             Self::Url { base, .. } => json!({"url": format!("{base}{path}"), "caBundle": bundle}),
@@ -62,7 +62,7 @@ impl Address {
 /// For admission the prefix is the UID of the webhook configuration. It is a token: only the API server, and whoever
 /// may read that object, can ask a hook. For conversion it changes to have the API server drop what it has cached.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Route {
+pub struct HookRoute {
     pub role: HookRole,
     pub controller: SmolStr,
     /// A CRD's name, or for admission the version that the hooks take, which is empty for any. Each version has its
@@ -70,7 +70,7 @@ pub struct Route {
     pub subject: SmolStr,
 }
 
-impl Route {
+impl HookRoute {
     pub fn of(client_config: &Value) -> Option<Self> {
         path_in(client_config)?.parse().ok()
     }
@@ -88,17 +88,17 @@ fn path_in(client_config: &Value) -> Option<&str> {
 pub fn tokens_in(configuration: &Value) -> impl Iterator<Item = &str> {
     let paths =
         configuration["webhooks"].as_array().into_iter().flatten().filter_map(|it| path_in(&it["clientConfig"]));
-    paths.map(Route::prefix_in).chain(configuration["metadata"]["uid"].as_str()).filter(|token| !token.is_empty())
+    paths.map(HookRoute::prefix_in).chain(configuration["metadata"]["uid"].as_str()).filter(|token| !token.is_empty())
 }
 
-impl fmt::Display for Route {
+impl fmt::Display for HookRoute {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let subject = if self.subject.is_empty() { ANY_VERSION } else { &self.subject };
         write!(f, "/{}/{}/{subject}", self.role, self.controller)
     }
 }
 
-impl FromStr for Route {
+impl FromStr for HookRoute {
     type Err = ();
 
     /// A proxy in front may have added to the start of the path.
@@ -206,7 +206,7 @@ impl Context<'_> {
                 })
             };
             for (version, targets) in by_version.iter().filter(|(_, targets)| !targets.is_empty()) {
-                let route = Route { role, controller: controller.clone(), subject: (*version).clone() };
+                let route = HookRoute { role, controller: controller.clone(), subject: (*version).clone() };
                 let version = if version.is_empty() { ANY_VERSION } else { version };
                 webhooks.push(json!({
                     "name": format!("{role}-{index}-{version}.{controller}.pintle.dev"),
@@ -227,7 +227,7 @@ impl Context<'_> {
 
     /// A stored webhook, if it is this controller's, with today's address and authorities.
     fn kept(&self, controller: &str, webhook: &Value, token: &str) -> Option<Value> {
-        let route = Route::of(&webhook["clientConfig"])?;
+        let route = HookRoute::of(&webhook["clientConfig"])?;
         let mut webhook = (route.controller == controller).then(|| webhook.clone())?;
         webhook["clientConfig"] = self.address.client_config(token, &route, self.bundle);
         Some(webhook)

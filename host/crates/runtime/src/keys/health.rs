@@ -13,7 +13,7 @@ use pintle_core::{
 };
 use smol_str::SmolStr;
 
-use crate::api::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind};
 
 /// A guest chooses its reasons.
 const MAX_CAUSE_BYTES: usize = 64;

@@ -15,7 +15,7 @@ use pintle_core::{Digest, Event, Key, Object, request::Outcome};
 use smol_str::SmolStr;
 
 use super::Fingerprint;
-use crate::api::{Fault, FaultKind};
+use crate::fault::{Fault, FaultKind};
 
 /// Just fits a table of 2,048 slots.
 const PAGE: usize = 1750;

@@ -1,11 +1,22 @@
 //! The order in which queued keys run.
 
-use std::{collections::BTreeMap, sync::Arc, time::Instant};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use pintle_core::Key;
 
 /// While both priorities wait, one key in this many is a low one.
 pub(super) const LOW_TURN: u32 = 8;
+
+/// Longer delays are cut to this, so that no instant overflows.
+const LONGEST_DELAY: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+
+pub(super) fn due_after(delay: Duration, now: Instant) -> Instant {
+    now + delay.min(LONGEST_DELAY)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {

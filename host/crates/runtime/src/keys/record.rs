@@ -17,9 +17,9 @@ use super::{
     history::WakeReason,
     queue::{Place, Priority},
     subscriptions::{MAX_SUBSCRIPTIONS, Narrowed, Seen, Subscription, Subscriptions, Topic},
-    waking::Held,
+    trigger::Held,
 };
-use crate::api::Fault;
+use crate::fault::Fault;
 
 /// Most keys are at rest and have only subscriptions, so the other parts are boxed.
 pub(super) struct Record<S> {

@@ -7,43 +7,17 @@ use std::{
     time::{Duration, Instant},
 };
 
-use pintle_core::{Event, Key, Object, Query};
+use pintle_core::{Event, Key, Object};
 
 use super::{
-    Changes, Concern, Concerned, EventKind, Fingerprint, KeyTable, Narrowed, Priority, Topic, WakeReason,
+    Changes, Concern, Concerned, EventKind, Fingerprint, Narrowed, Priority, Topic, WakeReason,
     subscriptions::{Change, Seen},
+    table::KeyTable,
+    trigger::{Held, Path, Trigger},
 };
 
 /// Of the updates that wait for the end of one run. The next one wakes the key, whatever it changed.
 pub(super) const MAX_HELD_BYTES: usize = 4 << 20;
-
-/// An event that is a change.
-#[derive(Clone)]
-pub struct Trigger<S> {
-    pub source: S,
-    /// The key of the event's object.
-    pub object: Arc<Key>,
-    pub event: Event,
-    pub changes: Changes,
-}
-
-/// An update of an object that a running key has read.
-pub(super) struct Held<S> {
-    trigger: Trigger<S>,
-    path: Path,
-    /// The lists that have the object, and none for a get.
-    reads: Vec<Option<Arc<Query>>>,
-}
-
-/// How a change came to a key.
-#[derive(Clone, Copy, PartialEq)]
-enum Path {
-    Handler,
-    /// Through the handler, in a fan-out whose next round is this far off.
-    Coalesced(Duration),
-    /// The event buffer merged it away, so neither grants nor predicates were asked.
-    Merged,
-}
 
 impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     /// Queues the keys that the event handler found. `readers` has those of them that no route gave.

@@ -1,11 +1,11 @@
 //! Which shards each replica should have: an even spread, reached by moving as few as can be.
 
-use super::{Offer, ShardSet, share::hash};
+use super::{ShardOffer, ShardSet, share::hash};
 
 /// A replica that offers to run the controller.
 pub(super) struct Member<'a> {
     pub id: &'a str,
-    pub offer: &'a Offer,
+    pub offer: &'a ShardOffer,
     pub claims: ShardSet,
 }
 

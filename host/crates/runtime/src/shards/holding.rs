@@ -4,17 +4,17 @@ use std::{collections::BTreeSet, mem};
 
 use smol_str::SmolStr;
 
-use super::{Entry, Load, Offer, ShardSet, Share};
+use super::{Entry, ShardLoad, ShardOffer, ShardSet, Share};
 
 /// How a controller stands on this replica. It must be read after the last [`Share`] has been put in force.
 #[derive(Clone, Debug, Default)]
 pub struct Local {
     /// How many shards it should have, if this replica leads. None until its manifest has been loaded or is known to be gone.
     pub wanted: Option<u32>,
-    pub offer: Option<Offer>,
+    pub offer: Option<ShardOffer>,
     /// No key outside the share runs, and other replicas' caches have had time to show those keys' writes.
     pub is_drained: bool,
-    pub load: Load,
+    pub load: ShardLoad,
 }
 
 #[derive(Default)]

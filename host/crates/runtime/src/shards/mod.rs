@@ -4,7 +4,7 @@
 //!
 //! - The election's Lease has the [`Plan`]: which controllers are sharded, and into how many shards. Only the leader
 //!   writes it. A controller that is not in the plan is the leader's alone.
-//! - The shards' Lease has each replica's [`Report`], with its claims.
+//! - The shards' Lease has each replica's [`ShardReport`], with its claims.
 //!
 //! In each round, a [`Replica`] publishes its report, gets everyone's in the answer, and then reads the plan. So it
 //! writes first and reads second, as in Dekker's algorithm: of two that want the same keys, at least one sees the other.
@@ -31,5 +31,5 @@ pub use deletes::RecentDeletes;
 pub use holding::Local;
 pub use relay::Relay;
 pub use replica::{MAX_SHARDED_CONTROLLERS, Plan, Replica, Timing, Update};
-pub use report::{Entry, Load, Message, Offer, Report, ReportId};
+pub use report::{Entry, Message, ReportId, ShardLoad, ShardOffer, ShardReport};
 pub use share::{ShardSet, Share};

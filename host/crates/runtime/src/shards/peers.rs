@@ -7,7 +7,7 @@ use std::{
 
 use smol_str::SmolStr;
 
-use super::{Report, ReportId};
+use super::{ReportId, ShardReport};
 
 #[derive(Default)]
 pub(super) struct Peers {
@@ -18,7 +18,7 @@ pub(super) struct Peers {
 
 struct Peer {
     round: u64,
-    report: Report,
+    report: ShardReport,
     first_seen: Instant,
     is_live: bool,
 }
@@ -26,7 +26,7 @@ struct Peer {
 impl Peers {
     /// The Lease had these `reports` at some time between `asked` and `answered`. A report's age counts from the later
     /// of these and up to the earlier, so a slow answer never makes one look older than it is.
-    pub fn observe(&mut self, mut reports: Vec<(ReportId, Report)>, asked: Instant, answered: Instant) {
+    pub fn observe(&mut self, mut reports: Vec<(ReportId, ShardReport)>, asked: Instant, answered: Instant) {
         let earlier = std::mem::take(&mut self.by_id);
         self.garbage.clear();
         reports.sort_by(|(a, _), (b, _)| b.cmp(a));
@@ -44,7 +44,7 @@ impl Peers {
     }
 
     /// This replica is among them.
-    pub fn live(&self) -> impl Iterator<Item = (&SmolStr, &Report)> {
+    pub fn live(&self) -> impl Iterator<Item = (&SmolStr, &ShardReport)> {
         self.by_id.iter().filter(|(_, peer)| peer.is_live).map(|(id, peer)| (id, &peer.report))
     }
 

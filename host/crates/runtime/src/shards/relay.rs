@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, mem, time::Duration};
 use pintle_core::Key;
 use smol_str::SmolStr;
 
-use super::{Message, Report};
+use super::{Message, ShardReport};
 
 /// For the messages of all replicas: a quarter of what an object's annotations may take.
 const ROOM_BYTES: usize = 64 << 10;
@@ -54,7 +54,7 @@ impl Relay {
         self.unreceived.retain(|(message, _)| is_sharded(&message.controller));
     }
 
-    pub fn add_to(&self, report: &mut Report) {
+    pub fn add_to(&self, report: &mut ShardReport) {
         report.messages = self.unreceived.iter().map(|(message, _)| message.clone()).collect();
         report.receipts = self.receipts.clone();
     }
@@ -63,7 +63,7 @@ impl Relay {
     pub fn receive<'a>(
         &mut self,
         me: &str,
-        reports: impl Iterator<Item = (&'a SmolStr, &'a Report)>,
+        reports: impl Iterator<Item = (&'a SmolStr, &'a ShardReport)>,
         mut deliver: impl FnMut(&Message) -> bool,
     ) {
         let earlier = mem::take(&mut self.receipts);
@@ -106,7 +106,7 @@ mod tests {
             let (mut keys, mut arrived) = ((0..1000).map(|number| (key(number), Duration::ZERO, None)), Vec::new());
             for _ in 0..300 {
                 let index = rng.usize(..3);
-                let (relay, mut report) = (&mut relays[index], Report::default());
+                let (relay, mut report) = (&mut relays[index], ShardReport::default());
                 relay.send(&"demo".into(), 1, || keys.next());
                 relay.add_to(&mut report);
                 assert!(serde_json::to_string(&report.messages).unwrap().len() < ROOM_BYTES / 2 + 1024, "seed {seed}");
@@ -128,7 +128,7 @@ mod tests {
 
     #[test]
     fn a_controller_whose_keys_nobody_takes_leaves_room_for_another() {
-        let (mut relay, mut report) = (Relay::default(), Report::default());
+        let (mut relay, mut report) = (Relay::default(), ShardReport::default());
         for controller in ["stuck", "stuck", "other"] {
             relay.send(&controller.into(), 2, || Some((key(0), Duration::ZERO, None)));
         }

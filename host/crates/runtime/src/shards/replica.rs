@@ -10,7 +10,7 @@ use std::{
 use smol_str::SmolStr;
 
 use super::{
-    Entry, Local, Report, ReportId, ShardSet, Share,
+    Entry, Local, ReportId, ShardReport, ShardSet, Share,
     balance::{self, Member},
     holding::Holding,
     peers::Peers,
@@ -43,7 +43,7 @@ pub struct Plan {
 /// One write to the shards' Lease.
 pub struct Update {
     pub id: ReportId,
-    pub report: Report,
+    pub report: ShardReport,
     pub remove: Vec<ReportId>,
 }
 
@@ -95,17 +95,17 @@ impl Replica {
         let (planned, other): (Vec<_>, Vec<_>) = self.controllers.iter().partition(|(_, holding)| holding.count > 0);
         let offered = other.into_iter().filter(|(name, it)| it.local.offer.is_some() && !self.lacks_room_for(name));
         let reported = planned.into_iter().chain(offered.take(MAX_SHARDED_CONTROLLERS));
-        let report = Report {
+        let report = ShardReport {
             name: self.name.clone(),
             duration_ms: self.timing.duration.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u32::MAX),
             controllers: reported.map(|(name, holding)| (name.clone(), holding.entry())).collect(),
-            ..Report::default()
+            ..ShardReport::default()
         };
         Update { id: ReportId { replica: self.id.clone(), round: self.round }, report, remove }
     }
 
     /// Takes in the Lease of this UID, as this round's update left it.
-    pub fn on_reports(&mut self, lease: &str, reports: Vec<(ReportId, Report)>, now: Instant) {
+    pub fn on_reports(&mut self, lease: &str, reports: Vec<(ReportId, ShardReport)>, now: Instant) {
         self.expire(now);
         self.deadline = Some(self.asked + self.timing.renew_deadline);
         if self.lease.0 != lease {
@@ -237,7 +237,7 @@ impl Replica {
     }
 
     /// Of the live replicas, this one among them.
-    pub fn reports(&self) -> impl Iterator<Item = (&SmolStr, &Report)> {
+    pub fn reports(&self) -> impl Iterator<Item = (&SmolStr, &ShardReport)> {
         self.peers.live()
     }
 

@@ -23,7 +23,7 @@ pub struct ReportId {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Report {
+pub struct ShardReport {
     /// Its hostname, which in a cluster is the name of its Pod.
     pub name: SmolStr,
     /// How long the others must respect its claims, from when they first see this report.
@@ -42,7 +42,7 @@ pub struct Report {
 #[serde(default, rename_all = "camelCase")]
 pub struct Entry {
     /// None if it cannot run the controller.
-    pub offer: Option<Offer>,
+    pub offer: Option<ShardOffer>,
     /// How many shards the next two are out of.
     pub count: u32,
     /// Those that it runs, or is about to.
@@ -53,12 +53,12 @@ pub struct Entry {
     /// The last round in which it began to run a shard.
     pub gained_in: u64,
     #[serde(skip_serializing_if = "is_default")]
-    pub load: Load,
+    pub load: ShardLoad,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Offer {
+pub struct ShardOffer {
     /// Stands for the spec and the components that run.
     pub version: SmolStr,
     /// It cannot load the version that its manifest asks for.
@@ -69,7 +69,7 @@ pub struct Offer {
 /// A replica's part of the controller's status. It has no failure's message, which may quote an object.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Load {
+pub struct ShardLoad {
     #[serde(skip_serializing_if = "is_default")]
     pub queued: usize,
     #[serde(skip_serializing_if = "is_default")]
@@ -120,7 +120,7 @@ impl Entry {
     }
 }
 
-impl Load {
+impl ShardLoad {
     /// Of the whole controller.
     pub fn sum<'a>(loads: impl IntoIterator<Item = &'a Self>) -> Self {
         let (mut sum, mut degraded) = (Self::default(), Vec::new());
@@ -175,24 +175,25 @@ mod tests {
 
     #[test]
     fn all_keys_fail_only_if_no_replica_has_had_a_success() {
-        let failing = |keys, cause: &str| Load {
+        let failing = |keys, cause: &str| ShardLoad {
             degraded: Some(Degradation { keys, cause: cause.into(), total: true }),
-            ..Load::default()
+            ..ShardLoad::default()
         };
         let (few, many) = (failing(1, "Crashed"), failing(2, "Invalid"));
-        let sum = |other| Load::sum([&few, &many, &other]).degraded.unwrap();
-        assert_eq!(sum(Load::default()), Degradation { keys: 3, cause: "Invalid".into(), total: true });
-        assert!(!sum(Load { has_succeeded: true, ..Load::default() }).total);
+        let sum = |other| ShardLoad::sum([&few, &many, &other]).degraded.unwrap();
+        assert_eq!(sum(ShardLoad::default()), Degradation { keys: 3, cause: "Invalid".into(), total: true });
+        assert!(!sum(ShardLoad { has_succeeded: true, ..ShardLoad::default() }).total);
     }
 
     #[test]
     fn the_replicas_warnings_add_up_and_name_each_kind_once() {
         let key = |kind: &str, name: &str| Key { kind: kind.into(), name: name.into(), ..Key::default() };
         let fan_out = |kind, name| FanOut { object: key(kind, name), keys: 100 };
-        let one = Load { looping: Some((2, key("A", "y"))), fan_outs: vec![fan_out("B", "y")], ..Load::default() };
+        let one =
+            ShardLoad { looping: Some((2, key("A", "y"))), fan_outs: vec![fan_out("B", "y")], ..ShardLoad::default() };
         let fan_outs = vec![fan_out("A", "z"), fan_out("B", "x")];
-        let other = Load { looping: Some((1, key("A", "x"))), fan_outs: fan_outs.clone(), ..Load::default() };
-        let sum = Load::sum([&one, &Load::default(), &other]);
+        let other = ShardLoad { looping: Some((1, key("A", "x"))), fan_outs: fan_outs.clone(), ..ShardLoad::default() };
+        let sum = ShardLoad::sum([&one, &ShardLoad::default(), &other]);
         assert_eq!((sum.looping, sum.uncovered, sum.fan_outs), (Some((3, key("A", "x"))), None, fan_outs));
     }
 }

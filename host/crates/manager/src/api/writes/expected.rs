@@ -21,7 +21,7 @@ impl<S: Sender> Sender for Expected<'_, S> {
         let _in_flight = call.span.begin_write();
         let stored = {
             // A write that fails, or whose call times out, may still have been stored.
-            scopeguard::defer!(queue.update(|keys, now| keys.note_write(key, now)));
+            scopeguard::defer!(queue.update(|keys, now| keys.sharding.note_write(key, now)));
             inner.send(request).await?
         };
 

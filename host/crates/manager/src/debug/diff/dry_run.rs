@@ -18,7 +18,7 @@ use pintle_runtime::api::{
     http::{HttpRequest, HttpResponse},
 };
 
-use super::{agenda::Agenda, drafts::DraftKey, report::gap, traces::Traces, writes::DraftWriter};
+use super::{agenda::Agenda, drafts::DraftKey, footprint::Footprint, report::gap, writes::DraftWriter};
 use crate::{
     api::ClusterApi,
     plugin::{Plugin, Version},
@@ -32,7 +32,7 @@ pub(super) struct DryRunApi {
     inner: Arc<dyn HostApi>,
     version: Arc<Version>,
     agenda: Arc<Agenda>,
-    traces: Mutex<Traces>,
+    footprint: Mutex<Footprint>,
 }
 
 impl DryRunApi {
@@ -41,20 +41,20 @@ impl DryRunApi {
             inner: ClusterApi::for_event(plugin, version),
             version: version.clone(),
             agenda,
-            traces: Mutex::default(),
+            footprint: Mutex::default(),
         })
     }
 
-    pub fn take_traces(&self) -> Traces {
-        std::mem::take(&mut self.traces.lock())
+    pub fn take_footprint(&self) -> Footprint {
+        std::mem::take(&mut self.footprint.lock())
     }
 
     fn note(&self, reason: &'static str, message: impl Display) {
-        self.traces.lock().note(reason, message);
+        self.footprint.lock().note(reason, message);
     }
 
     fn writer(&self) -> DraftWriter<'_> {
-        DraftWriter { inner: &*self.inner, version: &self.version, traces: &self.traces }
+        DraftWriter { inner: &*self.inner, version: &self.version, footprint: &self.footprint }
     }
 
     /// A guest may make do without what it cannot read, and then its outcome does not tell.
@@ -105,7 +105,7 @@ impl DryRunApi {
         query: &Query,
         mut objects: Vec<Arc<Object>>,
     ) -> Result<Vec<Arc<Object>>, ApiError> {
-        let Traces { drafts, secrets_read, .. } = &mut *self.traces.lock();
+        let Footprint { drafts, secrets_read, .. } = &mut *self.footprint.lock();
         if like.is_secret() {
             secrets_read.extend(objects.iter().map(|secret| secret.json().into_owned()));
         }
@@ -208,7 +208,7 @@ impl HostApi for DryRunApi {
         // A write that is refused, a dry run, or overwritten later leaves no draft to learn from.
         if self.writer().place_of(&write.target).is_ok_and(|place| place.is_secret()) {
             let answer = result.iter().flatten().map(|secret| secret.json().into_owned());
-            self.traces.lock().secrets_read.extend(answer.chain([write.body.clone()]));
+            self.footprint.lock().secrets_read.extend(answer.chain([write.body.clone()]));
         }
         result.inspect_err(|error| match error.reason.as_str() {
             reason::NOT_GRANTED | reason::UNKNOWN_CLUSTER => self.note(gap::NOT_GRANTED, &error.message),
@@ -225,7 +225,7 @@ impl HostApi for DryRunApi {
 
     async fn secret(&self, name: &str) -> Result<Bytes, ApiError> {
         let value = self.noting(self.inner.secret(name).await)?;
-        self.traces.lock().named_secrets.insert(value.clone());
+        self.footprint.lock().named_secrets.insert(value.clone());
         Ok(value)
     }
 

@@ -1,4 +1,4 @@
-//! From the traces of one key's run to what may be shown of it.
+//! From the footprint of one key's run to what may be shown of it.
 
 use std::collections::BTreeSet;
 
@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::{
     drafts::without_noise,
+    footprint::Footprint,
     report::{Change, Gap, gap},
-    traces::Traces,
 };
 
 const MAX_MESSAGE_BYTES: usize = 1024;
@@ -31,9 +31,9 @@ pub(super) struct Findings {
 }
 
 impl Findings {
-    pub fn new(traces: Traces, key: &Key, show_secrets: bool) -> Self {
-        let redactor = if show_secrets { Redactor::default() } else { secrets_in(&traces) };
-        let changes = traces.drafts.iter().filter_map(|(place, draft)| {
+    pub fn new(footprint: Footprint, key: &Key, show_secrets: bool) -> Self {
+        let redactor = if show_secrets { Redactor::default() } else { secrets_in(&footprint) };
+        let changes = footprint.drafts.iter().filter_map(|(place, draft)| {
             let action = draft.action()?;
             // The content of what goes is of little use, and may hold a copy of a Secret that was never read.
             let [mut before, mut after] = match action {
@@ -47,7 +47,7 @@ impl Findings {
             let (object, subresource) = (place.key(), place.subresource.to_string());
             Some(Change { action: action.into(), object, subresource, key: key.clone(), diff, patch })
         });
-        let gaps = traces.gaps.iter().map(|(reason, message)| {
+        let gaps = footprint.gaps.iter().map(|(reason, message)| {
             let message = shortened(redactor.text(message));
             Gap { key: Some(key.clone()), differs: *reason != gap::EVENT, ..Gap::new(reason, message) }
         });
@@ -66,10 +66,10 @@ impl Findings {
 }
 
 /// A hook's message, and the diff of what it changed.
-pub(super) fn shown(traces: &Traces, message: &str, change: &[Value; 2], show_secrets: bool) -> (String, String) {
+pub(super) fn shown(footprint: &Footprint, message: &str, change: &[Value; 2], show_secrets: bool) -> (String, String) {
     let (mut redactor, [mut before, mut after]) = (Redactor::default(), change.each_ref().map(without_noise));
     if !show_secrets {
-        redactor = secrets_in(traces);
+        redactor = secrets_in(footprint);
         change.iter().for_each(|object| redactor.learn_from_document(object));
         mask([Some(&mut before), Some(&mut after)], false, &redactor);
     }
@@ -87,13 +87,13 @@ fn is_comparable(gap: &Gap) -> bool {
     COMPARABLE.contains(&gap.reason.as_str())
 }
 
-fn secrets_in(traces: &Traces) -> Redactor {
+fn secrets_in(footprint: &Footprint) -> Redactor {
     let mut redactor = Redactor::default();
-    traces.named_secrets.iter().for_each(|value| redactor.learn(value));
-    for secret in &traces.secrets_read {
+    footprint.named_secrets.iter().for_each(|value| redactor.learn(value));
+    for secret in &footprint.secrets_read {
         redactor.learn_from_secret(&serde_json::from_str::<Value>(secret).unwrap_or_default());
     }
-    for draft in traces.drafts.values() {
+    for draft in footprint.drafts.values() {
         [&draft.stored, &draft.latest].into_iter().for_each(|object| redactor.learn_from_document(object));
     }
     redactor

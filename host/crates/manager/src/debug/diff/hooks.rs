@@ -6,7 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use pintle_core::{Access, HookRole, Key, KindRef, Object, Projection, Query, Resource, manifest::Operation};
 use pintle_kube::resource_of;
 use pintle_runtime::{
-    api::Fault,
+    fault::Fault,
     hooks::{
         conversion::Definition,
         coverage::{Attributes, names},
@@ -19,9 +19,9 @@ use smol_str::SmolStr;
 use super::{
     dry_run::DryRunApi,
     findings::shown,
+    footprint::Footprint,
     pace::Pace,
     report::{Gap, HookFinding, gap},
-    traces::Traces,
 };
 use crate::{
     api::Offline,
@@ -175,13 +175,13 @@ impl HookTrial<'_> {
                     }),
                 });
             }
-            let traces = api.take_traces();
+            let footprint = api.take_footprint();
             for (role, result, message, change) in outcomes {
                 findings.push(finding_on(
                     object,
                     (role, operation.name().into()),
                     result,
-                    shown(&traces, &message, &change, self.show_secrets),
+                    shown(&footprint, &message, &change, self.show_secrets),
                 ));
             }
             if !findings.is_empty() {
@@ -215,7 +215,7 @@ impl HookTrial<'_> {
         };
         let (original, new, old) = (content(object), trip(self.candidate).await, trip(self.running).await);
         let finding = |request, result, message: &str, change: [&Value; 2], differs| {
-            let shown = shown(&Traces::default(), message, &change.map(Value::clone), self.show_secrets);
+            let shown = shown(&Footprint::default(), message, &change.map(Value::clone), self.show_secrets);
             HookFinding { differs, ..finding_on(object, (HookRole::Convert, request), result, shown) }
         };
         let [there, back] = match new {

@@ -12,12 +12,12 @@ mod agenda;
 mod drafts;
 mod dry_run;
 mod findings;
+mod footprint;
 mod hooks;
 mod pace;
 mod predicates;
 mod proposal;
 pub mod report;
-mod traces;
 mod writes;
 
 use std::{collections::HashSet, sync::Arc};
@@ -96,21 +96,21 @@ impl Runner {
     /// One key's run, which sees its own writes and no other key's.
     async fn run(&self, version: &Arc<Version>, key: &Key) -> anyhow::Result<Findings> {
         let mut attempts = 1;
-        let (mut traces, result) = loop {
+        let (mut footprint, result) = loop {
             let api = DryRunApi::new(&self.plugin, version, self.agenda.clone());
             let result = version.reconciler.reconcile(api.clone(), version.description(), key).await;
-            let traces = api.take_traces();
-            if !traces.raced || attempts == MAX_ATTEMPTS {
-                break (traces, result);
+            let footprint = api.take_footprint();
+            if !footprint.raced || attempts == MAX_ATTEMPTS {
+                break (footprint, result);
             }
             attempts += 1;
         };
-        traces.end(&result);
-        if traces.is_blank() {
+        footprint.end(&result);
+        if footprint.is_blank() {
             return Ok(Findings::default());
         }
         let (key, show_secrets) = (key.clone(), self.show_secrets);
-        Ok(tokio::task::spawn_blocking(move || Findings::new(traces, &key, show_secrets)).await?)
+        Ok(tokio::task::spawn_blocking(move || Findings::new(footprint, &key, show_secrets)).await?)
     }
 }
 

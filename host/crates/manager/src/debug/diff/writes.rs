@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 
 use super::{
     drafts::{Draft, DraftKey, edited, made_up, with_deletion, with_status, without_noise},
+    footprint::Footprint,
     report::gap,
-    traces::Traces,
 };
 use crate::plugin::Version;
 
@@ -26,7 +26,7 @@ const MAX_WRITTEN_BYTES: usize = 32 << 20;
 pub(super) struct DraftWriter<'a> {
     pub inner: &'a dyn HostApi,
     pub version: &'a Version,
-    pub traces: &'a Mutex<Traces>,
+    pub footprint: &'a Mutex<Footprint>,
 }
 
 impl DraftWriter<'_> {
@@ -44,7 +44,7 @@ impl DraftWriter<'_> {
         if let (Verb::Create, Some(name)) = (write.verb, body["metadata"]["name"].as_str()) {
             place.name = name.into();
         }
-        let earlier = self.traces.lock().drafts.get(&place).cloned();
+        let earlier = self.footprint.lock().drafts.get(&place).cloned();
         let draft = match earlier {
             None => self.first(&place, write, &body).await?,
             Some(draft) if draft.is_new || draft.is_gone => self.unstored(&place, draft, write, &body).await?,
@@ -55,13 +55,13 @@ impl DraftWriter<'_> {
         // A review is answered, and never stored.
         let is_review = write.verb == Verb::Create && object.uid().is_empty();
         if !write.options.dry_run && !is_review {
-            let mut traces = self.traces.lock();
-            traces.written_bytes += object.stored_bytes();
-            if traces.written_bytes > MAX_WRITTEN_BYTES {
+            let mut footprint = self.footprint.lock();
+            footprint.written_bytes += object.stored_bytes();
+            if footprint.written_bytes > MAX_WRITTEN_BYTES {
                 let message = format_args!("a shadow follows {} MiB of writes for each key", MAX_WRITTEN_BYTES >> 20);
                 return Err(ApiError::new(reason::LIMIT_EXCEEDED, message));
             }
-            traces.drafts.insert(place.at(&place.namespace, object.name()), draft);
+            footprint.drafts.insert(place.at(&place.namespace, object.name()), draft);
         }
         Ok(Some(object))
     }
@@ -172,12 +172,12 @@ impl DraftWriter<'_> {
         let namespace = Key { cluster, kind: "Namespace".into(), name, ..Key::default() };
         let is_drafted =
             |(place, draft): (&DraftKey, &Draft)| draft.is_new && !draft.is_gone && place.key() == namespace;
-        error.is_not_found() && self.traces.lock().drafts.iter().any(is_drafted)
+        error.is_not_found() && self.footprint.lock().drafts.iter().any(is_drafted)
     }
 
     fn unchecked(&self, place: &DraftKey, object: &Value) -> Value {
         let namespace = &place.namespace;
-        self.traces.lock().note(
+        self.footprint.lock().note(
             gap::UNCHECKED,
             format_args!("the objects in {namespace}, because that namespace was created only in a dry run"),
         );
@@ -196,7 +196,7 @@ impl DraftWriter<'_> {
             Err(error) if error.is_not_found() => Ok(Value::Null),
             Err(_) => {
                 if write.verb != Verb::Delete {
-                    self.traces
+                    self.footprint
                         .lock()
                         .note(gap::APPROXIMATE, format_args!("{} cannot be read, so all of it is shown", place.key()));
                 }
@@ -208,14 +208,14 @@ impl DraftWriter<'_> {
     /// A dry run answers with the resource version that it started from.
     fn check_for_race(&self, draft: &Draft, answer: &Value) {
         let [ours, theirs] = [&draft.stored, answer].map(|object| &object["metadata"]["resourceVersion"]);
-        self.traces.lock().raced |= !ours.is_null() && ours != theirs;
+        self.footprint.lock().raced |= !ours.is_null() && ours != theirs;
     }
 
     /// Only the server knows which lists are merged item by item.
     fn check_lists(&self, write: &Write, earlier: &Value, later: &Value) {
         if share_a_list(earlier, later) {
             let object = write.target.key();
-            self.traces
+            self.footprint
                 .lock()
                 .note(gap::APPROXIMATE, format_args!("two writes change one list of {object}; the later is shown"));
         }

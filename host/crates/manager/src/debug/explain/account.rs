@@ -18,7 +18,7 @@ use super::{
     hooks,
     inquiry::{Gate, Holding, Inquiry, Stop, TIMEOUT},
     reach::reach,
-    report::{Account, Excerpt, LastEvent, LastReconcile},
+    report::{ControllerExplanation, Excerpt, LastEvent, LastReconcile},
 };
 use crate::{
     api::ClusterApi,
@@ -40,15 +40,15 @@ struct Case<'a> {
     map_failure: Option<String>,
 }
 
-pub(super) async fn of(controller: &Controller, inquiry: &Inquiry) -> Account {
+pub(super) async fn of(controller: &Controller, inquiry: &Inquiry) -> ControllerExplanation {
     let (Controller { plugin, queue, .. }, key) = (controller, &inquiry.key);
     let canary = queue.read().canary.as_ref().filter(|canary| canary.has(key)).map(|canary| canary.version.clone());
-    let account = Account {
+    let account = ControllerExplanation {
         name: plugin.name.to_string(),
         canary: canary.is_some(),
         holds_shard: Some(plugin.ownership.share()).filter(|share| !share.is_whole()).map(|share| share.has(key)),
         hooks: hooks::of(plugin, inquiry),
-        ..Account::default()
+        ..ControllerExplanation::default()
     };
     let Some(version) = canary.or_else(|| plugin.running()) else {
         return conclude(account, Gate::Load.stop(format_args!("no version runs: {}", controller.status().message)));
@@ -70,7 +70,7 @@ pub(super) async fn of(controller: &Controller, inquiry: &Inquiry) -> Account {
     let predicate = verdict.as_ref().err().and_then(|stop| stop.predicate.clone());
     let predicate_index = case.version.spec.predicates.iter().position(|it| Some(it.name()) == predicate);
     let see_also = stuck_keys(controller, key, &case.wakes);
-    conclude(case.describe(Account { predicate_index, see_also, ..account }), verdict)
+    conclude(case.describe(ControllerExplanation { predicate_index, see_also, ..account }), verdict)
 }
 
 /// People ask about the object that is wrong, which is often a child. Its owner is among the keys that it wakes, and if
@@ -224,11 +224,11 @@ impl Case<'_> {
         })
     }
 
-    fn describe(self, account: Account) -> Account {
+    fn describe(self, account: ControllerExplanation) -> ControllerExplanation {
         let matters = self.is_known_key() || !self.holdings.is_empty() || !self.wakes.is_empty();
         let Self { controller, key, past: Past { event, run, is_partial, .. }, state, wakes, .. } = self;
         let now = controller.queue.read().history.moment(Instant::now());
-        Account {
+        ControllerExplanation {
             history_dropped: is_partial && matters && (event.is_none() || run.is_none()),
             last_event: event.map(|event| LastEvent {
                 event: event.kind.name().into(),
@@ -252,12 +252,15 @@ impl Case<'_> {
     }
 }
 
-fn conclude(account: Account, verdict: Result<&str, Stop>) -> Account {
+fn conclude(account: ControllerExplanation, verdict: Result<&str, Stop>) -> ControllerExplanation {
     match verdict {
-        Ok(message) => Account { message: message.into(), ..account },
-        Err(Stop { gate, message, predicate }) => {
-            Account { gate: Some(gate.name().into()), predicate: predicate.map(Into::into), message, ..account }
-        }
+        Ok(message) => ControllerExplanation { message: message.into(), ..account },
+        Err(Stop { gate, message, predicate }) => ControllerExplanation {
+            gate: Some(gate.name().into()),
+            predicate: predicate.map(Into::into),
+            message,
+            ..account
+        },
     }
 }
 

@@ -28,13 +28,13 @@ pub struct Explanation {
     /// None if the API server would not tell the host.
     pub exists: Option<bool>,
     pub leader: bool,
-    pub controllers: Vec<Account>,
+    pub controllers: Vec<ControllerExplanation>,
 }
 
 /// What one controller has made of the object.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Account {
+pub struct ControllerExplanation {
     pub name: String,
     /// The first that stops the object, such as `selector`. None if nothing does.
     pub gate: Option<String>,

@@ -11,7 +11,7 @@ use pintle_core::{
     status::{Problem, reason::DUPLICATE_NAME},
 };
 use pintle_kube::{InformerHandle, InformerSpec};
-use pintle_runtime::hooks::registration::Route;
+use pintle_runtime::hooks::registration::HookRoute;
 use smol_str::SmolStr;
 
 use super::{
@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{Host, controller::Controller, registered::has_converter_finalizer, webhook::Settings};
 
-pub struct Converters {
+pub struct ConvertedCrds {
     pub informer: InformerHandle,
     /// Those that are marked for this installation.
     pub marked: Vec<Crd>,
@@ -34,7 +34,7 @@ pub struct Converters {
     flushes: Flushes,
 }
 
-impl Converters {
+impl ConvertedCrds {
     pub fn new(host: &Host, settings: &Settings) -> Self {
         let spec = InformerSpec {
             resource: crds::resource(),
@@ -208,7 +208,7 @@ async fn keep_current(round: &Round<'_>, crd: &Crd, controller: &str, stamp: Opt
     let (settings, subject) = (round.settings, crd.object.name().into());
     let wanted = settings.address.client_config(
         &stamp.flushed,
-        &Route { role: HookRole::Convert, controller: controller.into(), subject },
+        &HookRoute { role: HookRole::Convert, controller: controller.into(), subject },
         round.bundle,
     );
     // What someone has pointed elsewhere comes back only if a manifest still asks for it.

@@ -8,7 +8,7 @@ use pintle_core::{
     request::{Verb, Write},
 };
 use pintle_kube::{Client, resource_of};
-use pintle_runtime::hooks::{conversion::Definition, registration::Route};
+use pintle_runtime::hooks::{conversion::Definition, registration::HookRoute};
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
@@ -63,14 +63,14 @@ impl Crd {
 
     pub fn conversion(&self) -> Conversion {
         let controller = self.holder.clone().unwrap_or_default().1;
-        let is_in_force = Route::of(&self.client_config).is_some_and(|route| route.controller == controller);
+        let is_in_force = HookRoute::of(&self.client_config).is_some_and(|route| route.controller == controller);
         Conversion { controller, definition: self.definition.clone(), is_in_force }
     }
 
     /// Why it cannot do without the host's converter. If its objects cannot be listed, they count as there.
     pub async fn need(&self, client: &Client) -> Option<String> {
         let needed = still_needed(self.object.name(), &self.definition);
-        let has_another = !self.client_config.is_null() && Route::of(&self.client_config).is_none();
+        let has_another = !self.client_config.is_null() && HookRoute::of(&self.client_config).is_none();
         if self.definition.versions.len() < 2 || has_another {
             return None;
         }

@@ -25,14 +25,14 @@ use pintle_core::{
 };
 use pintle_kube::resource_of;
 use pintle_runtime::hooks::{
-    registration::{Context, Route, Wanted, offers_in, tokens_in},
+    registration::{Context, HookRoute, Wanted, offers_in, tokens_in},
     replicas::Report,
 };
 pub use removal::{converter_need, is_registered, unregister};
 use smol_str::SmolStr;
 
 use self::{
-    certificates::Certificates, converters::Converters, owned::Owned, presence::Presence, problem::problem_of,
+    certificates::Certificates, converters::ConvertedCrds, owned::Owned, presence::Presence, problem::problem_of,
     round::Round,
 };
 use super::{Settings, server::Server};
@@ -48,7 +48,7 @@ pub(super) struct Registrar {
     server: Arc<Server>,
     /// In the order of [`HookRole::ADMISSION`].
     configurations: [Owned; 2],
-    converters: Converters,
+    converters: ConvertedCrds,
     certificates: Certificates,
     /// None if there is no election, and so no other replica.
     presence: Option<Presence>,
@@ -60,7 +60,7 @@ impl Registrar {
         let kinds = [resource_of::<MutatingWebhookConfiguration>(), resource_of::<ValidatingWebhookConfiguration>()];
         Self {
             configurations: kinds.map(|resource| Owned::follow(host.home(), resource, "", &settings.name)),
-            converters: Converters::new(&host, &settings),
+            converters: ConvertedCrds::new(&host, &settings),
             certificates: Certificates::new(&host, &settings),
             presence: host.notes().are_on_a_lease().then(|| Presence::new(&host, &settings)),
             last_ready: Instant::now(),
@@ -193,8 +193,8 @@ impl Registrar {
         let (Some(version), Some(newest)) = (plugin.running(), plugin.permissions.newest()) else { return false };
         let webhooks = self.configurations.iter().filter_map(|it| it.value["webhooks"].as_array()).flatten();
         let mut routes =
-            webhooks.filter_map(|it| Route::of(&it["clientConfig"])).filter(|it| it.controller == plugin.name);
-        let takes = |route: Route| {
+            webhooks.filter_map(|it| HookRoute::of(&it["clientConfig"])).filter(|it| it.controller == plugin.name);
+        let takes = |route: HookRoute| {
             let hooks = || version.description().hooks_to(route.role);
             hooks().next().is_none() || hooks().any(|hook| hook.kind.version == route.subject)
         };

@@ -18,7 +18,7 @@ use super::{
     Priority::{High, Low},
     *,
 };
-use crate::api::FaultKind;
+use crate::fault::FaultKind;
 
 const BACKOFF: Backoff = Backoff { base: ms(5), cap: ms(40) };
 const NOW: Duration = Duration::ZERO;

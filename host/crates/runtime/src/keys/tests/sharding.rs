@@ -21,7 +21,7 @@ fn holding(shards: &[u32]) -> Sim {
 }
 
 fn passed_on(sim: &mut Sim) -> Vec<(Key, Duration)> {
-    std::iter::from_fn(|| sim.table.next_to_pass_on(sim.now)).collect()
+    std::iter::from_fn(|| sim.table.sharding.next_to_pass_on(sim.now)).collect()
 }
 
 #[test]
@@ -49,9 +49,9 @@ fn a_lost_shard_is_drained_once_its_runs_have_ended_and_their_writes_are_old() {
     sim.table.set_share(share(&[0]), sim.now);
     assert!(!sim.table.is_drained(WAIT, sim.now + WAIT));
 
-    sim.table.note_write(&lost, sim.now);
+    sim.table.sharding.note_write(&lost, sim.now);
     sim.finish(&lost, Ok(Outcome::RequeueAfter(NOW)));
-    sim.table.note_write(&kept, sim.now + WAIT);
+    sim.table.sharding.note_write(&kept, sim.now + WAIT);
     assert_eq!([WAIT - ms(1), WAIT].map(|later| sim.table.is_drained(WAIT, sim.now + later)), [false, true]);
     assert!(sim.start().is_none());
 }
@@ -59,7 +59,7 @@ fn a_lost_shard_is_drained_once_its_runs_have_ended_and_their_writes_are_old() {
 #[test]
 fn the_leaders_last_write_holds_up_the_first_shards() {
     let mut sim = Sim::new(BACKOFF);
-    sim.table.note_write(&key(0), sim.now);
+    sim.table.sharding.note_write(&key(0), sim.now);
     sim.table.set_share(Share::NONE, sim.now);
     assert_eq!([NOW, WAIT].map(|later| sim.table.is_drained(WAIT, sim.now + later)), [false, true]);
 }
@@ -67,12 +67,12 @@ fn the_leaders_last_write_holds_up_the_first_shards() {
 #[test]
 fn only_new_shards_are_to_be_replayed() {
     let mut sim = holding(&[0]);
-    assert_eq!(sim.table.take_gained(), Some(share(&[0])));
+    assert_eq!(sim.table.sharding.take_gained(), Some(share(&[0])));
     sim.table.set_share(share(&[0, 1]), sim.now);
     sim.table.set_share(share(&[0, 1, 2]), sim.now);
-    assert_eq!([(); 2].map(|()| sim.table.take_gained()), [Some(share(&[1, 2])), None]);
+    assert_eq!([(); 2].map(|()| sim.table.sharding.take_gained()), [Some(share(&[1, 2])), None]);
     sim.table.set_share(Share::WHOLE, sim.now);
-    assert_eq!(sim.table.take_gained(), Some(Share::WHOLE));
+    assert_eq!(sim.table.sharding.take_gained(), Some(Share::WHOLE));
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn the_retry_of_an_enqueued_key_follows_its_shard() {
 fn a_parked_key_waits_for_the_whole_share() {
     let mut sim = Sim::new(BACKOFF);
     sim.table.set_share(Share::NONE, sim.now);
-    sim.table.park(&key(0), ms(10), sim.now);
+    sim.table.sharding.park(&key(0), ms(10), sim.now);
     assert_eq!((sim.table.next_due(), passed_on(&mut sim)), (None, vec![]));
     sim.table.set_share(Share::WHOLE, sim.now);
     assert_eq!(sim.due_in(&key(0)), Some(ms(10)));

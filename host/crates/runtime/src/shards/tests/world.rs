@@ -25,13 +25,13 @@ pub enum Faults {
 }
 
 enum Request {
-    Report(Update),
+    ShardReport(Update),
     ReadPlan,
     WritePlan(Plan),
 }
 
 enum Answer {
-    Reports(SmolStr, Vec<(ReportId, Report)>),
+    Reports(SmolStr, Vec<(ReportId, ShardReport)>),
     Plan(Plan),
     Done,
 }
@@ -51,7 +51,7 @@ struct Host {
 
 struct Controller {
     count: u32,
-    offer: Option<Offer>,
+    offer: Option<ShardOffer>,
     share: Share,
     /// Reconciles in flight: the shard of each, the lapses before it began, and its end.
     runs: Vec<(Share, u64, Instant)>,
@@ -70,7 +70,7 @@ pub struct World {
     leader: Option<SmolStr>,
     plan: Plan,
     lease: SmolStr,
-    reports: BTreeMap<ReportId, Report>,
+    reports: BTreeMap<ReportId, ShardReport>,
     /// Each with its number, and when it reaches the server.
     in_flight: Vec<(u64, Instant, Request)>,
 }
@@ -99,7 +99,7 @@ impl Host {
             wanted: Some(it.count),
             offer: it.offer.clone().filter(|_| it.count > 1 && !self.is_stopping),
             is_drained: it.runs.iter().all(|(run, ..)| run.without(it.share).shards.is_empty()),
-            load: Load::default(),
+            load: ShardLoad::default(),
         };
         self.controllers.iter().filter(takes_part).map(|(name, it)| (name.clone(), local(it))).collect()
     }
@@ -135,7 +135,8 @@ impl World {
     // What happens to the hosts.
 
     pub fn join(&mut self, count: u32) {
-        let controller = || Controller { count, offer: Some(Offer::default()), share: Share::WHOLE, runs: Vec::new() };
+        let controller =
+            || Controller { count, offer: Some(ShardOffer::default()), share: Share::WHOLE, runs: Vec::new() };
         let controllers = self.names.iter().map(|name| (name.clone(), controller())).collect();
         let (replica, next_round) = (Replica::new(self.unique(), "".into(), TIMING, self.now), self.time_up_to(PERIOD));
         let (noted, awaited, inbox, is_stopping) = Default::default();
@@ -156,7 +157,7 @@ impl World {
     }
 
     pub fn offer(&mut self, index: usize, version: &str, is_stalled: bool) {
-        let offer = Some(Offer { version: version.into(), is_stalled });
+        let offer = Some(ShardOffer { version: version.into(), is_stalled });
         self.hosts[index].controllers.values_mut().for_each(|controller| controller.offer.clone_from(&offer));
     }
 
@@ -177,7 +178,7 @@ impl World {
                 .controllers
                 .values_mut()
                 .take(1)
-                .for_each(|it| it.offer = it.offer.take().xor(Some(Offer::default()))),
+                .for_each(|it| it.offer = it.offer.take().xor(Some(ShardOffer::default()))),
             9 => (0..self.hosts.len()).for_each(|index| self.set_count(index, count)),
             _ => self.set_count(index, count),
         }
@@ -261,7 +262,7 @@ impl World {
         let now = self.now;
         for (number, _, request) in Vec::from_iter(self.in_flight.extract_if(.., |(_, arrival, _)| *arrival <= now)) {
             let answer = match request {
-                Request::Report(Update { id, report, remove }) => {
+                Request::ShardReport(Update { id, report, remove }) => {
                     self.reports.retain(|id, _| !remove.contains(id));
                     self.reports.insert(id, report);
                     Answer::Reports(self.lease.clone(), self.reports.clone().into_iter().collect())
@@ -302,7 +303,7 @@ impl World {
             }
             (None, None) => {
                 let locals = host.locals();
-                (!locals.is_empty()).then(|| Request::Report(host.replica.begin_round(locals, now)))
+                (!locals.is_empty()).then(|| Request::ShardReport(host.replica.begin_round(locals, now)))
             }
             _ => None,
         };

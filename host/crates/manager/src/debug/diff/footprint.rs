@@ -7,7 +7,7 @@ use std::{
 
 use bytes::Bytes;
 use pintle_core::request::Outcome;
-use pintle_runtime::api::Fault;
+use pintle_runtime::fault::Fault;
 use pintle_wasm::clip;
 
 use super::{
@@ -20,7 +20,7 @@ const MAX_GAPS: usize = 100;
 
 /// Secrets' values may be anywhere in it.
 #[derive(Default)]
-pub(super) struct Traces {
+pub(super) struct Footprint {
     /// Also those that change nothing, since the answer to such a write still shows a Secret's values.
     pub drafts: BTreeMap<DraftKey, Draft>,
     pub written_bytes: usize,
@@ -33,7 +33,7 @@ pub(super) struct Traces {
     pub raced: bool,
 }
 
-impl Traces {
+impl Footprint {
     pub fn note(&mut self, reason: &'static str, message: impl Display) {
         self.gaps.insert(match self.gaps.len() {
             ..MAX_GAPS => (reason, clip(message.to_string())),

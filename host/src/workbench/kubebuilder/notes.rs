@@ -1,0 +1,4 @@
+//! What `pintle init` could not carry over.
+
+/// Each is a sentence or two.
+pub type Notes = Vec<String>;
