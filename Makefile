@@ -5,7 +5,6 @@ GUEST_CARGO := scripts/guest-cargo
 LANGUAGES   := scripts/with-languages scripts/check-languages
 WITH_ALL    := scripts/with-tools scripts/with-languages
 HOST_CRATES := pintle $(patsubst host/crates/%,pintle-%,$(wildcard host/crates/*)) pintle-e2e kube-peer
-FAILURES    := $(or $(CARGO_TARGET_DIR),target)/tmp/e2e-failures
 GUESTS      := --locked --workspace $(addprefix --exclude ,$(HOST_CRATES)) --profile guest-dev
 
 # End-to-end tests mostly wait, so more of them than cores can run at once.
@@ -34,8 +33,7 @@ test-languages: ## Run the unit tests of all Go and Python code
 	$(LANGUAGES) test
 
 test-host: languages ## Run the host's unit, doc and end-to-end tests
-	@rm -f $(FAILURES)
-	PINTLE_E2E_PREBUILT=1 $(WITH_ALL) $(HOST_CARGO) test --locked || { tail -n 60 $(FAILURES); exit 1; }
+	$(WITH_ALL) scripts/test-host
 
 e2e: host ## Run the end-to-end tests, or with ONLY=TEXT those with TEXT in their name
 	$(WITH_ALL) $(HOST_CARGO) test --locked --test e2e -- $(ONLY)

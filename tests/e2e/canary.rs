@@ -383,7 +383,7 @@ fn a_standby_follows_the_leaders_verdicts_on_a_file_and_keeps_to_them_when_it_ta
     let note = || cluster.get("Lease", &lease)["metadata"]["annotations"]["canary.pintle.dev/scripted"].take();
     assert_contains(note(), &["RolledBack"]);
     standby.write(&good("new", BRIEF));
-    eventually(|| assert_eq!(note(), Value::Null));
+    eventually(|| assert_contains(note(), &["needed no canary"]));
     standby.write(&bad("bad"));
     eventually(|| assert_eq!(steps(&standby.host), [1.0, 0.0, 0.0, 1.0]));
 }
