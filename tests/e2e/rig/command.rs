@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    os::unix::process::CommandExt,
     path::Path,
     process::{Command, ExitStatus},
 };
@@ -49,6 +50,9 @@ pub fn pintle_command() -> Command {
     command.env_clear().env("HOME", run_dir());
     command.env("TMPDIR", run_dir());
     command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    // Under `nohup` it would inherit an ignored SIGHUP.
+    // SAFETY: between fork and exec it makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(_ = libc::signal(libc::SIGHUP, libc::SIG_DFL))) };
     command
 }
 

@@ -241,6 +241,20 @@ impl fmt::Display for Degradation {
     }
 }
 
+/// The change at which the coalescing of a kind began. Later ones do not replace it, so the status stays the same.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FanOut {
+    pub object: Key,
+    pub keys: usize,
+}
+
+impl FanOut {
+    /// With its cluster and its group.
+    pub fn kind(&self) -> [&str; 3] {
+        [&self.object.cluster, &self.object.group, &self.object.kind]
+    }
+}
+
 /// An object that the controller keeps putting back as it was.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

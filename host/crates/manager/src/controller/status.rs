@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use pintle_core::{
     HookRole,
-    status::{CanaryPhase, CanaryStatus, ControllerStatus, Fight, PredicateStatus, Problem, Usage, reason},
+    status::{CanaryPhase, CanaryStatus, ControllerStatus, FanOut, Fight, PredicateStatus, Problem, Usage, reason},
 };
 use pintle_runtime::{
-    keys::{FanOut, LONGEST_ROUND_PAUSE, Summary},
+    keys::{LONGEST_ROUND_PAUSE, Summary},
     shards::ShardLoad,
 };
 

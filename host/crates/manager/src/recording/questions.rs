@@ -9,9 +9,12 @@ use pintle_core::{
     Key, KindRef,
     request::{Notice, NoticeOptions, Outcome, ReadOptions, Target, Verb, Write, WriteOptions},
 };
-use pintle_runtime::api::{
-    EnsureRequest, Fault, FaultKind, Level, Sample, SyncRequest, Task, Wanted,
-    http::{HttpOptions, HttpRequest},
+use pintle_runtime::{
+    api::{
+        EnsureRequest, Level, Sample, SyncRequest, Task, Wanted,
+        http::{HttpOptions, HttpRequest},
+    },
+    fault::{Fault, FaultKind},
 };
 use serde_json::{Value, json};
 

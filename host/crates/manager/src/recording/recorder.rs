@@ -16,9 +16,10 @@ use pintle_core::{
 };
 use pintle_runtime::{
     api::{
-        CallMemory, Departure, Fault, HostApi, KindView, Level, OwnerState, Sample, Task, TaskResult,
+        CallMemory, Departure, HostApi, KindView, Level, OwnerState, Sample, Task, TaskResult,
         http::{HttpRequest, HttpResponse},
     },
+    fault::Fault,
     keys::Looks,
 };
 use pintle_wasm::Guest;

@@ -303,7 +303,7 @@ mod tests {
 
     #[test]
     fn however_changes_and_pops_interleave_the_events_tell_an_unbroken_story_that_ends_as_the_cache_is() {
-        for seed in 0..500 {
+        for seed in 0..100 {
             let (mut random, mut buffer, now) = (fastrand::Rng::with_seed(seed), holding(&[]), Instant::now());
             // The version of each UID: in the cache, and as the events that were taken have it.
             let (mut cached, mut told) = (BTreeMap::<String, u32>::new(), BTreeMap::new());

@@ -5,8 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use pintle_core::Key;
-use serde::{Deserialize, Serialize};
+use pintle_core::{Key, status::FanOut};
 use smol_str::SmolStr;
 
 /// A change that wakes fewer keys is never delayed.
@@ -17,23 +16,6 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 pub const LONGEST_ROUND_PAUSE: Duration = Duration::from_secs(10);
 /// How long the status names a fan-out after its last coalesced change.
 pub(super) const LINGER: Duration = Duration::from_secs(30);
-
-/// The change at which coalescing began. Later ones do not replace it, so the status stays the same.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct FanOut {
-    pub object: Key,
-    pub keys: usize,
-}
-
-impl FanOut {
-    pub fn is_of_same_kind(&self, other: &Self) -> bool {
-        kind_of(&self.object) == kind_of(&other.object)
-    }
-}
-
-fn kind_of(object: &Key) -> [SmolStr; 3] {
-    [&object.cluster, &object.group, &object.kind].map(SmolStr::clone)
-}
 
 /// By cluster, group and kind.
 #[derive(Default)]
@@ -62,7 +44,7 @@ impl FanOuts {
         if keys < MIN_KEYS {
             return None;
         }
-        let state = self.0.entry(kind_of(object)).or_default();
+        let state = self.0.entry([&object.cluster, &object.group, &object.kind].map(SmolStr::clone)).or_default();
         if count_due(state.round.map_or(now, |(start, _)| start.max(now))) < keys / 10 {
             (state.overlaps, state.round) = (0, None);
             return None;

@@ -2,9 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use pintle_core::{Digest, Key, request::Outcome};
+use pintle_core::{Digest, Key, request::Outcome, status::FanOut};
 
-use super::{canary::Content, expectations::PendingWrite, fan_out::FanOut, record::Next, subscriptions::Subscription};
+use super::{canary::Content, expectations::PendingWrite, record::Next, subscriptions::Subscription};
 use crate::fault::Fault;
 
 /// Why a guest cannot have one more key or subscription.

@@ -28,7 +28,7 @@ pub use canary::{Canary, Content, Review};
 pub use change_log::Events;
 pub use effect::WriteEffect;
 pub use expectations::{Changes, Fingerprint, PendingWrite};
-pub use fan_out::{FanOut, LONGEST_ROUND_PAUSE};
+pub use fan_out::LONGEST_ROUND_PAUSE;
 pub use health::cause_of;
 pub use history::{EventKind, EventRecord, History, Moment, Past, RunRecord, RunResult, WakeReason};
 pub use messages::{Begun, Ended, Finished, Full, KeyState, Summary, Taken};

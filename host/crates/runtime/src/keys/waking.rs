@@ -1,11 +1,6 @@
 //! How a change of an object reaches the records of the keys that it concerns.
 
-use std::{
-    collections::HashSet,
-    hash::Hash,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::HashSet, hash::Hash, sync::Arc, time::Instant};
 
 use pintle_core::{Event, Key, Object};
 

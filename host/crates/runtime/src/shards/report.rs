@@ -4,13 +4,12 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use pintle_core::{
     Key,
-    status::{Degradation, Fight},
+    status::{Degradation, FanOut, Fight},
 };
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::ShardSet;
-use crate::keys::FanOut;
 
 /// Each report has a name of its own, and is never edited. So a request that arrives late cannot overwrite a newer
 /// report, and whoever removes an expired one cannot remove its successor.
@@ -138,7 +137,7 @@ impl ShardLoad {
         }
         // Every replica sees the same changes, so several may coalesce one kind.
         sum.fan_outs.sort();
-        sum.fan_outs.dedup_by(|later, first| later.is_of_same_kind(first));
+        sum.fan_outs.dedup_by(|later, first| later.kind() == first.kind());
         // Every replica must pick the same cause, in whatever order it has the loads.
         let worst = degraded.iter().max_by_key(|it| (it.keys, &it.cause));
         sum.degraded = worst.map(|worst| Degradation {

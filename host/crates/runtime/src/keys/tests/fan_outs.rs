@@ -1,5 +1,7 @@
 //! A kind whose every change wakes many keys.
 
+use pintle_core::status::FanOut;
+
 use super::{world::*, *};
 use crate::keys::fan_out::{LINGER, MIN_KEYS};
 

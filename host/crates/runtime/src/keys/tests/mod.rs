@@ -12,13 +12,24 @@ mod subscribing;
 mod swaps;
 mod world;
 
-use pintle_core::{ObjectVersion, request::Failure};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use pintle_core::{
+    Backoff, Digest, Key, ObjectVersion, reason,
+    request::{Failure, Outcome},
+};
 
 use super::{
     Priority::{High, Low},
+    health::LastFailure,
+    record::Record,
     *,
 };
-use crate::fault::FaultKind;
+use crate::fault::{Fault, FaultKind};
 
 const BACKOFF: Backoff = Backoff { base: ms(5), cap: ms(40) };
 const NOW: Duration = Duration::ZERO;
