@@ -27,8 +27,7 @@ var workers = []string{
 // Await gives new ones time to end. The error names one that has not, once.
 func (g *Goroutines) Await(deadline time.Time) error {
 	for ; runtime.NumGoroutine() > g.count; time.Sleep(poll) {
-		runtime.Gosched()
-		left := ownIn(allStacks(), ownPrefixes())
+		left := ownIn(settledStacks(), ownPrefixes())
 		fresh := slices.IndexFunc(left, func(it goroutine) bool { return !g.known[it.number] })
 		if fresh >= 0 && time.Now().Before(deadline) {
 			continue
@@ -44,6 +43,17 @@ func (g *Goroutines) Await(deadline time.Time) error {
 	}
 	g.count = runtime.NumGoroutine()
 	return nil
+}
+
+// A goroutine that has yet to run does not show whose it is, and one yield may not start it.
+func settledStacks() (stacks string) {
+	for range 8 {
+		runtime.Gosched()
+		if stacks = allStacks(); !strings.Contains(stacks, " [runnable") {
+			break
+		}
+	}
+	return stacks
 }
 
 func allStacks() string {

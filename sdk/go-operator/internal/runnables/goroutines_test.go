@@ -1,6 +1,7 @@
 package runnables
 
 import (
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -10,15 +11,20 @@ import (
 func waitOn(end chan struct{}) { <-end }
 
 func TestAGoroutineIsAwaitedOrElseNamedOnceWhoeverStartedIt(t *testing.T) {
+	// As in a component.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	var goroutines Goroutines
 	// In a test, the SDK's own goroutines count as the program's.
 	_ = goroutines.Await(time.Now())
 
 	var group sync.WaitGroup
 	end := make(chan struct{})
-	group.Go(func() { waitOn(end) })
-	if err := goroutines.Await(time.Now().Add(poll)); err == nil || !strings.Contains(err.Error(), "runnables.waitOn does not end") {
-		t.Errorf("one that waits gives %v", err)
+	// The scheduler's order changes once in 61 turns.
+	for turn := range 200 {
+		group.Go(func() { waitOn(end) })
+		if err := goroutines.Await(time.Now()); err == nil || !strings.Contains(err.Error(), "runnables.waitOn does not end") {
+			t.Fatalf("one that waits gives %v in turn %d", err, turn)
+		}
 	}
 
 	hasEnded := false
