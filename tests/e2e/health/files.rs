@@ -11,7 +11,8 @@ fn watching(bench: &Bench, name: &str, count: usize) {
 
 #[test]
 fn a_controller_whose_watches_do_not_fit_the_file_limit_is_refused_alone_until_there_is_room() {
-    let bench = Bench::with(Host::new(&Cluster::shared()).timer("informer-linger", "100ms").timer("rescan", "200ms"));
+    // Each rescan reads the long manifests again, which takes a debug build a good part of a second.
+    let bench = Bench::with(Host::new(&Cluster::shared()).timer("informer-linger", "100ms").timer("rescan", "4s"));
     bench.host.spawn(bench.host.command_after("ulimit -Sn 64 && ulimit -Hn 1024"));
     bench.load("workers: 256");
     assert_eq!(bench.host.metrics().value("process_max_fds"), 1024.0);

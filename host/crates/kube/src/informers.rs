@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 use pintle_core::{Resource, status::InformerStatus};
 use tokio::sync::{Semaphore, watch};
@@ -22,9 +23,12 @@ pub enum Lane {
 
 pub(crate) struct Informers {
     link: Link,
-    running: Mutex<BTreeMap<Arc<Resource>, Vec<Arc<Shared>>>>,
+    running: Mutex<BTreeMap<Arc<Resource>, Siblings>>,
     list_turns: [Semaphore; 3],
 }
+
+/// The informers of one resource, the oldest first. A controller may have one for each of a thousand namespaces.
+type Siblings = IndexMap<InformerSpec, Arc<Shared>>;
 
 struct Shared {
     informer: Informer,
@@ -46,24 +50,24 @@ impl Informers {
     pub fn acquire(self: &Arc<Self>, spec: InformerSpec, lane: Lane) -> InformerHandle {
         let mut running = self.running.lock();
         let siblings = running.entry(spec.resource.clone()).or_default();
-        if let Some(shared) = siblings.iter().find(|shared| *shared.informer.spec() == spec) {
+        if let Some(shared) = siblings.get(&spec) {
             return InformerHandle::new(shared);
         }
-        let shared = Arc::new(Shared { informer: Informer::new(spec), users: watch::Sender::new(0) });
+        let shared = Arc::new(Shared { informer: Informer::new(spec.clone()), users: watch::Sender::new(0) });
         let handle = InformerHandle::new(&shared);
-        siblings.push(shared.clone());
+        siblings.insert(spec, shared.clone());
         self.link.spawn(self.clone().run(shared, lane, WatchSlot::take(), self.link.quota.clone().map(Share::new)));
         handle
     }
 
     pub fn has(&self, spec: &InformerSpec) -> bool {
-        self.running.lock().get(&spec.resource).into_iter().flatten().any(|shared| shared.informer.spec() == spec)
+        self.running.lock().get(&spec.resource).is_some_and(|siblings| siblings.contains_key(spec))
     }
 
     pub fn covering(&self, wanted: &InformerSpec) -> Option<InformerHandle> {
         let running = self.running.lock();
         let serves = |shared: &&Arc<Shared>| shared.informer.spec().covers(wanted) && shared.informer.is_readable();
-        running.get(&wanted.resource)?.iter().find(serves).map(InformerHandle::new)
+        running.get(&wanted.resource)?.values().find(serves).map(InformerHandle::new)
     }
 
     pub fn statuses(&self) -> Vec<InformerStatus> {
@@ -72,7 +76,7 @@ impl Informers {
             let users = *shared.users.borrow();
             shared.informer.status(&self.link.label, users)
         };
-        running.values().flatten().map(status).collect()
+        running.values().flat_map(Siblings::values).map(status).collect()
     }
 
     async fn run(self: Arc<Self>, shared: Arc<Shared>, lane: Lane, _slot: WatchSlot, share: Option<Share>) {
@@ -109,7 +113,7 @@ impl Informers {
         let leaves = if_users(*shared.users.borrow());
         let resource = &shared.informer.spec().resource;
         if leaves && let Some(siblings) = running.get_mut(resource) {
-            siblings.retain(|sibling| !Arc::ptr_eq(sibling, shared));
+            siblings.retain(|_, sibling| !Arc::ptr_eq(sibling, shared));
             if siblings.is_empty() {
                 running.remove(resource);
             }

@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 use pintle_core::{Event, Key, Object, manifest::KeyRef};
 use pintle_kube::{Cluster, InformerHandle, InformerId, Listener, Relist};
@@ -87,9 +88,12 @@ impl Listener for Source {
 /// Finds a plugin's sources, without keeping any alive.
 pub(crate) struct Sources {
     /// By cluster name, group and kind.
-    by_kind: Mutex<HashMap<[SmolStr; 3], Vec<Weak<Source>>>>,
+    by_kind: Mutex<HashMap<[SmolStr; 3], Siblings>>,
     pub(super) subscriber: Option<Weak<dyn Subscriber>>,
 }
+
+/// The oldest first.
+type Siblings = IndexMap<InformerId, Weak<Source>>;
 
 impl Sources {
     pub(super) fn new(subscriber: Option<Weak<dyn Subscriber>>) -> Self {
@@ -101,10 +105,10 @@ impl Sources {
         let resource = &informer.spec().resource;
         let mut by_kind = self.by_kind.lock();
         let siblings = by_kind.entry([cluster_name, &resource.group, &resource.kind].map(SmolStr::clone)).or_default();
-        siblings.retain(|source| source.strong_count() > 0);
-        if let Some(source) = siblings.iter().filter_map(Weak::upgrade).find(|it| it.informer.id() == informer.id()) {
+        if let Some(source) = siblings.get(&informer.id()).and_then(Weak::upgrade) {
             return source;
         }
+        siblings.retain(|_, source| source.strong_count() > 0);
         let source = Arc::new_cyclic(|me| Source {
             cluster_name: cluster_name.clone(),
             informer,
@@ -113,14 +117,14 @@ impl Sources {
             me: me.clone(),
         });
         source.informer.listen(source.me.clone());
-        siblings.push(source.me.clone());
+        siblings.insert(source.informer.id(), source.me.clone());
         source
     }
 
     pub fn of_kind(&self, cluster_name: &str, group: &str, kind: &str) -> Vec<Arc<Source>> {
         let by_kind = self.by_kind.lock();
         let sources = by_kind.get(&[cluster_name, group, kind].map(SmolStr::new));
-        sources.into_iter().flatten().filter_map(Weak::upgrade).collect()
+        sources.into_iter().flat_map(Siblings::values).filter_map(Weak::upgrade).collect()
     }
 
     pub fn of_key(&self, key: &Key) -> Vec<Arc<Source>> {
@@ -133,12 +137,12 @@ impl Sources {
     }
 
     pub fn all(&self) -> Vec<Arc<Source>> {
-        self.by_kind.lock().values().flatten().filter_map(Weak::upgrade).collect()
+        self.by_kind.lock().values().flat_map(Siblings::values).filter_map(Weak::upgrade).collect()
     }
 
     pub fn sweep(&self) {
         self.by_kind.lock().retain(|_, sources| {
-            sources.retain(|source| source.strong_count() > 0);
+            sources.retain(|_, source| source.strong_count() > 0);
             !sources.is_empty()
         });
     }
