@@ -1,15 +1,18 @@
 //! A version that is loaded, and whose informers are syncing off to the side.
 
-use std::sync::{Arc, Weak};
+use std::{
+    sync::{Arc, Weak},
+    time::Instant,
+};
 
-use futures::future::BoxFuture;
+use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use pintle_core::{
     manifest::Canary,
     status::{CanaryStatus, Problem, reason},
 };
 
-use super::{canary::CanaryRun, inbox::Inbox};
+use super::{canary::CanaryRun, inbox::Inbox, watch_sync::rest_after};
 use crate::plugin::Version;
 
 /// Dropping it abandons the swap, and gives the keys of its canary back to the running version.
@@ -28,8 +31,10 @@ impl Candidate {
     /// Why it should not be flipped in yet. The reason `Syncing` is ordinary progress; any other
     /// lasts until something is mended. `follows_converter` tells whether the last good version had one.
     pub fn blocker(&self, follows_converter: bool) -> Option<Problem> {
-        *self.next_change.lock() = Some(Box::pin(self.inbox.plugin.next_watch_change(&self.version)));
+        let (change, began) = (self.inbox.plugin.next_watch_change(&self.version), Instant::now());
         self.inbox.plugin.sync_watches(&self.version);
+        let rest = rest_after(began);
+        *self.next_change.lock() = Some(change.then(|()| rest).boxed());
         self.lost_conversion(follows_converter).or_else(|| self.version.watches.blocker())
     }
 

@@ -18,6 +18,20 @@ use tokio::time::sleep_until;
 use super::{inbox::Inbox, strays};
 use crate::plugin::{Source, Version};
 
+/// A sync may have taken long only because the process was paused.
+const LONGEST_REST: Duration = Duration::from_millis(250);
+
+/// For a sync that `began` then and has just ended. Each informer's news calls for a sync of all watches, so with no
+/// rest in which news can gather, a thousand watches would take a thousand syncs.
+pub(super) fn rest_after(began: Instant) -> impl Future<Output = ()> {
+    let end = Instant::now() + LONGEST_REST.min(4 * began.elapsed());
+    async move {
+        if Instant::now() < end {
+            sleep_until(end.into()).await;
+        }
+    }
+}
+
 pub(super) async fn run(inbox: Arc<Inbox>) {
     let plugin = &inbox.plugin;
     let instance_idle = plugin.services.timers.instance_idle;
@@ -29,11 +43,13 @@ pub(super) async fn run(inbox: Arc<Inbox>) {
         let mut dirty = plugin.watches_dirty.subscribe();
         let versions: Vec<_> = plugin.running().into_iter().chain(inbox.queue.canary()).collect();
         let outside_change = select_all(versions.iter().map(|version| Box::pin(version.outside_change())));
+        let began = Instant::now();
         let mut gained = inbox.queue.update(|keys, _| keys.sharding.take_gained());
         for (version, replay) in versions.iter().zip([Replay::InitialList, Replay::Canary]) {
             sync_watches(&inbox, version, replay, gained.take());
             wake_readers_of_discovery(&inbox, version);
         }
+        let rest = rest_after(began);
 
         let resync_period = versions.iter().filter_map(|version| version.description().resync_seconds).min();
         let resync_period = resync_period.map(|seconds| Duration::from_secs(seconds.get().into()));
@@ -65,6 +81,7 @@ pub(super) async fn run(inbox: Arc<Inbox>) {
             _ = outside_change => {}
             () = sleep_until(next.into()) => {}
         }
+        rest.await;
     }
 }
 
