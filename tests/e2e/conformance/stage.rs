@@ -68,13 +68,14 @@ impl Stage {
 
     /// Has the guest make these calls, for the Widget `caller`.
     pub fn results_of<const N: usize>(&self, calls: [Value; N]) -> [Value; N] {
-        let status = self.reconciled(&self.widget("caller", json!({"calls": calls[..], "nonce": unique("call")})));
+        let caller = self.widget("caller", json!({"calls": calls[..], "nonce": unique("call")}));
+        let status = patiently(|| self.reconciled(&caller));
         serde_json::from_str::<Vec<Value>>(status["results"].as_str().unwrap()).unwrap().try_into().unwrap()
     }
 
     /// Waits until the guest has dealt with every change to a Widget so far.
     pub fn settle(&self) {
-        self.reconciled(&self.widget(&unique("marker"), json!({})));
+        patiently(|| self.reconciled(&self.widget(&unique("marker"), json!({}))));
     }
 
     pub fn wait_for_message(&self, message: &str) -> Value {

@@ -2,7 +2,7 @@
 //!
 //! tests/fixtures/scripted lists the config and the steps that it takes.
 
-use super::{Api, Cluster, Component, Host, Value, eventually, json, unique, yaml};
+use super::{Api, Cluster, Component, Host, Value, eventually, json, patiently, unique, yaml};
 
 /// The name of the controller, unless a test gives another.
 pub const SCRIPTED: &str = "scripted";
@@ -165,14 +165,14 @@ impl Bench {
     /// Has a new Widget take these steps, and returns their results.
     pub fn results_of(&self, steps: &str) -> Value {
         let widget = self.widget(&unique("probe"), &format!("steps: {steps}"));
-        self.reconciled(&widget)["results"].take()
+        patiently(|| self.reconciled(&widget))["results"].take()
     }
 
     /// Waits until the controller has dealt with every change to a Widget so far. Its predicates
     /// must pass the creation of a Widget with the label `marker`.
     pub fn settle(&self) {
         let metadata = json!({"name": unique("marker"), "labels": {"marker": "true"}});
-        self.reconciled(&self.api.apply(json!({"kind": "Widget", "metadata": metadata})));
+        patiently(|| self.reconciled(&self.api.apply(json!({"kind": "Widget", "metadata": metadata}))));
     }
 
     /// The same for ConfigMaps, whose changes travel apart from the Widgets'.

@@ -58,7 +58,7 @@ pub use rustix::process::Signal;
 pub use screen::Screen;
 pub use serde_json::{Value, json};
 use tempfile::TempDir;
-pub use wait::{eventually, eventually_within};
+pub use wait::{eventually, eventually_within, patiently};
 pub use web_server::{Visit, WebServer};
 
 /// A name that no other test of this run gets, such as `prefix-7`.

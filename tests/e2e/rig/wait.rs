@@ -47,6 +47,15 @@ pub fn eventually_within<T>(limit: Duration, mut check: impl FnMut() -> T) -> T 
     check()
 }
 
+/// For a step that acts and then waits for the effect. Within another wait it would give up at once, and each
+/// repetition would act anew and never see its effect.
+pub fn patiently<T>(step: impl FnOnce() -> T) -> T {
+    let was_retrying = RETRYING.replace(false);
+    let result = step();
+    RETRYING.set(was_retrying);
+    result
+}
+
 /// Silences the panics that are retried, and notes the others for `make test` to print last, below the hosts' logs.
 fn install_panic_hook() {
     static INSTALL: Once = Once::new();
