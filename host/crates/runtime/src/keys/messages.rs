@@ -10,7 +10,7 @@ use crate::fault::Fault;
 /// Why a guest cannot have one more key or subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Full {
-    /// There are [`MAX_KEYS_HELD`] keys, or the run has [`MAX_SUBSCRIPTIONS`].
+    /// There are [`super::MAX_KEYS_HELD`] keys, or the run has [`super::MAX_SUBSCRIPTIONS`].
     AtLimit,
     OverQuota,
 }

@@ -428,7 +428,7 @@ impl<S: Clone + Eq + Hash, V: Clone> KeyTable<S, V> {
     /// From now on, runs are those of a new version.
     pub fn start_version(&mut self, now: Instant) {
         self.tenure = Tenure::new(now);
-        self.records.values_mut().filter_map(|record| record.log.as_mut()).for_each(|log| log.void());
+        self.void_logs();
     }
 
     /// Whether any run of this version has.
