@@ -59,9 +59,9 @@ impl Queue {
     /// `change` is told the time.
     pub fn update<T>(&self, change: impl FnOnce(&mut Keys, Instant) -> T) -> T {
         let mut keys = self.keys.lock();
-        let due = keys.next_due();
+        let due = keys.records.next_due();
         let result = change(&mut keys, Instant::now());
-        if keys.next_due() != due {
+        if keys.records.next_due() != due {
             self.next_due_changed.notify_waiters();
         }
         result
@@ -74,7 +74,7 @@ impl Queue {
     /// Queues the keys that `find` gives, because something that they read has changed, other than an object.
     pub fn wake_readers(&self, find: impl FnOnce(&Subscriptions<Arc<Source>>) -> Readers) {
         self.update(|keys, now| {
-            for key in find(keys.subscriptions()) {
+            for key in find(keys.records.subscriptions()) {
                 keys.add(&key, Priority::High, Duration::ZERO, WakeReason::Read, now);
             }
         });
@@ -87,7 +87,7 @@ impl Queue {
         why: WakeReason,
         is_wanted: fn(&Keys, &Key) -> bool,
     ) -> impl Future<Output = ()> + use<> {
-        let (known, queue) = (self.read().known_keys(), self.clone());
+        let (known, queue) = (self.read().records.known_keys(), self.clone());
         async move {
             for key in known {
                 queue.update(|keys, now| {
@@ -107,7 +107,7 @@ impl Queue {
             if let Some(taken) = self.try_take() {
                 return taken;
             }
-            let next_due = self.read().next_due();
+            let next_due = self.read().records.next_due();
             match next_due {
                 Some(due) => drop(timeout_at(due.into(), changed).await),
                 None => changed.await,

@@ -119,7 +119,7 @@ async fn noted(
     call.plugin.metrics.count_api_call("list");
     let current = Box::pin(request.send(&call.live_reads, informer.spec().projection)).await;
     if !current.as_ref().is_ok_and(|current| versions_of(current) == versions_of(&cached)) {
-        queue.update(|keys, _| keys.distrust_caches(key));
+        queue.update(|keys, _| keys.records.distrust_caches(key));
     }
     current.inspect(|current| reads.note(request, current, true))
 }

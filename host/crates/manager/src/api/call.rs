@@ -5,7 +5,7 @@ use std::sync::{Arc, atomic::AtomicBool};
 use parking_lot::Mutex;
 use pintle_core::{Access, ApiError, Key, KindRef, Resource, reason, request::Target};
 use pintle_kube::{Catalog, Cluster, WriteGate};
-use pintle_runtime::keys::{Full, MAX_SUBSCRIPTIONS, Reads, Topic};
+use pintle_runtime::keys::{Full, MAX_SUBSCRIPTIONS, Reads, Records, Topic};
 use pintle_wasm::{Limit, Stopwatch};
 
 use super::{
@@ -14,11 +14,11 @@ use super::{
 };
 use crate::{
     plugin::{Plugin, Source, Version},
-    queue::{Keys, Queue},
+    queue::Queue,
     traces::Span,
 };
 
-type Subscribe = fn(&mut Keys, &Arc<Key>, Topic<Arc<Source>>) -> Result<(), Full>;
+type Subscribe = fn(&mut Records<Arc<Source>>, &Arc<Key>, Topic<Arc<Source>>) -> Result<(), Full>;
 
 pub(super) struct Call {
     pub plugin: Arc<Plugin>,
@@ -103,7 +103,7 @@ impl Call {
 
     /// Call it before the read, so that no change can slip between the two.
     pub fn subscribe(&self, topic: Topic<Arc<Source>>) -> Result<(), ApiError> {
-        self.subscribe_by(Keys::subscribe, topic)
+        self.subscribe_by(Records::subscribe, topic)
     }
 
     /// For a read of objects. If the read is `tracked` and `may_narrow`, only what the guest looks at will count.
@@ -119,7 +119,7 @@ impl Call {
         // A lasting instance may act on what it remembers, which no handle shows.
         let may_narrow = may_narrow && reconcile.reads.stale_runs == 0 && self.version.lasting.is_none();
         let narrowable = may_narrow.then(|| topic.clone());
-        self.subscribe_by(if may_narrow { Keys::subscribe_to_fields } else { Keys::subscribe }, topic)?;
+        self.subscribe_by(if may_narrow { Records::subscribe_to_fields } else { Records::subscribe }, topic)?;
         reconcile.tracked.lock().note_tracked(number, kind, narrowable);
         Ok(())
     }
@@ -135,7 +135,7 @@ impl Call {
             let message = format_args!("a name is longer than {} bytes", Key::MAX_BYTES);
             return Err(ApiError::new(reason::LIMIT_EXCEEDED, message));
         }
-        let message = match queue.update(|keys, _| subscribe(keys, key, topic)) {
+        let message = match queue.update(|keys, _| subscribe(&mut keys.records, key, topic)) {
             Ok(()) => return Ok(()),
             Err(Full::AtLimit) => {
                 format!("one reconcile may make {MAX_SUBSCRIPTIONS} different cached reads; a list counts as one")

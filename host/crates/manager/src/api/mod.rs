@@ -127,13 +127,13 @@ impl HostApi for ClusterApi {
         let Some(Reconcile { queue, key, tracked, .. }) = self.0.reconcile.as_deref() else { return };
         let narrowed = std::mem::take(&mut *tracked.lock()).narrow(looks);
         if !narrowed.is_empty() {
-            queue.update(|keys, _| keys.narrow(key, narrowed));
+            queue.update(|keys, _| keys.records.narrow(key, narrowed));
         }
     }
 
     fn changes(&self) -> Option<Events> {
         let (Call { plugin, version, .. }, Reconcile { queue, key, .. }) = (&self.0, self.0.reconcile.as_deref()?);
-        let events = queue.update(|keys, _| keys.changes(key))?;
+        let events = queue.update(|keys, _| keys.records.changes(key))?;
         // A right may have been withdrawn while the key waited.
         if !events.iter().all(|(cluster, event)| plugin.may_see(version, cluster, event.object())) {
             self.discard_changes();
@@ -144,7 +144,7 @@ impl HostApi for ClusterApi {
 
     fn discard_changes(&self) {
         if let Some(Reconcile { queue, key, .. }) = self.0.reconcile.as_deref() {
-            queue.update(|keys, _| keys.discard_changes(key));
+            queue.update(|keys, _| keys.records.discard_changes(key));
         }
     }
 

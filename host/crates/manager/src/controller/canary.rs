@@ -170,7 +170,7 @@ impl CanaryRun<'_> {
                 Review::Undecided(None) => result.await,
                 Review::Widen => {
                     let next_share = self.with_canary(|canary, _| canary.widening());
-                    let known = queue.read().known_keys();
+                    let known = queue.read().records.known_keys();
                     let percent = next_share(&known);
                     self.with_canary(|canary, _| canary.set_percent(percent));
                     return Review::Widen;

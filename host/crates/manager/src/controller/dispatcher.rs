@@ -132,14 +132,14 @@ fn wake(inbox: &Inbox, version: &Arc<Version>, pending: &Pending, routing: Routi
             keys.history.record_event(Arc::as_ptr(version).addr(), (cluster, event), refused_by, routed, now);
         }
         if routing.is_hidden_from_readers {
-            keys.note_hidden(&pending.source, event);
+            keys.records.note_hidden(&pending.source, event);
         }
         let Some(own) = own else { return };
         if is_forgotten {
             keys.forget(&own);
         }
         if resets_backoff {
-            keys.reset_backoff(&own);
+            keys.records.reset_backoff(&own);
         }
         let Cause::Change(changes) = &pending.cause else {
             let priority = if event.is_change() { Priority::High } else { Priority::Low };

@@ -174,7 +174,7 @@ impl Subscriber for Inbox {
     }
 
     fn on_relist(&self, source: Arc<Source>, Relist { doubtful, is_rewound }: &Relist) {
-        self.queue.update(|keys, _| keys.void_logs());
+        self.queue.update(|keys, _| keys.records.void_logs());
         if !doubtful.is_empty() {
             self.post(|buffer| buffer.push_replay(source, doubtful.clone(), Replay::Doubtful));
         }
@@ -195,7 +195,7 @@ impl Subscriber for Inbox {
             return self.queue.wake_readers(|subscriptions| subscriptions.readers_of_secret(entry));
         };
         self.queue.update(|keys, now| {
-            for key in keys.subscriptions().readers_of_secret(entry) {
+            for key in keys.records.subscriptions().readers_of_secret(entry) {
                 keys.add_for_change(&key, &changes, WakeReason::Read, now);
             }
         });

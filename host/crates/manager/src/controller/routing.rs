@@ -48,7 +48,7 @@ impl Lookups<Arc<Guest>> for Router<'_> {
     }
 
     fn readers(&self) -> Concerned {
-        let find = |queue: &Queue| queue.read().subscriptions().concerned(self.source, self.event);
+        let find = |queue: &Queue| queue.read().records.subscriptions().concerned(self.source, self.event);
         self.queue.map(find).unwrap_or_default()
     }
 

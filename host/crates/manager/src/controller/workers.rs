@@ -183,7 +183,7 @@ impl Workers {
         let took = started.elapsed();
         plugin.metrics.count_reconcile(&result, took);
         // A key that fails under a canary runs again on the old version.
-        if canary.is_none() && queue.read().would_give_up(key, &result) {
+        if canary.is_none() && queue.read().records.would_give_up(key, &result) {
             Box::pin(api.report_giving_up(cause_of(&result))).await;
         }
         drop(api);

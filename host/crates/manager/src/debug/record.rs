@@ -34,7 +34,7 @@ pub fn find_key(
         };
         is_named && namespace.is_none_or(|it| key.namespace == it) && cluster.is_none_or(|it| key.cluster == it)
     };
-    let known = controller.queue.read().known_keys();
+    let known = controller.queue.read().records.known_keys();
     let mut meant: BTreeSet<_> = known.iter().map(|key| Key::clone(key)).filter(is_meant).collect();
     for source in version.watches.sources().iter().filter(|source| version.routes_to_self(source)) {
         let objects = source.informer.snapshot().unwrap_or_default();

@@ -28,12 +28,12 @@ pub type Events = Vec<(SmolStr, Event)>;
 
 /// The room that one controller's logs share.
 #[derive(Clone)]
-pub(super) struct Budget {
+pub(super) struct LogBudget {
     used: Arc<AtomicUsize>,
     limit: usize,
 }
 
-impl Budget {
+impl LogBudget {
     pub fn new(quota: Option<usize>) -> Self {
         Self { used: Arc::default(), limit: quota.map_or(MAX_BYTES, |quota| quota.min(MAX_BYTES)) }
     }
@@ -43,7 +43,7 @@ pub(super) struct ChangeLog {
     /// None if it is void.
     entries: Option<Vec<(SmolStr, Event, Changes)>>,
     bytes: usize,
-    budget: Budget,
+    budget: LogBudget,
     /// The latest writes of the last run, if it was incremental.
     own_writes: VecDeque<Fingerprint>,
     /// How many the key had after its last full run.
@@ -52,7 +52,7 @@ pub(super) struct ChangeLog {
 
 impl ChangeLog {
     /// `is_void` if the key has already been woken again.
-    pub fn new(budget: Budget, is_void: bool) -> Self {
+    pub fn new(budget: LogBudget, is_void: bool) -> Self {
         Self { entries: (!is_void).then(Vec::new), bytes: 0, budget, own_writes: VecDeque::new(), subscriptions: 0 }
     }
 

@@ -16,13 +16,13 @@ mod messages;
 mod queue;
 mod quota;
 mod record;
+mod records;
 mod sharding;
 mod subscriptions;
 mod table;
 #[cfg(test)]
 mod tests;
 mod trigger;
-mod waking;
 
 pub use canary::{Canary, Content, Review};
 pub use change_log::Events;
@@ -34,6 +34,7 @@ pub use history::{EventKind, EventRecord, History, Moment, Past, RunRecord, RunR
 pub use messages::{Begun, Ended, Finished, Full, KeyState, Summary, Taken};
 pub use queue::Priority;
 pub use record::Next;
+pub use records::Records;
 pub use sharding::Sharding;
 pub use subscriptions::{
     Concern, Concerned, Fields, Lent, Look, Looks, MAX_SUBSCRIPTIONS, Narrowed, Readers, Reads, Subscription,

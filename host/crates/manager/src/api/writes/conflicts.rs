@@ -47,7 +47,7 @@ impl<S: Sender> Sender for ConflictTracked<'_, S> {
             plugin.spawn(report_end_of_fight(plugin.clone(), object).instrument(plugin.span()));
         }
         if plugin.permissions.writes_per_minute(&call.version.spec).is_some() {
-            queue.update(|keys, now| keys.slow_down(key, number, now));
+            queue.update(|keys, now| keys.records.slow_down(key, number, now));
         }
         Ok(stored)
     }

@@ -51,7 +51,7 @@ impl<S: Sender> Sender for Expected<'_, S> {
         if effect == WriteEffect::Changed {
             call.span.note_write(events);
         }
-        queue.update(|keys, _| keys.expect(key, events, effect, pending));
+        queue.update(|keys, _| keys.records.expect(key, events, effect, pending));
         Ok(stored)
     }
 }

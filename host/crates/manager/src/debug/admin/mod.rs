@@ -149,7 +149,8 @@ struct Subject {
 }
 
 async fn failures(state: Shared, extract::Query(subject): extract::Query<Subject>) -> Result<Response, Refusal> {
-    let failures = find(&state.host, &subject.controller)?.queue.read().failures(MAX_FAILURES_LISTED, Instant::now());
+    let failures =
+        find(&state.host, &subject.controller)?.queue.read().records.failures(MAX_FAILURES_LISTED, Instant::now());
     Ok(respond("application/json", serde_json::to_string_pretty(&failures)))
 }
 

@@ -64,7 +64,7 @@ pub(super) async fn compare(
         let (running, candidate) = (earlier.is_none(), refusal.is_none());
         Some(Verdict { object, running, candidate, predicate: refusal.or(earlier.clone())?.into() })
     });
-    let known = controller.queue.read().known_keys();
+    let known = controller.queue.read().records.known_keys();
     after.keys.extend(known.iter().map(|key| Key::clone(key)).chain(candidate.description().start_key()));
     Comparison { keys: after.keys, verdicts: differing.collect(), gaps: gaps.collect() }
 }

@@ -57,7 +57,7 @@ pub(super) async fn of(controller: &Controller, inquiry: &Inquiry) -> Controller
     let reach = reach(plugin, &version, inquiry).await;
     let (past, state) = {
         let keys = queue.read();
-        (keys.history.of(key), keys.state_of(key, Instant::now()))
+        (keys.history.of(key), keys.records.state_of(key, Instant::now()))
     };
     let (holdings, wakes) = (reach.holdings, readers_of(controller, key));
     let mut case = Case { controller, version, key, holdings, past, state, wakes, map_failure: None };
@@ -77,9 +77,9 @@ pub(super) async fn of(controller: &Controller, inquiry: &Inquiry) -> Controller
 /// it could not be created, the owner's failure names it.
 fn stuck_keys(controller: &Controller, object: &Key, wakes: &HashSet<Key>) -> Excerpt {
     let (keys, mention, now) = (controller.queue.read(), format!("{object}:"), Instant::now());
-    let others = wakes.iter().chain(keys.failing_with(&mention)).filter(|other| *other != object);
+    let others = wakes.iter().chain(keys.records.failing_with(&mention)).filter(|other| *other != object);
     Excerpt::of(others.filter_map(|other| {
-        if let Some(failure) = keys.state_of(other, now).failure {
+        if let Some(failure) = keys.records.state_of(other, now).failure {
             return Some(format!("{other} failed: {failure:.500}"));
         }
         let event = keys.history.of(other).event.filter(|event| !event.was_run_since)?;
@@ -93,10 +93,11 @@ fn readers_of(controller: &Controller, object: &Key) -> HashSet<Key> {
         let cached = source.informer.get(&object.namespace, &object.name).ok().flatten();
         let keys = controller.queue.read();
         let found = match &cached {
-            Some(cached) => keys.subscriptions().readers(&source, cached),
-            None => {
-                keys.subscriptions().readers_of_name(&source, &Object::sort_key_of(&object.namespace, &object.name))
-            }
+            Some(cached) => keys.records.subscriptions().readers(&source, cached),
+            None => keys
+                .records
+                .subscriptions()
+                .readers_of_name(&source, &Object::sort_key_of(&object.namespace, &object.name)),
         };
         readers.extend(found.iter().map(|key| Key::clone(key)));
     }

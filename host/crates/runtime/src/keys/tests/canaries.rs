@@ -12,7 +12,7 @@ fn with_canary(keys: usize, percent: u8, max_failed_keys: u32) -> Sim {
     let mut sim = Sim::new(Backoff { base: ms(500), cap: PERIOD });
     for key in (0..keys).map(key) {
         sim.start_key(&key);
-        sim.table.subscribe(&key, topic("settings")).unwrap();
+        sim.table.records.subscribe(&key, topic("settings")).unwrap();
         sim.finish(&key, DONE);
     }
     let settings = Settings { percent, duration: PERIOD, min_keys: 3, max_failed_keys };
@@ -22,21 +22,21 @@ fn with_canary(keys: usize, percent: u8, max_failed_keys: u32) -> Sim {
 
 /// Plays the controller for one period. `run` is told whether a run is on the new version.
 fn play(sim: &mut Sim, mut run: impl FnMut(&Key, bool) -> Result) -> Review {
-    let mut keys = sim.table.known_keys();
+    let mut keys = sim.table.records.known_keys();
     keys.retain(|key| sim.table.canary.as_ref().unwrap().has(key));
     keys.sort();
     keys.iter().for_each(|key| sim.add(key, Low, NOW));
     loop {
         while let Some((key, begun)) = sim.start() {
-            sim.table.subscribe(&key, topic("settings")).unwrap();
+            sim.table.records.subscribe(&key, topic("settings")).unwrap();
             sim.finish(&key, run(&key, begun.canary.is_some()));
         }
         match review(sim) {
             Review::Undecided(until) => {
-                sim.now = until.into_iter().chain(sim.table.next_due()).min().expect("the canary is stuck");
+                sim.now = until.into_iter().chain(sim.table.records.next_due()).min().expect("the canary is stuck");
             }
             Review::Widen => {
-                let percent = canary(sim).widening()(&sim.table.known_keys());
+                let percent = canary(sim).widening()(&sim.table.records.known_keys());
                 sim.table.canary.as_mut().unwrap().set_percent(percent);
                 return Review::Widen;
             }

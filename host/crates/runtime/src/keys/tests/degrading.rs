@@ -75,7 +75,7 @@ fn the_keys_that_have_failed_the_longest_are_listed_first() {
         sim.run(number, result);
         sim.now += GRACE;
     }
-    let failures = sim.table.failures(2, sim.now);
+    let failures = sim.table.records.failures(2, sim.now);
     let listed = Vec::from_iter(failures.first.into_iter().map(|it| (it.key, it.seconds_failing)));
     assert_eq!((failures.count, listed), (3, vec![(Key::clone(&key(3)), 50.0), (Key::clone(&key(1)), 30.0)]));
 }

@@ -11,7 +11,7 @@ fn change(number: u32) -> Fingerprint {
 }
 
 fn write(sim: &mut Sim, key: &Key, number: u32, effect: WriteEffect) {
-    sim.table.expect(key, Fingerprint::of_write(&object_version(number), false), effect, Vec::new());
+    sim.table.records.expect(key, Fingerprint::of_write(&object_version(number), false), effect, Vec::new());
 }
 
 fn observe(sim: &mut Sim, key: &Key, numbers: &[u32]) -> Option<Duration> {
@@ -97,7 +97,7 @@ fn a_key_in_a_fight_waits_even_for_anothers_change() {
     let (mut sim, key) = (Sim::new(SLOW), key(1));
     sim.start_key(&key);
     write(&mut sim, &key, 1, WriteEffect::Changed);
-    sim.table.slow_down(&key, 2, sim.now);
+    sim.table.records.slow_down(&key, 2, sim.now);
     sim.finish(&key, DONE);
     assert_eq!(observe(&mut sim, &key, &[2]), Some(4 * SLOW.base));
 }
@@ -108,7 +108,7 @@ fn the_next_run_waits_for_a_write_until_its_deadline_and_the_key_is_dropped_late
         let (mut sim, key) = (Sim::new(SLOW), key(1));
         sim.start_key(&key);
         let pending = PendingWrite { source: 0, version: object_version(1), deadline: sim.now + ms(5) };
-        sim.table.expect(&key, [change(1); 2], WriteEffect::Changed, vec![pending]);
+        sim.table.records.expect(&key, [change(1); 2], WriteEffect::Changed, vec![pending]);
         sim.finish(&key, DONE);
         sim.now += ms(pause);
         sim.table.sweep(sim.now);
@@ -119,7 +119,7 @@ fn the_next_run_waits_for_a_write_until_its_deadline_and_the_key_is_dropped_late
         write(&mut sim, &key, 2, WriteEffect::Changed);
         sim.finish(&key, DONE);
         sim.table.sweep(sim.now + Duration::from_secs(60));
-        assert!(sim.table.records.is_empty());
+        assert!(sim.table.records.iter().len() == 0);
     }
 }
 

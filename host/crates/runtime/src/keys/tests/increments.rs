@@ -10,7 +10,7 @@ use crate::keys::change_log::{MAX_ADDED_SUBSCRIPTIONS, MAX_EVENTS};
 
 /// The names in the changes of a running key.
 fn ask(world: &mut World, guest: &Guest) -> Option<Vec<String>> {
-    let events = world.sim.table.changes(&guest.key)?;
+    let events = world.sim.table.records.changes(&guest.key)?;
     Some(events.iter().map(|(_, event)| event.object().name().into()).collect())
 }
 
@@ -41,7 +41,7 @@ fn a_run_is_told_what_woke_it_and_keeps_its_subscriptions_unless_it_discards_tha
     world.edit("a", noise());
     world.run(|world, guest| {
         ask(world, guest).unwrap();
-        world.sim.table.discard_changes(&guest.key);
+        world.sim.table.records.discard_changes(&guest.key);
         world.get(guest, "b");
     });
     assert!(!world.wakes("a", noise()) && world.wakes("b", noise()));
@@ -51,7 +51,7 @@ fn a_run_is_told_what_woke_it_and_keeps_its_subscriptions_unless_it_discards_tha
 #[test]
 fn any_other_cause_or_unfinished_work_calls_for_a_full_run() {
     let causes: [fn(&mut World); 10] = [
-        |world| world.sim.table.void_logs(),
+        |world| world.sim.table.records.void_logs(),
         |world| {
             world.post("b", noise());
             told(world, DONE);
@@ -86,7 +86,7 @@ fn any_other_cause_or_unfinished_work_calls_for_a_full_run() {
 fn a_change_that_came_before_the_first_question_is_not_lost() {
     let mut world = World::with(&["a"]);
     world.run(|world, guest| {
-        world.sim.table.subscribe(&guest.key, topic(&Object::sort_key_of("", "a"))).unwrap();
+        world.sim.table.records.subscribe(&guest.key, topic(&Object::sort_key_of("", "a"))).unwrap();
         world.edit("a", noise());
         ask(world, guest);
     });
@@ -100,9 +100,9 @@ fn a_change_between_taking_a_key_and_beginning_it_is_told_to_that_run_and_causes
     world.sim.table.take(world.sim.now).unwrap();
     world.edit("b", noise());
     world.sim.table.begin(&key(0), world.sim.now);
-    assert_eq!(world.sim.table.changes(&key(0)).unwrap().len(), 2);
+    assert_eq!(world.sim.table.records.changes(&key(0)).unwrap().len(), 2);
     world.sim.finish(&key(0), DONE);
-    assert_eq!(world.sim.table.next_due(), None);
+    assert_eq!(world.sim.table.records.next_due(), None);
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn a_swap_between_taking_a_key_and_beginning_it_still_gets_its_full_run() {
     world.sim.table.take(world.sim.now).unwrap();
     world.sim.add(&key(0), Low, NOW);
     world.sim.table.begin(&key(0), world.sim.now);
-    assert!(world.sim.table.changes(&key(0)).is_none());
+    assert!(world.sim.table.records.changes(&key(0)).is_none());
     world.sim.finish(&key(0), DONE);
     assert_eq!(told(&mut world, DONE), None);
 }
@@ -125,7 +125,7 @@ fn only_the_writes_of_an_incremental_run_are_left_out() {
         world.run(|world, guest| {
             ask(world, guest).unwrap();
             if !is_incremental {
-                world.sim.table.discard_changes(&guest.key);
+                world.sim.table.records.discard_changes(&guest.key);
                 world.list(guest, "");
             }
             world.write(guest, "b", noise());

@@ -111,13 +111,13 @@ impl Sim {
 
     /// Waits for the next key and runs it. Tells how long the wait was.
     fn run_next(&mut self, result: Result) -> (Duration, Next) {
-        let waited = self.table.next_due().unwrap() - self.now;
+        let waited = self.table.records.next_due().unwrap() - self.now;
         self.now += waited;
         let (key, _) = self.start().unwrap();
         (waited, self.finish(&key, result))
     }
 
     fn due_in(&self, key: &Key) -> Option<Duration> {
-        self.table.state_of(key, self.now).due_in
+        self.table.records.state_of(key, self.now).due_in
     }
 }

@@ -4,7 +4,7 @@ use pintle_core::{Event, Object};
 use serde_json::{Value, json};
 
 use super::{world::*, *};
-use crate::keys::waking::MAX_HELD_BYTES;
+use crate::keys::table::MAX_HELD_BYTES;
 
 const X: Look = Look::Field("/data/x");
 
@@ -96,8 +96,9 @@ fn in_a_list_each_object_counts_for_what_was_looked_at_in_it() {
 fn a_subscription_does_not_grow_with_its_list_and_what_does_not_fit_still_wakes() {
     let names: Vec<_> = (0..1000).map(|number| number.to_string()).collect();
     let mut world = World::with(&Vec::from_iter(names.iter().map(String::as_str)));
-    let bytes =
-        |world: &World| world.sim.table.state_of(&key(0), world.sim.now).topics[0].fields.as_ref().map(|it| it.bytes());
+    let bytes = |world: &World| {
+        world.sim.table.records.state_of(&key(0), world.sim.now).topics[0].fields.as_ref().map(|it| it.bytes())
+    };
     world.run(|world, guest| world.list(guest, "").iter().for_each(|object| drop(guest.look(object, X))));
     assert!(bytes(&world).unwrap() < 128);
 
@@ -120,7 +121,7 @@ fn a_subscription_does_not_grow_with_its_list_and_what_does_not_fit_still_wakes(
 #[test]
 fn an_object_counts_whole_if_the_host_read_it_too_or_the_run_wrote_it_or_read_it_live() {
     let also: [fn(&mut World, &mut Guest); 4] = [
-        |world, guest| world.sim.table.subscribe(&guest.key, topic(&Object::sort_key_of("", "a"))).unwrap(),
+        |world, guest| world.sim.table.records.subscribe(&guest.key, topic(&Object::sort_key_of("", "a"))).unwrap(),
         |world, guest| drop(world.get(guest, "a")),
         |_, guest| guest.note_uncached("a"),
         |_, guest| guest.note_uncached(""),
@@ -232,7 +233,7 @@ fn fields_count_against_a_quota_and_are_given_back() {
         world.dispatch(|_| false);
     }
     world.sim.table.forget(&key(0));
-    assert_eq!(world.sim.table.quota.as_ref().unwrap().room(), 1000);
+    assert_eq!(world.sim.table.records.quota().unwrap().room(), 1000);
 }
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
@@ -324,7 +325,7 @@ fn whatever_the_order_of_edits_events_and_reads_no_key_is_left_with_an_outdated_
             }
         }
         (0..3).for_each(|number| world.sim.table.forget(&key(number)));
-        assert!(world.sim.table.subscriptions().is_empty(), "seed {seed}: something leaked");
+        assert!(world.sim.table.records.subscriptions().is_empty(), "seed {seed}: something leaked");
     }
     assert!(spared > 300, "{spared}");
 }

@@ -12,7 +12,7 @@ fn a_key_added_while_it_runs_runs_once_more_but_not_at_once() {
     assert!(sim.start().is_none());
     sim.finish(&key, DONE);
     assert_eq!(sim.run_next(DONE), (NOW, Next::Nothing));
-    assert_eq!(sim.table.next_due(), None);
+    assert_eq!(sim.table.records.next_due(), None);
 }
 
 #[test]
@@ -22,7 +22,7 @@ fn the_earliest_delay_wins() {
         sim.add(&key(1), High, delay);
     }
     assert_eq!(sim.run_next(DONE).0, ms(10));
-    assert_eq!(sim.table.next_due(), None);
+    assert_eq!(sim.table.records.next_due(), None);
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn a_retry_cap_ends_the_retries() {
     for expected in [Next::Retry(ms(7)), Next::Retry(ms(10)), Next::GiveUp] {
         assert_eq!(sim.run_next(error(Some(2), ms(7))).1, expected);
     }
-    assert_eq!(sim.table.next_due(), None);
+    assert_eq!(sim.table.records.next_due(), None);
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn a_key_whose_kind_is_gone_is_not_retried_for_that() {
         let result = &Ok(Outcome::Error { failure, max_retries: None, min_delay: NOW });
         let ended = Ended { result, digest: Digest::of(b""), is_object_gone: false, is_kind_gone, content: None };
         assert_eq!(sim.table.finish(&key, ended, sim.now).next, expected);
-        assert_eq!(sim.table.records.is_empty(), is_kind_gone);
+        assert_eq!(sim.table.records.iter().len() == 0, is_kind_gone);
     }
 }
 
@@ -84,7 +84,7 @@ fn a_key_whose_cache_proved_stale_reads_from_the_server_until_they_agree() {
         assert_eq!(sim.due_in(&key), Some(ms(delay)));
     }
     sim.start_key(&key);
-    sim.table.distrust_caches(&key);
+    sim.table.records.distrust_caches(&key);
     sim.finish(&key, DONE);
     for expected in [1, 0] {
         assert_eq!(sim.start_key(&key).stale_runs, expected);
@@ -167,7 +167,7 @@ fn random_histories_agree_with_a_simple_model() {
                     assert_eq!(sim.finish_as(&key, result, random.bool()), expected, "seed {seed}");
                 }
                 18 => {
-                    sim.table.reset_backoff(&key);
+                    sim.table.records.reset_backoff(&key);
                     model.entry(key).or_default().failures = 0;
                 }
                 // Neither may cost a key a run that it is owed.

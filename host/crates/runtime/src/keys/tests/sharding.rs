@@ -29,16 +29,16 @@ fn a_lost_shards_keys_leave_nothing_behind_and_the_others_stay() {
     let (mut sim, [kept], [failed, queued]) = (holding(&[0, 1]), keys_in(0), keys_in(1));
     for key in [&kept, &failed] {
         sim.start_key(key);
-        sim.table.subscribe(key, topic("a")).unwrap();
+        sim.table.records.subscribe(key, topic("a")).unwrap();
         sim.finish(key, failure());
     }
     sim.add(&queued, High, NOW);
     sim.table.set_share(share(&[0]), sim.now);
     sim.add(&queued, High, NOW);
 
-    assert_eq!(Vec::from_iter(sim.table.records.keys()), [&kept]);
-    assert_eq!(Vec::from_iter(sim.table.subscriptions().readers_of_name(&0, "a")), [kept]);
-    assert_eq!((sim.run_next(DONE).0, sim.table.next_due()), (BACKOFF.base, None));
+    assert_eq!(Vec::from_iter(sim.table.records.iter().map(|(key, _)| key)), [&kept]);
+    assert_eq!(Vec::from_iter(sim.table.records.subscriptions().readers_of_name(&0, "a")), [kept]);
+    assert_eq!((sim.run_next(DONE).0, sim.table.records.next_due()), (BACKOFF.base, None));
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_key_for_another_replica_is_passed_on_once_with_its_earliest_delay() {
     for delay in [30, 10, 20] {
         assert!(sim.table.enqueue(&foreign, &own, ms(delay), sim.now));
     }
-    assert_eq!((sim.table.next_due(), passed_on(&mut sim)), (None, vec![(Key::clone(&foreign), ms(10))]));
+    assert_eq!((sim.table.records.next_due(), passed_on(&mut sim)), (None, vec![(Key::clone(&foreign), ms(10))]));
     assert_eq!([&foreign, &own].map(|key| sim.table.receive(key, ms(10), sim.now)), [false, true]);
     assert_eq!(sim.due_in(&own), Some(ms(10)));
 }
@@ -98,7 +98,7 @@ fn an_enqueued_key_that_has_not_begun_follows_its_shard() {
     let mut passed = passed_on(&mut sim);
     passed.sort_by_key(|(_, delay)| *delay);
     assert_eq!(passed, [(Key::clone(&taken), NOW), (Key::clone(&queued), ms(10))]);
-    assert!(sim.table.records.is_empty());
+    assert!(sim.table.records.iter().len() == 0);
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn a_parked_key_waits_for_the_whole_share() {
     let mut sim = Sim::new(BACKOFF);
     sim.table.set_share(Share::NONE, sim.now);
     sim.table.sharding.park(&key(0), ms(10), sim.now);
-    assert_eq!((sim.table.next_due(), passed_on(&mut sim)), (None, vec![]));
+    assert_eq!((sim.table.records.next_due(), passed_on(&mut sim)), (None, vec![]));
     sim.table.set_share(Share::WHOLE, sim.now);
     assert_eq!(sim.due_in(&key(0)), Some(ms(10)));
 }
@@ -138,14 +138,14 @@ fn an_incremental_run_remembers_the_shards_that_earlier_runs_enqueued_into() {
     let (mut world, [ours], [theirs]) = (world::World::with(&["a"]), keys_in(0), keys_in(1));
     world.sim = holding(&[0]);
     let mut guest = world.start_key(&ours);
-    assert!(world.sim.table.changes(&ours).is_none());
+    assert!(world.sim.table.records.changes(&ours).is_none());
     world.get(&mut guest, "a");
     world.sim.table.enqueue(&theirs, &ours, NOW, world.sim.now);
     world.finish(guest, DONE);
 
     world.edit("a", world::noise());
     let guest = world.start_key(&ours);
-    assert!(world.sim.table.changes(&ours).is_some());
+    assert!(world.sim.table.records.changes(&ours).is_some());
     world.finish(guest, DONE);
     world.sim.table.rerun_enqueuers(share(&[1]).shards, world.sim.now);
     assert_eq!(world.sim.due_in(&ours), Some(NOW));

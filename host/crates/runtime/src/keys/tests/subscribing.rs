@@ -53,7 +53,7 @@ fn random_histories_wake_the_keys_that_a_scan_would() {
                 }
                 Some(read) if random.u8(..3) > 0 => {
                     let topic = random_topic(&mut random);
-                    sim.table.subscribe(&key, topic.clone()).unwrap();
+                    sim.table.records.subscribe(&key, topic.clone()).unwrap();
                     read.insert(topic);
                 }
                 Some(read) => {
@@ -70,15 +70,15 @@ fn random_histories_wake_the_keys_that_a_scan_would() {
 
             let (from, old, new) = (random.u8(..2), samples::object(&mut random), samples::object(&mut random));
             let either = scan(&model, |topic| concerns(topic, from, &old, false) || concerns(topic, from, &new, false));
-            let found = sim.table.subscriptions().concerned(&from, &Event::Update { old: old.clone(), new });
+            let found = sim.table.records.subscriptions().concerned(&from, &Event::Update { old: old.clone(), new });
             assert_eq!(Readers::from_iter(found.into_keys()), either, "seed {seed}");
 
             let with_own_key = scan(&model, |topic| concerns(topic, from, &old, true));
-            let found = sim.table.subscriptions().concerned_by(&from, Change::involving([&old]), true);
+            let found = sim.table.records.subscriptions().concerned_by(&from, Change::involving([&old]), true);
             assert_eq!(Readers::from_iter(found.into_keys()), with_own_key, "seed {seed}");
 
             let of_all_groups = scan(&model, |topic| matches!(topic, Topic::Discovery { group: None, .. }));
-            let found = sim.table.subscriptions().readers_of_discovery("", |group| group.is_none());
+            let found = sim.table.records.subscriptions().readers_of_discovery("", |group| group.is_none());
             assert_eq!(found, of_all_groups, "seed {seed}");
         }
 
@@ -88,7 +88,10 @@ fn random_histories_wake_the_keys_that_a_scan_would() {
                 None => sim.table.forget(&key),
             }
         }
-        assert!(sim.table.records.is_empty() && sim.table.subscriptions().is_empty(), "seed {seed}: something leaked");
+        assert!(
+            sim.table.records.iter().len() == 0 && sim.table.records.subscriptions().is_empty(),
+            "seed {seed}: something leaked"
+        );
     }
 }
 
@@ -96,9 +99,10 @@ fn random_histories_wake_the_keys_that_a_scan_would() {
 fn one_run_has_only_so_many_subscriptions() {
     let (mut sim, key) = (Sim::new(BACKOFF), key(1));
     sim.start_key(&key);
-    let taken = (0..=MAX_SUBSCRIPTIONS).filter(|number| sim.table.subscribe(&key, topic(&number.to_string())).is_ok());
+    let taken =
+        (0..=MAX_SUBSCRIPTIONS).filter(|number| sim.table.records.subscribe(&key, topic(&number.to_string())).is_ok());
     assert_eq!(taken.count(), MAX_SUBSCRIPTIONS);
-    assert_eq!(sim.table.subscribe(&key, topic("0")), Ok(()));
+    assert_eq!(sim.table.records.subscribe(&key, topic("0")), Ok(()));
 }
 
 #[test]
@@ -107,7 +111,8 @@ fn a_quota_bounds_the_subscriptions_of_all_keys_and_is_given_back() {
     sim.table = KeyTable::new(BACKOFF, Some(10 * 260), sim.now);
     let run = |sim: &mut Sim, number: usize, reads: usize, result: Result| {
         sim.start_key(&key(number));
-        let fitting = (0..reads).filter(|read| sim.table.subscribe(&key(number), topic(&format!("{read:04}"))).is_ok());
+        let fitting =
+            (0..reads).filter(|read| sim.table.records.subscribe(&key(number), topic(&format!("{read:04}"))).is_ok());
         let count = fitting.count();
         sim.finish(&key(number), result);
         count
@@ -134,7 +139,7 @@ fn a_key_that_waits_for_a_worker_has_read_nothing_yet() {
     let (mut sim, key) = (Sim::new(BACKOFF), key(1));
     let object = samples::object(&mut fastrand::Rng::with_seed(1));
     sim.start_key(&key);
-    sim.table.subscribe(&key, topic(object.sort_key())).unwrap();
+    sim.table.records.subscribe(&key, topic(object.sort_key())).unwrap();
     sim.finish(&key, DONE);
 
     sim.now += ms(1);

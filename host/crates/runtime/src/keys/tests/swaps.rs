@@ -7,7 +7,7 @@ fn a_swap_knows_the_keys_that_run_have_read_or_have_failed_and_no_others() {
     for (key, result) in [(&idle, DONE), (&reader, DONE), (&failed, terminal()), (&gone, terminal())] {
         sim.start_key(key);
         if [&reader, &gone].contains(&key) {
-            sim.table.subscribe(key, topic("settings")).unwrap();
+            sim.table.records.subscribe(key, topic("settings")).unwrap();
         }
         sim.finish_as(key, result, *key == gone);
     }
@@ -15,7 +15,7 @@ fn a_swap_knows_the_keys_that_run_have_read_or_have_failed_and_no_others() {
     sim.add(&taken, High, NOW);
     sim.table.take(sim.now).unwrap();
 
-    let mut known = sim.table.known_keys();
+    let mut known = sim.table.records.known_keys();
     known.sort();
     assert_eq!(known, [reader, failed, taken]);
 }
@@ -29,9 +29,9 @@ fn a_synthetic_key_that_failed_terminally_is_dropped_once_a_swap_has_mended_it()
     sim.table.sweep(sim.now);
     assert_eq!(sim.table.summary(sim.now).last_failure, Some(format!("{key}: Invalid: no")));
 
-    sim.table.known_keys().iter().for_each(|key| sim.add(key, Low, NOW));
+    sim.table.records.known_keys().iter().for_each(|key| sim.add(key, Low, NOW));
     sim.run_next(DONE);
-    assert!(sim.table.records.is_empty());
+    assert!(sim.table.records.iter().len() == 0);
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn a_swap_runs_a_key_that_backs_off_at_once_and_keeps_its_count() {
     let (mut sim, key) = (Sim::new(BACKOFF), key(1));
     sim.start_key(&key);
     sim.finish(&key, failure());
-    sim.table.known_keys().iter().for_each(|key| sim.add(key, Low, NOW));
+    sim.table.records.known_keys().iter().for_each(|key| sim.add(key, Low, NOW));
     assert_eq!(sim.run_next(failure()), (NOW, Next::Retry(ms(10))));
 }
 

@@ -74,13 +74,13 @@ impl World {
         let Some(PendingEvent { source, event, cause: Cause::Change(changes) }) = self.buffer.pop(now) else {
             return false;
         };
-        let readers = table.subscriptions().concerned(&source, &event);
+        let readers = table.records.subscriptions().concerned(&source, &event);
         if passes(&event) {
             let keys = readers.keys().map(|key| Key::clone(key)).collect();
             let trigger = Trigger { source, object: Arc::new(object_key(event.object().name())), event, changes };
             table.add_for_event(&trigger, keys, readers, now, |_| {});
         } else if !readers.is_empty() {
-            table.note_hidden(&source, &event);
+            table.records.note_hidden(&source, &event);
         }
         true
     }
@@ -106,7 +106,7 @@ impl World {
     }
 
     pub fn finish(&mut self, Guest { key, looks, reads }: Guest, result: Result) {
-        self.sim.table.narrow(&key, reads.narrow(looks));
+        self.sim.table.records.narrow(&key, reads.narrow(looks));
         self.sim.finish(&key, result);
     }
 
@@ -137,7 +137,7 @@ impl World {
     }
 
     fn read(&mut self, guest: &mut Guest, topic: Topic<u8>, found: Vec<Arc<Object>>) -> Vec<Handle> {
-        self.sim.table.subscribe_to_fields(&guest.key, topic.clone()).unwrap();
+        self.sim.table.records.subscribe_to_fields(&guest.key, topic.clone()).unwrap();
         guest.reads.note_tracked(guest.looks.next_read().unwrap(), &kind(), Some(topic));
         guest.looks.add_read(&found).zip(found).map(|(lent, object)| Handle(object, lent)).collect()
     }
@@ -146,7 +146,7 @@ impl World {
         guest.note_uncached(name);
         self.post(name, patch);
         let events = Fingerprint::of_write(&ObjectVersion::of_version(&self.objects[name]), true);
-        self.sim.table.expect(&guest.key, events, WriteEffect::Changed, Vec::new());
+        self.sim.table.records.expect(&guest.key, events, WriteEffect::Changed, Vec::new());
     }
 }
 
