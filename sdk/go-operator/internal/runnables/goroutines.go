@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"time"
@@ -13,8 +14,9 @@ import (
 //
 // Libraries' goroutines pass, since most only tidy up a cache. Those that run the program's work do not.
 type Goroutines struct {
-	// How many there were when all had been looked at.
-	count int
+	// How many had ever been started when all were last looked at. The number that exist would not do, since one that
+	// ends would hide one that starts.
+	started uint64
 	// By their numbers, the ones that have been reported.
 	known map[string]bool
 }
@@ -26,13 +28,13 @@ var workers = []string{
 
 // Await gives new ones time to end. The error names one that has not, once.
 func (g *Goroutines) Await(deadline time.Time) error {
-	for ; runtime.NumGoroutine() > g.count; time.Sleep(poll) {
+	for ; countStarted() > g.started; time.Sleep(poll) {
 		left := ownIn(settledStacks(), ownPrefixes())
 		fresh := slices.IndexFunc(left, func(it goroutine) bool { return !g.known[it.number] })
 		if fresh >= 0 && time.Now().Before(deadline) {
 			continue
 		}
-		g.count, g.known = runtime.NumGoroutine(), map[string]bool{}
+		g.started, g.known = countStarted(), map[string]bool{}
 		for _, it := range left {
 			g.known[it.number] = true
 		}
@@ -41,8 +43,13 @@ func (g *Goroutines) Await(deadline time.Time) error {
 		}
 		break
 	}
-	g.count = runtime.NumGoroutine()
 	return nil
+}
+
+func countStarted() uint64 {
+	samples := []metrics.Sample{{Name: "/sched/goroutines-created:goroutines"}}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64()
 }
 
 // A goroutine that has yet to run does not show whose it is, and one yield may not start it.

@@ -35,3 +35,21 @@ func TestAGoroutineIsAwaitedOrElseNamedOnceWhoeverStartedIt(t *testing.T) {
 	close(end)
 	group.Wait()
 }
+
+func TestAGoroutineThatEndsDoesNotHideOneThatIsLeftBehind(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	var goroutines Goroutines
+	var earlier, later sync.WaitGroup
+	endEarlier, endLater := make(chan struct{}), make(chan struct{})
+	earlier.Go(func() { waitOn(endEarlier) })
+	_ = goroutines.Await(time.Now())
+
+	close(endEarlier)
+	earlier.Wait()
+	later.Go(func() { waitOn(endLater) })
+	if err := goroutines.Await(time.Now()); err == nil || !strings.Contains(err.Error(), "runnables.waitOn does not end") {
+		t.Errorf("the one that waits gives %v", err)
+	}
+	close(endLater)
+	later.Wait()
+}
