@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use pintle_core::{
-    manifest::{ClusterSource, GROUP, Manifest, Source},
+    manifest::{ClusterSource, ComponentSource, GROUP, Manifest},
     units::TooLarge,
 };
 use pintle_manager::source::{self, MAX_FILE_BYTES};
@@ -18,7 +18,7 @@ use pintle_registry::{Artifact, COMPONENT_TYPE, Descriptor, Repository};
 use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
 use serde_json::Value;
 
-use crate::workbench::crds::{self, Crd};
+use crate::workbench::crds::{self, CrdFile};
 
 const MANIFEST: &str = "controller.yaml";
 const README: &str = "README.md";
@@ -32,7 +32,7 @@ pub struct Package {
     pub manifest: Manifest,
     /// As it is written, but with each `file` spelt as the package names it.
     pub spec: Value,
-    pub crds: Vec<Crd>,
+    pub crds: Vec<CrdFile>,
     pub artifact: Artifact,
 }
 
@@ -68,7 +68,11 @@ impl Package {
         for (name, text) in files().filter(|(name, _)| Path::new(name).parent() == Some(Path::new(crds::FOLDER))) {
             for document in source::parse_file(Path::new(name), text)? {
                 let crd = plain_crd(name, document)?;
-                ensure!(all_crds.iter().all(|it: &Crd| it.name() != crd.name()), "it has the CRD {} twice", crd.name());
+                ensure!(
+                    all_crds.iter().all(|it: &CrdFile| it.name() != crd.name()),
+                    "it has the CRD {} twice",
+                    crd.name()
+                );
                 all_crds.push(crd);
             }
         }
@@ -113,7 +117,7 @@ fn pack(dir: &Path) -> anyhow::Result<Artifact> {
 
     let mut wanted = Vec::new();
     for source in manifest.spec.sources() {
-        if let Source::File(path) = source {
+        if let ComponentSource::File(path) = source {
             let name = name_within(path)?;
             ensure!(root.join(&name).exists(), "there is no {name}; `pintle build` makes a project's component");
             wanted.extend(Some((name, COMPONENT_TYPE)).filter(|it| !wanted.contains(it)));
@@ -160,8 +164,8 @@ fn controller_in(file: &Path, text: &[u8]) -> anyhow::Result<(Manifest, Value)> 
 }
 
 /// A CRD is applied with the user's rights, so it may do nothing but define a kind.
-fn plain_crd(file: &str, mut document: Value) -> anyhow::Result<Crd> {
-    let name = Crd::new(Path::new(file), document.clone())?.name().to_owned();
+fn plain_crd(file: &str, mut document: Value) -> anyhow::Result<CrdFile> {
+    let name = CrdFile::new(Path::new(file), document.clone())?.name().to_owned();
     let refusal = |cause: &str| format!("{file}: the CRD {name} {cause}");
     let of_server = ["status", "creationTimestamp", "generation", "resourceVersion", "uid", "managedFields"];
     for (pointer, allowed) in
@@ -184,10 +188,10 @@ fn plain_crd(file: &str, mut document: Value) -> anyhow::Result<Crd> {
         conversion["strategy"] != "Webhook",
         refusal("names a conversion webhook; list it in the manifest's spec.conversion instead")
     );
-    Crd::new(Path::new(file), document)
+    CrdFile::new(Path::new(file), document)
 }
 
-fn check_layout(manifest: &pintle_registry::Manifest) -> anyhow::Result<()> {
+fn check_layout(manifest: &pintle_registry::OciManifest) -> anyhow::Result<()> {
     ensure!(
         manifest.is_package(),
         "it is not a package; `pintle push DIR` makes one of a plugin's folder. A lone predicate goes into a Controller's spec.predicates"

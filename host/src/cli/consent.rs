@@ -46,7 +46,7 @@ impl Consent {
 
 pub fn show(plan: &Plan) -> anyhow::Result<()> {
     let (old, new) = (plan.installed.as_ref().map(|it| &it.spec), plan.spec()?);
-    let rights::Change { added, kept, removed } = rights::compare(old, &new)?;
+    let rights::RightsChange { added, kept, removed } = rights::compare(old, &new)?;
     let actor = new.service_account.as_ref().map_or("the host itself".into(), |it| format!("the account {it}"));
     let (mut lines, name) = (Vec::new(), &plan.name);
     let mut section = |heading: String, entries: Vec<String>| {

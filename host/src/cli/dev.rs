@@ -27,8 +27,8 @@ use super::{
     cluster_events, feed, resources::memory_limits, run, signals::StopSignals, stdout::print, webhooks::WebhookArgs,
 };
 use crate::workbench::{
-    Changes, Project, Session,
-    crds::{self, Crd},
+    FileChanges, Project, Session,
+    crds::{self, CrdFile},
 };
 
 const HELD_CRD_POLL: Duration = Duration::from_millis(500);
@@ -147,14 +147,19 @@ async fn failure_of(cluster: Option<&mut DevCluster>) -> pintle_testenv::Error {
     }
 }
 
-async fn follow_source(project: &Project, changes: &mut Changes) -> Infallible {
+async fn follow_source(project: &Project, changes: &mut FileChanges) -> Infallible {
     loop {
         changes.next().await;
         build(project).await;
     }
 }
 
-async fn follow_crds(project: &Project, client: &Client, changes: &mut Changes, mut held: Vec<Crd>) -> Infallible {
+async fn follow_crds(
+    project: &Project,
+    client: &Client,
+    changes: &mut FileChanges,
+    mut held: Vec<CrdFile>,
+) -> Infallible {
     loop {
         tokio::select! {
             () = changes.next() => held = install_crds(crds::read(project.dir()), client).await,
@@ -179,12 +184,12 @@ async fn build(project: &Project) {
 }
 
 /// Gives those that must wait for their converter.
-async fn install_crds(crds: Vec<anyhow::Result<Crd>>, client: &Client) -> Vec<Crd> {
+async fn install_crds(crds: Vec<anyhow::Result<CrdFile>>, client: &Client) -> Vec<CrdFile> {
     let mut held = Vec::new();
     for crd in crds {
         held.extend(install_crd(crd, client).await);
     }
-    for name in held.iter().map(Crd::name) {
+    for name in held.iter().map(CrdFile::name) {
         warn!(
             "the CRD {name} waits for a converter, or its objects would lose fields in the new storage version: \
              name it in spec.conversion, or give it `conversion: {{strategy: None}}` if it needs none"
@@ -193,7 +198,7 @@ async fn install_crds(crds: Vec<anyhow::Result<Crd>>, client: &Client) -> Vec<Cr
     held
 }
 
-async fn install_crd(crd: anyhow::Result<Crd>, client: &Client) -> Option<Crd> {
+async fn install_crd(crd: anyhow::Result<CrdFile>, client: &Client) -> Option<CrdFile> {
     let install = async {
         let crd = crd?;
         if crd.awaits_converter(client).await? {

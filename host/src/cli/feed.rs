@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use pintle_manager::activity::TARGET as ACTIVITY;
 use tracing::{Level, Metadata};
 
-use super::logging::{self, Fields};
+use super::logging::{self, LogFields};
 use crate::printable;
 
 const GUEST: &str = "pintle::guest";
@@ -46,7 +46,7 @@ struct Feed {
 }
 
 impl Feed {
-    fn line(&self, mut fields: Fields, source: &Metadata<'_>) -> Option<String> {
+    fn line(&self, mut fields: LogFields, source: &Metadata<'_>) -> Option<String> {
         let [message, controller, kind, namespace, name, backtrace, guest_fields, _] =
             ["message", "controller", "kind", "namespace", "name", "backtrace", "fields", "reconcileID"]
                 .map(|name| fields.take(name));

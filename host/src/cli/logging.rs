@@ -6,7 +6,7 @@ use std::{borrow::Cow, fmt};
 use clap::ValueEnum;
 use indexmap::IndexMap;
 use k8s_openapi::jiff::Timestamp;
-use pintle_manager::debug::journal::{JOURNAL, Subject};
+use pintle_manager::debug::journal::{JOURNAL, LineFields};
 use serde_json::Value;
 use tracing::{
     Event, Level, Metadata, Subscriber,
@@ -45,7 +45,7 @@ enum Format {
 impl LogArgs {
     pub fn install(&self) {
         let Self { log_level, log_format } = *self;
-        let format = move |fields: Fields, source: &Metadata<'_>| {
+        let format = move |fields: LogFields, source: &Metadata<'_>| {
             Some(match log_format {
                 Format::Text => fields.into_text(&now(), source.level().as_str()),
                 Format::Json => fields.to_json(&now(), source.level().as_str()),
@@ -58,7 +58,7 @@ impl LogArgs {
 /// `is_wanted` picks the places whose events go to standard error, and `format` makes a line of each.
 pub(super) fn install(
     is_wanted: impl Fn(&Metadata<'_>) -> bool + Send + Sync + 'static,
-    format: impl Fn(Fields, &Metadata<'_>) -> Option<String> + Send + Sync + 'static,
+    format: impl Fn(LogFields, &Metadata<'_>) -> Option<String> + Send + Sync + 'static,
 ) {
     tracing_subscriber::registry().with(Lines { is_wanted, format }).init();
     std::panic::set_hook(Box::new(|panic| {
@@ -85,7 +85,7 @@ impl<S, W, F> Layer<S> for Lines<W, F>
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
     W: Fn(&Metadata<'_>) -> bool + 'static,
-    F: Fn(Fields, &Metadata<'_>) -> Option<String> + 'static,
+    F: Fn(LogFields, &Metadata<'_>) -> Option<String> + 'static,
 {
     /// Asked once for each place that logs, and again when `pintle logs` starts or ends.
     fn register_callsite(&self, source: &'static Metadata<'static>) -> Interest {
@@ -101,7 +101,7 @@ where
         let is_followed = || {
             context.lookup_current().into_iter().flat_map(|span| span.scope()).any(|span| {
                 let extensions = span.extensions();
-                let controller = extensions.get::<Fields>().map(|fields| fields.text("controller"));
+                let controller = extensions.get::<LogFields>().map(|fields| fields.text("controller"));
                 JOURNAL.is_followed(Some(controller.unwrap_or_default()), *source.level())
             })
         };
@@ -109,7 +109,7 @@ where
     }
 
     fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
-        let mut fields = Fields::default();
+        let mut fields = LogFields::default();
         attributes.record(&mut fields);
         if let Some(span) = context.span(id) {
             span.extensions_mut().insert(fields);
@@ -118,16 +118,16 @@ where
 
     fn on_record(&self, id: &span::Id, values: &span::Record<'_>, context: Context<'_, S>) {
         if let Some(span) = context.span(id)
-            && let Some(fields) = span.extensions_mut().get_mut::<Fields>()
+            && let Some(fields) = span.extensions_mut().get_mut::<LogFields>()
         {
             values.record(fields);
         }
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
-        let mut fields = Fields::default();
+        let mut fields = LogFields::default();
         for span in context.event_scope(event).into_iter().flat_map(|scope| scope.from_root()) {
-            if let Some(Fields(outer)) = span.extensions().get() {
+            if let Some(LogFields(outer)) = span.extensions().get() {
                 fields.0.extend(outer.clone());
             }
         }
@@ -143,9 +143,9 @@ where
 }
 
 #[derive(Default)]
-pub(super) struct Fields(IndexMap<Cow<'static, str>, Value>);
+pub(super) struct LogFields(IndexMap<Cow<'static, str>, Value>);
 
-impl Fields {
+impl LogFields {
     pub fn from_json(line: &str) -> serde_json::Result<Self> {
         serde_json::from_str(line).map(Self)
     }
@@ -195,14 +195,14 @@ impl Fields {
         printable::json(&line) + "}"
     }
 
-    fn subject(&self, level: Level) -> Subject {
+    fn subject(&self, level: Level) -> LineFields {
         let [controller, kind, namespace, name] =
             ["controller", "kind", "namespace", "name"].map(|it| self.text(it).into());
-        Subject { level, controller, kind, namespace, name }
+        LineFields { level, controller, kind, namespace, name }
     }
 }
 
-impl Visit for Fields {
+impl Visit for LogFields {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         self.insert(field.name(), format!("{value:?}"));
     }

@@ -3,11 +3,11 @@
 use pintle_core::status::{ControllerStatus, Failures, HostStatus};
 use pintle_manager::debug::admin;
 
-use super::remote::{Admin, AdminArgs, Location};
+use super::remote::{Admin, AdminArgs, HostLocation};
 
 pub(super) struct Monitor {
     args: AdminArgs,
-    location: Location,
+    location: HostLocation,
     host: Admin,
     /// The host has failed or is a standby, so the leader may be elsewhere by now.
     is_in_doubt: bool,

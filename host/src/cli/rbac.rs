@@ -10,7 +10,7 @@ use super::{
     kubeconfig::KubeconfigArgs,
     stdout::{note, print_yaml},
 };
-use crate::rbac::{Document, Options, Rbac, Survey};
+use crate::rbac::{Options, Rbac, RbacObject, Survey};
 
 const SURVEY_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -57,7 +57,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let controllers: Vec<_> = manifests.iter().map(|manifest| (&manifest.id, &manifest.spec)).collect();
     let Rbac { wanted, obsolete, notes, .. } = Rbac::of(&controllers, cluster, &args.options, survey);
     notes.iter().for_each(|text| note(text));
-    wanted.into_iter().chain(obsolete.into_iter().map(Document::emptied)).try_for_each(|it| print_yaml(&it))
+    wanted.into_iter().chain(obsolete.into_iter().map(RbacObject::emptied)).try_for_each(|it| print_yaml(&it))
 }
 
 /// Only a cluster that the user has named must answer.

@@ -15,7 +15,7 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::{
-    remote::{Admin, AdminArgs, Location, Misdirected},
+    remote::{Admin, AdminArgs, HostLocation, Misdirected},
     stdout::print,
 };
 use crate::printable;
@@ -86,8 +86,8 @@ pub async fn run(Args { name, key, namespace, cluster, file, show_secrets, admin
 }
 
 /// Only the replica that holds the key's shard records it.
-async fn ask_holder(first: &Location, order: &RecordOrder) -> anyhow::Result<(String, Admin)> {
-    let ask = async |location: &Location| {
+async fn ask_holder(first: &HostLocation, order: &RecordOrder) -> anyhow::Result<(String, Admin)> {
+    let ask = async |location: &HostLocation| {
         let host = location.connect()?;
         anyhow::Ok((host.send(host.request(Method::POST, RECORD_PATH).json(order)).await?, host))
     };

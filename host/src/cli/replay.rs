@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, ensure};
 use pintle_manager::{
-    recording::{self, Divergence, Recording, Replay},
+    recording::{self, Divergence, Recording, Replayed},
     source,
 };
 use pintle_runtime::delta;
@@ -75,7 +75,7 @@ fn log_line(entry: &Value) -> String {
     format!("  {}: {}{}", text(&entry["level"]), text(&entry["message"]), fields.collect::<String>())
 }
 
-fn verdict(recording: &Recording, replay: &Replay, is_same_code: bool) -> Vec<String> {
+fn verdict(recording: &Recording, replay: &Replayed, is_same_code: bool) -> Vec<String> {
     let calls = recording.call_count();
     let backtrace = replay.backtrace.iter().flat_map(|backtrace| backtrace.lines().map(String::from));
     let Some(Divergence { after, recorded, replayed }) = &replay.departure else {

@@ -20,7 +20,7 @@ use pintle_kube::{
 };
 use pintle_manager::{
     Host, Membership, Setup, Traces,
-    debug::admin::{self, BindAddress, Phase},
+    debug::admin::{self, BindAddress, Lifecycle},
     rollout, source,
     webhook::{self, Webhooks},
 };
@@ -190,7 +190,8 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
     let gate = if lease.is_some() { WriteGate::closed() } else { WriteGate::open() };
     let host = Host::new(home.clone(), sandbox, gate.clone(), setup, timers);
 
-    let admin = admin::State::new(host.clone(), lease.as_ref().map(|lease| lease.name.clone()), &log_sink::DROPPED);
+    let admin =
+        admin::AdminState::new(host.clone(), lease.as_ref().map(|lease| lease.name.clone()), &log_sink::DROPPED);
     admin.serve(&args.endpoints.into()).await?;
     let membership = lease.clone().map(|lease| Membership::join(host.clone(), lease));
     let election = match lease {
@@ -244,7 +245,7 @@ pub(super) async fn serve(args: Args, config: kube::Config, signals: &mut StopSi
 async fn run_controllers(
     host: &Arc<Host>,
     options: rollout::Options,
-    admin: &admin::State,
+    admin: &admin::AdminState,
     webhooks: Option<&mut Webhooks>,
     signals: &mut StopSignals,
 ) -> anyhow::Result<()> {
@@ -252,7 +253,7 @@ async fn run_controllers(
     let mut sources = pin!(async {
         let report_start = async {
             if has_started.await.is_ok() {
-                admin.advance_to(Phase::Running);
+                admin.advance_to(Lifecycle::Running);
             }
             std::future::pending().await
         };
@@ -268,7 +269,7 @@ async fn run_controllers(
         }
         signal = signals.next() => info!(signal, "stopping: reconciles in flight may finish"),
     }
-    admin.advance_to(Phase::Stopping);
+    admin.advance_to(Lifecycle::Stopping);
     webhooks.into_iter().for_each(Webhooks::begin_drain);
     // The sources go on meanwhile, so that a grant that is taken away is still taken away at once.
     tokio::select! {

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     install::{ACCOUNT_LABEL, Installed, POLL_INTERVAL, controllers, delete},
-    rbac::{Document, Survey},
+    rbac::{RbacObject, Survey},
 };
 
 /// Of the objects that one finalizer holds.
@@ -54,7 +54,7 @@ pub async fn run(Args { name, consent, kubeconfig }: Args) -> anyhow::Result<()>
     rights.extend(own_accounts(client, &name).await?);
     ensure!(installed.is_some() || !rights.is_empty(), "there is no Controller {name}, and nothing left of one");
 
-    let doomed = installed.iter().map(|_| format!("Controller {name}")).chain(rights.iter().map(Document::to_string));
+    let doomed = installed.iter().map(|_| format!("Controller {name}")).chain(rights.iter().map(RbacObject::to_string));
     print(&format!("This deletes:\n{}", doomed.map(|it| format!("  {it}\n")).collect::<String>()))?;
     consent.ask()?;
     if let Some(installed) = &installed {
@@ -76,7 +76,7 @@ pub async fn run(Args { name, consent, kubeconfig }: Args) -> anyhow::Result<()>
 }
 
 /// Those that an install has made for it, and that no other Controller has taken up.
-async fn own_accounts(client: &Client, name: &str) -> anyhow::Result<Vec<Document>> {
+async fn own_accounts(client: &Client, name: &str) -> anyhow::Result<Vec<RbacObject>> {
     let marked = Query { labels: LabelSelector::default().and_equals(ACCOUNT_LABEL, name), ..Query::default() };
     let mut accounts = client.list(&resource_of::<ServiceAccount>(), &marked, Projection::METADATA).await?;
     for other in client.list(&controllers(), &Query::default(), Projection::default()).await? {
@@ -87,7 +87,7 @@ async fn own_accounts(client: &Client, name: &str) -> anyhow::Result<Vec<Documen
         namespace: it.namespace().into(),
         name: it.name().into(),
     };
-    Ok(accounts.iter().map(|it| Document::account(&account(it))).collect())
+    Ok(accounts.iter().map(|it| RbacObject::account(&account(it))).collect())
 }
 
 async fn has_hooks(client: &Client, name: &str) -> anyhow::Result<bool> {

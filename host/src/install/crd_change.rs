@@ -14,10 +14,10 @@ use pintle_runtime::hooks::conversion::Definition;
 use serde_json::Value;
 
 use super::FIELD_MANAGER;
-use crate::workbench::crds::Crd;
+use crate::workbench::crds::CrdFile;
 
 pub struct CrdChange {
-    pub crd: Crd,
+    pub crd: CrdFile,
     pub is_new: bool,
     /// It brings a version that only the plugin's next converter knows. Applied sooner, a write would drop the fields that
     /// have moved.
@@ -31,7 +31,7 @@ impl CrdChange {
     /// None if it would change nothing. With `force` it takes fields from their other managers.
     pub async fn plan(
         client: &Client,
-        crd: &Crd,
+        crd: &CrdFile,
         controller: &str,
         spec: &Spec,
         force: bool,

@@ -27,7 +27,7 @@ pub fn controllers() -> Arc<Resource> {
 /// It is stored, so its JSON can only gain fields.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Record {
+pub struct InstallRecord {
     /// With its digest.
     pub package: String,
     /// With the values laid over it, and the package's components still named as files.
@@ -41,7 +41,7 @@ pub struct Record {
 
 #[derive(Serialize, Deserialize)]
 pub struct Previous {
-    pub record: Option<Record>,
+    pub record: Option<InstallRecord>,
     pub spec: Value,
 }
 
@@ -49,7 +49,7 @@ pub struct Installed {
     pub object: Value,
     pub spec: Spec,
     /// None if it was applied by other means.
-    pub record: Option<Record>,
+    pub record: Option<InstallRecord>,
 }
 
 impl Installed {
@@ -72,7 +72,7 @@ impl Installed {
     }
 
     /// The object with another spec. The present one is noted for a rollback, unless it has never run and an earlier has.
-    pub fn replaced(&self, spec: Value, record: Option<&Record>) -> Value {
+    pub fn replaced(&self, spec: Value, record: Option<&InstallRecord>) -> Value {
         let mut object = self.object.clone();
         let (status, metadata) = (&self.object["status"], &self.object["metadata"]);
         let has_run = status["lastGood"]["generation"] == metadata["generation"];
@@ -86,7 +86,7 @@ impl Installed {
     }
 }
 
-pub fn new_object(name: &str, spec: Value, record: &Record) -> Value {
+pub fn new_object(name: &str, spec: Value, record: &InstallRecord) -> Value {
     let api_version = controllers().api_version();
     let mut object =
         json!({"apiVersion": api_version, "kind": manifest::KIND, "metadata": {"name": name}, "spec": spec});
@@ -94,7 +94,7 @@ pub fn new_object(name: &str, spec: Value, record: &Record) -> Value {
     object
 }
 
-fn set_record(object: &mut Value, record: Option<&Record>) {
+fn set_record(object: &mut Value, record: Option<&InstallRecord>) {
     let annotations = &mut object["metadata"]["annotations"];
     match record {
         Some(record) => annotations[RECORD] = json!(record).to_string().into(),

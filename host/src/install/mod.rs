@@ -16,7 +16,7 @@ pub mod values;
 
 pub use self::{
     crd_change::CrdChange,
-    installed::{Installed, Record, controllers, new_object},
+    installed::{InstallRecord, Installed, controllers, new_object},
     merge::with_edits,
     pinning::{Pin, unpin},
     plan::{ACCOUNT_LABEL, Plan, delete},

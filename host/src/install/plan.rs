@@ -15,7 +15,7 @@ use pintle_kube::Client;
 use serde_json::{Value, json};
 
 use super::{CrdChange, FIELD_MANAGER, Installed, controllers, readiness::Wait};
-use crate::rbac::{Document, Rbac};
+use crate::rbac::{Rbac, RbacObject};
 
 /// On an account that an install has made, with the Controller's name. Only such an account goes with an uninstall.
 pub const ACCOUNT_LABEL: &str = "pintle.dev/account-of";
@@ -117,7 +117,7 @@ impl Plan {
     }
 
     /// An account that is there already may be someone's own, and stays as it is.
-    async fn apply(&self, client: &Client, document: &Document, dry_run: bool) -> anyhow::Result<()> {
+    async fn apply(&self, client: &Client, document: &RbacObject, dry_run: bool) -> anyhow::Result<()> {
         let resource = document.resource();
         let mut write = Write::new(Verb::Apply, &resource, document.namespace(), document.name(), &json!(document));
         (write.options.force, write.options.dry_run) = (true, dry_run);

@@ -6,24 +6,24 @@ use anyhow::ensure;
 use pintle_core::{
     Access, Grant,
     description::MAX_NEEDED_ACCESSES,
-    manifest::{AdmissionRule, ClusterSource, FailurePolicy, KeyRef, Operation, Source, Spec},
+    manifest::{AdmissionRule, ClusterSource, ComponentSource, FailurePolicy, KeyRef, Operation, Spec},
 };
 
 /// Each line goes after "it may".
 #[derive(Debug, Default, PartialEq)]
-pub struct Change {
+pub struct RightsChange {
     pub added: Vec<String>,
     pub kept: Vec<String>,
     pub removed: Vec<String>,
 }
 
-pub fn compare(old: Option<&Spec>, new: &Spec) -> anyhow::Result<Change> {
+pub fn compare(old: Option<&Spec>, new: &Spec) -> anyhow::Result<RightsChange> {
     let count = old.into_iter().chain([new]).flat_map(|spec| &spec.grants.0).map(Grant::access_count);
     ensure!(
         count.fold(0, usize::saturating_add) <= 2 * MAX_NEEDED_ACCESSES,
         "the grants come to more than {MAX_NEEDED_ACCESSES} combinations"
     );
-    Ok(Change {
+    Ok(RightsChange {
         added: lines(new, old, false),
         kept: lines(new, old, true),
         removed: old.map(|old| lines(old, Some(new), false)).unwrap_or_default(),
@@ -103,15 +103,15 @@ fn beyond_grants(spec: &Spec) -> Vec<String> {
     for source in spec.sources() {
         lines.extend(
             match source {
-                Source::ConfigMap(_) => Some(format!("run the code in the {source}")),
-                Source::Oci(artifact) => artifact.pull_secret.as_ref().map(|secret| {
+                ComponentSource::ConfigMap(_) => Some(format!("run the code in the {source}")),
+                ComponentSource::Oci(artifact) => artifact.pull_secret.as_ref().map(|secret| {
                     let registry = artifact.reference.split('/').next().unwrap_or_default();
                     format!(
                         "be pulled from {registry} with the login in the Secret {}/{}",
                         secret.namespace, secret.name
                     )
                 }),
-                Source::File(_) => None,
+                ComponentSource::File(_) => None,
             }
             .filter(|line| !lines.contains(line)),
         );
@@ -158,7 +158,7 @@ mod tests {
                 {apiGroups: [''], resources: [configmaps, secrets], verbs: [list, watch, patch, delete], namespaces: [shop]},
                 {apiGroups: [apps], resources: [deployments/scale], verbs: [list]}]",
         );
-        let Change { added, kept, removed } = compare(Some(&old), &new).unwrap();
+        let RightsChange { added, kept, removed } = compare(Some(&old), &new).unwrap();
         assert_eq!(
             added,
             [

@@ -19,7 +19,7 @@ pub fn role_names(controller: &str) -> [String; 2] {
 /// The fields are in the order in which people expect them.
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Document {
+pub struct RbacObject {
     api_version: String,
     kind: String,
     metadata: Value,
@@ -27,7 +27,7 @@ pub struct Document {
     content: Value,
 }
 
-impl Document {
+impl RbacObject {
     /// A role or a binding. An empty namespace is none.
     pub fn new(kind: &str, namespace: &str, name: &str, content: Value) -> Self {
         let mut metadata = json!({"name": name});
@@ -107,7 +107,7 @@ impl Document {
     }
 }
 
-impl fmt::Display for Document {
+impl fmt::Display for RbacObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let slash = if self.namespace().is_empty() { "" } else { "/" };
         write!(f, "{} {}{slash}{}", self.kind, self.namespace(), self.name())
@@ -125,13 +125,13 @@ pub struct Holder<'a> {
 impl Holder<'_> {
     /// A role for each namespace that the rules name. That of the cluster is always there, so that applying a narrower
     /// manifest empties it.
-    pub fn documents(&self, name: &str, rules: &[Grant]) -> Vec<Document> {
+    pub fn documents(&self, name: &str, rules: &[Grant]) -> Vec<RbacObject> {
         let namespaces: BTreeSet<_> = rules.iter().flat_map(|rule| &rule.namespaces).map(SmolStr::as_str).collect();
         [""].into_iter().chain(namespaces).flat_map(|namespace| self.in_namespace(name, namespace, rules)).collect()
     }
 
     /// The role with those rules that name this namespace, or with an empty one those that name none, and its binding.
-    pub fn in_namespace(&self, name: &str, namespace: &str, rules: &[Grant]) -> Vec<Document> {
+    pub fn in_namespace(&self, name: &str, namespace: &str, rules: &[Grant]) -> Vec<RbacObject> {
         let is_here = |rule: &&Grant| match namespace {
             "" => rule.namespaces.is_empty(),
             _ => rule.namespaces.iter().any(|named| named == namespace),
@@ -143,7 +143,7 @@ impl Holder<'_> {
             here.extend((!here.contains(&rule)).then_some(rule));
         }
         let kind = if namespace.is_empty() { "ClusterRole" } else { "Role" };
-        let mut role = Document::new(kind, namespace, name, json!({"rules": here}));
+        let mut role = RbacObject::new(kind, namespace, name, json!({"rules": here}));
         if namespace.is_empty() && self.is_aggregated {
             role.set_label(AGGREGATE_LABEL, "true");
             return vec![role];
@@ -152,7 +152,7 @@ impl Holder<'_> {
             |it: &ServiceAccount| json!({"kind": "ServiceAccount", "namespace": it.namespace, "name": it.name});
         let subjects: Vec<_> = self.accounts.iter().map(subject).collect();
         let binding = json!({"roleRef": {"apiGroup": RBAC_GROUP, "kind": kind, "name": name}, "subjects": subjects});
-        let binding = Document::new(&format!("{kind}Binding"), namespace, name, binding);
+        let binding = RbacObject::new(&format!("{kind}Binding"), namespace, name, binding);
         if subjects.is_empty() { vec![role] } else { vec![role, binding] }
     }
 }

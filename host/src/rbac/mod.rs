@@ -10,7 +10,7 @@ use pintle_core::{
 };
 use serde::{Deserialize, Serialize};
 
-pub use self::{documents::Document, survey::Survey};
+pub use self::{documents::RbacObject, survey::Survey};
 use self::{
     documents::{Holder, role_names},
     needs::Needs,
@@ -41,12 +41,12 @@ impl Options {
 #[derive(Default)]
 pub struct Rbac {
     /// In an order in which they can be applied.
-    pub wanted: Vec<Document>,
+    pub wanted: Vec<RbacObject>,
     /// Those in the cluster that are needed no more.
-    pub obsolete: Vec<Document>,
+    pub obsolete: Vec<RbacObject>,
     /// What the user should know.
     pub notes: Vec<String>,
-    existing: Vec<Document>,
+    existing: Vec<RbacObject>,
 }
 
 impl Rbac {
@@ -60,7 +60,7 @@ impl Rbac {
         let is_aggregated = cluster.is_empty() && !survey.hosts.is_empty();
         rbac.existing = survey.roles_and_bindings;
         // A role that is wanted with no binding, and that nothing aggregates, was bound by hand.
-        let is_needed = |it: &&Document| {
+        let is_needed = |it: &&RbacObject| {
             rbac.wanted.iter().any(|wanted| wanted.is_namesake(it) || (!is_aggregated && it.binds(wanted)))
         };
         rbac.obsolete = rbac.existing.iter().filter(|it| !is_needed(it)).cloned().collect();
@@ -68,8 +68,8 @@ impl Rbac {
     }
 
     /// A wanted role or binding, with the rules or subjects that it has now too.
-    pub fn widened(&self, wanted: &Document) -> Document {
-        self.existing.iter().filter(|it| it.is_namesake(wanted)).fold(wanted.clone(), Document::joined_with)
+    pub fn widened(&self, wanted: &RbacObject) -> RbacObject {
+        self.existing.iter().filter(|it| it.is_namesake(wanted)).fold(wanted.clone(), RbacObject::joined_with)
     }
 
     fn documents_for(
@@ -79,7 +79,7 @@ impl Rbac {
         cluster: &str,
         options: &Options,
         survey: &Survey,
-    ) -> Vec<Document> {
+    ) -> Vec<RbacObject> {
         let mut needs = Needs::of(&id.name, spec, cluster);
         if let Some(Grant { cluster: other, .. }) =
             spec.grants.0.iter().find(|it| cluster.is_empty() && !it.cluster.is_empty())
@@ -107,7 +107,7 @@ impl Rbac {
         }
         let Some(account) = &needs.account else { return host.documents(&of_plugin, &needs.plugin) };
         let plugin = Holder { accounts: std::slice::from_ref(account), is_aggregated: false };
-        let mut documents = vec![Document::account(account)];
+        let mut documents = vec![RbacObject::account(account)];
         match id.is_tenant() {
             // The chart has given the host all that it needs.
             true => documents.extend(plugin.in_namespace(

@@ -2,7 +2,7 @@
 
 use pintle_core::{
     Grant, OWN_GROUP,
-    manifest::{Artifact, ClusterSource, KeyRef, ServiceAccount, Source, Spec},
+    manifest::{ArtifactRef, ClusterSource, ComponentSource, KeyRef, ServiceAccount, Spec},
 };
 use smol_str::SmolStr;
 
@@ -77,9 +77,11 @@ impl Needs {
 fn named_objects(spec: &Spec) -> impl Iterator<Item = Grant> {
     let follow = |resource, entry: &KeyRef| one(resource, &FOLLOW, &entry.namespace, &entry.name);
     let components = spec.sources().filter_map(move |source| match source {
-        Source::ConfigMap(entry) => Some(follow("configmaps", entry)),
-        Source::Oci(Artifact { pull_secret: Some(it), .. }) => Some(one("secrets", &["get"], &it.namespace, &it.name)),
-        Source::Oci(_) | Source::File(_) => None,
+        ComponentSource::ConfigMap(entry) => Some(follow("configmaps", entry)),
+        ComponentSource::Oci(ArtifactRef { pull_secret: Some(it), .. }) => {
+            Some(one("secrets", &["get"], &it.namespace, &it.name))
+        }
+        ComponentSource::Oci(_) | ComponentSource::File(_) => None,
     });
     let kubeconfigs = spec.clusters.values().filter_map(|cluster| match cluster {
         ClusterSource::Secret(entry) => Some(entry),

@@ -5,7 +5,7 @@ use pintle_core::{Projection, Query, manifest::ServiceAccount};
 use pintle_kube::{Client, resource_of};
 use smol_str::SmolStr;
 
-use super::documents::{AGGREGATE_LABEL, Document, role_names};
+use super::documents::{AGGREGATE_LABEL, RbacObject, role_names};
 
 #[derive(Default)]
 pub struct Survey {
@@ -14,7 +14,7 @@ pub struct Survey {
     /// The accounts that get the rules of a ClusterRole with [`AGGREGATE_LABEL`].
     pub hosts: Vec<ServiceAccount>,
     /// Those of the controllers that were asked for, in every namespace.
-    pub roles_and_bindings: Vec<Document>,
+    pub roles_and_bindings: Vec<RbacObject>,
 }
 
 impl Survey {
@@ -33,7 +33,7 @@ impl Survey {
         for name in &Vec::from_iter(controllers.iter().flat_map(|name| role_names(name))) {
             for resource in &kinds {
                 for object in client.list(resource, &Query::one("", name), Projection::default()).await? {
-                    survey.roles_and_bindings.push(Document::new(
+                    survey.roles_and_bindings.push(RbacObject::new(
                         &resource.kind,
                         object.namespace(),
                         name,

@@ -13,7 +13,7 @@ use pintle_manager::source::Watcher;
 /// Marks a folder of build products. Cargo puts one in `target`, for example.
 const CACHE_TAG: &str = "CACHEDIR.TAG";
 
-pub struct Changes {
+pub struct FileChanges {
     root: PathBuf,
     matters: Box<dyn Fn(&Path) -> bool + Send + Sync>,
     watcher: Watcher,
@@ -39,7 +39,7 @@ impl Listing {
     }
 }
 
-impl Changes {
+impl FileChanges {
     /// `matters` gets paths relative to `root`. Hidden files and build products never matter.
     pub fn from_now(root: &Path, matters: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
         let (matters, watcher) = (Box::new(matters), Watcher::default());
@@ -106,7 +106,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, "").unwrap();
         };
-        let mut changes = Changes::from_now(root.path(), |path| path.extension().is_some_and(|it| it == "rs"));
+        let mut changes = FileChanges::from_now(root.path(), |path| path.extension().is_some_and(|it| it == "rs"));
         let mut has_changed = || changes.next().now_or_never().is_some();
 
         ["notes.txt", ".#lib.rs", ".git/a.rs", "target/CACHEDIR.TAG", "target/a.rs"].into_iter().for_each(write);

@@ -16,26 +16,26 @@ use pintle_manager::source;
 use pintle_runtime::hooks::conversion::Definition;
 use serde_json::Value;
 
-use super::Changes;
+use super::FileChanges;
 
 pub const FOLDER: &str = "crds";
 const ESTABLISH_TIMEOUT: Duration = Duration::from_secs(30);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
-pub struct Crd {
+pub struct CrdFile {
     file: PathBuf,
     document: Value,
 }
 
 /// Each CRD in `plugin_dir/crds`, or why a file or document is none.
-pub fn read(plugin_dir: &Path) -> Vec<anyhow::Result<Crd>> {
+pub fn read(plugin_dir: &Path) -> Vec<anyhow::Result<CrdFile>> {
     let dir = plugin_dir.join(FOLDER);
     if !dir.exists() {
         return Vec::new();
     }
     let in_file = |file: PathBuf| match source::read_documents(&file) {
-        Ok(documents) => documents.into_iter().map(|document| Crd::new(&file, document)).collect(),
+        Ok(documents) => documents.into_iter().map(|document| CrdFile::new(&file, document)).collect(),
         Err(error) => vec![Err(error.into())],
     };
     match source::manifest_files(&dir) {
@@ -45,11 +45,11 @@ pub fn read(plugin_dir: &Path) -> Vec<anyhow::Result<Crd>> {
 }
 
 /// The saves from now on that may change what [`read`] gives.
-pub fn changes(plugin_dir: &Path) -> Changes {
-    Changes::from_now(plugin_dir, |path| path.starts_with(FOLDER))
+pub fn changes(plugin_dir: &Path) -> FileChanges {
+    FileChanges::from_now(plugin_dir, |path| path.starts_with(FOLDER))
 }
 
-impl Crd {
+impl CrdFile {
     pub fn new(file: &Path, document: Value) -> anyhow::Result<Self> {
         let is_crd = document["kind"] == "CustomResourceDefinition" && document["metadata"]["name"].is_string();
         ensure!(is_crd, "{} holds something other than a CustomResourceDefinition with a name", file.display());

@@ -6,7 +6,8 @@ use anyhow::Context;
 use pintle_core::{
     Grant,
     manifest::{
-        self, AdmissionRule, ClusterSource, Flaw, GROUP, KIND, LeaseRef, Limits, ServiceAccount, Source, VERSION,
+        self, AdmissionRule, ClusterSource, ComponentSource, Flaw, GROUP, KIND, LeaseRef, Limits, ServiceAccount,
+        VERSION,
     },
 };
 use serde::Serialize;
@@ -19,8 +20,8 @@ use crate::printable;
 /// The namespace of the install guide.
 pub const HOME: &str = "pintle-system";
 
-pub struct Draft<C> {
-    pub reconciler: Source,
+pub struct ManifestDraft<C> {
+    pub reconciler: ComponentSource,
     pub config: Option<C>,
     pub clusters: BTreeMap<String, ClusterSource>,
     pub grants: Vec<Grant>,
@@ -44,7 +45,7 @@ struct Document<C> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Spec<C> {
-    reconciler: Source,
+    reconciler: ComponentSource,
     service_account: FlowMap<ServiceAccount>,
     #[serde(skip_serializing_if = "Option::is_none")]
     lease: Option<FlowMap<LeaseRef>>,
@@ -61,7 +62,7 @@ struct Spec<C> {
     conversion: Vec<SmolStr>,
 }
 
-impl<C: Serialize> Draft<C> {
+impl<C: Serialize> ManifestDraft<C> {
     /// YAML, below the notes.
     pub fn text(self, name: &str, notes: &[String]) -> anyhow::Result<String> {
         let spec = Spec {

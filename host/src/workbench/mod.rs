@@ -23,7 +23,7 @@ mod scaffold;
 mod session;
 pub mod stand_in;
 
-pub use changes::Changes;
+pub use changes::FileChanges;
 pub use create::create;
 pub use language::Language;
 pub use project::{LANGUAGES, Project};

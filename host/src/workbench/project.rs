@@ -10,7 +10,7 @@ use std::{
 use anyhow::Context;
 use pintle_wasm::MemoryLimits;
 
-use super::{Changes, Language, derived, go, language::Toolchain, python, rust};
+use super::{FileChanges, Language, derived, go, language::Toolchain, python, rust};
 
 /// A folder is in the first language whose marker it has. The first is also the default of `new`.
 pub const LANGUAGES: &[&dyn Language] = &[&rust::Rust, &go::Go, &python::Python];
@@ -51,9 +51,9 @@ impl Project {
     }
 
     /// The saves from now on that call for a build.
-    pub fn source_changes(&self) -> Changes {
+    pub fn source_changes(&self) -> FileChanges {
         let language = self.language;
-        Changes::from_now(&self.dir, move |path| language.is_source(path))
+        FileChanges::from_now(&self.dir, move |path| language.is_source(path))
     }
 
     /// By rename, so that a host never reads half of it.

@@ -20,7 +20,7 @@ const MAX_ENTRIES: usize = 1000;
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Description {
     pub watches: Vec<Watch>,
-    pub predicates: Vec<Predicate>,
+    pub predicates: Vec<DescribedPredicate>,
     pub finalizers: Vec<String>,
     pub grants: Vec<Grant>,
     pub hooks: Vec<Hook>,
@@ -97,7 +97,7 @@ pub struct Watch {
     pub if_scope: Option<Scope>,
     pub query: Query,
     pub projection: Projection,
-    pub predicates: Vec<Predicate>,
+    pub predicates: Vec<DescribedPredicate>,
     pub route: Route,
     pub prune_on_leave: bool,
 }
@@ -201,7 +201,7 @@ struct WatchFields {
     field_selector: FieldSelector,
     metadata_only: bool,
     managed_fields: bool,
-    predicates: Vec<Predicate>,
+    predicates: Vec<DescribedPredicate>,
     route: Option<Route>,
     prune_on_leave: bool,
 }
@@ -258,7 +258,7 @@ pub enum Route {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Predicate {
+pub struct DescribedPredicate {
     pub builtin: Option<SmolStr>,
     pub config: Value,
     pub callback: Option<SmolStr>,

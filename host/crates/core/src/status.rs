@@ -65,7 +65,7 @@ pub struct ControllerStatus {
     /// The manifest's predicates, as they run.
     pub predicates: Vec<PredicateStatus>,
     /// Under a trust policy, who signed what runs.
-    pub signatures: Vec<Signature>,
+    pub signatures: Vec<AcceptedSignature>,
     pub suspended: bool,
     /// How many times one version has replaced another.
     pub swaps: u64,
@@ -212,7 +212,7 @@ pub struct Tally {
 
 /// A signature that the trust policy has accepted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Signature {
+pub struct AcceptedSignature {
     /// The SHA-256 of a component.
     #[schemars(with = "String")]
     pub component: Digest,

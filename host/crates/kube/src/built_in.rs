@@ -5,24 +5,24 @@ use std::sync::Arc;
 use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope};
 use pintle_core::Resource;
 
-pub fn resource_of<K: k8s_openapi::Resource<Scope: Scope>>() -> Arc<Resource> {
+pub fn resource_of<K: k8s_openapi::Resource<Scope: Scoped>>() -> Arc<Resource> {
     Arc::new(Resource {
         group: K::GROUP.into(),
         version: K::VERSION.into(),
         kind: K::KIND.into(),
         plural: K::URL_PATH_SEGMENT.into(),
-        namespaced: <K::Scope as Scope>::NAMESPACED,
+        namespaced: <K::Scope as Scoped>::NAMESPACED,
     })
 }
 
-pub trait Scope {
+pub trait Scoped {
     const NAMESPACED: bool;
 }
 
-impl Scope for NamespaceResourceScope {
+impl Scoped for NamespaceResourceScope {
     const NAMESPACED: bool = true;
 }
 
-impl Scope for ClusterResourceScope {
+impl Scoped for ClusterResourceScope {
     const NAMESPACED: bool = false;
 }

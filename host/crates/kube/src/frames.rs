@@ -9,12 +9,12 @@ use crate::transport::{garbled, refusal};
 const MAX_FRAME_BYTES: usize = 64 << 20;
 
 pub(crate) struct Frame<'a> {
-    pub change: Change,
+    pub change: EventType,
     pub object: Outline<'a>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Change {
+pub(crate) enum EventType {
     Added,
     Modified,
     Deleted,
@@ -28,10 +28,10 @@ impl<'a> Frame<'a> {
         let line = str::from_utf8(line).map_err(|error| not_an_event(error.valid_up_to()))?;
         let (change, object) = Cursor::whole(line, Self::read).map_err(not_an_event)?;
         let change = match change {
-            r#""ADDED""# => Change::Added,
-            r#""MODIFIED""# => Change::Modified,
-            r#""DELETED""# => Change::Deleted,
-            r#""BOOKMARK""# => Change::Bookmark,
+            r#""ADDED""# => EventType::Added,
+            r#""MODIFIED""# => EventType::Modified,
+            r#""DELETED""# => EventType::Deleted,
+            r#""BOOKMARK""# => EventType::Bookmark,
             r#""ERROR""# => return Err(refusal(500, pointer(line, "/object").unwrap_or_default().as_bytes())),
             _ => return Err(garbled("a watch event is of no known type")),
         };
@@ -108,7 +108,7 @@ mod tests {
             Ok::<_, String>((frame.change, frame.object.metadata_text("name")))
         };
         let deleted = br#"{"object": {"metadata": {"name": "a"}}, "more": [], "type": "DELETED"}"#;
-        assert_eq!(parse(deleted), Ok((Change::Deleted, Some("a".into()))));
+        assert_eq!(parse(deleted), Ok((EventType::Deleted, Some("a".into()))));
         let refusals: [(&[u8], _); 5] = [
             (br#"{"type":"ERROR","object":{"code":410,"reason":"Expired","message":"too old"}}"#, "Expired: too old"),
             (br#"{"type":"RENAMED","object":{}}"#, "a watch event is of no known type"),

@@ -83,7 +83,7 @@ struct State {
     store: Store,
     unseen: Unseen,
     lists: u64,
-    failure: Option<Failure>,
+    failure: Option<WatchFailure>,
     /// The server has gone back in time, and the next list has yet to come.
     is_outdated: bool,
     gone: bool,
@@ -95,7 +95,7 @@ struct State {
 
 /// Why the last list or watch failed.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Failure {
+pub(crate) struct WatchFailure {
     pub error: ApiError,
     /// It is likely to end soon, so reads go on from the last state.
     pub is_passing: bool,
@@ -238,9 +238,9 @@ impl Informer {
             _ if state.gone => {
                 Err(ApiError::new(reason::UNKNOWN_KIND, format_args!("{resource} are no longer served")))
             }
-            Some(Failure { error, is_passing: false }) if error.is_forbidden() => Err(error.clone()),
-            Some(Failure { error, .. }) if error.code == 405 => Err(resource.unwatchable()),
-            Some(Failure { error, .. }) => Err(ApiError::new(reason::NOT_SYNCED, &error.message)),
+            Some(WatchFailure { error, is_passing: false }) if error.is_forbidden() => Err(error.clone()),
+            Some(WatchFailure { error, .. }) if error.code == 405 => Err(resource.unwatchable()),
+            Some(WatchFailure { error, .. }) => Err(ApiError::new(reason::NOT_SYNCED, &error.message)),
             None => Err(ApiError::new(reason::NOT_SYNCED, format_args!("{resource} are still being listed"))),
         }
     }
@@ -331,7 +331,7 @@ impl Informer {
     }
 
     /// Tells whether that is news.
-    pub(crate) fn set_failure(&self, failure: Option<Failure>) -> bool {
+    pub(crate) fn set_failure(&self, failure: Option<WatchFailure>) -> bool {
         let is_news = self.state.read().failure != failure;
         if is_news {
             self.change_state(|state| state.failure = failure);
@@ -342,7 +342,7 @@ impl Informer {
     /// A failure that is still there has stopped being a passing one.
     pub(crate) fn end_grace(&self) {
         let failure = self.state.read().failure.clone();
-        self.set_failure(failure.map(|failure| Failure { is_passing: false, ..failure }));
+        self.set_failure(failure.map(|failure| WatchFailure { is_passing: false, ..failure }));
     }
 
     /// Answers no read until the next list, since what it holds may never have happened.

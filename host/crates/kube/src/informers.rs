@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use pintle_core::{Resource, status::InformerStatus};
 use tokio::sync::{Semaphore, watch};
 
-use crate::{Informer, InformerSpec, files::WatchSlot, link::Link, quota::Share, reflector::Reflector};
+use crate::{Informer, InformerSpec, files::WatchSlot, link::Link, quota::QuotaUse, reflector::Reflector};
 
 /// In each lane.
 const CONCURRENT_LISTS: usize = 4;
@@ -56,7 +56,7 @@ impl Informers {
         let shared = Arc::new(Shared { informer: Informer::new(spec.clone()), users: watch::Sender::new(0) });
         let handle = InformerHandle::new(&shared);
         siblings.insert(spec, shared.clone());
-        self.link.spawn(self.clone().run(shared, lane, WatchSlot::take(), self.link.quota.clone().map(Share::new)));
+        self.link.spawn(self.clone().run(shared, lane, WatchSlot::take(), self.link.quota.clone().map(QuotaUse::new)));
         handle
     }
 
@@ -79,7 +79,7 @@ impl Informers {
         running.values().flat_map(Siblings::values).map(status).collect()
     }
 
-    async fn run(self: Arc<Self>, shared: Arc<Shared>, lane: Lane, _slot: WatchSlot, share: Option<Share>) {
+    async fn run(self: Arc<Self>, shared: Arc<Shared>, lane: Lane, _slot: WatchSlot, share: Option<QuotaUse>) {
         let reflector = Reflector::new(&self.link, &shared.informer, &self.list_turns[lane as usize], share);
         let mut catalog = self.link.catalog.clone();
         let resource = &shared.informer.spec().resource;

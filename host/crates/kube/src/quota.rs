@@ -43,12 +43,12 @@ impl CacheQuota {
 }
 
 /// One informer's part of a quota.
-pub(crate) struct Share {
+pub(crate) struct QuotaUse {
     quota: Arc<CacheQuota>,
     bytes: AtomicUsize,
 }
 
-impl Share {
+impl QuotaUse {
     pub fn new(quota: Arc<CacheQuota>) -> Self {
         quota.informers.fetch_add(1, Relaxed);
         Self { quota, bytes: AtomicUsize::new(0) }
@@ -73,13 +73,13 @@ impl Share {
 }
 
 #[async_trait]
-impl Meter for Share {
+impl Meter for QuotaUse {
     async fn charge(&self, bytes: usize) -> Result<(), ApiError> {
         self.resize(self.bytes.load(Relaxed) + bytes)
     }
 }
 
-impl Drop for Share {
+impl Drop for QuotaUse {
     fn drop(&mut self) {
         self.quota.used.fetch_sub(*self.bytes.get_mut(), Relaxed);
         self.quota.informers.fetch_sub(1, Relaxed);
@@ -93,7 +93,7 @@ mod tests {
     #[test]
     fn an_informer_that_does_not_fit_leaves_its_room_to_the_others() {
         let quota = Arc::new(CacheQuota::new(2 * INFORMER_BYTES + 100));
-        let [a, b, c] = [(); 3].map(|()| Share::new(quota.clone()));
+        let [a, b, c] = [(); 3].map(|()| QuotaUse::new(quota.clone()));
         assert!(a.hold(60).is_ok() && b.hold(40).is_ok() && c.hold(0).is_err());
         assert!(b.hold(41).is_err() && c.hold(40).is_ok());
         assert!(quota.check_room_for(1).is_err());

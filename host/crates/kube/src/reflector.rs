@@ -28,11 +28,11 @@ use tokio::{
 
 use crate::{
     Informer, InformerSpec, Meter,
-    frames::{Change, Frame, Lines},
-    informer::Failure,
+    frames::{EventType, Frame, Lines},
+    informer::WatchFailure,
     link::Link,
     outage::Outage,
-    quota::Share,
+    quota::QuotaUse,
     requests,
 };
 
@@ -67,7 +67,7 @@ pub(crate) struct Reflector<'a> {
     link: &'a Link,
     informer: &'a Informer,
     list_turns: &'a Semaphore,
-    share: Option<Arc<Share>>,
+    share: Option<Arc<QuotaUse>>,
     packer: Packer,
     /// Stored as they came, with their size in all.
     unpacked: (Vec<Weak<Object>>, usize),
@@ -87,7 +87,7 @@ pub(crate) struct Reflector<'a> {
 }
 
 impl<'a> Reflector<'a> {
-    pub fn new(link: &'a Link, informer: &'a Informer, list_turns: &'a Semaphore, share: Option<Share>) -> Self {
+    pub fn new(link: &'a Link, informer: &'a Informer, list_turns: &'a Semaphore, share: Option<QuotaUse>) -> Self {
         let (packer, unpacked, version, crd_generation, outage, list_due, failures) = Default::default();
         let (step, last_list) = (Step::List, Instant::now());
         Self {
@@ -204,7 +204,7 @@ impl<'a> Reflector<'a> {
         let is_passing = outage.is_passing(&error, self.informer.has_listed(), self.link.timers.outage_grace);
         let message = format!("cannot {verb} {}: {}", self.informer.spec().resource, error.message);
         let error = ApiError { message: message.clone(), ..error };
-        if self.informer.set_failure(Some(Failure { error, is_passing })) || self.failures == 0 {
+        if self.informer.set_failure(Some(WatchFailure { error, is_passing })) || self.failures == 0 {
             tracing::warn!(cluster = &*self.link.label, "{message}");
         }
     }
@@ -320,9 +320,11 @@ impl<'a> Reflector<'a> {
     fn take_in(&mut self, line: &[u8]) -> Result<(), ApiError> {
         let Frame { change, object: outline } = Frame::parse(line)?;
         match change {
-            Change::Bookmark => {}
-            Change::Added | Change::Modified => self.parse(&outline).into_iter().for_each(|object| self.store(object)),
-            Change::Deleted => self.read(&outline).into_iter().for_each(|last| self.informer.delete(last)),
+            EventType::Bookmark => {}
+            EventType::Added | EventType::Modified => {
+                self.parse(&outline).into_iter().for_each(|object| self.store(object))
+            }
+            EventType::Deleted => self.read(&outline).into_iter().for_each(|last| self.informer.delete(last)),
         }
         if let Some(version) = outline.metadata_text("resourceVersion") {
             self.version = version;

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use smol_str::SmolStr;
 
 use crate::{
-    credentials::{Certificate, Credential, Credentials},
+    credentials::{ClientCertificate, Credential, Credentials},
     warnings,
 };
 
@@ -45,7 +45,7 @@ pub(crate) struct Transport {
     host: SmolStr,
     credentials: Arc<Credentials>,
     /// A pool of connections, with the client certificate that they present.
-    pool: Mutex<(kube::Client, Option<Arc<Certificate>>)>,
+    pool: Mutex<(kube::Client, Option<Arc<ClientCertificate>>)>,
 }
 
 impl Transport {
@@ -157,8 +157,8 @@ impl Transport {
     }
 }
 
-fn new_pool(mut config: kube::Config, certificate: Option<&Certificate>) -> kube::Result<kube::Client> {
-    if let Some(Certificate { chain, key }) = certificate {
+fn new_pool(mut config: kube::Config, certificate: Option<&ClientCertificate>) -> kube::Result<kube::Client> {
+    if let Some(ClientCertificate { chain, key }) = certificate {
         config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(chain));
         config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(key).into());
     }

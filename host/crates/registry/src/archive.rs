@@ -11,7 +11,7 @@ use pintle_core::{Digest, units::TooLarge};
 
 use crate::{
     Artifact,
-    manifest::{Descriptor, Fields, INDEX_TYPE, Manifest},
+    manifest::{Descriptor, INDEX_TYPE, ManifestFields, OciManifest},
 };
 
 const INDEX: &str = "index.json";
@@ -27,7 +27,7 @@ impl Artifact {
             let mut content = Vec::with_capacity(entry.size() as usize);
             entry.read_to_end(&mut content)?;
             match entry.path()?.ends_with(INDEX) {
-                true => index = Some(Manifest::parse(content.into())?),
+                true => index = Some(OciManifest::parse(content.into())?),
                 false => drop(blobs.insert(Digest::of(&content), Bytes::from(content))),
             }
         }
@@ -39,17 +39,21 @@ impl Artifact {
             let found = blobs.get(&it.digest).filter(|blob| blob.len() as u64 == it.size);
             found.cloned().with_context(|| format!("it lacks {}, of {} bytes", it.digest, it.size))
         };
-        let manifest = Manifest::parse(blob(only)?)?;
+        let manifest = OciManifest::parse(blob(only)?)?;
         ensure!(manifest.fields.manifests.is_empty(), "it holds an index of images, not one artifact");
         let named = manifest.layers().iter().chain(&manifest.fields.config);
         Ok(Self { blobs: named.map(|it| Ok((it.digest, blob(it)?))).collect::<anyhow::Result<_>>()?, manifest })
     }
 
     pub fn write_archive(&self, file: impl Write) -> io::Result<()> {
-        let Manifest { digest, bytes, fields } = &self.manifest;
+        let OciManifest { digest, bytes, fields } = &self.manifest;
         let manifests = vec![Descriptor::of(&fields.media_type, bytes)];
-        let index =
-            Manifest::of(Fields { schema_version: 2, media_type: INDEX_TYPE.into(), manifests, ..Fields::default() });
+        let index = OciManifest::of(ManifestFields {
+            schema_version: 2,
+            media_type: INDEX_TYPE.into(),
+            manifests,
+            ..ManifestFields::default()
+        });
         let blobs = self.blobs.iter().chain([(digest, bytes)]);
         let mut files: Vec<_> =
             blobs.map(|(digest, bytes)| (format!("blobs/sha256/{}", digest.hex()), &bytes[..])).collect();

@@ -7,13 +7,13 @@ use pintle_core::Digest;
 use serde_json::json;
 use wasmparser::{Parser, Payload};
 
-use crate::manifest::{COMPONENT_TYPE, Descriptor, Fields, MANIFEST_TYPE, Manifest, PACKAGE_TYPE};
+use crate::manifest::{COMPONENT_TYPE, Descriptor, MANIFEST_TYPE, ManifestFields, OciManifest, PACKAGE_TYPE};
 
 const WASM_CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
 const EMPTY_TYPE: &str = "application/vnd.oci.empty.v1+json";
 
 pub struct Artifact {
-    pub manifest: Manifest,
+    pub manifest: OciManifest,
     /// The config and the layers.
     pub blobs: HashMap<Digest, Bytes>,
 }
@@ -41,7 +41,7 @@ impl Artifact {
 
     fn new(artifact_type: &str, (config_type, config): (&str, Bytes), layers: Vec<(Descriptor, Bytes)>) -> Self {
         let config = (Descriptor::of(config_type, &config), config);
-        let manifest = Manifest::of(Fields {
+        let manifest = OciManifest::of(ManifestFields {
             schema_version: 2,
             media_type: MANIFEST_TYPE.into(),
             artifact_type: artifact_type.into(),

@@ -4,7 +4,7 @@ use anyhow::Context;
 use pintle_core::{Digest, units::TooLarge};
 use serde::{Deserialize, Serialize};
 
-use crate::{Descriptor, Manifest, Repository, WrongArtifact, signature::Signature};
+use crate::{Descriptor, OciManifest, Repository, WrongArtifact, signature::Signature};
 
 const SIMPLE_SIGNING_TYPE: &str = "application/vnd.dev.cosign.simplesigning.v1+json";
 /// Each version of a Sigstore bundle starts so.
@@ -27,7 +27,7 @@ impl Evidence {
     /// Looks where cosign 2 and cosign 3 put their signatures, until it has found what `is_enough`.
     pub async fn gather(
         repository: &Repository,
-        manifest: &Manifest,
+        manifest: &OciManifest,
         is_enough: impl Fn(&Self) -> bool,
     ) -> anyhow::Result<Self> {
         let (reference, text) = (&repository.reference, String::from_utf8(manifest.bytes.to_vec()));
@@ -36,7 +36,7 @@ impl Evidence {
             Self { repository: name, manifest: text.context("its manifest is not text")?, signatures: Vec::new() };
 
         let tagged = readable(repository.find_manifest(&format!("sha256-{}.sig", manifest.digest.hex())).await)?;
-        for layer in from_both_ends(tagged.as_ref().map_or(&[], Manifest::layers)) {
+        for layer in from_both_ends(tagged.as_ref().map_or(&[], OciManifest::layers)) {
             let payload = text_of(repository, layer, SIMPLE_SIGNING_TYPE).await?;
             evidence.add(payload.map(|payload| Signature::Simple { payload, annotations: layer.annotations.clone() }));
             if is_enough(&evidence) {
@@ -71,7 +71,7 @@ impl Evidence {
 
     pub fn holds(&self, component: Digest) -> bool {
         let is_it = |layer: &Descriptor| layer.digest == component && layer.is_component();
-        Manifest::parse(self.manifest.clone().into()).is_ok_and(|manifest| manifest.layers().iter().any(is_it))
+        OciManifest::parse(self.manifest.clone().into()).is_ok_and(|manifest| manifest.layers().iter().any(is_it))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -26,7 +26,7 @@ pub use self::{
     artifact::Artifact,
     credentials::{Login, docker_login, secret_login},
     evidence::Evidence,
-    manifest::{COMPONENT_TYPE, Descriptor, Manifest, PACKAGE_TYPE, WrongArtifact},
+    manifest::{COMPONENT_TYPE, Descriptor, OciManifest, PACKAGE_TYPE, WrongArtifact},
     registries::{Registries, reference_in},
     repository::Repository,
     trust::{TrustPolicy, Untrusted},

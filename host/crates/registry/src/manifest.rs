@@ -57,7 +57,7 @@ impl Descriptor {
 /// A manifest or an index, as far as Pintle reads and writes them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Fields {
+pub(crate) struct ManifestFields {
     pub schema_version: u8,
     pub media_type: String,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -71,14 +71,14 @@ pub(crate) struct Fields {
 }
 
 #[derive(Clone, Debug)]
-pub struct Manifest {
+pub struct OciManifest {
     /// What a pinned reference names, and what a signature covers.
     pub digest: Digest,
     pub(crate) bytes: Bytes,
-    pub(crate) fields: Fields,
+    pub(crate) fields: ManifestFields,
 }
 
-impl Manifest {
+impl OciManifest {
     pub(crate) fn parse(bytes: Bytes) -> Result<Self, WrongArtifact> {
         let unreadable = |error: serde_json::Error| {
             WrongArtifact(format!(
@@ -90,7 +90,7 @@ impl Manifest {
         Ok(Self { digest: Digest::of(&bytes), fields: serde_json::from_slice(&bytes).map_err(unreadable)?, bytes })
     }
 
-    pub(crate) fn of(fields: Fields) -> Self {
+    pub(crate) fn of(fields: ManifestFields) -> Self {
         let bytes = Bytes::from(serde_json::to_vec(&fields).expect("every key is a string"));
         Self { digest: Digest::of(&bytes), bytes, fields }
     }
@@ -130,7 +130,11 @@ mod tests {
 
     fn chosen(artifact_type: &str, files: &[&str], name: Option<&str>) -> String {
         let layers = files.iter().map(|file| Descriptor::of(TAR_TYPE, b"").titled(file)).collect();
-        let manifest = Manifest::of(Fields { artifact_type: artifact_type.into(), layers, ..Fields::default() });
+        let manifest = OciManifest::of(ManifestFields {
+            artifact_type: artifact_type.into(),
+            layers,
+            ..ManifestFields::default()
+        });
         manifest.component(name).map_or_else(|error| error.0, |layer| layer.title().into())
     }
 

@@ -15,8 +15,8 @@ use serde_json::Value;
 use crate::{
     Artifact, Login, Reference,
     auth::{self, Challenge},
-    manifest::{INDEX_TYPE, MANIFEST_TYPE, Manifest, WrongArtifact},
-    throttle::{Throttled, Throttles},
+    manifest::{INDEX_TYPE, MANIFEST_TYPE, OciManifest, WrongArtifact},
+    throttle::{RateLimited, Throttles},
 };
 
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -52,13 +52,13 @@ impl Repository {
     }
 
     /// The manifest that the reference names.
-    pub async fn manifest(&self) -> anyhow::Result<Manifest> {
+    pub async fn manifest(&self) -> anyhow::Result<OciManifest> {
         let name = self.reference.digest().or(self.reference.tag()).unwrap_or("latest");
         self.find_manifest(name).await?.context("the registry has no such artifact")
     }
 
     /// By a tag, or by a digest, which it is checked against.
-    pub async fn find_manifest(&self, name: &str) -> anyhow::Result<Option<Manifest>> {
+    pub async fn find_manifest(&self, name: &str) -> anyhow::Result<Option<OciManifest>> {
         let Some(manifest) = self.get_manifest(&format!("manifests/{name}")).await? else { return Ok(None) };
         let other =
             || WrongArtifact(format!("the registry sent other content than was asked for: {}", manifest.digest));
@@ -67,10 +67,10 @@ impl Repository {
     }
 
     /// The index of the artifacts that refer to this one. A registry without that API keeps it under a tag.
-    pub(crate) async fn referrers(&self, subject: Digest) -> anyhow::Result<Option<Manifest>> {
+    pub(crate) async fn referrers(&self, subject: Digest) -> anyhow::Result<Option<OciManifest>> {
         match self.get_manifest(&format!("referrers/{subject}")).await {
             Ok(Some(index)) => Ok(Some(index)),
-            Err(error) if error.is::<Throttled>() => Err(error),
+            Err(error) if error.is::<RateLimited>() => Err(error),
             // Such registries answer with anything from 400 to 406.
             _ => self.find_manifest(&format!("sha256-{}", subject.hex())).await,
         }
@@ -109,7 +109,7 @@ impl Repository {
         accepted(self.send(Method::PUT, url, put).await?).await.map(drop)
     }
 
-    async fn get_manifest(&self, path: &str) -> anyhow::Result<Option<Manifest>> {
+    async fn get_manifest(&self, path: &str) -> anyhow::Result<Option<OciManifest>> {
         let accept = |it: RequestBuilder| it.header(ACCEPT, format!("{MANIFEST_TYPE}, {INDEX_TYPE}, {DOCKER_TYPES}"));
         let response = self.send(Method::GET, self.url.join(path)?, accept).await?;
         if response.status() == StatusCode::NOT_FOUND {
@@ -120,7 +120,7 @@ impl Repository {
             Ok(limit) => WrongArtifact(format!("its manifest is {limit}")).into(),
             Err(other) => other,
         });
-        Ok(Some(Manifest::parse(bytes?)?))
+        Ok(Some(OciManifest::parse(bytes?)?))
     }
 
     /// Logs in if the registry asks for it. Only the registry itself is answered, and no server that it leads to.
@@ -167,7 +167,7 @@ impl Repository {
             let size = request.body().and_then(|body| body.as_bytes()).map_or(0, <[u8]>::len) as u64;
             let limit = SILENCE_TIMEOUT + Duration::from_secs(size / SLOWEST_UPLOAD);
             let response = within(limit, self.client.execute(request)).await?;
-            match Throttled::by(&response) {
+            match RateLimited::by(&response) {
                 Some(throttled) => throttles.note(account, throttled),
                 None => return Ok(response),
             }

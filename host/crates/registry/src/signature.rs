@@ -27,7 +27,7 @@ pub(crate) enum Signature {
 }
 
 /// A signature that claims to be of the artifact. Nothing in it has been verified.
-pub(crate) struct Claim {
+pub(crate) struct UnverifiedSignature {
     pub message: Vec<u8>,
     pub signature: SignatureBytes,
     /// If it has a certificate: the bundle, and the digest of what that must cover.
@@ -35,7 +35,7 @@ pub(crate) struct Claim {
 }
 
 impl Signature {
-    pub fn claim_on(&self, artifact: Digest) -> anyhow::Result<Claim> {
+    pub fn claim_on(&self, artifact: Digest) -> anyhow::Result<UnverifiedSignature> {
         match self {
             Self::Simple { payload, annotations } => {
                 let critical = serde_json::from_str::<Value>(payload).context("it cannot be read")?["critical"].take();
@@ -47,7 +47,7 @@ impl Signature {
                 let is_keyless = [CERTIFICATE, LOG_ENTRY].iter().all(|name| annotations.contains_key(*name));
                 let bundle = is_keyless.then(|| bundle_of(annotations, covered).context("it cannot be read"));
                 let keyless = bundle.transpose()?.map(|bundle| (bundle, covered));
-                Ok(Claim { message: payload.clone().into(), signature, keyless })
+                Ok(UnverifiedSignature { message: payload.clone().into(), signature, keyless })
             }
             Self::Bundle(json) => {
                 let bundle = Bundle::from_json(json).context("it cannot be read")?;
@@ -60,7 +60,7 @@ impl Signature {
                 let mut subjects = statement["subject"].as_array().into_iter().flatten();
                 ensure!(subjects.any(|it| it["digest"]["sha256"] == artifact.hex()), "it is of another artifact");
                 let (message, signature) = (envelope.pae(), envelope.signature.sig.clone());
-                Ok(Claim {
+                Ok(UnverifiedSignature {
                     message,
                     signature,
                     keyless: bundle.signing_certificate().is_some().then_some((bundle, artifact)),

@@ -17,13 +17,13 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(6 * 3600);
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("the registry answered {status}, and is not asked again for {}", format_duration(*pause))]
-pub(crate) struct Throttled {
+pub(crate) struct RateLimited {
     status: StatusCode,
     pause: Duration,
     pub until: Instant,
 }
 
-impl Throttled {
+impl RateLimited {
     pub fn by(response: &Response) -> Option<Self> {
         let status = response.status();
         let asked = response.headers().get(RETRY_AFTER).and_then(|it| parse(it.to_str().ok()?, SystemTime::now()));
@@ -45,16 +45,16 @@ fn parse(retry_after: &str, now: SystemTime) -> Option<Duration> {
 
 /// By a digest of the registry and the login, since limits are for each account. Clones share it.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Throttles(Arc<Mutex<HashMap<Digest, Throttled>>>);
+pub(crate) struct Throttles(Arc<Mutex<HashMap<Digest, RateLimited>>>);
 
 impl Throttles {
-    pub fn on(&self, account: Digest) -> Option<Throttled> {
+    pub fn on(&self, account: Digest) -> Option<RateLimited> {
         let mut all = self.0.lock();
         all.retain(|_, throttled| throttled.until > Instant::now());
         all.get(&account).copied()
     }
 
-    pub fn note(&self, account: Digest, throttled: Throttled) {
+    pub fn note(&self, account: Digest, throttled: RateLimited) {
         self.0.lock().insert(account, throttled);
     }
 }

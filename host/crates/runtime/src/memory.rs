@@ -12,9 +12,9 @@ use std::collections::BTreeMap;
 
 use smol_str::SmolStr;
 
-/// Later claims have higher ones.
+/// Later reservations have higher ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ClaimId(u64);
+pub struct ReservationId(u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NoRoom {
@@ -46,31 +46,31 @@ pub enum Purpose {
 /// `W` is whatever waits for an answer.
 pub struct MemoryTable<W> {
     total: u64,
-    /// By claims, and by warm instances, which belong to none.
+    /// By reservations, and by warm instances, which belong to none.
     used: u64,
     /// The part of that in warm instances which cannot be dropped, since they keep state.
     pinned: u64,
-    claims: BTreeMap<ClaimId, Claim<W>>,
+    reservations: BTreeMap<ReservationId, Reserved<W>>,
     waiting: usize,
-    claims_ever: u64,
+    opened: u64,
 }
 
 /// What one call holds.
-struct Claim<W> {
+struct Reserved<W> {
     account: MemoryAccount,
     bytes: u64,
     request: Option<(u64, W)>,
 }
 
 /// What one account holds.
-struct Share {
-    oldest: ClaimId,
+struct Holdings {
+    oldest: ReservationId,
     is_oldest_waiting: bool,
     bytes: u64,
     bytes_of_waiters: u64,
 }
 
-impl Share {
+impl Holdings {
     /// What will not come free by itself.
     fn stuck(&self) -> u64 {
         if self.is_oldest_waiting { self.bytes_of_waiters } else { 0 }
@@ -79,42 +79,42 @@ impl Share {
 
 impl<W> MemoryTable<W> {
     pub fn new(total: u64) -> Self {
-        Self { total, used: 0, pinned: 0, claims: BTreeMap::new(), waiting: 0, claims_ever: 0 }
+        Self { total, used: 0, pinned: 0, reservations: BTreeMap::new(), waiting: 0, opened: 0 }
     }
 
     pub fn used(&self) -> u64 {
         self.used
     }
 
-    /// How many claims wait.
+    /// How many reservations wait.
     pub fn waiting(&self) -> usize {
         self.waiting
     }
 
-    /// The claim starts with the memory of the warm instance that its call takes.
-    pub fn open(&mut self, account: MemoryAccount, warm_bytes: u64) -> ClaimId {
-        self.claims_ever += 1;
-        self.claims.insert(ClaimId(self.claims_ever), Claim { account, bytes: warm_bytes, request: None });
-        ClaimId(self.claims_ever)
+    /// The reservation starts with the memory of the warm instance that its call takes.
+    pub fn open(&mut self, account: MemoryAccount, warm_bytes: u64) -> ReservationId {
+        self.opened += 1;
+        self.reservations.insert(ReservationId(self.opened), Reserved { account, bytes: warm_bytes, request: None });
+        ReservationId(self.opened)
     }
 
-    /// A claim has one request at a time. [`Self::next_answer`] answers it.
-    pub fn request(&mut self, id: ClaimId, bytes: u64, waiter: W) {
-        self.waiting += usize::from(self.claim(id).request.replace((bytes, waiter)).is_none());
+    /// A reservation has one request at a time. [`Self::next_answer`] answers it.
+    pub fn request(&mut self, id: ReservationId, bytes: u64, waiter: W) {
+        self.waiting += usize::from(self.reservation(id).request.replace((bytes, waiter)).is_none());
     }
 
-    pub fn withdraw(&mut self, id: ClaimId) -> Option<(u64, W)> {
-        self.claim(id).request.take().inspect(|_| self.waiting -= 1)
+    pub fn withdraw(&mut self, id: ReservationId) -> Option<(u64, W)> {
+        self.reservation(id).request.take().inspect(|_| self.waiting -= 1)
     }
 
-    pub fn shrink(&mut self, id: ClaimId, bytes: u64) {
+    pub fn shrink(&mut self, id: ReservationId, bytes: u64) {
         self.keep_warm(id, bytes);
         self.free_warm(bytes);
     }
 
-    /// Takes an instance's memory out of the claim. It stays in use until [`Self::free_warm`].
-    pub fn keep_warm(&mut self, id: ClaimId, bytes: u64) {
-        self.claim(id).bytes -= bytes;
+    /// Takes an instance's memory out of the reservation. It stays in use until [`Self::free_warm`].
+    pub fn keep_warm(&mut self, id: ReservationId, bytes: u64) {
+        self.reservation(id).bytes -= bytes;
     }
 
     pub fn free_warm(&mut self, bytes: u64) {
@@ -129,9 +129,9 @@ impl<W> MemoryTable<W> {
         self.pinned -= warm_bytes;
     }
 
-    pub fn close(&mut self, id: ClaimId) {
+    pub fn close(&mut self, id: ReservationId) {
         self.withdraw(id);
-        self.used -= self.claims.remove(&id).map_or(0, |claim| claim.bytes);
+        self.used -= self.reservations.remove(&id).map_or(0, |reservation| reservation.bytes);
     }
 
     /// Call it after each change, until it gives none. Warm instances that are not pinned must be dropped while anything waits.
@@ -139,59 +139,68 @@ impl<W> MemoryTable<W> {
         let (id, answer) = (self.waiting > 0).then(|| self.decide())??;
         let (bytes, waiter) = self.withdraw(id)?;
         if answer.is_ok() {
-            self.claim(id).bytes += bytes;
+            self.reservation(id).bytes += bytes;
             self.used += bytes;
         }
         Some((waiter, answer))
     }
 
-    fn decide(&self) -> Option<(ClaimId, Result<(), NoRoom>)> {
+    fn decide(&self) -> Option<(ReservationId, Result<(), NoRoom>)> {
         let within_reach = self.total - self.pinned;
-        let (shares, free, most) = (self.shares(), self.total - self.used, within_reach / 8 * 7);
+        let (holdings, free, most) = (self.holdings(), self.total - self.used, within_reach / 8 * 7);
         let requests = || {
-            let claims = self.claims.iter();
-            claims.filter_map(|(id, claim)| Some((*id, claim, claim.request.as_ref()?.0, &shares[&claim.account])))
+            let reservations = self.reservations.iter();
+            reservations.filter_map(|(id, reservation)| {
+                Some((*id, reservation, reservation.request.as_ref()?.0, &holdings[&reservation.account]))
+            })
         };
-        if let Some((id, ..)) = requests().find(|(_, claim, bytes, _)| claim.bytes.saturating_add(*bytes) > most) {
+        if let Some((id, ..)) =
+            requests().find(|(_, reservation, bytes, _)| reservation.bytes.saturating_add(*bytes) > most)
+        {
             return Some((id, Err(NoRoom::TooLarge { most })));
         }
 
-        let of_owner = |claim: &Claim<W>, bytes: fn(&Share) -> u64| -> u64 {
-            shares.iter().filter(|(account, _)| account.owner == claim.account.owner).map(|(_, it)| bytes(it)).sum()
+        let of_owner = |reservation: &Reserved<W>, bytes: fn(&Holdings) -> u64| -> u64 {
+            holdings
+                .iter()
+                .filter(|(account, _)| account.owner == reservation.account.owner)
+                .map(|(_, it)| bytes(it))
+                .sum()
         };
         // While an oldest call waits, younger ones would take the room that it waits for. Small accounts take little.
-        let is_any_blocked = shares.values().any(|share| share.is_oldest_waiting);
+        let is_any_blocked = holdings.values().any(|held| held.is_oldest_waiting);
         let for_younger = if is_any_blocked { self.total / 16 } else { u64::MAX };
-        let fitting = requests().filter(|(id, claim, bytes, share)| {
+        let fitting = requests().filter(|(id, reservation, bytes, held)| {
             let Some(left) = free.checked_sub(*bytes) else { return false };
-            let is_in_reach = *id == share.oldest || share.bytes + bytes <= left.min(for_younger);
-            is_in_reach && of_owner(claim, |share| share.bytes) + bytes <= most
+            let is_in_reach = *id == held.oldest || held.bytes + bytes <= left.min(for_younger);
+            is_in_reach && of_owner(reservation, |held| held.bytes) + bytes <= most
         });
-        if let Some((id, ..)) = fitting.min_by_key(|(.., share)| share.bytes) {
+        if let Some((id, ..)) = fitting.min_by_key(|(.., held)| held.bytes) {
             return Some((id, Ok(())));
         }
 
-        let stuck: u64 = shares.values().map(Share::stuck).sum();
-        let has_hope = requests().any(|(id, claim, bytes, share)| {
-            id == share.oldest && stuck + bytes <= within_reach && of_owner(claim, Share::stuck) + bytes <= most
+        let stuck: u64 = holdings.values().map(Holdings::stuck).sum();
+        let has_hope = requests().any(|(id, reservation, bytes, held)| {
+            id == held.oldest && stuck + bytes <= within_reach && of_owner(reservation, Holdings::stuck) + bytes <= most
         });
-        let holders = requests().filter(|(_, claim, _, share)| !has_hope && share.stuck() > 0 && claim.bytes > 0);
-        holders.max_by_key(|(id, .., share)| (share.stuck(), *id)).map(|(id, ..)| (id, Err(NoRoom::GaveWay)))
+        let holders =
+            requests().filter(|(_, reservation, _, held)| !has_hope && held.stuck() > 0 && reservation.bytes > 0);
+        holders.max_by_key(|(id, .., held)| (held.stuck(), *id)).map(|(id, ..)| (id, Err(NoRoom::GaveWay)))
     }
 
-    fn shares(&self) -> BTreeMap<&MemoryAccount, Share> {
-        let mut shares = BTreeMap::new();
-        for (id, Claim { account, bytes, request }) in &self.claims {
-            let first = Share { oldest: *id, is_oldest_waiting: request.is_some(), bytes: 0, bytes_of_waiters: 0 };
-            let share = shares.entry(account).or_insert(first);
-            share.bytes += bytes;
-            share.bytes_of_waiters += if request.is_some() { *bytes } else { 0 };
+    fn holdings(&self) -> BTreeMap<&MemoryAccount, Holdings> {
+        let mut holdings = BTreeMap::new();
+        for (id, Reserved { account, bytes, request }) in &self.reservations {
+            let first = Holdings { oldest: *id, is_oldest_waiting: request.is_some(), bytes: 0, bytes_of_waiters: 0 };
+            let held = holdings.entry(account).or_insert(first);
+            held.bytes += bytes;
+            held.bytes_of_waiters += if request.is_some() { *bytes } else { 0 };
         }
-        shares
+        holdings
     }
 
-    fn claim(&mut self, id: ClaimId) -> &mut Claim<W> {
-        self.claims.get_mut(&id).expect("the claim is open")
+    fn reservation(&mut self, id: ReservationId) -> &mut Reserved<W> {
+        self.reservations.get_mut(&id).expect("the reservation is open")
     }
 }
 
@@ -199,7 +208,7 @@ impl<W> MemoryTable<W> {
 mod tests {
     use super::*;
 
-    type Table = MemoryTable<ClaimId>;
+    type Table = MemoryTable<ReservationId>;
 
     /// A capital is the second account of that owner.
     fn account(name: char) -> MemoryAccount {
@@ -207,12 +216,12 @@ mod tests {
         MemoryAccount { owner: Some(name.to_lowercase().collect()), purpose }
     }
 
-    fn answers(table: &mut Table) -> Vec<(ClaimId, Result<(), NoRoom>)> {
+    fn answers(table: &mut Table) -> Vec<(ReservationId, Result<(), NoRoom>)> {
         std::iter::from_fn(|| table.next_answer()).collect()
     }
 
-    /// Opens a claim and asks. Tells whether that was granted at once.
-    fn start(table: &mut Table, name: char, bytes: u64) -> (ClaimId, bool) {
+    /// Opens a reservation and asks. Tells whether that was granted at once.
+    fn start(table: &mut Table, name: char, bytes: u64) -> (ReservationId, bool) {
         let id = table.open(account(name), 0);
         table.request(id, bytes, id);
         (id, answers(table) == [(id, Ok(()))])

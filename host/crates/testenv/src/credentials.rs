@@ -38,7 +38,7 @@ impl User {
 }
 
 /// Certificates and keys are in PEM.
-pub(crate) struct Credentials {
+pub(crate) struct ClusterCredentials {
     pub ca: String,
     issuer: CertifiedIssuer<'static, KeyPair>,
     pub serving_certificate: String,
@@ -49,7 +49,7 @@ pub(crate) struct Credentials {
     pub controller_manager: User,
 }
 
-impl Credentials {
+impl ClusterCredentials {
     pub fn generate() -> Result<Self, rcgen::Error> {
         let mut ca = CertificateParams::default();
         ca.distinguished_name.push(DnType::CommonName, "pintle-ca");

@@ -23,7 +23,7 @@ use std::{
 pub use credentials::User;
 pub use error::Error;
 use error::START_TIMEOUT;
-use server::{Program, Server};
+use server::{Program, ServerProcess};
 use site::{Site, private_dir_in};
 use tempfile::TempDir;
 
@@ -48,9 +48,9 @@ pub struct Options {
 /// servers also end if this process is killed.
 pub struct DevCluster {
     // Fields drop in order: each server goes before the one that it depends on, and the folder last.
-    controller_manager: Option<Server>,
-    api_server: Option<Server>,
-    etcd: Option<Server>,
+    controller_manager: Option<ServerProcess>,
+    api_server: Option<ServerProcess>,
+    etcd: Option<ServerProcess>,
     site: Site,
     controllers: Vec<&'static str>,
     client: reqwest::Client,
@@ -58,7 +58,7 @@ pub struct DevCluster {
 
 /// They stop when this is dropped.
 pub struct Controllers {
-    _server: Server,
+    _server: ServerProcess,
     _dir: TempDir,
 }
 
@@ -94,7 +94,7 @@ impl DevCluster {
     }
 
     async fn start_etcd(&mut self) -> Result<(), Error> {
-        self.etcd = Some(Server::start(Program::ETCD, flags::etcd(&self.site), self.dir())?);
+        self.etcd = Some(ServerProcess::start(Program::ETCD, flags::etcd(&self.site), self.dir())?);
         self.wait_for(Program::ETCD, &format!("http://{}/health", self.etcd_address())).await
     }
 
@@ -128,7 +128,7 @@ impl DevCluster {
         self.stop_api_server();
         let program = Program::API_SERVER;
         let flags = flags::api_server(&self.site);
-        self.api_server = Some(Server::start(program, flags, self.dir())?);
+        self.api_server = Some(ServerProcess::start(program, flags, self.dir())?);
         for path in ["readyz", "api/v1/namespaces/default"] {
             let url = format!("{}/{path}", self.url());
             self.wait_for(program, &url).await?;
@@ -141,7 +141,7 @@ impl DevCluster {
         self.controller_manager = None;
         let program = Program::CONTROLLER_MANAGER;
         let flags = flags::controller_manager(&self.site, &self.controllers);
-        self.controller_manager = Some(Server::start(program, flags, self.dir())?);
+        self.controller_manager = Some(ServerProcess::start(program, flags, self.dir())?);
         // It serves no port, so its first piece of work is the sign that it runs.
         let path = "api/v1/namespaces/default/serviceaccounts/default";
         let url = format!("{}/{path}", self.url());
@@ -152,7 +152,7 @@ impl DevCluster {
     pub fn run_controllers(&self, names: &[&str]) -> Result<Controllers, Error> {
         let dir = private_dir_in(self.dir()).map_err(Error::io("make a folder for the controllers"))?;
         let flags = flags::controller_manager(&self.site, names);
-        Ok(Controllers { _server: Server::start(Program::CONTROLLER_MANAGER, flags, dir.path())?, _dir: dir })
+        Ok(Controllers { _server: ServerProcess::start(Program::CONTROLLER_MANAGER, flags, dir.path())?, _dir: dir })
     }
 
     /// Returns only if a server stops by itself.
@@ -216,7 +216,7 @@ impl DevCluster {
 
     fn check_running(&mut self) -> Result<(), Error> {
         let mut servers = self.etcd.iter_mut().chain(&mut self.api_server).chain(&mut self.controller_manager);
-        servers.try_for_each(Server::check_running)
+        servers.try_for_each(ServerProcess::check_running)
     }
 
     async fn wait_for(&mut self, program: Program, url: &str) -> Result<(), Error> {

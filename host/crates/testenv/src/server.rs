@@ -42,13 +42,13 @@ impl Program {
 }
 
 /// Ends when dropped.
-pub struct Server {
+pub struct ServerProcess {
     program: Program,
     process: Tethered,
     dir: PathBuf,
 }
 
-impl Server {
+impl ServerProcess {
     pub fn start(program: Program, flags: Vec<String>, dir: &Path) -> Result<Self, Error> {
         let executable = program.find()?;
         let mut command = Command::new(&executable);

@@ -4,13 +4,13 @@ use std::{fs, io, path::Path};
 
 use tempfile::TempDir;
 
-use crate::{credentials::Credentials, error::Error, port::Port};
+use crate::{credentials::ClusterCredentials, error::Error, port::Port};
 
 pub struct Site {
     pub api_port: Port,
     pub etcd_port: Port,
     pub etcd_peer_port: Port,
-    pub credentials: Credentials,
+    pub credentials: ClusterCredentials,
     pub audit: bool,
     pub dir: TempDir,
 }
@@ -23,7 +23,7 @@ impl Site {
             api_port: port()?,
             etcd_port: port()?,
             etcd_peer_port: port()?,
-            credentials: Credentials::generate()?,
+            credentials: ClusterCredentials::generate()?,
             audit,
             dir: private_dir_in(parent).map_err(Error::io(format!("make a folder in {}", parent.display())))?,
         })

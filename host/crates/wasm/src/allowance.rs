@@ -8,7 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use wasmtime::{ResourceLimiterAsync, Result};
 
 use crate::{
-    budget::{Budget, Claim, Pin},
+    budget::{Budget, PinnedMemory, Reservation},
     limits::{Breach, Limit},
 };
 
@@ -25,12 +25,12 @@ pub(crate) struct Allowance {
     gauge: Gauge,
     budget: Arc<Budget>,
     /// Of the call in progress.
-    claim: Option<Arc<Claim>>,
+    reservation: Option<Arc<Reservation>>,
 }
 
 impl Allowance {
     pub fn new(limit: u64, gauge: Gauge, budget: Arc<Budget>) -> Self {
-        Self { limit, memory: 0, table_elements: 0, gauge, budget, claim: None }
+        Self { limit, memory: 0, table_elements: 0, gauge, budget, reservation: None }
     }
 
     pub fn memory(&self) -> u64 {
@@ -38,22 +38,22 @@ impl Allowance {
     }
 
     pub fn begin_call(&mut self, account: MemoryAccount) {
-        self.claim = Some(self.budget.claim(account, self.memory));
+        self.reservation = Some(self.budget.reserve(account, self.memory));
     }
 
     /// It lasts as long as the call in progress.
-    pub fn claim(&self) -> Weak<Claim> {
-        self.claim.as_ref().map(Arc::downgrade).unwrap_or_default()
+    pub fn reservation(&self) -> Weak<Reservation> {
+        self.reservation.as_ref().map(Arc::downgrade).unwrap_or_default()
     }
 
     /// Between calls.
-    pub fn pin(&self) -> Pin {
+    pub fn pin(&self) -> PinnedMemory {
         self.budget.pin(self.memory)
     }
 
     pub fn end_call(&mut self) {
-        if let Some(claim) = self.claim.take() {
-            claim.keep_warm(self.memory);
+        if let Some(reservation) = self.reservation.take() {
+            reservation.keep_warm(self.memory);
         }
     }
 }
@@ -70,8 +70,8 @@ impl ResourceLimiterAsync for Allowance {
         if maximum.is_some_and(|maximum| desired > maximum) {
             return Ok(false);
         }
-        let claim = self.claim.as_ref().expect("a guest runs only during a call");
-        claim.grow(growth).await.map_err(|cause| Breach(Limit::Memory, cause.to_string()))?;
+        let reservation = self.reservation.as_ref().expect("a guest runs only during a call");
+        reservation.grow(growth).await.map_err(|cause| Breach(Limit::Memory, cause.to_string()))?;
         self.memory += growth;
         self.gauge.inc_by(growth as i64);
         Ok(true)

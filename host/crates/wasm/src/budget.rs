@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use pintle_runtime::{
     api::CallMemory,
-    memory::{ClaimId, MemoryAccount, MemoryTable, NoRoom},
+    memory::{MemoryAccount, MemoryTable, NoRoom, ReservationId},
 };
 use tokio::sync::oneshot;
 
@@ -49,9 +49,9 @@ impl Budget {
         self.table.lock().waiting()
     }
 
-    pub(crate) fn claim(self: &Arc<Self>, account: MemoryAccount, warm_bytes: u64) -> Arc<Claim> {
+    pub(crate) fn reserve(self: &Arc<Self>, account: MemoryAccount, warm_bytes: u64) -> Arc<Reservation> {
         let (id, (turn, waited)) = (self.table.lock().open(account, warm_bytes), Default::default());
-        Arc::new(Claim { budget: self.clone(), id, turn, waited })
+        Arc::new(Reservation { budget: self.clone(), id, turn, waited })
     }
 
     /// It is cleared whenever a call has to wait.
@@ -66,9 +66,9 @@ impl Budget {
     }
 
     /// Keeps calls from waiting for this much of the warm memory, until the result is dropped.
-    pub(crate) fn pin(self: &Arc<Self>, bytes: u64) -> Pin {
+    pub(crate) fn pin(self: &Arc<Self>, bytes: u64) -> PinnedMemory {
         self.update(|table| table.pin(bytes));
-        Pin { budget: self.clone(), bytes }
+        PinnedMemory { budget: self.clone(), bytes }
     }
 
     fn clear_warm(&self) {
@@ -80,33 +80,33 @@ impl Budget {
         let mut table = self.table.lock();
         change(&mut table);
         while let Some((waiter, answer)) = table.next_answer() {
-            // If it has just left, what it was granted goes back with its claim.
+            // If it has just left, what it was granted goes back with its reservation.
             let _ = waiter.send(answer);
         }
     }
 }
 
-pub(crate) struct Pin {
+pub(crate) struct PinnedMemory {
     budget: Arc<Budget>,
     bytes: u64,
 }
 
-impl Drop for Pin {
+impl Drop for PinnedMemory {
     fn drop(&mut self) {
         self.budget.update(|table| table.unpin(self.bytes));
     }
 }
 
 /// What one call or one compiler holds.
-pub(crate) struct Claim {
+pub(crate) struct Reservation {
     budget: Arc<Budget>,
-    id: ClaimId,
+    id: ReservationId,
     /// The table takes one request at a time.
     turn: tokio::sync::Mutex<()>,
     waited: Stopwatch,
 }
 
-impl Claim {
+impl Reservation {
     pub fn time_waited(&self) -> Duration {
         self.waited.read()
     }
@@ -118,7 +118,7 @@ impl Claim {
 }
 
 #[async_trait]
-impl CallMemory for Claim {
+impl CallMemory for Reservation {
     async fn grow(&self, bytes: u64) -> Result<(), NoRoom> {
         let _turn = self.turn.lock().await;
         let (waiter, mut answer) = oneshot::channel();
@@ -140,7 +140,7 @@ impl CallMemory for Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.budget.update(|table| table.close(self.id));
     }

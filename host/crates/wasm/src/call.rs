@@ -16,15 +16,15 @@ const MAX_PAUSES: usize = 1000;
 
 /// Which export is running. Each may call all that the one before it may.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Phase {
+pub(crate) enum CallPhase {
     Describe,
     Filter,
     Reconcile,
 }
 
-pub(crate) struct Call {
+pub(crate) struct GuestCall {
     pub api: Arc<dyn HostApi>,
-    pub phase: Phase,
+    pub phase: CallPhase,
     pub purpose: Purpose,
     pub callback: SmolStr,
     /// Empty outside a reconcile.
@@ -48,8 +48,8 @@ impl Drop for Pause {
     }
 }
 
-impl Call {
-    pub fn new(api: Arc<dyn HostApi>, phase: Phase, callback: &str) -> Self {
+impl GuestCall {
+    pub fn new(api: Arc<dyn HostApi>, phase: CallPhase, callback: &str) -> Self {
         static EMPTY: LazyLock<Arc<Description>> = LazyLock::new(Arc::default);
         let (keys_enqueued, synced, paused, pauses, written) = Default::default();
         let (callback, description) = (callback.into(), EMPTY.clone());
@@ -69,12 +69,12 @@ impl Call {
 
     pub fn reconcile(api: Arc<dyn HostApi>, description: Arc<Description>) -> Self {
         let (purpose, paused) = (Purpose::Reconcile, Some(Arc::default()));
-        Self { purpose, description, paused, ..Self::new(api, Phase::Reconcile, "") }
+        Self { purpose, description, paused, ..Self::new(api, CallPhase::Reconcile, "") }
     }
 
     /// A converter cannot read, since the caches of its kind wait for it.
     pub fn hook(api: Arc<dyn HostApi>, hook: &Hook) -> Self {
-        let phase = if hook.role == HookRole::Convert { Phase::Describe } else { Phase::Filter };
+        let phase = if hook.role == HookRole::Convert { CallPhase::Describe } else { CallPhase::Filter };
         Self { purpose: Purpose::Hook, ..Self::new(api, phase, &hook.callback) }
     }
 

@@ -14,7 +14,7 @@ use wasmtime::{
 use crate::{
     bindings::{admission, configurable, controller, conversion, definitions, mapper, metrics, predicate},
     compile_cache::CodeFile,
-    state::State,
+    state::StoreData,
 };
 
 /// Several times the size of a component that carries a Python interpreter.
@@ -90,7 +90,7 @@ pub struct Code {
     digest: Digest,
     exports: Vec<String>,
     imports: Vec<String>,
-    linker: Arc<Linker<State>>,
+    linker: Arc<Linker<StoreData>>,
     /// Without it, the code stays linked.
     file: Option<CodeFile>,
     linked: Mutex<Option<Arc<Linked>>>,
@@ -98,7 +98,7 @@ pub struct Code {
 
 /// What it takes to make an instance. Most of an idle controller's memory would be this, so it can be let go.
 pub(crate) struct Linked {
-    pub pre: InstancePre<State>,
+    pub pre: InstancePre<StoreData>,
     pub predicate: Option<predicate::GuestIndices>,
     pub controller: Option<controller::GuestIndices>,
     pub mapper: Option<mapper::GuestIndices>,
@@ -111,7 +111,7 @@ pub(crate) struct Linked {
 
 impl Code {
     pub(crate) fn new(
-        linker: Arc<Linker<State>>,
+        linker: Arc<Linker<StoreData>>,
         digest: Digest,
         component: &Component,
         file: Option<CodeFile>,

@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 
 use crate::{
     CodeError,
-    budget::{Budget, Claim},
+    budget::{Budget, Reservation},
 };
 
 pub(crate) const CHECK_PERIOD: Duration = Duration::from_millis(5);
@@ -23,28 +23,28 @@ const HEADROOM: u64 = 16 << 20;
 
 /// Its methods block, so it needs a blocking thread of the runtime.
 pub(crate) struct Watchdog {
-    claim: Arc<Claim>,
-    claimed: u64,
+    reservation: Arc<Reservation>,
+    reserved: u64,
     container: Option<u64>,
 }
 
 impl Watchdog {
     /// Waits until there is room to start.
     pub fn new(budget: &Arc<Budget>, is_large: bool) -> Result<Self, CodeError> {
-        let claim = budget.claim(MemoryAccount { owner: None, purpose: Purpose::Compile { is_large } }, 0);
-        Handle::current().block_on(claim.grow(HEADROOM)).map_err(refused)?;
-        Ok(Self { claim, claimed: HEADROOM, container: budget.limits.container })
+        let reservation = budget.reserve(MemoryAccount { owner: None, purpose: Purpose::Compile { is_large } }, 0);
+        Handle::current().block_on(reservation.grow(HEADROOM)).map_err(refused)?;
+        Ok(Self { reservation, reserved: HEADROOM, container: budget.limits.container })
     }
 
-    /// Claims what the compiler has grown by, and keeps it stopped until there is room. An error means that it must end.
+    /// Reserves what the compiler has grown by, and keeps it stopped until there is room. An error means that it must end.
     pub fn check(&mut self, compiler: Pid) -> Result<(), CodeError> {
         let needed = private_memory(compiler) + HEADROOM;
         if let Some(limit) = self.container.filter(|limit| needed + private_memory(getpid()) > limit / 16 * 15) {
             let message = format!("compiling it would take the container over its memory limit of {} MiB", limit >> 20);
             return Err(CodeError::Interrupted(message));
         }
-        if needed > self.claimed {
-            let mut growth = pin!(self.claim.grow(needed - self.claimed));
+        if needed > self.reserved {
+            let mut growth = pin!(self.reservation.grow(needed - self.reserved));
             let answer = (&mut growth).now_or_never().unwrap_or_else(|| {
                 // These fail only if it has ended.
                 let _ = kill_process(compiler, Signal::STOP);
@@ -53,7 +53,7 @@ impl Watchdog {
                 answer
             });
             answer.map_err(refused)?;
-            self.claimed = needed;
+            self.reserved = needed;
         }
         Ok(())
     }

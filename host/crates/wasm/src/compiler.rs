@@ -48,9 +48,9 @@ fn cpu_seconds_for(wasm: &[u8]) -> u64 {
 }
 
 /// Native code, as this program's own wasmtime wrote it.
-pub(crate) struct Compiled(Vec<u8>);
+pub(crate) struct NativeCode(Vec<u8>);
 
-impl Compiled {
+impl NativeCode {
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }
@@ -63,12 +63,12 @@ impl Compiled {
 }
 
 /// Blocks until the child is done.
-pub(crate) fn compile(wasm: &[u8], compiler: Compiler, watchdog: Watchdog) -> Result<Compiled, CodeError> {
+pub(crate) fn compile(wasm: &[u8], compiler: Compiler, watchdog: Watchdog) -> Result<NativeCode, CodeError> {
     let failed = |error| CodeError::Interrupted(format!("could not run the compiler: {error}"));
     let Output { status, stdout, stderr } = run_child(wasm, compiler, watchdog).map_err(failed)??;
     let complaint = String::from_utf8_lossy(&stderr);
     match complaint.trim_end().strip_prefix("error: ") {
-        _ if status.success() => Ok(Compiled(stdout)),
+        _ if status.success() => Ok(NativeCode(stdout)),
         Some(cause) => Err(CodeError::Refused(cause.into())),
         None if status.signal() == Some(Signal::XCPU.as_raw()) => {
             Err(CodeError::Refused(format!("compiling it took more than {} s of CPU", cpu_seconds_for(wasm))))

@@ -23,12 +23,12 @@ use wasmtime::{Store, format_err};
 use crate::{
     AdmissionAnswer, AdmissionRequest, Code, Sandbox, Settings,
     budget::Warm,
-    call::{Call, Phase},
+    call::{CallPhase, GuestCall},
     faults,
     instance::{Exports, Instance},
     lasting::Lasting,
     limits::{Breach, Limit, MAX_KEYS},
-    state::State,
+    state::StoreData,
 };
 
 /// Each call borrows a warm instance, or makes one. After a fault the instance is dropped.
@@ -105,7 +105,7 @@ impl Guest {
 
     /// Proves that the component starts, and gives the JSON Schema of its config if it has one.
     pub async fn config_schema(&self, api: Arc<dyn HostApi>) -> Result<Option<String>, Fault> {
-        let call = Call::new(api, Phase::Describe, "");
+        let call = GuestCall::new(api, CallPhase::Describe, "");
         if !self.code.has("configurable") {
             return self.invoke(call, |_| &Some(()), |(), _| Box::pin(async { Ok(None) })).await;
         }
@@ -117,14 +117,14 @@ impl Guest {
         if !self.code.has("configurable") {
             return Ok(());
         }
-        let call = Call::new(api, Phase::Describe, "");
+        let call = GuestCall::new(api, CallPhase::Describe, "");
         let checked =
             self.invoke(call, |exports| &exports.configurable, |guest, store| Box::pin(guest.call_check_config(store)));
         checked.await?.map_err(faults::refused)
     }
 
     pub async fn describe(&self, api: Arc<dyn HostApi>) -> Result<String, Fault> {
-        let call = Call::new(api, Phase::Describe, "");
+        let call = GuestCall::new(api, CallPhase::Describe, "");
         let described =
             self.invoke(call, |exports| &exports.controller, |guest, store| Box::pin(guest.call_describe(store)));
         described.await?.map_err(faults::refused)
@@ -138,7 +138,7 @@ impl Guest {
         event: &Event,
     ) -> Result<bool, Fault> {
         let verdict = self.invoke(
-            Call::new(api, Phase::Filter, callback),
+            GuestCall::new(api, CallPhase::Filter, callback),
             |exports| &exports.predicate,
             |guest, store| {
                 let event = store.data_mut().lend_event(cluster, event);
@@ -156,7 +156,7 @@ impl Guest {
         event: &Event,
     ) -> Result<Vec<Key>, Fault> {
         let mapped = self.invoke(
-            Call::new(api, Phase::Filter, callback),
+            GuestCall::new(api, CallPhase::Filter, callback),
             |exports| &exports.mapper,
             |guest, store| {
                 let event = store.data_mut().lend_event(cluster, event);
@@ -179,7 +179,7 @@ impl Guest {
     ) -> Result<Outcome, Fault> {
         let key = key.into();
         let outcome = self.invoke(
-            Call::reconcile(api, description.clone()),
+            GuestCall::reconcile(api, description.clone()),
             |exports| &exports.controller,
             |guest, store| Box::pin(async move { guest.call_reconcile(store, &key).await }),
         );
@@ -195,7 +195,7 @@ impl Guest {
     ) -> Result<AdmissionAnswer, Fault> {
         let mutates = hook.role == HookRole::Mutate;
         let answer = self.invoke(
-            Call::hook(api, hook),
+            GuestCall::hook(api, hook),
             |exports| &exports.admission,
             |guest, store| {
                 let request = store.data_mut().lend_request(request);
@@ -212,7 +212,7 @@ impl Guest {
 
     pub async fn convert(&self, api: Arc<dyn HostApi>, hook: &Hook, object: Arc<Object>) -> Result<String, Fault> {
         let converted = self.invoke(
-            Call::hook(api, hook),
+            GuestCall::hook(api, hook),
             |exports| &exports.conversion,
             |guest, store| {
                 let object = store.data_mut().lend(object);
@@ -223,7 +223,7 @@ impl Guest {
     }
 
     pub async fn custom_resources(&self, api: Arc<dyn HostApi>) -> Result<String, Fault> {
-        let call = Call::new(api, Phase::Describe, "");
+        let call = GuestCall::new(api, CallPhase::Describe, "");
         self.invoke(call, |exports| &exports.definitions, |guest, store| Box::pin(guest.call_custom_resources(store)))
             .await
     }
@@ -233,7 +233,7 @@ impl Guest {
     }
 
     pub async fn gather(&self, api: Arc<dyn HostApi>) -> Result<Vec<MetricFamily>, Fault> {
-        let call = Call::new(api, Phase::Filter, "");
+        let call = GuestCall::new(api, CallPhase::Filter, "");
         let gathered = self.invoke(call, |exports| &exports.metrics, |guest, store| Box::pin(guest.call_gather(store)));
         Ok(gathered.await?.map_err(faults::refused)?.into_iter().map(MetricFamily::from).collect())
     }
@@ -246,9 +246,9 @@ impl Guest {
 
     async fn invoke<I: Sync + 'static, T>(
         &self,
-        call: Call,
+        call: GuestCall,
         interface: fn(&Exports) -> &Option<I>,
-        function: impl for<'a> FnOnce(&'a I, &'a mut Store<State>) -> BoxFuture<'a, wasmtime::Result<T>>,
+        function: impl for<'a> FnOnce(&'a I, &'a mut Store<StoreData>) -> BoxFuture<'a, wasmtime::Result<T>>,
     ) -> Result<T, Fault> {
         let (ticker, budget) = (&self.sandbox.0.ticker, self.sandbox.budget());
         let (turn, warm) = match self.lasting.get() {
@@ -263,9 +263,9 @@ impl Guest {
             }
             None => Instance::new(&self.code, self.settings.clone(), budget.clone(), ticker.demand(), call),
         };
-        let claim = instance.store.data().allowance.claim();
+        let reservation = instance.store.data().allowance.reservation();
         let time_held = || {
-            let for_memory = claim.upgrade().map(|claim| claim.time_waited()).unwrap_or_default();
+            let for_memory = reservation.upgrade().map(|reservation| reservation.time_waited()).unwrap_or_default();
             api.time_held() + for_memory + paused.as_ref().map_or(Duration::ZERO, |paused| paused.read())
         };
         let run = async {

@@ -8,15 +8,15 @@ use wasmtime::{Result, Store, UpdateDeadline, format_err};
 use crate::{
     Budget, Code, Settings,
     bindings::{admission, configurable, controller, conversion, definitions, mapper, metrics, predicate},
-    call::{Call, Phase},
+    call::{CallPhase, GuestCall},
     code::Linked,
     limits::{MAX_HANDLES, MAX_TRANSFER_BYTES},
-    state::State,
+    state::StoreData,
     ticker::Demand,
 };
 
 pub(crate) struct Instance {
-    pub store: Store<State>,
+    pub store: Store<StoreData>,
     /// None until its start functions have run.
     exports: Option<Exports>,
     memory_at_start: u64,
@@ -37,9 +37,9 @@ pub(crate) struct Exports {
 
 impl Instance {
     /// Makes the store, with `call` begun. No guest code runs before [`Self::started`].
-    pub fn new(code: &Code, settings: Arc<Settings>, budget: Arc<Budget>, ticks: Arc<Demand>, call: Call) -> Self {
+    pub fn new(code: &Code, settings: Arc<Settings>, budget: Arc<Budget>, ticks: Arc<Demand>, call: GuestCall) -> Self {
         let environment = if code.has("environment") { manifest::environment_in(&settings.config) } else { Vec::new() };
-        let mut store = Store::new(code.engine(), State::new(settings, &environment, budget, call.api.clone()));
+        let mut store = Store::new(code.engine(), StoreData::new(settings, &environment, budget, call.api.clone()));
         store.limiter_async(|state| &mut state.allowance);
         store.set_max_component_handles(2 * MAX_HANDLES);
         store.epoch_deadline_callback(move |mut store| {
@@ -54,7 +54,7 @@ impl Instance {
         instance
     }
 
-    pub fn begin_call(&mut self, call: Call) {
+    pub fn begin_call(&mut self, call: GuestCall) {
         self.store.set_epoch_deadline(1);
         // One sync takes all of an owner's children, which only the guest's memory bounds.
         let for_children = if call.description.has_children() { self.store.data().settings.memory_limit } else { 0 };
@@ -72,11 +72,11 @@ impl Instance {
         &mut self,
         code: &Code,
         pick: fn(&Exports) -> &Option<T>,
-    ) -> Result<(&T, &mut Store<State>)> {
+    ) -> Result<(&T, &mut Store<StoreData>)> {
         if self.exports.is_none() {
             let store = &mut self.store;
             // Start functions belong to no export, so they may reach no more than `describe`.
-            let phase = std::mem::replace(&mut store.data_mut().call().phase, Phase::Describe);
+            let phase = std::mem::replace(&mut store.data_mut().call().phase, CallPhase::Describe);
             let linked = code.linked()?;
             let instance = linked.pre.instantiate_async(&mut *store).await?;
             store.data_mut().call().phase = phase;

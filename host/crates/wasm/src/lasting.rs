@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::{Mutex, MutexGuard, watch};
 
-use crate::{budget::Pin, instance::Instance};
+use crate::{budget::PinnedMemory, instance::Instance};
 
 /// Between two calls.
-type Resting = (Pin, Instance);
+type Resting = (PinnedMemory, Instance);
 
 #[derive(Default)]
 pub(crate) struct Lasting {

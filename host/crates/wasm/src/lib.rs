@@ -32,5 +32,5 @@ pub use code::{Code, CodeError, MAX_COMPONENT_BYTES, Wasm, componentize};
 pub use guest::Guest;
 pub use limits::{Breaches, Limit, clip};
 pub use sandbox::Sandbox;
-pub use settings::{Settings, Usage};
+pub use settings::{GuestUsage, Settings};
 pub use stopwatch::Stopwatch;

@@ -18,7 +18,7 @@ use crate::{
     compile_cache::{CodeFile, CompileCache},
     compile_memory::Watchdog,
     compiler::{self, Compiler},
-    state::State,
+    state::StoreData,
     ticker::Ticker,
 };
 
@@ -27,9 +27,9 @@ use crate::{
 pub struct Sandbox(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
-    linker: Arc<Linker<State>>,
+    linker: Arc<Linker<StoreData>>,
     /// Of an engine that has the baseline compiler.
-    baseline: Option<Arc<Linker<State>>>,
+    baseline: Option<Arc<Linker<StoreData>>>,
     pub ticker: Ticker,
     budget: Arc<Budget>,
     on_disk: Option<CompileCache>,
@@ -51,7 +51,7 @@ impl Sandbox {
     }
 
     fn with(
-        baseline: Option<Arc<Linker<State>>>,
+        baseline: Option<Arc<Linker<StoreData>>>,
         cache_dir: Option<&Path>,
         memory: MemoryLimits,
     ) -> anyhow::Result<Self> {
@@ -96,7 +96,7 @@ impl Sandbox {
     }
 }
 
-fn new_linker(compiler: Compiler) -> anyhow::Result<Arc<Linker<State>>> {
+fn new_linker(compiler: Compiler) -> anyhow::Result<Arc<Linker<StoreData>>> {
     let mut linker = Linker::new(&Engine::new(&compiler::engine_config(compiler))?);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
@@ -137,7 +137,7 @@ impl Shared {
 
     fn link(
         &self,
-        linker: &Arc<Linker<State>>,
+        linker: &Arc<Linker<StoreData>>,
         wasm: &Wasm,
         component: &Component,
         file: Option<CodeFile>,

@@ -19,7 +19,7 @@ pub struct Settings {
     pub config: String,
     pub memory_limit: u64,
     pub timeout: Duration,
-    pub usage: Usage,
+    pub usage: GuestUsage,
 }
 
 impl Settings {
@@ -30,7 +30,7 @@ impl Settings {
 
 /// What a controller's guests cost. Clones count together.
 #[derive(Clone, Default)]
-pub struct Usage {
+pub struct GuestUsage {
     /// With the host calls that they make.
     pub cpu_seconds: Counter<f64, AtomicU64>,
     /// Linear memory, over all instances.

@@ -16,18 +16,18 @@ use crate::{
     AdmissionRequest, Budget, Settings,
     allowance::Allowance,
     bindings::{admission, objects},
-    call::{Call, Phase},
+    call::{CallPhase, GuestCall},
     handles::Handles,
     limits::MAX_WASI_HANDLES,
     wasi::Portal,
     wasi_http::Outgoing,
 };
 
-pub(crate) struct State {
+pub(crate) struct StoreData {
     pub settings: Arc<Settings>,
     pub handles: Handles,
     pub portal: Portal,
-    call: Option<Call>,
+    call: Option<GuestCall>,
     /// No call to the cluster has come since the last tick.
     computing: bool,
     pub allowance: Allowance,
@@ -36,7 +36,7 @@ pub(crate) struct State {
     wasi_handles: ResourceTable,
 }
 
-impl State {
+impl StoreData {
     /// `api` gives the random seed that WASI draws now.
     pub fn new(
         settings: Arc<Settings>,
@@ -61,10 +61,10 @@ impl State {
         }
     }
 
-    pub fn begin_call(&mut self, call: Call) {
+    pub fn begin_call(&mut self, call: GuestCall) {
         self.allowance
             .begin_call(MemoryAccount { owner: Some(self.settings.controller_name.clone()), purpose: call.purpose });
-        call.api.begin_call(self.allowance.claim());
+        call.api.begin_call(self.allowance.reservation());
         self.portal.open(call.api.clone());
         (self.call, self.computing) = (Some(call), false);
     }
@@ -90,17 +90,17 @@ impl State {
         !self.handles.is_worn() && !self.wasi_http.has_open_exchanges()
     }
 
-    pub fn call(&mut self) -> &mut Call {
+    pub fn call(&mut self) -> &mut GuestCall {
         self.call.as_mut().expect("a guest runs only during a call")
     }
 
     /// The host API, if the running export may do what `needed` may.
-    pub fn api(&mut self, needed: Phase) -> Result<Arc<dyn HostApi>, ApiError> {
+    pub fn api(&mut self, needed: CallPhase) -> Result<Arc<dyn HostApi>, ApiError> {
         self.computing = false;
         let call = self.call();
         match needed {
             _ if call.phase >= needed => Ok(call.api.clone()),
-            Phase::Reconcile => {
+            CallPhase::Reconcile => {
                 Err(ApiError::new(reason::NOT_ALLOWED, "only reconcile may write, record Events, enqueue or send HTTP"))
             }
             _ => Err(ApiError::new(
@@ -150,15 +150,15 @@ impl State {
     }
 }
 
-impl WasiView for State {
+impl WasiView for StoreData {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.wasi_handles }
     }
 }
 
-impl WasiHttpView for State {
+impl WasiHttpView for StoreData {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        let api = self.api(Phase::Reconcile).ok();
+        let api = self.api(CallPhase::Reconcile).ok();
         self.wasi_http.view(api, &mut self.wasi_handles)
     }
 }

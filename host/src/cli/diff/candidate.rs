@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use bytes::Bytes;
-use pintle_core::manifest::{Artifact, Source, Spec};
+use pintle_core::manifest::{ArtifactRef, ComponentSource, Spec};
 use pintle_manager::source;
 use pintle_registry::{Evidence, Registries, reference_in};
 use pintle_wasm::MAX_COMPONENT_BYTES;
@@ -26,7 +26,7 @@ pub struct LocalCandidate {
 
 impl LocalCandidate {
     /// Tells whether the artifact is a package.
-    pub async fn add_artifact(&mut self, registries: &Registries, artifact: &Artifact) -> anyhow::Result<bool> {
+    pub async fn add_artifact(&mut self, registries: &Registries, artifact: &ArtifactRef) -> anyhow::Result<bool> {
         let Pulled { wasm, manifest, repository } = Pulled::from(registries, artifact).await?;
         self.components.push(Some(wasm.bytes));
         self.evidence.extend(evidence_of(&repository, &manifest).await);
@@ -49,7 +49,7 @@ pub(super) async fn read(given: &str, controller: &str, registries: &Registries)
     let mut candidate = LocalCandidate::default();
     if let Some(reference) = reference_in(given) {
         candidate.file_name = reference.repository().rsplit('/').next().unwrap_or_default().into();
-        if candidate.add_artifact(registries, &Artifact::new(given)).await? {
+        if candidate.add_artifact(registries, &ArtifactRef::new(given)).await? {
             note(
                 "this tries the package's reconciler alone; `pintle install --diff` also tries its config and predicates",
             );
@@ -71,9 +71,9 @@ async fn read_manifest(path: &Path, controller: &str, registries: &Registries) -
     let mut candidate = LocalCandidate { spec: Some(manifest.spec.clone()), ..LocalCandidate::default() };
     for source in manifest.spec.sources() {
         match source {
-            Source::File(file) => candidate.add_file(&folder.join(file))?,
-            Source::Oci(artifact) => drop(candidate.add_artifact(registries, artifact).await?),
-            Source::ConfigMap(_) => candidate.components.push(None),
+            ComponentSource::File(file) => candidate.add_file(&folder.join(file))?,
+            ComponentSource::Oci(artifact) => drop(candidate.add_artifact(registries, artifact).await?),
+            ComponentSource::ConfigMap(_) => candidate.components.push(None),
         }
     }
     Ok(candidate)

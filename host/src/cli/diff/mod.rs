@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use pintle_manager::debug::{
     admin::actions::{CANDIDATE_TYPE, DIFF_PATH, DiffOrder},
-    diff::report::Report,
+    diff::report::DiffReport,
 };
 use pintle_registry::Registries;
 use reqwest::{Method, header::CONTENT_TYPE};
@@ -80,7 +80,7 @@ pub(super) async fn show(
     let host = admin.connect().await?;
     let request = host.request(Method::POST, DIFF_PATH).header(CONTENT_TYPE, CANDIDATE_TYPE).body(body);
     let json = host.send(request).await?;
-    let report: Report = serde_json::from_str(&json)
+    let report: DiffReport = serde_json::from_str(&json)
         .with_context(|| format!("what answers at {} is not a Pintle host", host.place()))?;
     print(&match output {
         Output::Text => text::describe(&report, detail),

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, hash::Hash};
 
 use indexmap::IndexMap;
 use pintle_core::Key;
-use pintle_manager::debug::diff::report::{Change, Gap, HookFinding, Report, Verdict, gap};
+use pintle_manager::debug::diff::report::{DiffReport, DiffedWrite, Disagreement, Gap, HookFinding, gap};
 
 use crate::printable;
 
@@ -45,7 +45,7 @@ impl Detail {
     }
 }
 
-pub(super) fn describe(report: &Report, detail: Detail) -> String {
+pub(super) fn describe(report: &DiffReport, detail: Detail) -> String {
     let (failures, other_gaps): (Vec<_>, Vec<_>) = report.gaps.iter().partition(|gap| gap.is_new_failure());
     let (new_findings, old_findings): (Vec<_>, Vec<_>) = report.hooks.iter().partition(|it| it.differs);
     let (hook_failures, new_findings): (Vec<_>, Vec<_>) = new_findings.into_iter().partition(|it| has_failed(it));
@@ -70,7 +70,7 @@ pub(super) fn describe(report: &Report, detail: Detail) -> String {
     paragraphs.iter().map(text).collect::<Vec<_>>().join("\n")
 }
 
-fn summary(report: &Report) -> Paragraph {
+fn summary(report: &DiffReport) -> Paragraph {
     let new_gaps = |reason: &str| report.gaps.iter().filter(|gap| gap.differs && gap.reason == reason).count();
     let new_findings = |failed| report.hooks.iter().filter(|it| it.differs && has_failed(it) == failed).count();
     let (crashes, failures) = (new_gaps(gap::TRAPPED), new_gaps(gap::FAILED) + new_findings(true));
@@ -96,14 +96,14 @@ fn summary(report: &Report) -> Paragraph {
     vec![verdict, format!("Ran {} key(s) in shadow{hooked}.", report.keys)]
 }
 
-fn changes(changes: &[Change], detail: Detail) -> Vec<Paragraph> {
-    let groups = detail.group(changes, |Change { action, object, subresource, diff, .. }| {
+fn changes(changes: &[DiffedWrite], detail: Detail) -> Vec<Paragraph> {
+    let groups = detail.group(changes, |DiffedWrite { action, object, subresource, diff, .. }| {
         // Each object that would be lost is named.
         let lost = ["delete", "replace"].contains(&action.as_str()).then_some(object);
         (action, lost, &object.cluster, &object.group, &object.kind, subresource, shape(diff, object))
     });
-    let paragraph = |alike: &Vec<&Change>| {
-        let Change { action, object, subresource, key, diff, .. } = alike[0];
+    let paragraph = |alike: &Vec<&DiffedWrite>| {
+        let DiffedWrite { action, object, subresource, key, diff, .. } = alike[0];
         let part = if subresource.is_empty() { String::new() } else { format!(" ({subresource})") };
         let cause = if key == object { String::new() } else { format!(", for {key}") };
         example(format!("{action} {object}{part}{cause}"), diff, alike.len())
@@ -142,7 +142,7 @@ fn hook_heading(HookFinding { object, hook, request, result, message, .. }: &Hoo
     format!("{hook} {object}, {request}: {result}{colon}{message}")
 }
 
-fn verdict(Verdict { object, candidate, predicate, .. }: &Verdict) -> String {
+fn verdict(Disagreement { object, candidate, predicate, .. }: &Disagreement) -> String {
     match candidate {
         true => format!("{object}: filtered out by {predicate} now, would pass"),
         false => format!("{object}: passes now, would be filtered out by {predicate}"),
@@ -198,21 +198,21 @@ mod tests {
         format!("//ConfigMap/shop/{name}").parse().unwrap()
     }
 
-    fn update(name: &str, field: &str) -> Change {
+    fn update(name: &str, field: &str) -> DiffedWrite {
         let diff = format!(" data:\n-  {field}: old\n+  {field}: {name}\n");
         let (object, key, subresource, patch) = (key(name), key(name), String::new(), Default::default());
-        Change { action: "update".into(), object, subresource, key, diff, patch }
+        DiffedWrite { action: "update".into(), object, subresource, key, diff, patch }
     }
 
     fn gap_of(name: &str, reason: &str, message: &str) -> Gap {
         Gap { key: Some(key(name)), ..Gap::new(reason, message) }
     }
 
-    fn report(changes: Vec<Change>, gaps: Vec<Gap>) -> Report {
+    fn report(changes: Vec<DiffedWrite>, gaps: Vec<Gap>) -> DiffReport {
         let [running, candidate] = [b"old", b"new"].map(|bytes| Digest::of(bytes));
         let differs = !changes.is_empty() || gaps.iter().any(|gap| gap.differs);
         let (controller, verdicts, hooks) = ("demo".into(), vec![], vec![]);
-        Report {
+        DiffReport {
             controller,
             running,
             candidate,
@@ -227,7 +227,7 @@ mod tests {
         }
     }
 
-    fn mixed() -> Report {
+    fn mixed() -> DiffReport {
         let gaps = vec![
             gap_of("a", gap::HTTP, "POST /hook"),
             gap_of("d", gap::FAILED, "no quota"),
@@ -279,8 +279,11 @@ HTTP requests, not sent:
 
     #[test]
     fn changes_to_other_values_or_places_and_deletes_are_not_grouped() {
-        let change =
-            |action: &str, name, diff: &str| Change { action: action.into(), diff: diff.into(), ..update(name, "") };
+        let change = |action: &str, name, diff: &str| DiffedWrite {
+            action: action.into(),
+            diff: diff.into(),
+            ..update(name, "")
+        };
         let changes = vec![
             change("update", "a", " limits:\n+  cpu: 1\n"),
             change("update", "b", " limits:\n+  cpu: 0\n"),

@@ -4,19 +4,19 @@ use std::collections::BTreeSet;
 
 use pintle_core::{
     KindPattern,
-    manifest::{ClusterSource, KeyRef, PredicateSpec, Source},
+    manifest::{ClusterSource, ComponentSource, KeyRef, PredicateSpec},
 };
 use serde_json::Value;
 
 use crate::workbench::{
-    draft::{Draft, HOME, with_notes},
+    draft::{HOME, ManifestDraft, with_notes},
     inspect::Inspection,
 };
 
 pub fn of_controller(
     inspection: &Inspection,
     name: &str,
-    reconciler: Source,
+    reconciler: ComponentSource,
     config: Option<Value>,
 ) -> anyhow::Result<String> {
     let clusters = inspection.grants.iter().map(|grant| grant.cluster.as_str());
@@ -25,7 +25,7 @@ pub fn of_controller(
         let name = format!("{cluster}-kubeconfig");
         ClusterSource::Secret(KeyRef { namespace: HOME.into(), name, key: "kubeconfig".into() })
     };
-    let draft = Draft {
+    let draft = ManifestDraft {
         reconciler,
         config,
         clusters: clusters.iter().map(|&cluster| (cluster.into(), kubeconfig_of(cluster))).collect(),
@@ -45,7 +45,7 @@ pub fn of_controller(
 }
 
 /// A manifest needs a reconciler, so a predicate gets only its entry in one.
-pub fn of_predicate(source: Source, config: Option<Value>) -> anyhow::Result<String> {
+pub fn of_predicate(source: ComponentSource, config: Option<Value>) -> anyhow::Result<String> {
     let every_kind = KindPattern { group: "*".into(), version: "".into(), kind: "*".into() };
     let entry = PredicateSpec {
         builtin: None,

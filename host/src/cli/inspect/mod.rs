@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
-use pintle_core::manifest::{Artifact, Source, validate_name};
+use pintle_core::manifest::{ArtifactRef, ComponentSource, validate_name};
 use pintle_manager::source;
 use pintle_registry::{Reference, Registries, reference_in};
 use pintle_wasm::Wasm;
@@ -108,7 +108,7 @@ fn parse_config(text: &str) -> anyhow::Result<Value> {
 struct Found {
     wasm: Wasm,
     /// As a manifest would name it.
-    source: Source,
+    source: ComponentSource,
     stem: String,
     /// Where its `crds` may be.
     dir: Option<PathBuf>,
@@ -119,7 +119,7 @@ impl Found {
         ensure!(path.metadata()?.is_file(), "it is not a regular file");
         Ok(Self {
             wasm: Wasm::new(fs::read(path)?.into()),
-            source: Source::File(path.file_name().unwrap_or_default().into()),
+            source: ComponentSource::File(path.file_name().unwrap_or_default().into()),
             stem: path.file_stem().unwrap_or_default().to_string_lossy().into(),
             dir: path.parent().map(Into::into),
         })
@@ -127,8 +127,8 @@ impl Found {
 
     async fn in_registry(given: &str, reference: Reference, registries: &Registries) -> anyhow::Result<Self> {
         let stem = reference.repository().rsplit('/').next().unwrap_or_default().into();
-        let artifact = Artifact::new(given);
+        let artifact = ArtifactRef::new(given);
         let wasm = progress::during("Pulling the component", Pulled::from(registries, &artifact)).await?.wasm;
-        Ok(Self { wasm, source: Source::Oci(artifact), stem, dir: None })
+        Ok(Self { wasm, source: ComponentSource::Oci(artifact), stem, dir: None })
     }
 }

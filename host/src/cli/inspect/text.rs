@@ -2,7 +2,7 @@
 
 use pintle_core::{
     KindPattern, KindRef,
-    description::{EveryKind, Kinds, Predicate, Route, Watch},
+    description::{DescribedPredicate, EveryKind, Kinds, Route, Watch},
 };
 use serde_json::Value;
 use serde_saphyr::FlowMap;
@@ -98,7 +98,7 @@ fn every_kind(every: &EveryKind) -> String {
     parts.join(" ")
 }
 
-fn predicate(predicate: &Predicate) -> String {
+fn predicate(predicate: &DescribedPredicate) -> String {
     let name = predicate.builtin.as_deref().or(predicate.callback.as_deref()).unwrap_or_default();
     predicate.kinds.as_ref().map_or(name.into(), |kinds| format!("{name} on {}", patterns(kinds)))
 }

@@ -74,7 +74,7 @@ pub struct Args {
 
     /// Print the objects, and write nothing to the cluster
     #[arg(short, long, value_name = "FORMAT")]
-    pub(super) output: Option<Output>,
+    pub(super) output: Option<PrintFormat>,
 
     /// With --output, do not ask the cluster for its API groups or the host's account
     #[arg(long, requires = "output", conflicts_with_all = ["kubeconfig", "context"])]
@@ -94,7 +94,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub(super) enum Output {
+pub(super) enum PrintFormat {
     Yaml,
 }
 

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, anyhow, bail};
-use pintle_core::manifest::{Flaw, Limits, Source, Spec};
+use pintle_core::manifest::{ComponentSource, Flaw, Limits, Spec};
 use pintle_manager::Offline;
 use pintle_registry::Registries;
 use pintle_wasm::{Code, Sandbox, Wasm};
@@ -28,9 +28,9 @@ impl Reconciler {
     pub async fn load(origin: &PackageOrigin, name: &str, registries: &Registries) -> anyhow::Result<Self> {
         let (spec, sandbox) = (Flaw::unless_shaped::<Spec>(&origin.spec)?, local_sandbox()?);
         let wasm = match &spec.reconciler {
-            Source::File(file) => Some(origin.package.component(file.to_str())?),
-            Source::Oci(artifact) => Some(Pulled::from(registries, artifact).await?.wasm),
-            Source::ConfigMap(_) => None,
+            ComponentSource::File(file) => Some(origin.package.component(file.to_str())?),
+            ComponentSource::Oci(artifact) => Some(Pulled::from(registries, artifact).await?.wasm),
+            ComponentSource::ConfigMap(_) => None,
         };
         let mut component = None;
         if let Some(wasm) = wasm {

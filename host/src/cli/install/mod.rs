@@ -6,11 +6,11 @@ mod origin;
 mod planner;
 
 use anyhow::{Context, ensure};
-use pintle_core::manifest::{Artifact, Source, Spec, validate_name};
+use pintle_core::manifest::{ArtifactRef, ComponentSource, Spec, validate_name};
 use pintle_registry::Registries;
 
 pub use self::args::Args;
-use self::{args::Output, origin::PackageOrigin, planner::Planner};
+use self::{args::PrintFormat, origin::PackageOrigin, planner::Planner};
 use super::{
     consent,
     diff::{self, candidate::LocalCandidate},
@@ -21,7 +21,7 @@ use super::{
 use crate::{
     install::{CrdChange, Installed},
     rbac::Survey,
-    workbench::crds::Crd,
+    workbench::crds::CrdFile,
 };
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -29,7 +29,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let name = args.name.clone().unwrap_or_else(|| origin.package.manifest.id.name.to_string());
     validate_name(&name)?;
     match args.output {
-        Some(Output::Yaml) => print_objects(&args, &origin, &name).await,
+        Some(PrintFormat::Yaml) => print_objects(&args, &origin, &name).await,
         None => install(&args, &origin, &name).await,
     }
 }
@@ -37,9 +37,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 async fn install(args: &Args, origin: &PackageOrigin, name: &str) -> anyhow::Result<()> {
     let client = args.admin.kubeconfig.connect().await?;
     let installed = Installed::find(&client, name).await?;
-    if let Some(Source::Oci(old)) = installed.as_ref().map(|it| &it.spec.reconciler).filter(|_| args.name.is_none()) {
+    if let Some(ComponentSource::Oci(old)) =
+        installed.as_ref().map(|it| &it.spec.reconciler).filter(|_| args.name.is_none())
+    {
         let place = installed.as_ref().and_then(|it| it.record.as_ref()).map_or(&old.reference, |it| &it.package);
-        let [old, new] = [place, &origin.reference].map(|reference| Source::Oci(Artifact::new(reference)));
+        let [old, new] = [place, &origin.reference].map(|reference| ComponentSource::Oci(ArtifactRef::new(reference)));
         ensure!(
             old.is_same_place(&new),
             "a Controller named {name} comes from {old}; --name {name} replaces it, and another --name adds this one"
@@ -88,7 +90,7 @@ async fn print_objects(args: &Args, origin: &PackageOrigin, name: &str) -> anyho
     print_yaml(&plan.controller)
 }
 
-fn crds<'a>(args: &Args, origin: &'a PackageOrigin) -> &'a [Crd] {
+fn crds<'a>(args: &Args, origin: &'a PackageOrigin) -> &'a [CrdFile] {
     if args.skip_crds || args.suspended { &[] } else { &origin.package.crds }
 }
 
@@ -97,11 +99,11 @@ async fn candidate(origin: &PackageOrigin, spec: Spec, registries: &Registries) 
         LocalCandidate { evidence: Vec::from_iter(origin.evidence().await), ..LocalCandidate::default() };
     for source in spec.sources() {
         match source {
-            Source::Oci(artifact) if artifact.reference == origin.reference => {
+            ComponentSource::Oci(artifact) if artifact.reference == origin.reference => {
                 candidate.components.push(Some(origin.package.component(artifact.component.as_deref())?.bytes));
             }
-            Source::Oci(artifact) => drop(candidate.add_artifact(registries, artifact).await?),
-            Source::File(_) | Source::ConfigMap(_) => candidate.components.push(None),
+            ComponentSource::Oci(artifact) => drop(candidate.add_artifact(registries, artifact).await?),
+            ComponentSource::File(_) | ComponentSource::ConfigMap(_) => candidate.components.push(None),
         }
     }
     Ok(LocalCandidate { spec: Some(spec), ..candidate })

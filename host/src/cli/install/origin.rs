@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     cli::{progress, pull::evidence_of, push},
     package::{Package, sources_in},
-    workbench::{crds::Crd, stand_in},
+    workbench::{crds::CrdFile, stand_in},
 };
 
 pub struct PackageOrigin {
@@ -52,7 +52,7 @@ impl PackageOrigin {
             "{given} is a predicate, whose reconciler is only a stand-in. To put it in front of an installed plugin, \
              `pintle push` its .wasm, and add it to spec.predicates with `kubectl edit controller NAME`"
         );
-        package.crds.iter_mut().for_each(Crd::keep_from_pruning);
+        package.crds.iter_mut().for_each(CrdFile::keep_from_pruning);
         let mut spec = package.spec.clone();
         for source in sources_in(&mut spec) {
             if let Some(tagged) = source["oci"].as_str().filter(|reference| !reference.contains('@')) {

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use k8s_openapi::api::core::v1;
 use pintle_core::{
     ControllerId, Object, Projection, Resource,
-    manifest::{ObjectRef, ServiceAccount, Source},
+    manifest::{ComponentSource, ObjectRef, ServiceAccount},
     request::Target,
 };
 use pintle_kube::{Client, resource_of};
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{args::Args, config::Reconciler, origin::PackageOrigin};
 use crate::{
-    install::{ACCOUNT_LABEL, Installed, Pin, Plan, Record, new_object, unpin, values::overlay, with_edits},
+    install::{ACCOUNT_LABEL, InstallRecord, Installed, Pin, Plan, new_object, unpin, values::overlay, with_edits},
     rbac::{self, Rbac, Survey},
 };
 
@@ -94,7 +94,7 @@ impl Planner<'_> {
     }
 
     /// A package's labels count only at first, so that no upgrade moves it to another installation.
-    fn controller(&self, spec: Value, record: &Record) -> Value {
+    fn controller(&self, spec: Value, record: &InstallRecord) -> Value {
         let mut controller = match &self.installed {
             Some(installed) => installed.replaced(spec, Some(record)),
             None => new_object(self.name, spec, record),
@@ -153,7 +153,9 @@ impl Planner<'_> {
         }
         let registry = self.origin.reference.split('/').next();
         self.installed.as_ref()?.spec.sources().find_map(|source| match source {
-            Source::Oci(artifact) if artifact.reference.split('/').next() == registry => artifact.pull_secret.clone(),
+            ComponentSource::Oci(artifact) if artifact.reference.split('/').next() == registry => {
+                artifact.pull_secret.clone()
+            }
             _ => None,
         })
     }

@@ -18,8 +18,8 @@ use tracing::Level;
 
 use self::stream::LogStream;
 use super::{
-    logging::Fields,
-    remote::{AdminArgs, Location},
+    logging::LogFields,
+    remote::{AdminArgs, HostLocation},
     status::Output,
     stdout::{self, note, print},
 };
@@ -100,7 +100,7 @@ pub async fn run(Args { name, follow, keys, level, tail, output, admin }: Args) 
 /// Takes in the replicas that start or come back, so that it lasts through a rolling update.
 async fn follow_replicas(
     admin: &AdminArgs,
-    first: &Location,
+    first: &HostLocation,
     streams: Vec<LogStream>,
     order: &LogsOrder,
     output: Output,
@@ -109,7 +109,7 @@ async fn follow_replicas(
         let cause = relay(&mut stream, output).await?.map(|error| format!("{error:#}"));
         anyhow::Ok((stream.pod, Absence { cursor: stream.cursor, cause }))
     };
-    let join = async |host: Location, cursor: u64| match LogStream::open(
+    let join = async |host: HostLocation, cursor: u64| match LogStream::open(
         &host,
         &LogsOrder { after: cursor, tail: None, ..order.clone() },
     )
@@ -173,7 +173,7 @@ async fn relay(stream: &mut LogStream, output: Output) -> anyhow::Result<Option<
     Ok(None)
 }
 
-fn print_line(mut line: Fields, output: Output) -> anyhow::Result<()> {
+fn print_line(mut line: LogFields, output: Output) -> anyhow::Result<()> {
     let (time, level) = (line.take("ts"), line.take("level"));
     let text = match output {
         Output::Json => line.to_json(&time, &level),

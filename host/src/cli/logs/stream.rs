@@ -12,8 +12,8 @@ use reqwest::{Method, Response};
 use tokio::time::timeout;
 
 use crate::cli::{
-    logging::Fields,
-    remote::{Admin, Location},
+    logging::LogFields,
+    remote::{Admin, HostLocation},
 };
 
 const SILENCE: Duration = HEARTBEAT.saturating_mul(3);
@@ -30,7 +30,7 @@ pub(super) struct LogStream {
 
 impl LogStream {
     /// Gives the recent lines too.
-    pub async fn open(location: &Location, order: &LogsOrder) -> anyhow::Result<(Self, Vec<Fields>)> {
+    pub async fn open(location: &HostLocation, order: &LogsOrder) -> anyhow::Result<(Self, Vec<LogFields>)> {
         let host = location.connect()?;
         let response = timeout(SILENCE, host.open(host.request(Method::POST, LOGS_PATH).json(order))).await;
         let response = response.ok().with_context(|| format!("the host at {} does not answer", host.place()))??;
@@ -43,7 +43,7 @@ impl LogStream {
     }
 
     /// None at the end of the recent lines, and for a heartbeat.
-    pub async fn next(&mut self) -> anyhow::Result<Option<Fields>> {
+    pub async fn next(&mut self) -> anyhow::Result<Option<LogFields>> {
         let line =
             self.read_line().await.with_context(|| format!("lost the log of the host at {}", self.host.place()))?;
         let no_host = || format!("what answers at {} is not a Pintle host", self.host.place());
@@ -55,7 +55,7 @@ impl LogStream {
         if json.is_empty() {
             return Ok(None);
         }
-        let mut fields = Fields::from_json(json).with_context(no_host)?;
+        let mut fields = LogFields::from_json(json).with_context(no_host)?;
         if !self.pod.is_empty() {
             fields.insert("pod", self.pod.as_str());
         }

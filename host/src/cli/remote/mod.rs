@@ -64,12 +64,12 @@ impl Error for Misdirected {}
 
 /// Where one host is.
 #[derive(Clone)]
-pub(super) enum Location {
+pub(super) enum HostLocation {
     Address(String),
     Pod(Client, Box<Replica>),
 }
 
-impl Location {
+impl HostLocation {
     pub fn connect(&self) -> anyhow::Result<Admin> {
         match self {
             Self::Address(address) => {
@@ -124,9 +124,9 @@ impl AdminArgs {
     }
 
     /// The host at the address, or else the leader in the cluster.
-    pub async fn locate(&self) -> anyhow::Result<Location> {
+    pub async fn locate(&self) -> anyhow::Result<HostLocation> {
         if let Some(address) = self.address(admin::DEFAULT_ADDRESS).await {
-            return Ok(Location::Address(address));
+            return Ok(HostLocation::Address(address));
         }
         self.leader().await.with_context(|| match self.names_a_cluster() {
             true => "found no leader in the cluster".into(),
@@ -152,7 +152,7 @@ impl AdminArgs {
         self.kubeconfig.is_given() || self.leader_election_namespace.is_some() || self.leader_election_id.is_some()
     }
 
-    async fn leader(&self) -> anyhow::Result<Location> {
+    async fn leader(&self) -> anyhow::Result<HostLocation> {
         let config = self.kubeconfig.load().await?;
         let mut namespaces = match &self.leader_election_namespace {
             Some(namespace) => vec![namespace.clone()],
@@ -162,7 +162,7 @@ impl AdminArgs {
         let client = Client::connect(config, Timers { request_timeout: CONNECT_TIMEOUT, ..Timers::default() }).await?;
         let leader =
             replica::leader(&client, &namespaces, self.leader_election_id.as_deref().unwrap_or("pintle")).await?;
-        Ok(Location::Pod(client, leader.into()))
+        Ok(HostLocation::Pod(client, leader.into()))
     }
 }
 

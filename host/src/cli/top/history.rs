@@ -20,13 +20,13 @@ pub(super) struct Rates {
 }
 
 #[derive(Default)]
-pub(super) struct History {
+pub(super) struct RateHistory {
     last: Option<(Usage, Instant)>,
     /// The newest first.
     pub rates: VecDeque<Rates>,
 }
 
-impl History {
+impl RateHistory {
     pub fn add(&mut self, new: Usage, at: Instant) {
         let Some((old, then)) = self.last.replace((new, at)) else { return };
         // The host has restarted.
@@ -59,7 +59,7 @@ mod tests {
             cpu_seconds,
             ..Usage::default()
         };
-        let (mut history, start) = (History::default(), Instant::now());
+        let (mut history, start) = (RateHistory::default(), Instant::now());
         history.add(usage(100, 10, 50.0, 7.0), start);
         history.add(usage(108, 12, 52.0, 8.0), start + Duration::from_secs(2));
         assert_eq!(history.rates, [Rates { reconciles: 4.0, errors: 1.0, latency: Some(0.25), cpu: 0.5 }]);

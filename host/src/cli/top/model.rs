@@ -8,7 +8,7 @@ use pintle_core::{
 };
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::history::History;
+use super::history::RateHistory;
 
 const PAGE_ROWS: isize = 10;
 
@@ -33,7 +33,7 @@ pub(super) enum Update {
 #[derive(Default)]
 pub(super) struct Model {
     pub status: HostStatus,
-    pub histories: HashMap<String, History>,
+    pub histories: HashMap<String, RateHistory>,
     pub page: Page,
     /// None until the host has answered.
     pub failures: Option<Failures>,
@@ -65,7 +65,7 @@ impl Model {
                 self.controller = follow(self.controller, &self.status.controllers, &status.controllers, |it| &it.name);
                 (self.status, self.trouble) = (status, None);
             }
-            Update::OtherHost => self.histories.values_mut().for_each(|history| *history = History::default()),
+            Update::OtherHost => self.histories.values_mut().for_each(|history| *history = RateHistory::default()),
             Update::Failures(page, failures) if page == self.page => {
                 let old = self.failures.take().unwrap_or_default();
                 self.failure = follow(self.failure, &old.first, &failures.first, |it| &it.key);

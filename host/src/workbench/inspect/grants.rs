@@ -9,13 +9,13 @@ use pintle_core::{
 };
 use smol_str::SmolStr;
 
-use crate::workbench::crds::Crd;
+use crate::workbench::crds::CrdFile;
 
 /// The order in which people write them. Any others follow.
 const USUAL_VERBS: [&str; 7] = ["get", "list", "watch", "create", "update", "patch", "delete"];
 
 /// What it declares and what its watches and finalizers imply, in few rules, with a note on each guess.
-pub fn needed_by(description: &Description, crds: &[Crd]) -> (Vec<Grant>, Vec<String>) {
+pub fn needed_by(description: &Description, crds: &[CrdFile]) -> (Vec<Grant>, Vec<String>) {
     let mut notes = BTreeSet::new();
     let mut grants = description.grants.clone();
     for watch in &description.watches {
@@ -39,7 +39,7 @@ pub fn needed_by(description: &Description, crds: &[Crd]) -> (Vec<Grant>, Vec<St
             grants.extend((!description.finalizers.is_empty()).then(|| rule(plural.clone(), &["patch"])));
             // A custom kind's status is its reconciler's to write. That of a built-in kind seldom is.
             let is_guess = crd.is_none() && watch.kinds.every().is_none() && !is_built_in(&kind);
-            if is_guess || crd.is_some_and(Crd::has_status) {
+            if is_guess || crd.is_some_and(CrdFile::has_status) {
                 grants.push(rule(format!("{plural}/status").into(), &["patch"]));
                 notes.extend(is_guess.then(|| format!("It is guessed to write the status of {kind}.")));
             }
@@ -72,11 +72,11 @@ fn verbs_for(route: &Route) -> &'static [&'static str] {
 }
 
 /// Only a cluster knows for sure, but Kubernetes' own kinds follow the rules of English.
-pub fn plural_of(kind: &KindRef, crd: Option<&Crd>) -> (SmolStr, Option<String>) {
+pub fn plural_of(kind: &KindRef, crd: Option<&CrdFile>) -> (SmolStr, Option<String>) {
     if kind.kind == "*" {
         return ("*".into(), Some("A wildcard covers what is granted, so narrow `*` to what you want.".into()));
     }
-    if let Some(plural) = crd.and_then(Crd::plural) {
+    if let Some(plural) = crd.and_then(CrdFile::plural) {
         return (plural.into(), None);
     }
     let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(&kind.group, "", &kind.kind)).plural;

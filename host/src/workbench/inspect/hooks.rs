@@ -10,11 +10,11 @@ use pintle_core::{
 use smol_str::SmolStr;
 
 use super::grants::plural_of;
-use crate::workbench::crds::Crd;
+use crate::workbench::crds::CrdFile;
 
 pub fn needed_by(
     description: &Description,
-    crds: &[Crd],
+    crds: &[CrdFile],
     notes: &mut Vec<String>,
 ) -> (Vec<AdmissionRule>, Vec<SmolStr>) {
     let (mut admission, mut conversion) = (BTreeMap::new(), BTreeSet::new());

@@ -13,12 +13,12 @@ use pintle_core::{
 };
 use pintle_manager::{Offline, plugin::loader::check_against};
 use pintle_runtime::fault::FaultKind;
-use pintle_wasm::{Code, Guest, Sandbox, Settings, Usage, Wasm};
+use pintle_wasm::{Code, Guest, GuestUsage, Sandbox, Settings, Wasm};
 use serde::Serialize;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::crds::Crd;
+use super::crds::CrdFile;
 
 const PACKAGE: &str = "pintle:plugin";
 
@@ -55,7 +55,7 @@ pub struct Setting<'a> {
     pub config: &'a Value,
     pub limits: Limits,
     /// They tell the resources' names of their kinds.
-    pub crds: &'a [Crd],
+    pub crds: &'a [CrdFile],
 }
 
 /// Takes the steps that the host takes to load a component.
@@ -111,7 +111,7 @@ pub fn offline_guest(sandbox: &Sandbox, code: Arc<Code>, name: &str, config: &Va
         config: config.to_string(),
         memory_limit: limits.memory_bytes(),
         timeout: limits.call_timeout(),
-        usage: Usage::default(),
+        usage: GuestUsage::default(),
     };
     Guest::new(sandbox, code, settings)
 }

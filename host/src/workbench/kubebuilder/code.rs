@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Context;
 
-use super::notes::Notes;
+use super::notes::Remarks;
 use crate::workbench::go_module;
 
 /// Where kubebuilder has put it, now and in its older layout.
@@ -46,13 +46,13 @@ const OBSTACLES: [(&[&str], &str); 6] = [
     ),
 ];
 
-pub struct Code {
+pub struct GoCode {
     /// Relative to the project.
     pub main_file: &'static Path,
     files: Vec<(PathBuf, String)>,
 }
 
-impl Code {
+impl GoCode {
     pub fn read(project: &Path) -> anyhow::Result<Self> {
         let main_file = MAIN_FILES.map(Path::new).into_iter().find(|file| project.join(file).is_file());
         let main_file =
@@ -77,7 +77,7 @@ impl Code {
         })
     }
 
-    pub fn note_obstacles(&self, notes: &mut Notes) {
+    pub fn note_obstacles(&self, notes: &mut Remarks) {
         for (file, number, line) in self.lines() {
             for (calls, advice) in OBSTACLES {
                 if let Some(call) = calls.iter().find(|call| has_call(line, call)) {

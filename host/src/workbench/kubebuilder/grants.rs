@@ -8,7 +8,7 @@ use pintle_core::{Access, Grant, Grants};
 use serde::{Deserialize, de::IgnoredAny};
 use smol_str::SmolStr;
 
-use super::{notes::Notes, program::Program, rendered::Rendered};
+use super::{notes::Remarks, program::ManagerProgram, rendered::Rendered};
 
 /// They let it check who reads its metrics, which the host now serves.
 const METRICS_ROLES: [&str; 2] = ["metrics-auth-role", "proxy-role"];
@@ -32,7 +32,7 @@ struct Binding {
     subjects: Vec<Subject>,
 }
 
-pub fn of(rendered: &Rendered, program: &Program, notes: &mut Notes) -> anyhow::Result<Grants> {
+pub fn of(rendered: &Rendered, program: &ManagerProgram, notes: &mut Remarks) -> anyhow::Result<Grants> {
     let mut grants = Grants::default();
     let (cluster_roles, roles) = (rendered.all::<Role>("ClusterRole")?, rendered.all::<Role>("Role")?);
     for kind in ["ClusterRoleBinding", "RoleBinding"] {
@@ -67,7 +67,7 @@ pub fn of(rendered: &Rendered, program: &Program, notes: &mut Notes) -> anyhow::
     Ok(grants)
 }
 
-fn grant_of(rule: &PolicyRule, namespace: Option<&str>, notes: &mut Notes) -> Option<Grant> {
+fn grant_of(rule: &PolicyRule, namespace: Option<&str>, notes: &mut Remarks) -> Option<Grant> {
     if let Some(urls) = &rule.non_resource_urls {
         notes
             .push(format!("The rule for {} is left out, since a component asks only for objects.", urls.join(" and ")));

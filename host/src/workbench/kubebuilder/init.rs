@@ -10,20 +10,20 @@ use std::{
 use anyhow::{Context, ensure};
 use pintle_core::{
     Grants,
-    manifest::{LeaseRef, Limits, Source, validate_name},
+    manifest::{ComponentSource, LeaseRef, Limits, validate_name},
 };
 use serde::Serialize;
 
 use super::{
-    code::Code,
+    code::GoCode,
     grants,
     linkage::{self, ENTRY_FILE},
-    notes::Notes,
-    program::Program,
+    notes::Remarks,
+    program::ManagerProgram,
     rendered::{OVERLAY, Rendered},
-    webhooks::{Webhook, Webhooks},
+    webhooks::{Webhook, WebhookSet},
 };
-use crate::workbench::{crds, derived, draft::Draft, go_module};
+use crate::workbench::{crds, derived, draft::ManifestDraft, go_module};
 
 const MANIFEST_FILE: &str = "controller.yaml";
 
@@ -45,7 +45,7 @@ struct Config<'a> {
 pub struct Initialized {
     /// Relative to the project.
     pub written: Vec<PathBuf>,
-    pub notes: Notes,
+    pub notes: Remarks,
 }
 
 /// Writes nothing unless it has understood the whole project, and replaces no file.
@@ -53,7 +53,7 @@ pub async fn init(project: &Path) -> anyhow::Result<Initialized> {
     let go_mod = go_module::read_go_mod(project)?;
     let module = go_module::project_name(&go_mod).context("go.mod names no module")?;
     linkage::check_library(&go_mod)?;
-    let code = Code::read(project)?;
+    let code = GoCode::read(project)?;
     let mut written = vec![code.main_file.with_file_name(ENTRY_FILE), MANIFEST_FILE.into()];
     for file in &written {
         ensure!(
@@ -75,22 +75,22 @@ pub async fn init(project: &Path) -> anyhow::Result<Initialized> {
     Ok(Initialized { written, notes })
 }
 
-pub(super) fn manifest_of(module: &str, rendered: &Rendered, code: &Code) -> anyhow::Result<(String, Notes)> {
+pub(super) fn manifest_of(module: &str, rendered: &Rendered, code: &GoCode) -> anyhow::Result<(String, Remarks)> {
     let name = module.to_lowercase().replace(['_', '~'], "-");
     validate_name(&name).context("the end of the module's path cannot name a controller")?;
-    let mut notes = Notes::new();
-    let program = Program::of(rendered, &mut notes)?;
+    let mut notes = Remarks::new();
+    let program = ManagerProgram::of(rendered, &mut notes)?;
     let mut grants = grants::of(rendered, &program, &mut notes)?;
     let lease = lease_of(code, &program, &mut grants, &mut notes);
-    let webhooks = Webhooks::of(rendered, &mut notes)?;
+    let webhooks = WebhookSet::of(rendered, &mut notes)?;
     code.note_obstacles(&mut notes);
     let mut seen = HashSet::new();
     notes.retain(|note| seen.insert(note.clone()));
 
     let config =
         Config { field_manager: &program.binary, args: &program.args, env: &program.env, webhooks: &webhooks.config };
-    let draft = Draft {
-        reconciler: Source::File(format!("{module}.wasm").into()),
+    let draft = ManifestDraft {
+        reconciler: ComponentSource::File(format!("{module}.wasm").into()),
         config: Some(config),
         grants: grants.0,
         admission: webhooks.admission(),
@@ -103,7 +103,7 @@ pub(super) fn manifest_of(module: &str, rendered: &Rendered, code: &Code) -> any
     Ok((draft.text(&name, &[&[intro], &notes[..]].concat())?, notes))
 }
 
-fn lease_of(code: &Code, program: &Program, grants: &mut Grants, notes: &mut Notes) -> Option<LeaseRef> {
+fn lease_of(code: &GoCode, program: &ManagerProgram, grants: &mut Grants, notes: &mut Remarks) -> Option<LeaseRef> {
     let Some(name) = code.option("LeaderElectionID") else {
         notes.push("The code has no literal LeaderElectionID. Name the operator's Lease in lease, or stop the operator before the component runs.".into());
         return None;

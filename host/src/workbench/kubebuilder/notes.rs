@@ -1,4 +1,4 @@
 //! What `pintle init` could not carry over.
 
 /// Each is a sentence or two.
-pub type Notes = Vec<String>;
+pub type Remarks = Vec<String>;

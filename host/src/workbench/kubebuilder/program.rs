@@ -9,14 +9,14 @@ use k8s_openapi::api::{
 };
 
 use super::{
-    notes::Notes,
+    notes::Remarks,
     rendered::{OVERLAY, Rendered},
 };
 
 /// What kubebuilder calls both the container and the binary.
 const MANAGER: &str = "manager";
 
-pub struct Program {
+pub struct ManagerProgram {
     pub namespace: String,
     pub account: String,
     /// The API server takes it for the field manager of each write that names none.
@@ -25,8 +25,8 @@ pub struct Program {
     pub env: BTreeMap<String, String>,
 }
 
-impl Program {
-    pub fn of(rendered: &Rendered, notes: &mut Notes) -> anyhow::Result<Self> {
+impl ManagerProgram {
+    pub fn of(rendered: &Rendered, notes: &mut Remarks) -> anyhow::Result<Self> {
         let deployments = rendered.all::<Deployment>("Deployment")?;
         let pods = deployments.iter().filter_map(|it| Some((it, it.spec.as_ref()?.template.spec.as_ref()?)));
         let all = pods.flat_map(|(deployment, pod)| pod.containers.iter().map(move |it| (deployment, pod, it)));
@@ -51,7 +51,7 @@ impl Program {
         Ok(program)
     }
 
-    fn take_env(&mut self, container: &Container, notes: &mut Notes) {
+    fn take_env(&mut self, container: &Container, notes: &mut Remarks) {
         // A component has one thread, and Go would fail to start more.
         for EnvVar { name, value, value_from } in container.env.iter().flatten().filter(|it| it.name != "GOMAXPROCS") {
             let field = value_from.as_ref().map(|from| from.field_ref.as_ref().map(|it| it.field_path.as_str()));
@@ -71,7 +71,7 @@ impl Program {
         }
     }
 
-    fn take_command(&mut self, container: &Container, notes: &mut Notes) {
+    fn take_command(&mut self, container: &Container, notes: &mut Remarks) {
         let mut command = container.command.iter().flatten();
         match command.next() {
             Some(path) => self.binary = path.rsplit('/').next().unwrap_or(path).into(),
@@ -98,7 +98,7 @@ impl Program {
     }
 }
 
-fn note_volumes(pod: &PodSpec, container: &Container, notes: &mut Notes) {
+fn note_volumes(pod: &PodSpec, container: &Container, notes: &mut Remarks) {
     for mount in container.volume_mounts.iter().flatten() {
         let is_secret = pod.volumes.iter().flatten().any(|it| it.name == mount.name && it.secret.is_some());
         if !(is_secret && mount.mount_path.starts_with("/tmp/k8s-") && mount.mount_path.ends_with("-certs")) {

@@ -4,7 +4,7 @@ use pintle_manager::source::parse_documents;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Linkage, code::Code, init::manifest_of, rendered::Rendered};
+use super::{Linkage, code::GoCode, init::manifest_of, rendered::Rendered};
 
 const MAIN: &str = r#"ctrl.NewManager(config, ctrl.Options{LeaderElectionID: "a1.example.com"})"#;
 
@@ -26,7 +26,7 @@ fn carried(main: &str, container: &str, pod: &str, others: &[&str]) -> (Value, S
     let rendered =
         Rendered(parse_documents(Path::new("all"), &[&[&*deployment], others].concat().join("\n---\n")).unwrap());
     let (text, notes) =
-        manifest_of("My_op", &rendered, &Code::read(project(&[("cmd/main.go", main)]).path()).unwrap()).unwrap();
+        manifest_of("My_op", &rendered, &GoCode::read(project(&[("cmd/main.go", main)]).path()).unwrap()).unwrap();
     (yaml(&text)["spec"].take(), notes.join("\n"))
 }
 

@@ -8,7 +8,7 @@ use pintle_core::manifest::{AdmissionRule, FailurePolicy, Operation};
 use serde::{Deserialize, Serialize};
 use serde_saphyr::FlowMap;
 
-use super::{notes::Notes, rendered::Rendered};
+use super::{notes::Remarks, rendered::Rendered};
 
 /// Of either kind. A mutating webhook has all that matters here of a validating one.
 #[derive(Deserialize)]
@@ -27,14 +27,14 @@ pub struct Webhook {
 }
 
 #[derive(Default)]
-pub struct Webhooks {
+pub struct WebhookSet {
     pub config: Vec<Webhook>,
     /// By group, resource and operation. An entry calls all of a plugin's hooks, so two for one request would call them twice.
     entries: BTreeMap<(String, String, &'static str), AdmissionRule>,
 }
 
-impl Webhooks {
-    pub fn of(rendered: &Rendered, notes: &mut Notes) -> anyhow::Result<Self> {
+impl WebhookSet {
+    pub fn of(rendered: &Rendered, notes: &mut Remarks) -> anyhow::Result<Self> {
         let mut all = Self::default();
         for (kind, role) in [("MutatingWebhookConfiguration", "mutate"), ("ValidatingWebhookConfiguration", "validate")]
         {
@@ -48,7 +48,7 @@ impl Webhooks {
         Ok(all)
     }
 
-    fn add(&mut self, webhook: &ValidatingWebhook, role: &'static str, notes: &mut Notes) -> anyhow::Result<()> {
+    fn add(&mut self, webhook: &ValidatingWebhook, role: &'static str, notes: &mut Remarks) -> anyhow::Result<()> {
         let name = &webhook.name;
         let Some(path) = webhook.client_config.service.as_ref().and_then(|service| service.path.clone()) else {
             notes.push(format!("The webhook {name} is left out, since it is at no path of a Service."));
@@ -82,7 +82,7 @@ impl Webhooks {
         webhook: &ValidatingWebhook,
         role: &str,
         request: (&String, &String, Operation),
-        notes: &mut Notes,
+        notes: &mut Remarks,
     ) {
         let (group, resource, operation) = request;
         let failure_policy = if webhook.failure_policy.as_deref() == Some("Ignore") {

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use super::{GROUP, KIND, NAMESPACED_KIND, Spec, VERSION, limits::MAX_NAME_BYTES};
 use crate::{
     Resource,
-    status::{CanaryStatus, Degradation, Fight, Signature},
+    status::{AcceptedSignature, CanaryStatus, Degradation, Fight},
 };
 
 const REFUSED: &str = "Only a Controller may have this.";
@@ -214,7 +214,7 @@ struct Status {
     /// The version that serves.
     running: Option<VersionSummary>,
     /// Under a trust policy, who signed that version's components.
-    signatures: Option<Vec<Signature>>,
+    signatures: Option<Vec<AcceptedSignature>>,
     /// How the wanted version's canary stands, or how it ended. Every host takes a verdict from here.
     #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
     canary: Option<VersionCanary>,

@@ -13,8 +13,8 @@ pub use admission::{AdmissionRule, FailurePolicy, Operation};
 pub use crd::{crd, namespaced_crd, resource};
 pub use limits::MAX_SHARDS;
 pub use spec::{
-    Artifact, Canary, ClusterSource, GROUP, KIND, KeyRef, LeaseRef, Limits, MAX_DEPTH, Manifest, NAMESPACED_KIND,
-    ObjectRef, PredicateSpec, ServiceAccount, Source, Spec, VERSION, environment_in,
+    ArtifactRef, CanarySpec, ClusterSource, ComponentSource, GROUP, KIND, KeyRef, LeaseRef, Limits, MAX_DEPTH,
+    Manifest, NAMESPACED_KIND, ObjectRef, PredicateSpec, ServiceAccount, Spec, VERSION, environment_in,
 };
 pub(crate) use validate::is_label;
 pub use validate::{Flaw, validate_name};

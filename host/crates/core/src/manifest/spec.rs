@@ -36,7 +36,7 @@ pub struct Manifest {
 #[serde(deny_unknown_fields, expecting = "a map")]
 pub struct Spec {
     /// Where the reconciler's component is.
-    pub reconciler: Source,
+    pub reconciler: ComponentSource,
     /// The reconciler's own settings, which it checks itself.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub config: Value,
@@ -82,7 +82,7 @@ pub struct Spec {
     pub limits: Limits,
     /// Tries each new version on a share of the keys, and then promotes it or rolls it back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub canary: Option<Canary>,
+    pub canary: Option<CanarySpec>,
     /// A Lease that it must hold to reconcile, such as that of an operator that it replaces. It takes effect at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lease: Option<LeaseRef>,
@@ -105,7 +105,7 @@ fn is_unsharded(shards: &u32) -> bool {
 
 impl Spec {
     /// Where its components are: the reconciler, then each predicate that is not built in.
-    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+    pub fn sources(&self) -> impl Iterator<Item = &ComponentSource> {
         let predicates = self.predicates.iter().filter_map(|predicate| predicate.source.as_ref());
         std::iter::once(&self.reconciler).chain(predicates)
     }
@@ -121,23 +121,23 @@ pub fn environment_in(config: &str) -> Vec<(String, String)> {
 /// Where a component is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "SourceFields", try_from = "SourceFields")]
-pub enum Source {
+pub enum ComponentSource {
     /// As written, so perhaps relative.
     File(PathBuf),
-    Oci(Artifact),
+    Oci(ArtifactRef),
     ConfigMap(KeyRef),
 }
 
 /// A component in a registry.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Artifact {
+pub struct ArtifactRef {
     pub reference: String,
     /// Which one, if the artifact has several.
     pub component: Option<String>,
     pub pull_secret: Option<ObjectRef>,
 }
 
-impl Artifact {
+impl ArtifactRef {
     pub fn new(reference: impl Into<String>) -> Self {
         Self { reference: reference.into(), component: None, pull_secret: None }
     }
@@ -148,7 +148,7 @@ impl Artifact {
     }
 }
 
-impl Source {
+impl ComponentSource {
     /// Whether the same people decide what both hold: they are one file or entry, or in one repository.
     pub fn is_same_place(&self, other: &Self) -> bool {
         let (Self::Oci(a), Self::Oci(b)) = (self, other) else { return self == other };
@@ -157,11 +157,11 @@ impl Source {
     }
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for ComponentSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) => path.display().fmt(f),
-            Self::Oci(Artifact { reference, component: Some(component), .. }) => {
+            Self::Oci(ArtifactRef { reference, component: Some(component), .. }) => {
                 write!(f, "{component} of {reference}")
             }
             Self::Oci(artifact) => artifact.reference.fmt(f),
@@ -175,7 +175,7 @@ impl fmt::Display for Source {
 pub struct PredicateSpec {
     /// There is either this or a `source`.
     pub builtin: Option<SmolStr>,
-    pub source: Option<Source>,
+    pub source: Option<ComponentSource>,
     pub kinds: Vec<KindPattern>,
     pub config: Value,
 }
@@ -186,10 +186,10 @@ impl PredicateSpec {
     pub fn name(&self) -> SmolStr {
         match &self.source {
             None => self.builtin.clone().unwrap_or_default(),
-            Some(Source::File(path)) => path.file_name().unwrap_or_default().to_string_lossy().into(),
-            Some(Source::ConfigMap(entry)) => entry.key.as_str().into(),
-            Some(Source::Oci(Artifact { component: Some(component), .. })) => component.into(),
-            Some(Source::Oci(artifact)) => {
+            Some(ComponentSource::File(path)) => path.file_name().unwrap_or_default().to_string_lossy().into(),
+            Some(ComponentSource::ConfigMap(entry)) => entry.key.as_str().into(),
+            Some(ComponentSource::Oci(ArtifactRef { component: Some(component), .. })) => component.into(),
+            Some(ComponentSource::Oci(artifact)) => {
                 let last = artifact.reference.rsplit('/').next().unwrap_or_default();
                 last.split([':', '@']).next().unwrap_or_default().into()
             }
@@ -323,7 +323,7 @@ impl Limits {
 /// How a new version is tried on some of the keys before it gets them all.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a map")]
-pub struct Canary {
+pub struct CanarySpec {
     /// The share of the keys. 10 if left out.
     #[schemars(range(min = *CANARY_PERCENT.start(), max = *CANARY_PERCENT.end()))]
     pub percent: u8,
@@ -339,7 +339,7 @@ pub struct Canary {
     pub max_failed_keys: u32,
 }
 
-impl Default for Canary {
+impl Default for CanarySpec {
     fn default() -> Self {
         Self { percent: 10, duration: Duration::from_secs(300), min_keys: 3, max_failed_keys: 0 }
     }
@@ -382,14 +382,14 @@ struct SourceFields {
     config_map: Option<KeyRef>,
 }
 
-impl TryFrom<SourceFields> for Source {
+impl TryFrom<SourceFields> for ComponentSource {
     type Error = &'static str;
 
     fn try_from(
         SourceFields { file, oci, component, pull_secret, config_map }: SourceFields,
     ) -> Result<Self, Self::Error> {
         match (file, oci, config_map) {
-            (None, Some(reference), None) => Ok(Self::Oci(Artifact { reference, component, pull_secret })),
+            (None, Some(reference), None) => Ok(Self::Oci(ArtifactRef { reference, component, pull_secret })),
             (_, None, _) if pull_secret.is_some() => Err(PULL_SECRET_NEEDS_OCI),
             (_, None, _) if component.is_some() => Err(COMPONENT_NEEDS_OCI),
             (Some(path), None, None) => Ok(Self::File(path)),
@@ -399,15 +399,15 @@ impl TryFrom<SourceFields> for Source {
     }
 }
 
-impl From<Source> for SourceFields {
-    fn from(source: Source) -> Self {
+impl From<ComponentSource> for SourceFields {
+    fn from(source: ComponentSource) -> Self {
         let none = Self::default();
         match source {
-            Source::File(path) => Self { file: Some(path), ..none },
-            Source::Oci(Artifact { reference, component, pull_secret }) => {
+            ComponentSource::File(path) => Self { file: Some(path), ..none },
+            ComponentSource::Oci(ArtifactRef { reference, component, pull_secret }) => {
                 Self { oci: Some(reference), component, pull_secret, ..none }
             }
-            Source::ConfigMap(entry) => Self { config_map: Some(entry), ..none },
+            ComponentSource::ConfigMap(entry) => Self { config_map: Some(entry), ..none },
         }
     }
 }

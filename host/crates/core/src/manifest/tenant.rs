@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Artifact, Flaw, Source, Spec,
+    ArtifactRef, ComponentSource, Flaw, Spec,
     validate::{is_label, is_subdomain, require},
 };
 
@@ -45,15 +45,15 @@ impl Spec {
         let within = |field: String, namespace: &str| {
             require(namespace == own, field, format_args!("a NamespacedController stays in its own namespace, {own}"))
         };
-        let source = |field: String, source: &Source| match source {
-            Source::File(_) => {
+        let source = |field: String, source: &ComponentSource| match source {
+            ComponentSource::File(_) => {
                 Err(Flaw::new(field + ".file", "a NamespacedController has no files; use oci or configMap"))
             }
-            Source::ConfigMap(entry) => within(field + ".configMap.namespace", &entry.namespace),
-            Source::Oci(Artifact { pull_secret: Some(it), .. }) => {
+            ComponentSource::ConfigMap(entry) => within(field + ".configMap.namespace", &entry.namespace),
+            ComponentSource::Oci(ArtifactRef { pull_secret: Some(it), .. }) => {
                 within(field + ".pullSecret.namespace", &it.namespace)
             }
-            Source::Oci(_) => Ok(()),
+            ComponentSource::Oci(_) => Ok(()),
         };
         within("spec.serviceAccount".into(), self.service_account.as_ref().map_or("", |account| &account.namespace))?;
         require(self.clusters.is_empty(), "spec.clusters", "a NamespacedController has no other clusters")?;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::{
-    AdmissionRule, Canary, ClusterSource, KeyRef, PredicateSpec, Source, Spec,
+    AdmissionRule, CanarySpec, ClusterSource, ComponentSource, KeyRef, PredicateSpec, Spec,
     limits::{
         CANARY_DURATION, CANARY_PERCENT, HOOK_TIMEOUT, MAX_ALLOWED_HOSTS, MAX_CANARY_KEYS, MAX_HOOK_ENTRIES,
         MAX_NAME_BYTES, MAX_PREDICATES, MAX_SECRETS, MAX_SHARDS, MEMORY, TIMEOUT, WORKERS, WRITES_PER_MINUTE,
@@ -122,11 +122,11 @@ impl Spec {
     }
 }
 
-fn source(source: &Source) -> Result<(), Flaw> {
+fn source(source: &ComponentSource) -> Result<(), Flaw> {
     match source {
-        Source::File(path) => require(path.file_name().is_some(), "file", "name a file"),
-        Source::ConfigMap(entry) => key_ref(entry).map_err(|flaw| flaw.within("configMap")),
-        Source::Oci(artifact) => {
+        ComponentSource::File(path) => require(path.file_name().is_some(), "file", "name a file"),
+        ComponentSource::ConfigMap(entry) => key_ref(entry).map_err(|flaw| flaw.within("configMap")),
+        ComponentSource::Oci(artifact) => {
             if let Err(error) = artifact.reference.parse::<oci_spec::distribution::Reference>() {
                 let form = "REGISTRY/REPOSITORY:TAG or REGISTRY/REPOSITORY@sha256:HEX";
                 return Err(Flaw::new("oci", format_args!("{:?} is not {form}: {error}", artifact.reference)));
@@ -163,7 +163,7 @@ fn secret(name: &str, entry: &KeyRef) -> Result<(), Flaw> {
     key_ref(entry)
 }
 
-fn canary(canary: &Canary) -> Result<(), Flaw> {
+fn canary(canary: &CanarySpec) -> Result<(), Flaw> {
     between("percent", canary.percent, CANARY_PERCENT, |percent| percent.to_string())?;
     between("duration", canary.duration, CANARY_DURATION, units::format_duration)?;
     between("minKeys", canary.min_keys, 1..=MAX_CANARY_KEYS, |keys| keys.to_string())?;

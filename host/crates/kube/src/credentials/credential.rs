@@ -10,12 +10,12 @@ use k8s_openapi::jiff::Timestamp;
 pub(crate) struct Credential {
     /// The `Authorization` header.
     pub bearer: Option<HeaderValue>,
-    pub certificate: Option<Arc<Certificate>>,
+    pub certificate: Option<Arc<ClientCertificate>>,
 }
 
 /// In PEM.
 #[derive(PartialEq)]
-pub(crate) struct Certificate {
+pub(crate) struct ClientCertificate {
     pub chain: Vec<u8>,
     pub key: Vec<u8>,
 }

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::{process::Command, time::timeout};
 
-use super::credential::{Certificate, Credential, Issued, bearer};
+use super::credential::{ClientCertificate, Credential, Issued, bearer};
 
 /// Long enough for a person to log in, where the plugin asks for that.
 const TIMEOUT: Duration = Duration::from_secs(300);
@@ -78,7 +78,8 @@ fn read(output: &[u8]) -> anyhow::Result<Issued> {
     let certificate = given(status.client_certificate_data).zip(given(status.client_key_data));
     let credential = Credential {
         bearer: given(status.token).as_deref().map(bearer).transpose()?,
-        certificate: certificate.map(|(chain, key)| Arc::new(Certificate { chain: chain.into(), key: key.into() })),
+        certificate: certificate
+            .map(|(chain, key)| Arc::new(ClientCertificate { chain: chain.into(), key: key.into() })),
     };
     ensure!(credential != Credential::default(), "it has neither a token nor a certificate with its key");
     let expiry = given(status.expiration_timestamp).map(|text| text.parse::<Timestamp>()).transpose();

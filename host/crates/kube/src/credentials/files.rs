@@ -10,11 +10,11 @@ use anyhow::Context;
 use kube::config::AuthInfo;
 use parking_lot::Mutex;
 
-use super::credential::{Certificate, Credential, bearer};
+use super::credential::{ClientCertificate, Credential, bearer};
 
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
-pub(super) struct Files {
+pub(super) struct CredentialFiles {
     paths: Paths,
     last_read: Mutex<(Credential, Instant)>,
 }
@@ -25,7 +25,7 @@ struct Paths {
     certificate: Option<(String, String)>,
 }
 
-impl Files {
+impl CredentialFiles {
     pub fn take_from(user: &mut AuthInfo) -> anyhow::Result<Self> {
         let token = user.token_file.take_if(|_| user.token.is_none());
         let is_inline = user.client_certificate_data.is_some() || user.client_key_data.is_some();
@@ -58,7 +58,7 @@ impl Paths {
         }
         if let Some((chain, key)) = &self.certificate {
             let read = |path| fs::read(path).with_context(|| format!("cannot read {path}"));
-            credential.certificate = Some(Arc::new(Certificate { chain: read(chain)?, key: read(key)? }));
+            credential.certificate = Some(Arc::new(ClientCertificate { chain: read(chain)?, key: read(key)? }));
         }
         Ok(credential)
     }

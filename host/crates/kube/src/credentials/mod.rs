@@ -15,22 +15,22 @@ use k8s_openapi::jiff::Timestamp;
 use kube::config::{AuthInfo, ExecConfig};
 use tokio::{sync::Mutex, time::Instant};
 
-pub(crate) use self::credential::{Certificate, Credential};
-use self::{credential::Issued, files::Files, oidc::Oidc};
+pub(crate) use self::credential::{ClientCertificate, Credential};
+use self::{credential::Issued, files::CredentialFiles, oidc::Oidc};
 
 /// However often credentials are refused, their issuer is asked no more often than this.
 const ISSUE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// All the clients of one cluster share them, since a refresh token may be good for only one use.
 pub(crate) struct Credentials {
-    files: Files,
+    files: CredentialFiles,
     issuer: Option<Arc<Mutex<Issuer>>>,
 }
 
 impl Credentials {
     /// Takes from `user` all that it looks after. The rest is constant, and is left to kube.
     pub fn take_from(user: &mut AuthInfo) -> anyhow::Result<Self> {
-        let files = Files::take_from(user)?;
+        let files = CredentialFiles::take_from(user)?;
         // As for kubectl, a plugin is not run if the user has other credentials.
         let has_others = user.token.is_some() || user.username.is_some() || user.client_certificate_data.is_some();
         let exec = user.exec.take().filter(|_| !has_others && files.current() == Credential::default());

@@ -18,7 +18,7 @@ const MAX_NAMES: usize = 1000;
 /// Clones are the same.
 #[derive(Clone)]
 pub struct Health {
-    state: watch::Sender<State>,
+    state: watch::Sender<HealthState>,
     stall: Duration,
 }
 
@@ -31,7 +31,7 @@ pub struct Workload {
     pub wanted: Option<BTreeSet<String>>,
 }
 
-pub struct State {
+pub struct HealthState {
     workload: Workload,
     last_progress: Instant,
     /// Why the last check failed.
@@ -44,7 +44,7 @@ impl Health {
     /// The host is sick once it has reported no progress for `stall`.
     pub fn new(stall: Duration) -> Self {
         let state =
-            State { workload: Workload::default(), last_progress: Instant::now(), obstacle: None, leaders: None };
+            HealthState { workload: Workload::default(), last_progress: Instant::now(), obstacle: None, leaders: None };
         Self { state: watch::Sender::new(state), stall }
     }
 
@@ -70,14 +70,14 @@ impl Health {
 
     /// Why it should leave the Lease to other standbys. A controller whose manifest was removed is not missed.
     pub fn shortfall(&self) -> Option<String> {
-        let State { workload: Workload { running, wanted }, leaders, .. } = &*self.state.borrow();
+        let HealthState { workload: Workload { running, wanted }, leaders, .. } = &*self.state.borrow();
         let Some(leaders) = leaders else { return Some("the Lease has not been read yet".into()) };
         let is_wanted = |name: &&String| wanted.as_ref().is_none_or(|wanted| wanted.contains(*name));
         let missing: Vec<_> = leaders.difference(running).filter(is_wanted).map(String::as_str).collect();
         (!missing.is_empty()).then(|| format!("the leader runs {}, and this host does not", missing.join(", ")))
     }
 
-    pub(super) fn changes(&self) -> watch::Receiver<State> {
+    pub(super) fn changes(&self) -> watch::Receiver<HealthState> {
         self.state.subscribe()
     }
 

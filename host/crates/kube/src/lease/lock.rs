@@ -25,7 +25,7 @@ pub struct LeaseLock {
     observation: Observation,
 }
 
-pub enum Claim {
+pub enum LockState {
     /// By a request that was sent at this time.
     Held(Instant),
     HeldBy(String),
@@ -38,14 +38,14 @@ impl LeaseLock {
     }
 
     /// Takes or renews it for `duration`, unless another holder's time has yet to run out.
-    pub async fn claim(&mut self, duration: Duration) -> Result<Claim, ApiError> {
+    pub async fn claim(&mut self, duration: Duration) -> Result<LockState, ApiError> {
         self.read().await?;
         let now = Instant::now();
         match self.observation.holder() {
             Some(rival) if rival != self.identity && now < self.observation.expiry(duration) => {
-                Ok(Claim::HeldBy(rival.into()))
+                Ok(LockState::HeldBy(rival.into()))
             }
-            _ => self.write(self.observation.claimed_by(&self.identity, duration)).await.map(|()| Claim::Held(now)),
+            _ => self.write(self.observation.claimed_by(&self.identity, duration)).await.map(|()| LockState::Held(now)),
         }
     }
 

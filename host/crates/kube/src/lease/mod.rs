@@ -20,7 +20,7 @@ use elector::Elector;
 pub use elector::within;
 pub use health::{Health, Workload};
 use k8s_openapi::api::coordination::v1::Lease;
-pub use lock::{Claim, LeaseLock};
+pub use lock::{LeaseLock, LockState};
 pub use notes::Notes;
 use pintle_core::{Projection, Query};
 pub use record::{hostname, own_hostname};

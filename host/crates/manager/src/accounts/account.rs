@@ -16,7 +16,7 @@ use pintle_core::{
     status::{self, Problem},
 };
 use pintle_kube::{Client, Cluster, resource_of};
-use pintle_runtime::rights::{Answer, Change, Next, Periods, Question, Rights};
+use pintle_runtime::rights::{AccessAnswer, AccessChange, AccessQuestion, NextCheck, Periods, Rights};
 use smol_str::SmolStr;
 use tokio::{
     sync::{Notify, watch},
@@ -88,22 +88,22 @@ impl Account {
     }
 
     pub fn check_exists(&self) -> Result<(), Refusal> {
-        self.check(&Question::Exists)
+        self.check(&AccessQuestion::Exists)
     }
 
     /// Whether it may list and watch, as far as is known now. An empty namespace or name means all of them.
     pub fn check_follow(&self, resource: &Resource, namespace: &str, name: &str) -> Result<(), Refusal> {
-        self.check_exists().and(self.check(&Question::follow(resource, namespace, name)))
+        self.check_exists().and(self.check(&AccessQuestion::follow(resource, namespace, name)))
     }
 
     /// The same, but it waits a while for a first answer.
     pub async fn require_follow(&self, resource: &Resource, namespace: &str, name: &str) -> Result<(), Refusal> {
         self.require_exists().await?;
-        self.require(&Question::follow(resource, namespace, name)).await
+        self.require(&AccessQuestion::follow(resource, namespace, name)).await
     }
 
     pub async fn require_exists(&self) -> Result<(), Refusal> {
-        self.require(&Question::Exists).await
+        self.require(&AccessQuestion::Exists).await
     }
 
     /// Whether the account may hear of changes to this object.
@@ -113,7 +113,7 @@ impl Account {
 
     /// Whether the server has been asked about this very namespace, and said no.
     pub fn is_denied(&self, resource: &Resource, namespace: &str) -> bool {
-        self.shared.rights.lock().is_denied(&Question::follow(resource, namespace, ""))
+        self.shared.rights.lock().is_denied(&AccessQuestion::follow(resource, namespace, ""))
     }
 
     /// Returns once every question so far has had an answer.
@@ -121,7 +121,7 @@ impl Account {
         drop(self.changes().wait_for(|_| self.shared.rights.lock().is_settled()).await);
     }
 
-    async fn require(&self, question: &Question) -> Result<(), Refusal> {
+    async fn require(&self, question: &AccessQuestion) -> Result<(), Refusal> {
         let checked = self.check(question);
         if !matches!(checked, Err(Refusal::Pending(_))) {
             return checked;
@@ -132,16 +132,16 @@ impl Account {
         self.check(question)
     }
 
-    fn check(&self, question: &Question) -> Result<(), Refusal> {
+    fn check(&self, question: &AccessQuestion) -> Result<(), Refusal> {
         let (name, answer) = (&self.shared.name, self.shared.rights.lock().answer(question, Instant::now()));
         Err(match answer {
-            Answer::Yes => return Ok(()),
-            Answer::No => Refusal::Denied(format!("the ServiceAccount {name} {}", denial_of(question))),
-            Answer::Pending => {
+            AccessAnswer::Yes => return Ok(()),
+            AccessAnswer::No => Refusal::Denied(format!("the ServiceAccount {name} {}", denial_of(question))),
+            AccessAnswer::Pending => {
                 self.shared.rescheduled.notify_one();
                 Refusal::Pending(format!("the server is being asked what the ServiceAccount {name} may do"))
             }
-            Answer::Failed(error) => {
+            AccessAnswer::Failed(error) => {
                 let message = format!("cannot tell what the ServiceAccount {name} may do: {}", error.message);
                 Refusal::Failed(ApiError { message, ..error })
             }
@@ -149,16 +149,16 @@ impl Account {
     }
 }
 
-fn denial_of(question: &Question) -> String {
-    let Question::Follow { group, resource, namespace, name } = question else { return "does not exist".into() };
+fn denial_of(question: &AccessQuestion) -> String {
+    let AccessQuestion::Follow { group, resource, namespace, name } = question else { return "does not exist".into() };
     let part = |prefix: &str, text: &str| if text.is_empty() { String::new() } else { format!("{prefix}{text}") };
     format!("may not list and watch {resource}{}{}{}", part(".", group), part(" named ", name), part(" in ", namespace))
 }
 
 impl Shared {
-    fn announce(&self, change: Change) {
-        if change != Change::Unchanged {
-            self.changes.send_modify(|regains| *regains += u64::from(change == Change::Regained));
+    fn announce(&self, change: AccessChange) {
+        if change != AccessChange::Unchanged {
+            self.changes.send_modify(|regains| *regains += u64::from(change == AccessChange::Regained));
         }
     }
 }
@@ -167,8 +167,9 @@ impl Doubter for Shared {
     fn doubt(&self, namespaces: &HashSet<SmolStr>) {
         // The account itself is in its namespace, and so is the host's right to impersonate it.
         let affects_all = namespaces.contains("") || namespaces.contains(self.name.namespace.as_str());
-        let is_affected = |question: &Question| {
-            affects_all || matches!(question, Question::Follow { namespace, .. } if namespaces.contains(namespace))
+        let is_affected = |question: &AccessQuestion| {
+            affects_all
+                || matches!(question, AccessQuestion::Follow { namespace, .. } if namespaces.contains(namespace))
         };
         let change = self.rights.lock().doubt(is_affected, Instant::now());
         self.announce(change);
@@ -220,9 +221,9 @@ impl Reviewer {
         loop {
             let next = rights.lock().next(Instant::now());
             match next {
-                Next::Wait(Some(due)) => drop(timeout_at(due.into(), rescheduled.notified()).await),
-                Next::Wait(None) => rescheduled.notified().await,
-                Next::Ask { question, is_extra } => {
+                NextCheck::Wait(Some(due)) => drop(timeout_at(due.into(), rescheduled.notified()).await),
+                NextCheck::Wait(None) => rescheduled.notified().await,
+                NextCheck::Ask { question, is_extra } => {
                     if is_extra {
                         self.rbac.admit_extra_question().await;
                     }
@@ -240,8 +241,8 @@ impl Reviewer {
         if self.rbac.sees_every_change() { usual } else { usual.min(self.timers.retry_cap) }
     }
 
-    async fn ask(&self, question: &Question) -> Result<bool, ApiError> {
-        let Question::Follow { group, resource, namespace, name } = question else {
+    async fn ask(&self, question: &AccessQuestion) -> Result<bool, ApiError> {
+        let AccessQuestion::Follow { group, resource, namespace, name } = question else {
             let (accounts, account) = (resource_of::<v1::ServiceAccount>(), &self.shared.name);
             let target = Target::of(&accounts, &account.namespace, &account.name);
             return Ok(self.host.get(&accounts, &target, Projection::METADATA).await?.is_some());

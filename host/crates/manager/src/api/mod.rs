@@ -26,7 +26,7 @@ use pintle_core::{
 use pintle_kube::WriteGate;
 use pintle_runtime::{
     api::{
-        CallMemory, Departure, Guess, HostApi, KindView, Level, OwnerState, Sample,
+        CallMemory, Departure, Guess, HostApi, KindView, Level, MetricUpdate, OwnerState,
         http::{HttpRequest, HttpResponse},
     },
     keys::{Events, Looks},
@@ -234,7 +234,7 @@ impl HostApi for ClusterApi {
         Ok(())
     }
 
-    fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<(), ApiError> {
+    fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: MetricUpdate) -> Result<(), ApiError> {
         self.0.plugin.metrics.guest.record(name, labels, sample)
     }
 

@@ -9,7 +9,7 @@ use pintle_core::{
     request::{Notice, ReadOptions, Target, Write},
 };
 use pintle_runtime::api::{
-    Departure, HostApi, KindView, Level, Sample,
+    Departure, HostApi, KindView, Level, MetricUpdate,
     http::{HttpRequest, HttpResponse},
 };
 
@@ -106,7 +106,7 @@ impl HostApi for Offline {
         refuse()
     }
 
-    fn measure(&self, _: &str, _: Vec<(String, String)>, _: Sample) -> Result<(), ApiError> {
+    fn measure(&self, _: &str, _: Vec<(String, String)>, _: MetricUpdate) -> Result<(), ApiError> {
         refuse()
     }
 }

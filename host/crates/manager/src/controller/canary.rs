@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use pintle_core::{
-    manifest::Canary as Settings,
+    manifest::CanarySpec,
     status::{CanaryPhase, CanaryStatus, reason},
     units::format_duration,
 };
@@ -32,7 +32,7 @@ enum Obstacle {
 
 impl CanaryRun<'_> {
     /// A canary that is interrupted starts over, since what it saw meanwhile proves nothing.
-    pub async fn run(&self, settings: Settings, tell: impl Fn(CanaryStatus)) -> CanaryStatus {
+    pub async fn run(&self, settings: CanarySpec, tell: impl Fn(CanaryStatus)) -> CanaryStatus {
         let plugin = &self.inbox.plugin;
         let (mut changed, mut gate) = (plugin.changed.subscribe(), plugin.services.gate.changes());
         let mut deadline: Option<Instant> = None;
@@ -116,7 +116,7 @@ impl CanaryRun<'_> {
         })
     }
 
-    async fn run_to_verdict(&self, settings: Settings, tell: &impl Fn(CanaryStatus)) -> CanaryStatus {
+    async fn run_to_verdict(&self, settings: CanarySpec, tell: &impl Fn(CanaryStatus)) -> CanaryStatus {
         let Inbox { plugin, queue, .. } = self.inbox;
         plugin.metrics.count_canary_step(CanaryStep::Started);
         queue.update(|keys, now| keys.canary = Some(Canary::new(&plugin.name, self.version.clone(), settings, now)));

@@ -8,7 +8,7 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use pintle_core::{
-    manifest::Canary,
+    manifest::CanarySpec,
     status::{CanaryStatus, Problem, reason},
 };
 
@@ -70,7 +70,7 @@ impl Candidate {
 
     /// Runs it as a canary. Tells each step, and ends with the phase `Promoted` or `RolledBack`. It
     /// keeps its share of the keys until it is flipped in or dropped. Cancel safe.
-    pub async fn try_out(&self, settings: Canary, tell: impl Fn(CanaryStatus)) -> CanaryStatus {
+    pub async fn try_out(&self, settings: CanarySpec, tell: impl Fn(CanaryStatus)) -> CanaryStatus {
         self.as_canary().run(settings, tell).await
     }
 

@@ -14,7 +14,7 @@ use pintle_core::{
 };
 use pintle_kube::{
     WriteGate,
-    lease::{Claim, LeaseLock},
+    lease::{LeaseLock, LockState},
 };
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
@@ -72,11 +72,11 @@ async fn campaign(plugin: &Plugin, lease: &LeaseRef, lock: &mut LeaseLock, gate:
         // A gate does not tick as its deadline passes. So after a pause it closes, before it may open again.
         let has_lapsed = deadline.take_if(|deadline| *deadline <= Instant::now()).is_some();
         let obstacle = match outcome {
-            Ok(Claim::Held(sent)) => {
+            Ok(LockState::Held(sent)) => {
                 deadline = (!has_lapsed).then_some(sent + RENEW_DEADLINE);
                 None
             }
-            Ok(Claim::HeldBy(holder)) => {
+            Ok(LockState::HeldBy(holder)) => {
                 deadline = None;
                 let message = format_args!("it waits for the Lease {lease}, which {holder} holds");
                 Some(Problem::new(reason::WAITING_FOR_LEASE, message))

@@ -16,11 +16,11 @@ use crate::{
     api::ClusterApi,
     plugin::{Plugin, Source, Version},
     queue::Queue,
-    recording::{self, Recording, TooLarge},
+    recording::{self, Recording, RecordingTooLarge},
     traces::Span,
 };
 
-type Recorded = Result<Recording, TooLarge>;
+type Recorded = Result<Recording, RecordingTooLarge>;
 
 pub(crate) struct Workers {
     plugin: Arc<Plugin>,

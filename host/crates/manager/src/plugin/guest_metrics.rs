@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use pintle_core::{ApiError, reason};
-use pintle_runtime::api::Sample;
+use pintle_runtime::api::MetricUpdate;
 use prometheus_client::metrics::counter::Counter;
 
 /// For one controller.
@@ -40,7 +40,12 @@ impl GuestMetrics {
         self.values.lock().clone()
     }
 
-    pub(crate) fn record(&self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<(), ApiError> {
+    pub(crate) fn record(
+        &self,
+        name: &str,
+        labels: Vec<(String, String)>,
+        sample: MetricUpdate,
+    ) -> Result<(), ApiError> {
         let recorded = series(name, labels, sample).and_then(|series| {
             let mut values = self.values.lock();
             if values.len() == MAX_SERIES && !values.contains_key(&series) {
@@ -51,8 +56,8 @@ impl GuestMetrics {
             }
             let value = values.entry(series).or_default();
             match sample {
-                Sample::AddToCounter(amount) => *value += amount,
-                Sample::SetGauge(new) => *value = new,
+                MetricUpdate::AddToCounter(amount) => *value += amount,
+                MetricUpdate::SetGauge(new) => *value = new,
             }
             Ok(())
         });
@@ -61,13 +66,13 @@ impl GuestMetrics {
     }
 }
 
-fn series(name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<Series, ApiError> {
+fn series(name: &str, labels: Vec<(String, String)>, sample: MetricUpdate) -> Result<Series, ApiError> {
     let kind = match sample {
-        Sample::AddToCounter(amount) if amount.is_finite() && amount >= 0.0 => SeriesKind::Counter,
-        Sample::AddToCounter(amount) => {
+        MetricUpdate::AddToCounter(amount) if amount.is_finite() && amount >= 0.0 => SeriesKind::Counter,
+        MetricUpdate::AddToCounter(amount) => {
             return Err(ApiError::invalid(format_args!("a counter cannot grow by {amount}")));
         }
-        Sample::SetGauge(_) => SeriesKind::Gauge,
+        MetricUpdate::SetGauge(_) => SeriesKind::Gauge,
     };
     if labels.len() > MAX_LABELS || labels.iter().any(|(_, value)| value.len() > MAX_VALUE_BYTES) {
         let message = format!("a series may have {MAX_LABELS} labels, with values of {MAX_VALUE_BYTES} bytes");

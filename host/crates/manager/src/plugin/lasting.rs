@@ -8,7 +8,7 @@ use pintle_runtime::gathered::MetricFamily;
 use super::sources::WarmSources;
 
 #[derive(Default)]
-pub(crate) struct Lasting {
+pub(crate) struct LastingState {
     /// The caches that it has read. As in a process of its own, they last as long as it does.
     pub sources: WarmSources,
     /// Of the instances that reconcile, admit and convert.

@@ -9,7 +9,7 @@ use pintle_core::{
     description::{self, Description, Route},
     manifest::{PredicateSpec, Spec},
     reason,
-    status::{self, Problem, Signature},
+    status::{self, AcceptedSignature, Problem},
 };
 use pintle_runtime::{
     api::HostApi,
@@ -36,7 +36,7 @@ pub struct Release {
     pub reconciler: Wasm,
     /// One for each of the spec's predicates; none for a built-in.
     pub predicates: Vec<Option<Wasm>>,
-    pub signatures: Vec<Signature>,
+    pub signatures: Vec<AcceptedSignature>,
 }
 
 /// `api` is what the guests see of the outside meanwhile.
@@ -72,7 +72,7 @@ pub(crate) async fn load(plugin: &Plugin, release: Release, api: Arc<dyn HostApi
             Problem::new(status::reason::HOST_FORBIDDEN, message)
         })?;
     }
-    let described = |predicates: &[description::Predicate]| -> Result<Vec<_>, _> {
+    let described = |predicates: &[description::DescribedPredicate]| -> Result<Vec<_>, _> {
         predicates.iter().map(|predicate| described_predicate(predicate, &reconciler)).collect()
     };
     let by_watch = description.watches.iter().map(|watch| described(&watch.predicates).map(Chain::new));
@@ -212,7 +212,10 @@ impl Loader<'_> {
 
 type GuestPredicate = Predicate<Arc<Guest>>;
 
-fn described_predicate(predicate: &description::Predicate, reconciler: &Arc<Guest>) -> Result<GuestPredicate, Problem> {
+fn described_predicate(
+    predicate: &description::DescribedPredicate,
+    reconciler: &Arc<Guest>,
+) -> Result<GuestPredicate, Problem> {
     let (name, test) = match (&predicate.builtin, &predicate.callback) {
         (Some(name), None) => {
             (name, Test::Builtin(Builtin::new(name, &predicate.config).map_err(invalid_description)?))

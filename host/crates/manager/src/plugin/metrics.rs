@@ -8,7 +8,7 @@ use pintle_runtime::{
     api::http::HttpResponse,
     fault::{Fault, FaultKind},
 };
-use pintle_wasm::Usage;
+use pintle_wasm::GuestUsage;
 use prometheus_client::metrics::{counter::Counter, histogram::Histogram};
 use smol_str::{SmolStr, ToSmolStr};
 
@@ -36,7 +36,7 @@ pub struct Metrics {
     pub dropped_log_lines: Counter,
     pub braked_writes: Counter,
     pub brake_seconds: Counter<f64, AtomicU64>,
-    pub usage: Usage,
+    pub usage: GuestUsage,
     pub guest: GuestMetrics,
     pub hooks: HookCalls,
     api_calls: Mutex<BTreeMap<&'static str, u64>>,
@@ -88,7 +88,7 @@ impl Default for Metrics {
             dropped_log_lines: Counter::default(),
             braked_writes: Counter::default(),
             brake_seconds: Counter::default(),
-            usage: Usage::default(),
+            usage: GuestUsage::default(),
             guest: GuestMetrics::default(),
             hooks: HookCalls::default(),
             api_calls: Mutex::default(),

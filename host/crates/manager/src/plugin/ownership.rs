@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, RwLock};
 use pintle_core::{ApiError, ControllerId, Key, reason, status::Problem};
 use pintle_kube::WriteGate;
-use pintle_runtime::shards::{Entry, Share};
+use pintle_runtime::shards::{ReportEntry, Share};
 use smol_str::SmolStr;
 
 use super::Version;
@@ -28,7 +28,7 @@ pub(crate) struct Ownership {
 #[derive(Clone, Default)]
 pub(crate) struct ShardView {
     /// The other replicas, by name.
-    pub others: Vec<(SmolStr, Entry)>,
+    pub others: Vec<(SmolStr, ReportEntry)>,
     /// Why `spec.shards` cannot be obeyed.
     pub problem: Option<Problem>,
 }

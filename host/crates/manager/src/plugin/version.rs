@@ -14,7 +14,7 @@ use pintle_core::{
     description::{Description, Route},
     manifest::Spec,
     reason,
-    status::Signature,
+    status::AcceptedSignature,
 };
 use pintle_kube::Cluster;
 use pintle_runtime::events::EventHandler;
@@ -23,7 +23,7 @@ use smol_str::SmolStr;
 
 use super::{
     hooks::{Admitter, Converter},
-    lasting::Lasting,
+    lasting::LastingState,
     metrics::Verdicts,
     permissions::Permissions,
     secrets::NamedSecret,
@@ -41,13 +41,13 @@ pub(crate) struct Version {
     /// None unless it has `conversion`.
     pub converter: Option<Arc<Converter>>,
     /// None unless its description asks for a lasting instance.
-    pub lasting: Option<Box<Lasting>>,
+    pub lasting: Option<Box<LastingState>>,
     /// By the predicate's name.
     pub verdicts: BTreeMap<SmolStr, Verdicts>,
     /// Of the manifest's predicates, in its order.
     pub predicate_digests: Vec<Option<Digest>>,
     /// Empty with no trust policy.
-    pub signatures: Vec<Signature>,
+    pub signatures: Vec<AcceptedSignature>,
     /// None if it acts as the host.
     pub account: Option<Arc<Account>>,
     /// [`Account::regains`], when its keys were last queued for that.

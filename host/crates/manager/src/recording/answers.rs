@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use pintle_core::{ApiError, Key, Object, Packer, Projection, Resource, ServedKind, pointer};
-use pintle_runtime::api::{Departure, Ensured, Entry, KindView, TaskResult, http::HttpResponse};
+use pintle_runtime::api::{ChildEntry, Departure, Ensured, KindView, TaskResult, http::HttpResponse};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use smol_str::SmolStr;
@@ -55,7 +55,7 @@ impl Blob {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Refusal {
+pub struct RecordedError {
     code: u16,
     reason: SmolStr,
     pub message: String,
@@ -65,15 +65,15 @@ pub struct Refusal {
     pub details: Option<Box<str>>,
 }
 
-impl From<&ApiError> for Refusal {
+impl From<&ApiError> for RecordedError {
     fn from(error: &ApiError) -> Self {
         let ApiError { code, reason, message, retry_after, details } = error.clone();
         Self { code, reason, message, retry_after_ms: retry_after.map(millis), details }
     }
 }
 
-impl From<&Refusal> for ApiError {
-    fn from(Refusal { code, reason, message, retry_after_ms, details }: &Refusal) -> Self {
+impl From<&RecordedError> for ApiError {
+    fn from(RecordedError { code, reason, message, retry_after_ms, details }: &RecordedError) -> Self {
         let retry_after = retry_after_ms.map(Duration::from_millis);
         Self { code: *code, reason: reason.clone(), message: message.clone(), retry_after, details: details.clone() }
     }
@@ -136,7 +136,7 @@ pub fn store_task(result: TaskResult<'_>) -> Box<RawValue> {
         #[serde(skip_serializing_if = "Option::is_none")]
         object: Option<Box<RawValue>>,
         #[serde(skip_serializing_if = "Option::is_none")]
-        error: Option<Refusal>,
+        error: Option<RecordedError>,
     }
     #[derive(Serialize)]
     struct StoredEnsured<'a> {
@@ -147,9 +147,14 @@ pub fn store_task(result: TaskResult<'_>) -> Box<RawValue> {
 
     match result {
         TaskResult::Synced(entries) => {
-            let stored = entries.iter().map(|Entry { key, state }| {
+            let stored = entries.iter().map(|ChildEntry { key, state }| {
                 let (state, object, error) = state.parts();
-                StoredEntry { key, state, object: object.map(|it| store_object(it)), error: error.map(Refusal::from) }
+                StoredEntry {
+                    key,
+                    state,
+                    object: object.map(|it| store_object(it)),
+                    error: error.map(RecordedError::from),
+                }
             });
             raw(&stored.collect::<Vec<_>>())
         }

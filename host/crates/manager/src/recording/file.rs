@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 use smol_str::SmolStr;
 
-use super::answers::{Blob, Refusal};
+use super::answers::{Blob, RecordedError};
 
 pub(super) const FORMAT: &str = "pintle-recording";
 pub(super) const VERSION: u64 = 1;
@@ -34,19 +34,19 @@ pub struct Recording {
     pub redacted: usize,
     /// What the host drew for WASI's `insecure-seed` as it made the instance.
     pub(super) seed: Blob,
-    pub(super) calls: Vec<Call>,
+    pub(super) calls: Vec<RecordedCall>,
     pub outcome: Value,
 }
 
 /// Objects stay text, so that a replay sees their members in the order that the reconcile did.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Call {
+pub(super) struct RecordedCall {
     pub(super) call: String,
     pub(super) question: Box<RawValue>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) answer: Option<Box<RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) error: Option<Refusal>,
+    pub(super) error: Option<RecordedError>,
     /// How many of the calls that follow the host made for this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) steps: Option<usize>,
@@ -55,7 +55,7 @@ pub(super) struct Call {
     pub(super) unanswered: bool,
 }
 
-impl Call {
+impl RecordedCall {
     pub(super) fn answer(&self) -> &str {
         self.answer.as_deref().map_or("null", RawValue::get)
     }

@@ -14,5 +14,5 @@ mod redact;
 mod replayer;
 
 pub use file::{ParseError, Recording, summary};
-pub use recorder::{TooLarge, record};
-pub use replayer::{Divergence, Replay, replay};
+pub use recorder::{RecordingTooLarge, record};
+pub use replayer::{Divergence, Replayed, replay};

@@ -11,7 +11,7 @@ use pintle_core::{
 };
 use pintle_runtime::{
     api::{
-        EnsureRequest, Level, Sample, SyncRequest, Task, Wanted,
+        EnsureRequest, Level, MetricUpdate, SyncRequest, Task, Wanted,
         http::{HttpOptions, HttpRequest},
     },
     fault::{Fault, FaultKind},
@@ -217,10 +217,10 @@ impl Question {
         Self::new("runtime.enqueue", key)
     }
 
-    pub fn measure(name: &str, labels: &[(String, String)], sample: Sample) -> Self {
+    pub fn measure(name: &str, labels: &[(String, String)], sample: MetricUpdate) -> Self {
         let (call, value) = match sample {
-            Sample::AddToCounter(amount) => (COUNTER, amount),
-            Sample::SetGauge(value) => (GAUGE, value),
+            MetricUpdate::AddToCounter(amount) => (COUNTER, amount),
+            MetricUpdate::SetGauge(value) => (GAUGE, value),
         };
         Self::new(call, json!({"name": name, "labels": labels, "value": value}))
     }

@@ -16,7 +16,7 @@ use pintle_core::{
 };
 use pintle_runtime::{
     api::{
-        CallMemory, Departure, HostApi, KindView, Level, OwnerState, Sample, Task, TaskResult,
+        CallMemory, Departure, HostApi, KindView, Level, MetricUpdate, OwnerState, Task, TaskResult,
         http::{HttpRequest, HttpResponse},
     },
     fault::Fault,
@@ -26,14 +26,14 @@ use pintle_wasm::Guest;
 use serde_json::value::RawValue;
 
 use super::{
-    answers::{self, Answer, Blob, MAX_BYTES, Refusal, raw},
-    file::{Call, FORMAT, MAX_CALLS, Recording, VERSION},
+    answers::{self, Answer, Blob, MAX_BYTES, RecordedError, raw},
+    file::{FORMAT, MAX_CALLS, RecordedCall, Recording, VERSION},
     questions::{self, Question},
 };
 
 #[derive(Debug, thiserror::Error)]
 #[error("the reconcile ran, but a recording holds at most {MAX_CALLS} calls and {} MiB", MAX_BYTES >> 20)]
-pub struct TooLarge;
+pub struct RecordingTooLarge;
 
 /// Reconciles `key` in `api`. The recording is not redacted yet.
 ///
@@ -43,7 +43,7 @@ pub async fn record(
     api: Arc<dyn HostApi>,
     description: &Arc<Description>,
     key: &Key,
-) -> (Result<Outcome, Fault>, Result<Recording, TooLarge>) {
+) -> (Result<Outcome, Fault>, Result<Recording, RecordingTooLarge>) {
     let (recorder, recorded_at) = (Arc::new(Recorder { api, notes: Mutex::default() }), Timestamp::now());
     let result = guest.fresh().reconcile(recorder.clone(), description, key).await;
     let (notes, settings) = (std::mem::take(&mut *recorder.notes.lock()), guest.settings());
@@ -65,7 +65,7 @@ pub async fn record(
         calls: notes.calls,
         outcome: questions::outcome(&result),
     });
-    (result, recording.ok_or(TooLarge))
+    (result, recording.ok_or(RecordingTooLarge))
 }
 
 struct Recorder {
@@ -76,7 +76,7 @@ struct Recorder {
 #[derive(Default)]
 struct Notes {
     seed: Option<Vec<u8>>,
-    calls: Vec<Call>,
+    calls: Vec<RecordedCall>,
     bytes: usize,
     /// The place of the task in progress.
     task: Option<usize>,
@@ -94,7 +94,7 @@ impl Recorder {
         let mut notes = self.notes.lock();
         let question = notes.fit().then(|| raw(&details))?;
         notes.bytes += question.get().len();
-        notes.calls.push(Call {
+        notes.calls.push(RecordedCall {
             call: call.into(),
             question,
             answer: None,
@@ -112,7 +112,7 @@ impl Recorder {
     fn end_with(&self, place: Option<usize>, result: Result<impl FnOnce() -> Box<RawValue>, &ApiError>) {
         let Notes { calls, bytes, .. } = &mut *self.notes.lock();
         let Some(call) = place.and_then(|place| calls.get_mut(place)) else { return };
-        call.error = result.as_ref().err().copied().map(Refusal::from);
+        call.error = result.as_ref().err().copied().map(RecordedError::from);
         call.answer = result.ok().map(|store| store()).filter(|answer| answer.get() != "null");
         call.unanswered = false;
         *bytes += call.answer.as_ref().map_or(0, |answer| answer.get().len());
@@ -262,7 +262,7 @@ impl HostApi for Recorder {
         self.note_result(Question::enqueue(&key, delay), self.api.enqueue(key, delay))
     }
 
-    fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<(), ApiError> {
+    fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: MetricUpdate) -> Result<(), ApiError> {
         self.note_result(Question::measure(name, &labels, sample), self.api.measure(name, labels, sample))
     }
 

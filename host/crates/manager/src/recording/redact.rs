@@ -8,7 +8,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     answers::Answer,
-    file::{Call, Recording},
+    file::{RecordedCall, Recording},
     questions,
 };
 
@@ -24,8 +24,9 @@ impl Recording {
             *json = RawValue::from_string(redactor.json(json.get())).expect("only its strings have changed");
         };
         hide(&mut self.config);
-        let is_clock = |call: &Call| [questions::WALL_CLOCK, questions::MONOTONIC_CLOCK].contains(&call.call.as_str());
-        for Call { question, answer, error, .. } in self.calls.iter_mut().filter(|call| !is_clock(call)) {
+        let is_clock =
+            |call: &RecordedCall| [questions::WALL_CLOCK, questions::MONOTONIC_CLOCK].contains(&call.call.as_str());
+        for RecordedCall { question, answer, error, .. } in self.calls.iter_mut().filter(|call| !is_clock(call)) {
             hide(question);
             answer.iter_mut().for_each(hide);
             if let Some(error) = error {
@@ -85,14 +86,14 @@ impl Recording {
             let target = id([&question["kind"], &question["namespace"], &question["name"]]);
             written.entry(target).or_default().push(question["body"].take());
         }
-        for read in self.calls.iter().flat_map(Call::documents) {
+        for read in self.calls.iter().flat_map(RecordedCall::documents) {
             let bodies = written.get(&id([&read["kind"], &read["metadata"]["namespace"], &read["metadata"]["name"]]));
             bodies.into_iter().flatten().for_each(|body| redactor.learn_from_change(&read, body));
         }
     }
 }
 
-impl Call {
+impl RecordedCall {
     /// The answer, or a list's items one by one, so that an object too deep to parse hides no other.
     fn documents(&self) -> impl Iterator<Item = Value> {
         let items = serde_json::from_str::<Vec<&RawValue>>(self.answer());

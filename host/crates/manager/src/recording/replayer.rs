@@ -17,17 +17,17 @@ use pintle_core::{
     request::{Notice, ReadOptions, Target, Write},
 };
 use pintle_runtime::api::{
-    self, HostApi, KindView, Level, Sample,
+    self, HostApi, KindView, Level, MetricUpdate,
     http::{HttpRequest, HttpResponse},
 };
-use pintle_wasm::{Code, Guest, Sandbox, Settings, Usage};
+use pintle_wasm::{Code, Guest, GuestUsage, Sandbox, Settings};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     answers::{Answer, Blob},
-    file::{Call, MAX_CALLS, ParseError, Recording},
+    file::{MAX_CALLS, ParseError, RecordedCall, Recording},
     questions::{self, Question},
 };
 use crate::Offline;
@@ -35,7 +35,7 @@ use crate::Offline;
 /// How far a clock moves when it is read more often than was recorded.
 const TICK: Duration = Duration::from_millis(1);
 
-pub struct Replay {
+pub struct Replayed {
     pub departure: Option<Divergence>,
     /// What the guest logged, as `{level, message, fields}`.
     pub log: Vec<Value>,
@@ -51,7 +51,7 @@ pub struct Divergence {
     pub replayed: Value,
 }
 
-pub async fn replay(recording: Arc<Recording>, sandbox: &Sandbox, code: Arc<Code>) -> Result<Replay, ParseError> {
+pub async fn replay(recording: Arc<Recording>, sandbox: &Sandbox, code: Arc<Code>) -> Result<Replayed, ParseError> {
     let settings = Settings {
         controller_name: recording.controller.as_str().into(),
         namespace: recording.namespace.clone(),
@@ -59,7 +59,7 @@ pub async fn replay(recording: Arc<Recording>, sandbox: &Sandbox, code: Arc<Code
         config: recording.config.get().into(),
         memory_limit: recording.memory_bytes,
         timeout: Duration::from_millis(recording.timeout_ms),
-        usage: Usage::default(),
+        usage: GuestUsage::default(),
     };
     let damaged = |part: &str| ParseError::Damaged(format!("its {part} cannot be read"));
     let start: Timestamp = recording.recorded_at.parse().map_err(|_| damaged("recordedAt"))?;
@@ -93,7 +93,7 @@ pub async fn replay(recording: Arc<Recording>, sandbox: &Sandbox, code: Arc<Code
             (departure, result.err().and_then(|fault| fault.backtrace))
         }
     };
-    Ok(Replay { departure, log: std::mem::take(&mut progress.log), backtrace })
+    Ok(Replayed { departure, log: std::mem::take(&mut progress.log), backtrace })
 }
 
 struct Replayer {
@@ -182,7 +182,7 @@ impl Replayer {
     }
 }
 
-fn load<T: Answer>(call: &Call, question: &Question) -> Option<Result<T, ApiError>> {
+fn load<T: Answer>(call: &RecordedCall, question: &Question) -> Option<Result<T, ApiError>> {
     match &call.error {
         Some(error) => Some(Err(error.into())),
         None if call.unanswered => Some(Err(ApiError::new(reason::UNREACHABLE, "no answer was recorded"))),
@@ -293,7 +293,7 @@ impl HostApi for Replayer {
         self.answer(Question::enqueue(&key, delay))
     }
 
-    fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<(), ApiError> {
+    fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: MetricUpdate) -> Result<(), ApiError> {
         self.incidental(&Question::measure(name, &labels, sample)).unwrap_or(Ok(()))
     }
 }

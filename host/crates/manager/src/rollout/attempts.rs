@@ -14,8 +14,8 @@ use futures::{
 };
 use pintle_core::{
     Digest,
-    manifest::Canary,
-    status::{Problem, Signature},
+    manifest::CanarySpec,
+    status::{AcceptedSignature, Problem},
 };
 use pintle_runtime::rollout::{AttemptId, AttemptUpdate, Input, Origin, ResolvedVersion};
 
@@ -58,7 +58,7 @@ impl Attempts {
         origin: Origin,
         version: ResolvedVersion,
         stored: Vec<Digest>,
-        leads: Vec<Signature>,
+        leads: Vec<AcceptedSignature>,
     ) {
         let fetcher = Fetcher::new(self.places.clone(), self.controller.id(), origin, &version.spec);
         let fetch = async move { Output::Fetched(fetcher.release(&version, &stored, &leads).await) };
@@ -84,7 +84,7 @@ impl Attempts {
         }));
     }
 
-    pub fn start_canary(&mut self, id: AttemptId, settings: Canary) {
+    pub fn start_canary(&mut self, id: AttemptId, settings: CanarySpec) {
         let resources = self.get(id);
         let (candidate, (sender, steps)) = (resources.candidate(), mpsc::unbounded());
         let canary = async move {

@@ -25,7 +25,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(200);
 /// A server that has just started refuses everything for a moment.
 const REFUSALS_BEFORE_WAIVER: u32 = 3;
 
-pub type Entry = (Arc<ControllerObject>, Treatment);
+pub type StatusEntry = (Arc<ControllerObject>, Treatment);
 
 /// What it remembers of one object.
 #[derive(Default)]
@@ -65,7 +65,7 @@ impl<'a> StatusKeeper<'a> {
     }
 
     /// Tells whether it changed any object.
-    pub async fn update_all(&mut self, entries: Option<Vec<Entry>>) -> bool {
+    pub async fn update_all(&mut self, entries: Option<Vec<StatusEntry>>) -> bool {
         self.next = None;
         let Some((entries, stored_seals)) = entries.zip(self.vouchers.current()) else { return false };
         let mut earlier = std::mem::take(&mut self.memories);

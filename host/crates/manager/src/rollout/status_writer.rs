@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use super::{
-    status_keeper::{Entry, StatusKeeper},
+    status_keeper::{StatusEntry, StatusKeeper},
     vouchers::Vouchers,
 };
 use crate::Host;
@@ -25,7 +25,7 @@ pub struct StatusWriter {
     host: Arc<Host>,
     pub vouchers: Vouchers,
     /// None until they are known.
-    objects: Mutex<Option<Vec<Entry>>>,
+    objects: Mutex<Option<Vec<StatusEntry>>>,
     changed: Arc<Notify>,
     rounds: watch::Sender<()>,
 }
@@ -45,7 +45,7 @@ impl StatusWriter {
         self.rounds.subscribe()
     }
 
-    pub fn set_objects(&self, objects: Vec<Entry>) {
+    pub fn set_objects(&self, objects: Vec<StatusEntry>) {
         *self.objects.lock() = Some(objects);
         self.changed.notify_one();
     }

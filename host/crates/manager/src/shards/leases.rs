@@ -14,7 +14,7 @@ use pintle_kube::{
     lease::{Settings, within},
     resource_of,
 };
-use pintle_runtime::shards::{Plan, ReportId, ShardReport, Update};
+use pintle_runtime::shards::{ReportId, ReportUpdate, ShardPlan, ShardReport};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
@@ -40,7 +40,7 @@ impl<'a> Leases<'a> {
 
     /// Gives the Lease's UID and all its reports, as this very write left them. It is a patch with no precondition, so
     /// replicas do not make each other retry.
-    pub async fn exchange(&self, update: Update) -> Result<(String, Vec<(ReportId, ShardReport)>), ApiError> {
+    pub async fn exchange(&self, update: ReportUpdate) -> Result<(String, Vec<(ReportId, ShardReport)>), ApiError> {
         let mut annotations = removals(&update.remove);
         annotations.insert(annotation(&update.id), Some(json!(update.report).to_string()));
         let lease = match self.annotate(&annotations).await {
@@ -73,7 +73,7 @@ impl<'a> Leases<'a> {
     }
 
     /// From the server, since a cache could show a plan from before this round's claims.
-    pub async fn read_plan(&self) -> Result<(Plan, Lease), ApiError> {
+    pub async fn read_plan(&self) -> Result<(ShardPlan, Lease), ApiError> {
         let target = Target::of(&self.resource, &self.settings.namespace, &self.settings.name);
         let request = async { self.client().await?.get(&self.resource, &target, Projection::default()).await };
         let lease = decode(within(self.settings.request_timeout(), request).await?)?;
@@ -84,7 +84,7 @@ impl<'a> Leases<'a> {
             let count = count.parse().ok().filter(|count| (1..=MAX_SHARDS).contains(count)).unwrap_or(1);
             Some((name.strip_prefix(PLAN_PREFIX)?.into(), count))
         });
-        let plan = Plan {
+        let plan = ShardPlan {
             version: lease.metadata.resource_version.as_deref().unwrap_or_default().into(),
             term: lease.spec.as_ref().and_then(|spec| spec.lease_transitions).unwrap_or_default(),
             lease: annotations().find(|(name, _)| *name == LEASE_UID).map(|(_, uid)| uid.into()).unwrap_or_default(),
@@ -94,7 +94,7 @@ impl<'a> Leases<'a> {
     }
 
     /// Fails if `lease` has changed since it was read, as it has if another host leads by now.
-    pub async fn write_plan(&self, plan: &Plan, mut lease: Lease) -> Result<(), ApiError> {
+    pub async fn write_plan(&self, plan: &ShardPlan, mut lease: Lease) -> Result<(), ApiError> {
         let annotations = lease.metadata.annotations.get_or_insert_default();
         annotations.retain(|name, _| !name.starts_with(PLAN_PREFIX));
         annotations.extend(plan.counts.iter().map(|(name, count)| (format!("{PLAN_PREFIX}{name}"), count.to_string())));

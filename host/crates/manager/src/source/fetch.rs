@@ -13,9 +13,9 @@ use std::{
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use pintle_core::{
     ApiError, ControllerId, Digest, Projection, Query,
-    manifest::{Artifact, KeyRef, ObjectRef, Source, Spec},
+    manifest::{ArtifactRef, ComponentSource, KeyRef, ObjectRef, Spec},
     request::Target,
-    status::{Problem, Signature, reason},
+    status::{AcceptedSignature, Problem, reason},
     units::{TooLarge, format_quantity},
 };
 use pintle_kube::{Cluster, InformerHandle, InformerSpec, resource_of};
@@ -24,10 +24,10 @@ use pintle_runtime::rollout::{Origin, ResolvedVersion};
 use pintle_wasm::{MAX_COMPONENT_BYTES, Wasm};
 
 use super::{
-    files::{self, Stamp, blocking},
+    files::{self, FileStamp, blocking},
     last_good::Contents,
     places::Places,
-    provenance::{Provenance, Subject},
+    provenance::{Provenance, SourcedComponent},
 };
 use crate::{accounts::Account, plugin::loader::Release};
 
@@ -40,7 +40,7 @@ pub struct Fetched {
 }
 
 /// Why the trust policy admits a component.
-type Admitted = (Provenance, Option<Signature>);
+type Admitted = (Provenance, Option<AcceptedSignature>);
 
 /// Fetches for one spec of one controller, with the rights of its account.
 pub struct Fetcher {
@@ -52,7 +52,7 @@ pub struct Fetcher {
     /// The resource version of each ConfigMap, and its entry's digest then.
     last_read: HashMap<KeyRef, (String, Digest)>,
     /// Likewise for each file.
-    last_hashed: HashMap<PathBuf, (Stamp, Digest)>,
+    last_hashed: HashMap<PathBuf, (FileStamp, Digest)>,
 }
 
 impl Fetcher {
@@ -64,13 +64,13 @@ impl Fetcher {
     }
 
     /// What `source` holds now. For an artifact this asks the registry, but pulls no component.
-    pub async fn digest(&mut self, source: &Source) -> Result<Digest, Problem> {
+    pub async fn digest(&mut self, source: &ComponentSource) -> Result<Digest, Problem> {
         let digest = async {
             match source {
-                Source::File(path) => self.file_digest(path).await,
-                Source::ConfigMap(_) if self.policy().is_some() => Err(no_signature_in_config_map()),
-                Source::ConfigMap(entry) => self.config_map_digest(entry).await,
-                Source::Oci(artifact) => {
+                ComponentSource::File(path) => self.file_digest(path).await,
+                ComponentSource::ConfigMap(_) if self.policy().is_some() => Err(no_signature_in_config_map()),
+                ComponentSource::ConfigMap(entry) => self.config_map_digest(entry).await,
+                ComponentSource::Oci(artifact) => {
                     let repository = self.repository(artifact).await?;
                     self.component_digest(&repository, artifact).await.map_err(|error| self.unpulled(error))
                 }
@@ -81,7 +81,7 @@ impl Fetcher {
 
     async fn file_digest(&mut self, named: &Path) -> Result<Digest, Problem> {
         let (path, now) = (self.places.locate(&self.origin, named)?, SystemTime::now());
-        let (stamp, path) = blocking(move || (Stamp::of(&path, now), path)).await;
+        let (stamp, path) = blocking(move || (FileStamp::of(&path, now), path)).await;
         if let Some((_, digest)) = self.last_hashed.get(named).filter(|(then, _)| Some(*then) == stamp) {
             return Ok(*digest);
         }
@@ -98,11 +98,11 @@ impl Fetcher {
         &self,
         version: &ResolvedVersion,
         stored: &[Digest],
-        leads: &[Signature],
+        leads: &[AcceptedSignature],
     ) -> Result<Fetched, Problem> {
         let (mut contents, mut signatures) = (Contents::default(), Vec::new());
         for (source, digest) in version.components() {
-            let (subject, is_stored) = (Subject::new(digest, &self.origin, source), stored.contains(&digest));
+            let (subject, is_stored) = (SourcedComponent::new(digest, &self.origin, source), stored.contains(&digest));
             let fetch = async {
                 let stored = if is_stored { self.places.store.component(digest).await } else { None };
                 let (wasm, admitted) = match self.policy() {
@@ -135,10 +135,10 @@ impl Fetcher {
     async fn admit(
         &self,
         policy: &TrustPolicy,
-        source: &Source,
-        subject: Subject,
+        source: &ComponentSource,
+        subject: SourcedComponent,
         stored: Option<Wasm>,
-        leads: &[Signature],
+        leads: &[AcceptedSignature],
     ) -> Result<(Wasm, Admitted), Problem> {
         let digest = subject.component;
         let judge = |provenance: Provenance| provenance.judge(digest, policy).map(|signature| (provenance, signature));
@@ -148,13 +148,13 @@ impl Fetcher {
             return Ok((wasm.clone(), admitted));
         }
         match source {
-            Source::ConfigMap(_) => Err(no_signature_in_config_map()),
-            Source::File(path) => {
+            ComponentSource::ConfigMap(_) => Err(no_signature_in_config_map()),
+            ComponentSource::File(path) => {
                 let real = self.places.locate(&self.origin, path)?.canonicalize().map_err(failed)?;
                 let admitted = judge(Provenance::File(real.clone())).map_err(untrusted)?;
                 Ok((exactly(digest, read(real).await?)?, admitted))
             }
-            Source::Oci(artifact) => {
+            ComponentSource::Oci(artifact) => {
                 let repository = self.repository(artifact).await?;
                 let is_enough = |evidence: &Evidence| policy.signer_of(digest, evidence).is_ok();
                 let admit = async |manifest| {
@@ -174,19 +174,21 @@ impl Fetcher {
         }
     }
 
-    async fn component(&self, source: &Source, digest: Digest, stored: Option<Wasm>) -> Result<Wasm, Problem> {
+    async fn component(&self, source: &ComponentSource, digest: Digest, stored: Option<Wasm>) -> Result<Wasm, Problem> {
         match (stored, source) {
             (Some(wasm), _) => Ok(wasm),
-            (None, Source::File(path)) => exactly(digest, read(self.places.locate(&self.origin, path)?).await?),
-            (None, Source::ConfigMap(entry)) => exactly(digest, self.config_map(entry).await?.1),
-            (None, Source::Oci(artifact)) => {
+            (None, ComponentSource::File(path)) => {
+                exactly(digest, read(self.places.locate(&self.origin, path)?).await?)
+            }
+            (None, ComponentSource::ConfigMap(entry)) => exactly(digest, self.config_map(entry).await?.1),
+            (None, ComponentSource::Oci(artifact)) => {
                 let pulled = self.repository(artifact).await?.blob(digest, self.max_bytes()).await;
                 Ok(Wasm { digest, bytes: pulled.map_err(|error| self.unpulled(error))? })
             }
         }
     }
 
-    async fn component_digest(&self, repository: &Repository, artifact: &Artifact) -> anyhow::Result<Digest> {
+    async fn component_digest(&self, repository: &Repository, artifact: &ArtifactRef) -> anyhow::Result<Digest> {
         let manifest = repository.manifest().await?;
         let layer = manifest.component(artifact.component.as_deref())?;
         anyhow::ensure!(layer.size <= self.max_bytes() as u64, TooLarge(self.max_bytes()));
@@ -269,7 +271,7 @@ impl Fetcher {
         Ok(account.require_follow(&resource_of::<ConfigMap>(), &entry.namespace, &entry.name).await?)
     }
 
-    async fn repository(&self, artifact: &Artifact) -> Result<Repository, Problem> {
+    async fn repository(&self, artifact: &ArtifactRef) -> Result<Repository, Problem> {
         let reference = artifact.reference.parse().map_err(failed)?;
         self.policy().map_or(Ok(()), |policy| policy.check_repository(&reference)).map_err(untrusted)?;
         let login = match &artifact.pull_secret {

@@ -16,13 +16,13 @@ const TICK: Duration = Duration::from_secs(2);
 
 /// While this stays the same, so does a file's content.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stamp {
+pub struct FileStamp {
     inode: (u64, u64),
     size: u64,
     changed: (i64, i64),
 }
 
-impl Stamp {
+impl FileStamp {
     /// None if the file is so new that another write could leave the same stamp.
     pub fn of(path: &Path, now: SystemTime) -> Option<Self> {
         // Opening it makes a network file system ask its server. Opening a pipe could block for ever.
@@ -97,10 +97,10 @@ mod tests {
     fn only_a_settled_file_has_a_stamp_and_its_replacement_has_another() {
         let [file, next] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
         let later = SystemTime::now() + 10 * TICK;
-        assert_eq!(Stamp::of(file.path(), file.as_file().metadata().unwrap().modified().unwrap()), None);
-        let first = Stamp::of(file.path(), later).unwrap();
-        assert_eq!(Stamp::of(file.path(), later), Some(first));
+        assert_eq!(FileStamp::of(file.path(), file.as_file().metadata().unwrap().modified().unwrap()), None);
+        let first = FileStamp::of(file.path(), later).unwrap();
+        assert_eq!(FileStamp::of(file.path(), later), Some(first));
         next.persist(file.path()).unwrap();
-        assert_ne!(Stamp::of(file.path(), later).unwrap(), first);
+        assert_ne!(FileStamp::of(file.path(), later).unwrap(), first);
     }
 }

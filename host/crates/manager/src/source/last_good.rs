@@ -24,7 +24,7 @@ use tokio::sync::Mutex;
 
 use super::{
     files::{self, blocking},
-    provenance::{Provenance, Subject},
+    provenance::{Provenance, SourcedComponent},
 };
 
 /// A release that changes the layout or the meaning of a record takes the next number.
@@ -34,7 +34,7 @@ const FORMAT: &str = "v1";
 #[derive(Default)]
 pub struct Contents {
     pub components: Vec<Wasm>,
-    pub provenances: Vec<(Subject, Provenance)>,
+    pub provenances: Vec<(SourcedComponent, Provenance)>,
 }
 
 /// Clones are the same store.
@@ -68,7 +68,7 @@ impl LastGoodStore {
         blocking(move || disk.component(digest)).await
     }
 
-    pub async fn provenance(&self, subject: Subject) -> Option<Provenance> {
+    pub async fn provenance(&self, subject: SourcedComponent) -> Option<Provenance> {
         let path = self.disk.as_ref()?.provenance(subject);
         blocking(move || serde_json::from_slice(&fs::read(path).ok()?).ok()).await
     }
@@ -202,7 +202,7 @@ impl Disk {
         self.dir.join("provenance")
     }
 
-    fn provenance(&self, Subject { component, source }: Subject) -> PathBuf {
+    fn provenance(&self, SourcedComponent { component, source }: SourcedComponent) -> PathBuf {
         self.provenances().join(format!("{}.{}", component.hex(), source.hex()))
     }
 }

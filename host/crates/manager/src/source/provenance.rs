@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use pintle_core::{Digest, manifest::Source, status::Signature};
+use pintle_core::{Digest, manifest::ComponentSource, status::AcceptedSignature};
 use pintle_registry::{Evidence, TrustPolicy, Untrusted};
 use pintle_runtime::rollout::Origin;
 use serde::{Deserialize, Serialize};
@@ -18,14 +18,14 @@ pub enum Provenance {
 
 /// Which component, from which source.
 #[derive(Clone, Copy)]
-pub struct Subject {
+pub struct SourcedComponent {
     pub component: Digest,
     pub source: Digest,
 }
 
-impl Subject {
-    pub fn new(component: Digest, origin: &Origin, source: &Source) -> Self {
-        let manifest = origin.file().filter(|_| matches!(source, Source::File(_)));
+impl SourcedComponent {
+    pub fn new(component: Digest, origin: &Origin, source: &ComponentSource) -> Self {
+        let manifest = origin.file().filter(|_| matches!(source, ComponentSource::File(_)));
         let folder = manifest.and_then(|file| file.parent()).map(|dir| dir.display().to_string()).unwrap_or_default();
         Self { component, source: Digest::of(format!("{folder}\0{source}").as_bytes()) }
     }
@@ -33,12 +33,12 @@ impl Subject {
 
 impl Provenance {
     /// A file that the policy admits has no signature.
-    pub fn judge(&self, component: Digest, policy: &TrustPolicy) -> Result<Option<Signature>, Untrusted> {
+    pub fn judge(&self, component: Digest, policy: &TrustPolicy) -> Result<Option<AcceptedSignature>, Untrusted> {
         match self {
             Self::File(path) => policy.check_file(path).map(|()| None),
             Self::Artifact(evidence) => {
                 let signer = policy.signer_of(component, evidence)?;
-                Ok(Some(Signature { component, artifact: evidence.artifact(), signer }))
+                Ok(Some(AcceptedSignature { component, artifact: evidence.artifact(), signer }))
             }
         }
     }

@@ -11,7 +11,7 @@ use futures::{
 };
 use pintle_core::{
     Digest,
-    manifest::{Artifact, Source, Spec},
+    manifest::{ArtifactRef, ComponentSource, Spec},
     status::Problem,
 };
 use pintle_kube::InformerHandle;
@@ -23,7 +23,7 @@ use super::fetch::Fetcher;
 /// A reference, and a component's name in it.
 type ArtifactKey = (String, Option<String>);
 
-fn key_of(artifact: &Artifact) -> ArtifactKey {
+fn key_of(artifact: &ArtifactRef) -> ArtifactKey {
     (artifact.reference.clone(), artifact.component.clone())
 }
 
@@ -58,9 +58,9 @@ impl Resolver {
         let (mut triggers, mut informers) = (Vec::new(), Vec::new());
         for source in spec.sources() {
             match source {
-                Source::File(_) => triggers.push(scans.clone()),
-                Source::ConfigMap(entry) => informers.push(fetcher.watch_config_map(entry)),
-                Source::Oci(_) => {}
+                ComponentSource::File(_) => triggers.push(scans.clone()),
+                ComponentSource::ConfigMap(entry) => informers.push(fetcher.watch_config_map(entry)),
+                ComponentSource::Oci(_) => {}
             }
         }
         triggers.extend(informers.iter().map(|informer| informer.changes()));
@@ -69,7 +69,7 @@ impl Resolver {
         for version in known {
             let is_this_revision = version.generation == revision.generation && version.spec == spec;
             for (source, digest) in version.components() {
-                if let Source::Oci(artifact) = source
+                if let ComponentSource::Oci(artifact) = source
                     && (is_this_revision || artifact.is_pinned())
                 {
                     artifacts.insert(key_of(artifact), digest);
@@ -134,7 +134,7 @@ impl Resolver {
         let mut digests = Vec::new();
         for source in self.spec.clone().sources() {
             digests.push(match source {
-                Source::Oci(artifact) => self.artifact_digest(source, key_of(artifact)).await?,
+                ComponentSource::Oci(artifact) => self.artifact_digest(source, key_of(artifact)).await?,
                 _ => self.fetcher.digest(source).await?,
             });
         }
@@ -142,7 +142,7 @@ impl Resolver {
         Ok(ResolvedVersion { generation: self.revision.generation, digests, spec: self.spec.clone() })
     }
 
-    async fn artifact_digest(&mut self, source: &Source, key: ArtifactKey) -> Result<Digest, Problem> {
+    async fn artifact_digest(&mut self, source: &ComponentSource, key: ArtifactKey) -> Result<Digest, Problem> {
         if let Some(digest) = self.artifacts.get(&key) {
             return Ok(*digest);
         }
@@ -167,7 +167,7 @@ impl Resolver {
         let desired = self.desired.borrow_and_update();
         let Some(agreed) = desired.agreed.as_ref().filter(|_| desired.revision == self.revision) else { return };
         for (source, digest) in self.spec.sources().zip(agreed.iter()) {
-            if let Source::Oci(artifact) = source
+            if let ComponentSource::Oci(artifact) = source
                 && !artifact.is_pinned()
             {
                 self.artifacts.insert(key_of(artifact), digest);

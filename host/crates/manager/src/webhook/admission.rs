@@ -24,7 +24,7 @@ use serde_json::{Value, json, value::RawValue};
 use smol_str::SmolStr;
 use tracing::Instrument;
 
-use super::outcome::{Rejection, Tally, parse_object, unusable};
+use super::outcome::{Rejection, RequestInFlight, parse_object, unusable};
 use crate::{
     api::ClusterApi,
     plugin::{HookCall, HookResult, Plugin, Version},
@@ -114,7 +114,7 @@ pub(super) async fn review(plugin: &Arc<Plugin>, route: &HookRoute, body: &[u8])
     let lend =
         |json: Option<&str>| json.map(|json| parse_object(&resource, json)).transpose().map_err(Rejection::malformed);
     let request = AdmissionRequest { object: lend(object)?, old_object: lend(old_object)?, details: rest };
-    let mut tally = Tally::begin(plugin, route);
+    let mut tally = RequestInFlight::begin(plugin, route);
     let hooks: Vec<_> =
         hooks_for(&version, route.role, &details).filter(|hook| hook.kind.version == route.subject).collect();
     let limit = rules.iter().map(time_for).max().unwrap_or_default();

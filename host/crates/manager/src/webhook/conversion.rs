@@ -13,7 +13,7 @@ use serde_json::{json, value::RawValue};
 use smol_str::SmolStr;
 use tracing::Instrument;
 
-use super::outcome::{Rejection, Tally, parse_object, unusable};
+use super::outcome::{Rejection, RequestInFlight, parse_object, unusable};
 use crate::{
     api::Offline,
     plugin::{Converter, HookCall, HookResult, Plugin},
@@ -47,7 +47,7 @@ pub(super) async fn review(plugin: &Arc<Plugin>, route: &HookRoute, body: &[u8])
     let to = version_in(&desired, &route.subject)?;
     let objects = objects.iter().map(|json| parse(json.get(), &route.subject)).collect::<Result<Vec<_>, _>>()?;
 
-    let (mut tally, mut converted) = (Tally::begin(plugin, route), Vec::new());
+    let (mut tally, mut converted) = (RequestInFlight::begin(plugin, route), Vec::new());
     for object in objects {
         let (key, request) = (Key::of(&SmolStr::default(), &object), format!("{} to {to}", object.resource().version));
         let converting = convert(Offline::logging_for(plugin.clone()), &converters, object, to);

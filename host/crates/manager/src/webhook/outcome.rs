@@ -45,7 +45,7 @@ pub(super) fn unusable(cause: impl Display) -> Fault {
 }
 
 /// One request in flight. If the API server gives up on it, it counts as failed.
-pub(super) struct Tally<'a> {
+pub(super) struct RequestInFlight<'a> {
     plugin: &'a Plugin,
     metrics: Arc<RouteMetrics>,
     started: Instant,
@@ -53,7 +53,7 @@ pub(super) struct Tally<'a> {
     pub result: HookResult,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> RequestInFlight<'a> {
     pub fn begin(plugin: &'a Plugin, route: &HookRoute) -> Self {
         let metrics = plugin.metrics.hooks.metrics_of(route);
         metrics.in_flight.inc();
@@ -75,7 +75,7 @@ impl<'a> Tally<'a> {
     }
 }
 
-impl Drop for Tally<'_> {
+impl Drop for RequestInFlight<'_> {
     fn drop(&mut self) {
         self.span.set("pintle.result", self.result.name());
         if self.result == HookResult::Failed {

@@ -20,7 +20,7 @@ use sigstore_verify::{
 };
 use wildmatch::WildMatchPattern;
 
-use crate::{Evidence, Reference, signature::Claim};
+use crate::{Evidence, Reference, signature::UnverifiedSignature};
 
 /// Only `*` is special, and stands for any text.
 type Pattern = WildMatchPattern<'*', '\0'>;
@@ -110,7 +110,7 @@ impl TrustPolicy {
         }
         let mut refusals = Vec::new();
         for signature in &evidence.signatures {
-            match signature.claim_on(artifact).and_then(|claim| self.judge(&claim, &rules)) {
+            match signature.claim_on(artifact).and_then(|signed| self.judge(&signed, &rules)) {
                 Ok(signer) => return Ok(signer),
                 Err(refusal) => refusals.push(format!("{refusal:#}")),
             }
@@ -129,12 +129,12 @@ impl TrustPolicy {
     }
 
     /// A key needs no log entry. A certificate does, since only that shows that it was used while it was valid.
-    fn judge(&self, claim: &Claim, rules: &[&Rule]) -> anyhow::Result<String> {
+    fn judge(&self, signed: &UnverifiedSignature, rules: &[&Rule]) -> anyhow::Result<String> {
         let mut keys = rules.iter().flat_map(|rule| &rule.keys);
-        if let Some((name, _)) = keys.find(|(_, key)| key.verify(&claim.message, &claim.signature).is_ok()) {
+        if let Some((name, _)) = keys.find(|(_, key)| key.verify(&signed.message, &signed.signature).is_ok()) {
             return Ok(format!("the key {name}"));
         }
-        let (bundle, covered) = claim.keyless.as_ref().context("it is signed by another key")?;
+        let (bundle, covered) = signed.keyless.as_ref().context("it is signed by another key")?;
         let Identity { issuer, subject } = self.identity_in(bundle, *covered)?;
         let mut trusted = rules.iter().flat_map(|rule| &rule.identities);
         let is_trusted = trusted.any(|it| it.issuer == issuer && Pattern::new(&it.subject).matches(&subject));

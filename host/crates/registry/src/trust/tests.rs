@@ -18,9 +18,12 @@ fn decoded(base64: &Value) -> Vec<u8> {
 fn judged(bundle: Bundle, covered: Digest, issuer: &str, subject: &str) -> Result<String, String> {
     let entry = json!({"match": "*", "identities": [{"issuer": issuer, "subject": subject}]});
     let policy = TrustPolicy::parse(&json!({"repositories": [entry]})).unwrap();
-    let claim =
-        Claim { message: Vec::new(), signature: SignatureBytes::new(Vec::new()), keyless: Some((bundle, covered)) };
-    policy.judge(&claim, &[&policy.rules[0]]).map_err(|error| error.to_string())
+    let signed = UnverifiedSignature {
+        message: Vec::new(),
+        signature: SignatureBytes::new(Vec::new()),
+        keyless: Some((bundle, covered)),
+    };
+    policy.judge(&signed, &[&policy.rules[0]]).map_err(|error| error.to_string())
 }
 
 /// The recorded signature as cosign 2 would have stored it, and the digest of what it covers.

@@ -15,8 +15,8 @@ use pintle_core::{
     request::{Notice, ReadOptions, Target, Write},
 };
 pub use task::{
-    ChildState, Departure, EnsureOptions, EnsureRequest, Ensured, Entry, Owner, OwnerState, SyncOptions, SyncRequest,
-    Task, TaskResult, Wanted,
+    ChildEntry, ChildState, Departure, EnsureOptions, EnsureRequest, Ensured, Owner, OwnerState, SyncOptions,
+    SyncRequest, Task, TaskResult, Wanted,
 };
 
 use crate::{
@@ -108,7 +108,7 @@ pub trait HostApi: Send + Sync {
 
     fn enqueue(&self, key: Key, delay: Duration) -> Result<(), ApiError>;
 
-    fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<(), ApiError>;
+    fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: MetricUpdate) -> Result<(), ApiError>;
 
     /// How long the host has made this call wait on purpose so far. That is not taken from its time limit.
     fn time_held(&self) -> Duration {
@@ -140,7 +140,7 @@ pub struct KindView {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Sample {
+pub enum MetricUpdate {
     AddToCounter(f64),
     SetGauge(f64),
 }

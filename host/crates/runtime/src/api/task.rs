@@ -17,7 +17,7 @@ pub enum Task<'a> {
 
 #[derive(Clone, Copy)]
 pub enum TaskResult<'a> {
-    Synced(&'a [Entry]),
+    Synced(&'a [ChildEntry]),
     CleanedUp,
     Ensured(&'a Ensured),
 }
@@ -64,7 +64,7 @@ pub struct SyncOptions {
 }
 
 /// What became of one child.
-pub struct Entry {
+pub struct ChildEntry {
     pub key: Key,
     pub state: ChildState,
 }

@@ -17,7 +17,7 @@ use super::{
     kinship::was_made_for,
 };
 use crate::{
-    api::{ChildState, Departure, Entry, Owner, OwnerState},
+    api::{ChildEntry, ChildState, Departure, Owner, OwnerState},
     apply::{MANAGER_PREFIX, Stored},
     edits::{self, Subject},
 };
@@ -72,7 +72,7 @@ pub async fn clean_up(caller: Caller<'_>, key: &Key, has_synced: bool) -> Result
             remove_finalizers(&family, owner).await?;
         }
     }
-    let mut failures = entries.into_iter().filter_map(|Entry { key, state }| match state {
+    let mut failures = entries.into_iter().filter_map(|ChildEntry { key, state }| match state {
         ChildState::Failed(error) => Some(ApiError { message: format!("{key}: {}", error.message), ..error }),
         _ => None,
     });
@@ -167,7 +167,7 @@ pub(super) async fn dispose(
     family: &Family<'_>,
     fate: &Fate,
     listed: BTreeMap<Key, Listed>,
-) -> Result<Vec<Entry>, ApiError> {
+) -> Result<Vec<ChildEntry>, ApiError> {
     let (api, owner) = (family.api, &family.owner().key);
     let departure = api.departure(owner)?;
     let orphaning = match fate {
@@ -201,7 +201,7 @@ pub(super) async fn dispose(
     }
     let entries = family.remove_all(removals, &mut Outages::default()).await;
 
-    let is_pending = |entry: &Entry| matches!(entry.state, ChildState::Failed(_) | ChildState::Deferred);
+    let is_pending = |entry: &ChildEntry| matches!(entry.state, ChildState::Failed(_) | ChildState::Deferred);
     let state = match fate {
         Fate::Watched(_) | Fate::Pruning { .. } => OwnerState::Watched,
         Fate::Unwatched(_) => OwnerState::Unwatched(kept),

@@ -20,7 +20,7 @@ use super::{
     kinship::{Kinship, Relation},
 };
 use crate::{
-    api::{ChildState, Entry, HostApi, Owner},
+    api::{ChildEntry, ChildState, HostApi, Owner},
     apply::{self, Retries, Stored},
 };
 
@@ -61,14 +61,14 @@ impl<'a> Family<'a> {
     }
 
     /// Also gives an entry for each kind that cannot be listed. With `namespaces`, it lists only in those.
-    pub async fn list(&mut self, namespaces: Option<&BTreeSet<SmolStr>>) -> (BTreeMap<Key, Listed>, Vec<Entry>) {
+    pub async fn list(&mut self, namespaces: Option<&BTreeSet<SmolStr>>) -> (BTreeMap<Key, Listed>, Vec<ChildEntry>) {
         let (mut listed, mut unlisted) = (BTreeMap::new(), Vec::new());
         let scopes: Vec<_> = namespaces.map_or_else(|| vec![None], |all| all.iter().map(Some).collect());
         for watch in self.caller.description.routed_to(&Route::Children {}) {
             let (cluster, namespace) = (watch.kinds.cluster(), &watch.query.namespace);
             let kinds = self.kinds_of(watch).unwrap_or_else(|error| {
                 let key = Key { cluster: cluster.clone(), name: "the served kinds".into(), ..Key::default() };
-                unlisted.push(Entry { key, state: ChildState::Failed(error) });
+                unlisted.push(ChildEntry { key, state: ChildState::Failed(error) });
                 Vec::new()
             });
             let mut options = ReadOptions { guarded: true, ..watch.read_options() };
@@ -90,8 +90,8 @@ impl<'a> Family<'a> {
                     };
                     let key = Target::named(kind.clone(), namespace, "").key();
                     unlisted.push(match watch.kinds {
-                        Kinds::One(_) => Entry { key, state: ChildState::Failed(error) },
-                        Kinds::Every(_) => Entry { key, state: ChildState::Unlisted(error) },
+                        Kinds::One(_) => ChildEntry { key, state: ChildState::Failed(error) },
+                        Kinds::Every(_) => ChildEntry { key, state: ChildState::Unlisted(error) },
                     });
                     break;
                 }
@@ -118,7 +118,11 @@ impl<'a> Family<'a> {
         (self.kinship.relation(key, &stored) == Relation::Child).then_some(stored)
     }
 
-    pub async fn remove_all(&self, children: Vec<(Key, Arc<Object>, Removal)>, outages: &mut Outages) -> Vec<Entry> {
+    pub async fn remove_all(
+        &self,
+        children: Vec<(Key, Arc<Object>, Removal)>,
+        outages: &mut Outages,
+    ) -> Vec<ChildEntry> {
         // After a restart, only the children can tell of an orphaning delete. So one that shows it goes last.
         let is_trace = |(key, child, removal): &(Key, Arc<Object>, Removal)| {
             matches!(removal, Removal::Release)
@@ -139,11 +143,11 @@ impl<'a> Family<'a> {
         let (mut entries, mut has_failed) = (Vec::new(), !self.is_listed_in_full);
         for (is_trace, (key, cached, removal)) in children {
             let entry = match outages.check(&key) {
-                _ if is_trace && has_failed => Some(Entry { key, state: ChildState::Deferred }),
+                _ if is_trace && has_failed => Some(ChildEntry { key, state: ChildState::Deferred }),
                 None => self.remove(key, cached, removal).await,
                 failed => failed,
             };
-            has_failed |= matches!(entry, Some(Entry { state: ChildState::Failed(_), .. }));
+            has_failed |= matches!(entry, Some(ChildEntry { state: ChildState::Failed(_), .. }));
             entries.extend(entry.inspect(|entry| outages.note(entry)));
             tokio::task::consume_budget().await;
         }
@@ -151,7 +155,7 @@ impl<'a> Family<'a> {
     }
 
     /// Gives no entry for an object that turns out to be gone, or no child.
-    async fn remove(&self, key: Key, cached: Arc<Object>, removal: Removal) -> Option<Entry> {
+    async fn remove(&self, key: Key, cached: Arc<Object>, removal: Removal) -> Option<ChildEntry> {
         let target = target_of(&key, &cached);
         let mut attempts = Retries::new(self.api, &target, Some(cached));
         loop {
@@ -166,7 +170,7 @@ impl<'a> Family<'a> {
             if !attempts.should_retry(&removed) {
                 return removed
                     .unwrap_or_else(|error| Some(ChildState::Failed(error)))
-                    .map(|state| Entry { key, state });
+                    .map(|state| ChildEntry { key, state });
             }
         }
     }
@@ -239,11 +243,11 @@ pub struct Outages(BTreeMap<SmolStr, ApiError>);
 
 impl Outages {
     /// The entry for a child whose cluster cannot be written.
-    pub fn check(&self, key: &Key) -> Option<Entry> {
-        self.0.get(&key.cluster).map(|error| Entry { key: key.clone(), state: ChildState::Failed(error.clone()) })
+    pub fn check(&self, key: &Key) -> Option<ChildEntry> {
+        self.0.get(&key.cluster).map(|error| ChildEntry { key: key.clone(), state: ChildState::Failed(error.clone()) })
     }
 
-    pub fn note(&mut self, entry: &Entry) {
+    pub fn note(&mut self, entry: &ChildEntry) {
         if let ChildState::Failed(error) = &entry.state
             && [reason::UNREACHABLE, reason::NOT_LEADER, reason::NOT_ALLOWED].contains(&error.reason.as_str())
         {

@@ -16,11 +16,11 @@ use super::{
     kinship::{Relation, was_made_for},
 };
 use crate::{
-    api::{ChildState, Entry, Guess, OwnerState, SyncOptions, SyncRequest, Wanted},
+    api::{ChildEntry, ChildState, Guess, OwnerState, SyncOptions, SyncRequest, Wanted},
     apply::{self, Applied, Applier, Retries, Stored, Takeover, body},
 };
 
-pub async fn sync(caller: Caller<'_>, request: &SyncRequest) -> Result<Vec<Entry>, ApiError> {
+pub async fn sync(caller: Caller<'_>, request: &SyncRequest) -> Result<Vec<ChildEntry>, ApiError> {
     let SyncRequest { owner, wanted, keep, options } = request;
     // What becomes of an ending owner's children is decided on all of them together.
     if options.namespaces.is_some() && (owner.uid.is_empty() || owner.deleting) {
@@ -53,7 +53,7 @@ pub async fn sync(caller: Caller<'_>, request: &SyncRequest) -> Result<Vec<Entry
     for target in wanted.iter().flat_map(targets) {
         *counts.entry(target.key()).or_default() += 1;
     }
-    for Entry { key, .. } in &entries {
+    for ChildEntry { key, .. } in &entries {
         counts.remove(key);
     }
     let kept: BTreeSet<_> = keep.iter().collect();
@@ -79,7 +79,7 @@ async fn dispose_of_ended(
     family: &Family<'_>,
     fate: Fate,
     listed: &mut BTreeMap<Key, Listed>,
-) -> Result<Vec<Entry>, ApiError> {
+) -> Result<Vec<ChildEntry>, ApiError> {
     if let Fate::Watched(owner) = &fate {
         let departure = family.api.departure(&family.owner().key)?;
         if clean_up::orphaning_uid(family, Some(owner), &departure, listed).is_none() {
@@ -93,7 +93,7 @@ fn targets(group: &Wanted) -> impl Iterator<Item = Target> {
     group.namespaces.iter().map(|namespace| Target::named(group.kind.clone(), namespace, &group.name))
 }
 
-fn sorted(mut entries: Vec<Entry>) -> Vec<Entry> {
+fn sorted(mut entries: Vec<ChildEntry>) -> Vec<ChildEntry> {
     entries.sort_by(|a, b| a.key.cmp(&b.key));
     entries
 }
@@ -113,7 +113,7 @@ impl Run<'_> {
 
     /// Takes out of `listed` the children that an orphaning delete has freed, of this owner or of an
     /// earlier one of its name.
-    async fn release_orphans(&mut self, listed: &mut BTreeMap<Key, Listed>) -> Result<Vec<Entry>, ApiError> {
+    async fn release_orphans(&mut self, listed: &mut BTreeMap<Key, Listed>) -> Result<Vec<ChildEntry>, ApiError> {
         let (family, owner) = (&self.family, self.family.owner());
         let has_another_owner = listed
             .values()
@@ -135,7 +135,7 @@ impl Run<'_> {
         group: &Wanted,
         listed: &mut BTreeMap<Key, Listed>,
         counts: &mut BTreeMap<Key, usize>,
-    ) -> Vec<Entry> {
+    ) -> Vec<ChildEntry> {
         let mut prepared = body::parse(&group.body).and_then(|body| body::normalize(&group.kind, body));
         if let (Ok(body), true) = (&mut prepared, group.options.copy) {
             body::strip_for_copy(body);
@@ -161,7 +161,7 @@ impl Run<'_> {
                 self.converge(&key, &target, body, listed.remove(&key).filter(is_comparable).map(|it| it.object)).await
             };
             let state = state.await.unwrap_or_else(ChildState::Failed);
-            let entry = Entry { key, state };
+            let entry = ChildEntry { key, state };
             self.outages.note(&entry);
             entries.push(entry);
             tokio::task::consume_budget().await;

@@ -75,7 +75,7 @@ pub struct Written<'a> {
 }
 
 /// A round of a fight.
-pub struct Round {
+pub struct FightRound {
     /// Zero in the round that makes it one.
     pub number: u32,
     /// Set if it has just begun, or more is now known of it.
@@ -112,7 +112,7 @@ impl ConflictTracker {
         written: Written<'_>,
         recent: &parking_lot::Mutex<RecentRounds>,
         now: Instant,
-    ) -> Option<Round> {
+    ) -> Option<FightRound> {
         let Written { cluster, object, write, stored, foreign_change } = written;
         let expires = now + self.linger;
         let Some(tracked) = self.objects.get_mut(object).filter(|tracked| tracked.expires > now) else {
@@ -154,7 +154,7 @@ impl ConflictTracker {
 
         let fight = tracked.fight(object, now)?;
         let update = Some(fight).filter(|fight| before.as_ref() != Some(fight));
-        Some(Round { number: tracked.rounds - ROUNDS_OF_A_FIGHT, update })
+        Some(FightRound { number: tracked.rounds - ROUNDS_OF_A_FIGHT, update })
     }
 
     pub fn sweep(&mut self, now: Instant) {

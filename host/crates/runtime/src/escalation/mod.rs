@@ -25,11 +25,11 @@ pub trait Author {
 
 /// What a write would do.
 #[derive(Default)]
-pub struct Change {
+pub struct ProposedWrite {
     /// None if there is no such object, or the host may not read it.
     pub old: Option<Value>,
     pub new: Value,
-    /// The object that [`Review::referent`] names, on the same terms.
+    /// The object that [`EscalationReview::referent`] names, on the same terms.
     pub referent: Option<Value>,
 }
 
@@ -44,13 +44,13 @@ enum Check {
     PolicyBinding(&'static str),
 }
 
-pub struct Review<'a, A> {
+pub struct EscalationReview<'a, A> {
     check: Check,
     write: Access<'a>,
     author: &'a A,
 }
 
-impl<'a, A: Author> Review<'a, A> {
+impl<'a, A: Author> EscalationReview<'a, A> {
     /// None if the write needs no further right, or its author has all that it could need.
     pub fn of(write: Access<'a>, author: &'a A) -> Option<Self> {
         let check = match (write.group, write.resource, write.subresource) {
@@ -95,8 +95,8 @@ impl<'a, A: Author> Review<'a, A> {
         Some(Target::named(kind, namespace, text(name)))
     }
 
-    pub fn verdict(&self, change: &Change) -> Result<(), ApiError> {
-        let Change { old, new, referent } = change;
+    pub fn verdict(&self, change: &ProposedWrite) -> Result<(), ApiError> {
+        let ProposedWrite { old, new, referent } = change;
         let keeps = |path| old.as_ref().is_some_and(|old| old.pointer(path) == new.pointer(path));
         let (spec, signer) = (&new["spec"], text(&new["spec"]["signerName"]));
         match self.check {
@@ -194,7 +194,7 @@ impl<'a, A: Author> Review<'a, A> {
     }
 }
 
-impl Change {
+impl ProposedWrite {
     /// Whether it touches nothing but owners and finalizers.
     fn is_for_the_collector(&self) -> bool {
         let rest = |object: &Value| {

@@ -34,18 +34,18 @@ fn role(rules: &str) -> Value {
     yaml(&format!("{{metadata: {{name: it}}, rules: [{rules}]}}"))
 }
 
-fn making(new: Value) -> Change {
-    Change { new, ..Change::default() }
+fn making(new: Value) -> ProposedWrite {
+    ProposedWrite { new, ..ProposedWrite::default() }
 }
 
 /// Empty if there is none.
-fn refusal(rules: &str, write: Access<'_>, change: &Change) -> String {
-    let verdict = Review::of(write, &grants(rules)).map_or(Ok(()), |review| review.verdict(change));
+fn refusal(rules: &str, write: Access<'_>, change: &ProposedWrite) -> String {
+    let verdict = EscalationReview::of(write, &grants(rules)).map_or(Ok(()), |review| review.verdict(change));
     verdict.err().map(|error| error.message).unwrap_or_default()
 }
 
 #[track_caller]
-fn assert_needs(rule: &str, write: Access<'_>, change: &Change) {
+fn assert_needs(rule: &str, write: Access<'_>, change: &ProposedWrite) {
     assert_ne!(refusal("", write, change), "");
     assert_eq!(refusal(rule, write, change), "");
 }
@@ -78,7 +78,7 @@ fn what_no_grant_can_hold_needs_escalate() {
     for (cause, change) in [
         ("nonResourceURLs", making(role("{nonResourceURLs: [/metrics], verbs: [get]}"))),
         ("aggregationRule", making(aggregated.clone())),
-        ("aggregationRule", Change { old: Some(aggregated), ..making(role("")) }),
+        ("aggregationRule", ProposedWrite { old: Some(aggregated), ..making(role("")) }),
         ("over 10000", making(json!({"rules": [{"apiGroups": many, "resources": many, "verbs": ["get"]}]}))),
     ] {
         assert!(refusal(GET_ALL, CLUSTER_ROLE, &change).contains(cause), "{cause}");
@@ -90,7 +90,7 @@ fn what_no_grant_can_hold_needs_escalate() {
 fn a_binding_needs_bind_on_its_role_or_the_roles_rights() {
     let new = yaml("roleRef: {kind: ClusterRole, name: view}");
     let bind = |what| format!("{{apiGroups: [{RBAC}], verbs: [bind], namespaces: [a], {what}}}");
-    let seen = Change { referent: Some(role(GET_PODS)), ..making(new.clone()) };
+    let seen = ProposedWrite { referent: Some(role(GET_PODS)), ..making(new.clone()) };
     assert_needs(GET_PODS, BINDING, &seen);
     assert_needs(&bind("resources: [clusterroles], resourceNames: [view]"), BINDING, &making(new.clone()));
     assert_ne!(refusal(&bind("resources: [clusterroles], resourceNames: [edit]"), BINDING, &seen), "");
@@ -103,7 +103,7 @@ fn owners_and_finalizers_need_nothing_more_and_a_label_does() {
     let with = |field: &str, value: Value| {
         let mut new = role(GET_PODS);
         new["metadata"][field] = value;
-        refusal("", CLUSTER_ROLE, &Change { old: Some(role(GET_PODS)), ..making(new) })
+        refusal("", CLUSTER_ROLE, &ProposedWrite { old: Some(role(GET_PODS)), ..making(new) })
     };
     assert_eq!(with("finalizers", json!(["example.com/a"])), "");
     assert_eq!(with("ownerReferences", json!([{"name": "a"}])), "");
@@ -114,7 +114,7 @@ fn owners_and_finalizers_need_nothing_more_and_a_label_does() {
 fn a_signer_is_granted_by_its_name_or_its_domain() {
     let old = yaml("spec: {signerName: example.com/web}");
     let signed = yaml("{spec: {signerName: example.com/web}, status: {certificate: YQ==}}");
-    let change = Change { old: Some(old.clone()), ..making(signed) };
+    let change = ProposedWrite { old: Some(old.clone()), ..making(signed) };
     for (verb, write) in [
         ("approve", Access { subresource: "approval", ..REQUEST }),
         ("sign", Access { subresource: "status", ..REQUEST }),
@@ -128,7 +128,7 @@ fn a_signer_is_granted_by_its_name_or_its_domain() {
         assert_needs(&rule("example.com/*"), write, &change);
         assert!(refusal(&rule("example.com/mail"), write, &change).ends_with(r#"for "example.com/web""#));
     }
-    let unchanged = Change { old: Some(old.clone()), ..making(old) };
+    let unchanged = ProposedWrite { old: Some(old.clone()), ..making(old) };
     assert_eq!(refusal("", Access { subresource: "status", ..REQUEST }, &unchanged), "");
     assert_eq!(refusal("", Access { resource: "clustertrustbundles", ..REQUEST }, &making(yaml("spec: {}"))), "");
 }
@@ -142,15 +142,15 @@ fn a_policys_parameters_must_be_readable() {
         let write = Access { group: ADMISSION, resource, ..CLUSTER_ROLE };
         assert_needs(&read("get", ""), write, &making(policy.clone()));
         assert_ne!(refusal(&read("get", "a"), write, &making(policy.clone())), "");
-        assert_eq!(refusal("", write, &Change { old: Some(policy.clone()), ..making(policy.clone()) }), "");
+        assert_eq!(refusal("", write, &ProposedWrite { old: Some(policy.clone()), ..making(policy.clone()) }), "");
         assert_eq!(refusal("", write, &making(yaml("spec: {}"))), "");
     }
     for resource in ["validatingadmissionpolicybindings", "mutatingadmissionpolicybindings"] {
         let write = Access { group: ADMISSION, resource, ..CLUSTER_ROLE };
         let binding = |reference| making(yaml(&format!("spec: {{policyName: p, paramRef: {reference}}}")));
         let (named, selected) = ("{namespace: a, name: s}", "{namespace: a, selector: {}}");
-        assert_needs(&read("get", "a"), write, &Change { referent: Some(policy.clone()), ..binding(named) });
-        assert_needs(&read("list", "a"), write, &Change { referent: Some(policy.clone()), ..binding(selected) });
+        assert_needs(&read("get", "a"), write, &ProposedWrite { referent: Some(policy.clone()), ..binding(named) });
+        assert_needs(&read("list", "a"), write, &ProposedWrite { referent: Some(policy.clone()), ..binding(selected) });
         assert!(refusal(&read("get", "a"), write, &binding(named)).contains(r#"resources: ["*"]"#));
     }
 }
@@ -159,9 +159,9 @@ fn a_policys_parameters_must_be_readable() {
 fn only_a_write_that_could_be_refused_is_reviewed() {
     let all = format!("{{apiGroups: [{RBAC}], resources: [roles, clusterroles], verbs: [escalate, bind]}}");
     for write in [WRITE, CLUSTER_ROLE, BINDING] {
-        assert!(Review::of(write, &grants("")).is_some());
-        assert!(Review::of(write, &grants(&all)).is_none());
-        assert!(Review::of(Access { verb: "delete", ..write }, &grants("")).is_none());
-        assert!(Review::of(Access { group: "example.com", ..write }, &grants("")).is_none());
+        assert!(EscalationReview::of(write, &grants("")).is_some());
+        assert!(EscalationReview::of(write, &grants(&all)).is_none());
+        assert!(EscalationReview::of(Access { verb: "delete", ..write }, &grants("")).is_none());
+        assert!(EscalationReview::of(Access { group: "example.com", ..write }, &grants("")).is_none());
     }
 }

@@ -130,7 +130,7 @@ fn a_reader_that_a_route_gives_too_is_woken_whatever_it_looked_at() {
 #[test]
 fn an_event_that_either_version_of_a_canary_hides_from_readers_counts_as_hidden() {
     for (old, new, is_hidden) in [(YES, YES, false), (NO, YES, true), (YES, NO, true)] {
-        let mut canary = Canary::new("demo", (), manifest::Canary::default(), Instant::now());
+        let mut canary = Canary::new("demo", (), manifest::CanarySpec::default(), Instant::now());
         let [old, new] =
             [old, new].map(|it| handle(&handler(&[it], &[(own(), &[NO])]), &update(), Audience::All, &READ));
         assert_eq!(Routing::split(old, new, &key("it"), &mut canary, true).is_hidden_from_readers, is_hidden);
@@ -213,7 +213,7 @@ fn a_map_that_fails_holds_up_no_other_watch() {
 fn during_a_canary_each_version_wakes_its_own_keys_and_a_new_trap_counts() {
     let names: Vec<_> = (0..40).map(|number| number.to_string()).collect();
     let watches = |guest: &'static [Guest]| names.iter().map(|name| (map(name), guest)).collect::<Vec<_>>();
-    let settings = manifest::Canary { percent: 50, ..Default::default() };
+    let settings = manifest::CanarySpec { percent: 50, ..Default::default() };
     for (old, new, failed) in [(&[YES], &[NO], 0), (&[NO], &[YES], 0), (&[NO], &[TRAPS], 1), (&[TRAPS], &[TRAPS], 0)] {
         let mut canary = Canary::new("demo", (), settings, Instant::now());
         let [of_old, of_new] =

@@ -145,7 +145,7 @@ impl Offer {
 }
 
 /// What the leader wants registered for one controller.
-pub enum Wanted {
+pub enum WantedHooks {
     Offer(Offer),
     /// Whatever is there now: some replica cannot serve the new offer yet, or the leader has none.
     Unchanged,
@@ -171,16 +171,16 @@ impl Context<'_> {
     /// The configuration for hooks in one role, to be applied. A controller that `wanted` lacks has none.
     ///
     /// One that is not `stored` yet is made empty, since its paths need its UID.
-    pub fn configuration(&self, role: HookRole, wanted: &BTreeMap<SmolStr, Wanted>, stored: &Value) -> Value {
+    pub fn configuration(&self, role: HookRole, wanted: &BTreeMap<SmolStr, WantedHooks>, stored: &Value) -> Value {
         let (mut webhooks, mut offers, mut stored_offers) = (Vec::new(), BTreeMap::new(), offers_in(stored));
         let token = stored["metadata"]["uid"].as_str().unwrap_or_default();
         for (controller, wanted) in wanted.iter().filter(|_| !token.is_empty()) {
             let id = match wanted {
-                Wanted::Offer(offer) => {
+                WantedHooks::Offer(offer) => {
                     webhooks.extend(self.webhooks(role, controller, offer, token));
                     Some(offer.id.clone())
                 }
-                Wanted::Unchanged => {
+                WantedHooks::Unchanged => {
                     let all = stored["webhooks"].as_array().into_iter().flatten();
                     webhooks.extend(all.filter_map(|webhook| self.kept(controller, webhook, token)));
                     stored_offers.remove(controller)
@@ -287,7 +287,7 @@ mod tests {
     }
 
     fn registered(role: HookRole, offer: Offer) -> Value {
-        let (wanted, empty) = ([("c".into(), Wanted::Offer(offer))].into(), json!({"metadata": {"uid": "uid"}}));
+        let (wanted, empty) = ([("c".into(), WantedHooks::Offer(offer))].into(), json!({"metadata": {"uid": "uid"}}));
         let mut stored = with_context("first", |it| it.configuration(role, &wanted, &empty));
         stored["metadata"]["uid"] = "uid".into();
         stored
@@ -332,7 +332,7 @@ mod tests {
         let rules = "[{apiGroups: [''], resources: [pods], operations: ['*'], mutate: true}]";
         let stored = registered(HookRole::Mutate, offer(rules, "[{type: mutate, kind: {group: '', kind: Pod}}]"));
         let next = |controller: &str| {
-            let wanted = [(controller.into(), Wanted::Unchanged)].into();
+            let wanted = [(controller.into(), WantedHooks::Unchanged)].into();
             with_context("second", |it| it.configuration(HookRole::Mutate, &wanted, &stored))
         };
         assert_eq!((summary(&next("c")), offers_in(&next("c"))), (summary(&stored), offers_in(&stored)));

@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Report {
+pub struct HookReport {
     /// For people.
     pub name: SmolStr,
     /// Rises with each report, to show that it lives.
@@ -25,10 +25,10 @@ pub struct Report {
 
 /// The other replicas, by ID. Their clocks are not trusted: a report is as old as this host has seen it unchanged.
 #[derive(Default)]
-pub struct Replicas(BTreeMap<String, (Report, Instant)>);
+pub struct Replicas(BTreeMap<String, (HookReport, Instant)>);
 
 impl Replicas {
-    pub fn observe(&mut self, reports: impl IntoIterator<Item = (String, Report)>, now: Instant) {
+    pub fn observe(&mut self, reports: impl IntoIterator<Item = (String, HookReport)>, now: Instant) {
         let mut earlier = std::mem::take(&mut self.0);
         for (id, report) in reports {
             let unchanged = earlier.remove(&id).filter(|(known, _)| *known == report);
@@ -37,7 +37,7 @@ impl Replicas {
     }
 
     /// Those that the API server may send a request to.
-    pub fn in_service(&self, expiry: Duration, now: Instant) -> impl Iterator<Item = &Report> {
+    pub fn in_service(&self, expiry: Duration, now: Instant) -> impl Iterator<Item = &HookReport> {
         let live = self.0.values().filter(move |(_, since)| now < *since + expiry);
         live.map(|(report, _)| report).filter(|report| !report.is_out_of_service)
     }
@@ -55,7 +55,7 @@ mod tests {
     fn a_replica_counts_until_it_is_silent_or_out_of_service() {
         let (mut replicas, start, expiry) = (Replicas::default(), Instant::now(), Duration::from_secs(30));
         let report = |name: &str, beat, is_out_of_service| {
-            (name.to_owned(), Report { name: name.into(), beat, is_out_of_service, ..Report::default() })
+            (name.to_owned(), HookReport { name: name.into(), beat, is_out_of_service, ..HookReport::default() })
         };
         replicas.observe([report("a", 1, false), report("b", 1, false), report("c", 1, false)], start);
         assert_eq!(replicas.in_service(expiry, start).count(), 3);

@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use pintle_core::{Cursor, Key, Object, manifest::Canary as Settings, status::Tally};
+use pintle_core::{Cursor, Key, Object, manifest::CanarySpec, status::Tally};
 use sha2::{Digest as _, Sha256};
 use smol_str::SmolStr;
 
@@ -27,7 +27,7 @@ const MAX_FAILURE_BYTES: usize = 500;
 /// Keys are kept as hashes, since a result still counts after its key is forgotten.
 pub struct Canary<V> {
     pub version: V,
-    settings: Settings,
+    settings: CanarySpec,
     controller: SmolStr,
     percent: u8,
     period_end: Instant,
@@ -119,7 +119,7 @@ impl KeyHash {
 }
 
 impl<V> Canary<V> {
-    pub fn new(controller: &str, version: V, settings: Settings, now: Instant) -> Self {
+    pub fn new(controller: &str, version: V, settings: CanarySpec, now: Instant) -> Self {
         let (passed, excused, failed, first_failure, undecided) = Default::default();
         let (controller, percent, period_end) = (controller.into(), settings.percent, now + settings.duration);
         Self { version, settings, controller, percent, period_end, passed, excused, failed, first_failure, undecided }

@@ -7,7 +7,7 @@ use std::{
 
 use pintle_core::{
     manifest::Spec,
-    status::{Problem, Signature},
+    status::{AcceptedSignature, Problem},
 };
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +49,7 @@ pub struct DesiredState {
     pub last_good: Option<ResolvedVersion>,
     pub canary: Option<CanaryRecord>,
     /// Those that some host has accepted. They are verified again.
-    pub signatures: Vec<Signature>,
+    pub signatures: Vec<AcceptedSignature>,
     /// For the controller's status.
     pub warnings: Vec<String>,
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pintle_core::{
-    manifest::{Canary, Spec},
+    manifest::{CanarySpec, Spec},
     status::{CanaryStatus, Problem},
 };
 
@@ -71,7 +71,7 @@ pub enum Effect {
     /// Compile what was fetched, and check its config and grants.
     Prepare(AttemptId),
     AwaitSync(AttemptId),
-    StartCanary(AttemptId, Canary),
+    StartCanary(AttemptId, CanarySpec),
     /// Stop scoring. The candidate keeps its share of the keys until it is flipped in or abandoned.
     StopCanary(AttemptId),
     /// Cancel the attempt's work, and drop what it has loaded.

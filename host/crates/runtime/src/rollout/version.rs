@@ -4,7 +4,7 @@ use std::{iter, sync::Arc};
 
 use pintle_core::{
     Digest,
-    manifest::{Limits, Source, Spec},
+    manifest::{ComponentSource, Limits, Spec},
 };
 use serde::{Deserialize, Serialize};
 
@@ -42,7 +42,7 @@ impl ResolvedVersion {
             && (self.digests != baseline.digests || behaviour(&self.spec) != behaviour(&baseline.spec))
     }
 
-    pub fn components(&self) -> impl Iterator<Item = (&Source, Digest)> {
+    pub fn components(&self) -> impl Iterator<Item = (&ComponentSource, Digest)> {
         self.spec.sources().zip(self.digests.iter())
     }
 

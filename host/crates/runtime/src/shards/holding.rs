@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, mem};
 
 use smol_str::SmolStr;
 
-use super::{Entry, ShardLoad, ShardOffer, ShardSet, Share};
+use super::{ReportEntry, ShardLoad, ShardOffer, ShardSet, Share};
 
 /// How a controller stands on this replica. It must be read after the last [`Share`] has been put in force.
 #[derive(Clone, Debug, Default)]
@@ -47,10 +47,10 @@ impl Holding {
         self.claimed | self.running | self.draining
     }
 
-    pub fn entry(&self) -> Entry {
+    pub fn entry(&self) -> ReportEntry {
         let Self { local: Local { offer, load, .. }, count, draining, gained_in, .. } = self;
         let (offer, load, claims) = (offer.clone(), load.clone(), self.claimed | self.running);
-        Entry { offer, count: *count, claims, draining: *draining, gained_in: *gained_in, load }
+        ReportEntry { offer, count: *count, claims, draining: *draining, gained_in: *gained_in, load }
     }
 
     /// Runs the claimed shards. Nobody contests them, and the plan has their count.

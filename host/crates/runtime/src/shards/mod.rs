@@ -2,7 +2,7 @@
 //!
 //! Two Leases hold all that the replicas share, however many controllers there are.
 //!
-//! - The election's Lease has the [`Plan`]: which controllers are sharded, and into how many shards. Only the leader
+//! - The election's Lease has the [`ShardPlan`]: which controllers are sharded, and into how many shards. Only the leader
 //!   writes it. A controller that is not in the plan is the leader's alone.
 //! - The shards' Lease has each replica's [`ShardReport`], with its claims.
 //!
@@ -30,6 +30,6 @@ mod tests;
 pub use deletes::RecentDeletes;
 pub use holding::Local;
 pub use relay::Relay;
-pub use replica::{MAX_SHARDED_CONTROLLERS, Plan, Replica, Timing, Update};
-pub use report::{Entry, Message, ReportId, ShardLoad, ShardOffer, ShardReport};
+pub use replica::{MAX_SHARDED_CONTROLLERS, Replica, ReportUpdate, ShardPlan, Timing};
+pub use report::{Message, ReportEntry, ReportId, ShardLoad, ShardOffer, ShardReport};
 pub use share::{ShardSet, Share};

@@ -10,7 +10,7 @@ use std::{
 use smol_str::SmolStr;
 
 use super::{
-    Entry, Local, ReportId, ShardReport, ShardSet, Share,
+    Local, ReportEntry, ReportId, ShardReport, ShardSet, Share,
     balance::{self, Member},
     holding::Holding,
     peers::Peers,
@@ -29,7 +29,7 @@ pub struct Timing {
 
 /// What the election's Lease says.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Plan {
+pub struct ShardPlan {
     /// The Lease's resource version. A write of the plan is a compare-and-swap on it.
     pub version: SmolStr,
     /// Changes with the leader.
@@ -41,7 +41,7 @@ pub struct Plan {
 }
 
 /// One write to the shards' Lease.
-pub struct Update {
+pub struct ReportUpdate {
     pub id: ReportId,
     pub report: ShardReport,
     pub remove: Vec<ReportId>,
@@ -61,7 +61,7 @@ pub struct Replica {
     lease: (SmolStr, Instant),
     peers: Peers,
     /// As read in the last round that got so far.
-    plan: Plan,
+    plan: ShardPlan,
     /// It leads, and the plan is not yet as it should be.
     is_planning: bool,
     controllers: BTreeMap<SmolStr, Holding>,
@@ -75,7 +75,7 @@ impl Replica {
     }
 
     /// `locals` has every controller that wants shards, and each of [`Self::fenced`].
-    pub fn begin_round(&mut self, locals: BTreeMap<SmolStr, Local>, now: Instant) -> Update {
+    pub fn begin_round(&mut self, locals: BTreeMap<SmolStr, Local>, now: Instant) -> ReportUpdate {
         self.controllers.retain(|name, holding| holding.is_fenced || locals.contains_key(name));
         for (name, local) in locals {
             let holding = self.controllers.entry(name).or_default();
@@ -101,7 +101,7 @@ impl Replica {
             controllers: reported.map(|(name, holding)| (name.clone(), holding.entry())).collect(),
             ..ShardReport::default()
         };
-        Update { id: ReportId { replica: self.id.clone(), round: self.round }, report, remove }
+        ReportUpdate { id: ReportId { replica: self.id.clone(), round: self.round }, report, remove }
     }
 
     /// Takes in the Lease of this UID, as this round's update left it.
@@ -127,7 +127,7 @@ impl Replica {
     }
 
     /// `plan` was read after this round's reports, and `is_leader` after that. Gives the plan to write, if any.
-    pub fn on_plan(&mut self, plan: Plan, is_leader: bool, now: Instant) -> Option<Plan> {
+    pub fn on_plan(&mut self, plan: ShardPlan, is_leader: bool, now: Instant) -> Option<ShardPlan> {
         self.expire(now);
         self.deadline?;
         plan.counts.keys().for_each(|name| _ = self.controllers.entry(name.clone()).or_default());
@@ -165,7 +165,7 @@ impl Replica {
         next
     }
 
-    fn next_plan(&self, plan: &Plan) -> Plan {
+    fn next_plan(&self, plan: &ShardPlan) -> ShardPlan {
         let (mut next, (lease, since)) = (plan.clone(), &self.lease);
         if plan.lease != *lease {
             // Whatever was claimed on the old Lease has expired by then, or is claimed on this one.
@@ -258,7 +258,7 @@ impl Replica {
     }
 }
 
-fn entries<'a>(peers: &'a Peers, controller: &'a str) -> impl Iterator<Item = (&'a SmolStr, &'a Entry)> {
+fn entries<'a>(peers: &'a Peers, controller: &'a str) -> impl Iterator<Item = (&'a SmolStr, &'a ReportEntry)> {
     peers.live().filter_map(move |(id, report)| Some((id, report.controllers.get(controller)?)))
 }
 

@@ -27,7 +27,7 @@ pub struct ShardReport {
     pub name: SmolStr,
     /// How long the others must respect its claims, from when they first see this report.
     pub duration_ms: u32,
-    pub controllers: BTreeMap<SmolStr, Entry>,
+    pub controllers: BTreeMap<SmolStr, ReportEntry>,
     /// Keys that its reconciles have enqueued for other replicas.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub messages: Vec<Message>,
@@ -39,7 +39,7 @@ pub struct ShardReport {
 /// About one controller.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Entry {
+pub struct ReportEntry {
     /// None if it cannot run the controller.
     pub offer: Option<ShardOffer>,
     /// How many shards the next two are out of.
@@ -111,7 +111,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-impl Entry {
+impl ReportEntry {
     /// The shards out of `count` that it keeps others from. With another count, its keys may be in any.
     pub(super) fn blocks(&self, count: u32) -> ShardSet {
         let held = self.claims | self.draining;

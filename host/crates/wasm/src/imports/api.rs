@@ -12,22 +12,24 @@ use wasmtime::format_err;
 use super::{Answer, ObjectHandle};
 use crate::{
     bindings::api::{EventType, Host, KindRef, PatchType, Target},
-    call::Phase,
-    state::State,
+    call::CallPhase,
+    state::StoreData,
 };
 
-impl Host for State {
+impl Host for StoreData {
     async fn get(&mut self, target: Target, options: String) -> Answer<Option<ObjectHandle>> {
         let cluster = SmolStr::new(&target.kind.cluster);
-        let found = async { self.api(Phase::Filter)?.live_get(target.into(), request::options(&options)?).await }.await;
+        let found =
+            async { self.api(CallPhase::Filter)?.live_get(target.into(), request::options(&options)?).await }.await;
         self.answer_one(&cluster, found)
     }
 
     async fn list_objects(&mut self, kind: KindRef, namespace: String, options: String) -> Answer<Vec<ObjectHandle>> {
         let cluster = SmolStr::new(&kind.cluster);
-        let listed =
-            async { self.api(Phase::Filter)?.live_list(kind.into(), &namespace, request::options(&options)?).await }
-                .await;
+        let listed = async {
+            self.api(CallPhase::Filter)?.live_list(kind.into(), &namespace, request::options(&options)?).await
+        }
+        .await;
         self.answer_list(&cluster, listed)
     }
 
@@ -86,12 +88,12 @@ impl Host for State {
         let (regarding, warning) = (regarding.into(), event_type == EventType::Warning);
         let notice =
             request::options(&options).map(|options| Notice { regarding, uid, warning, reason, message, options });
-        let recorded = async { self.api(Phase::Reconcile)?.record_event(notice?).await }.await;
+        let recorded = async { self.api(CallPhase::Reconcile)?.record_event(notice?).await }.await;
         self.answer(recorded, |_, ()| Ok(()))
     }
 }
 
-impl State {
+impl StoreData {
     async fn write(
         &mut self,
         verb: Verb,
@@ -99,7 +101,7 @@ impl State {
         body: String,
         options: &str,
     ) -> Result<Option<Arc<Object>>, ApiError> {
-        let api = self.api(Phase::Reconcile)?;
+        let api = self.api(CallPhase::Reconcile)?;
         api.write(Write { verb, target: target.into(), body, options: request::options(options)? }).await
     }
 

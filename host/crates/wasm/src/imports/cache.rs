@@ -10,20 +10,21 @@ use wasmtime::{Result, component::Resource};
 use super::{Answer, ObjectHandle};
 use crate::{
     bindings::cache::{Event, Host, HostServedKind, KindRef, ServedKind},
-    call::Phase,
-    state::State,
+    call::CallPhase,
+    state::StoreData,
 };
 
-impl State {
+impl StoreData {
     /// Only what a reconcile looks at in a read that subscribes is worth tracking.
     fn read_options(&mut self, json: &str) -> Result<ReadOptions, ApiError> {
         let options: ReadOptions = request::options(json)?;
-        let subscribes = self.call().phase == Phase::Reconcile && !options.unsubscribed && options.unseen_by.is_none();
+        let subscribes =
+            self.call().phase == CallPhase::Reconcile && !options.unsubscribed && options.unseen_by.is_none();
         Ok(ReadOptions { tracked: self.handles.next_read().filter(|_| subscribes), ..options })
     }
 }
 
-impl Host for State {
+impl Host for StoreData {
     async fn get(
         &mut self,
         kind: KindRef,
@@ -35,30 +36,30 @@ impl Host for State {
         let cluster = target.kind.cluster.clone();
         let options = self.read_options(&options);
         let is_tracked = options.as_ref().is_ok_and(|options| options.tracked.is_some());
-        let found = async { self.api(Phase::Filter)?.cached_get(target, options?).await }.await;
+        let found = async { self.api(CallPhase::Filter)?.cached_get(target, options?).await }.await;
         self.answer(found, |handles, found| Ok(handles.add_read(&cluster, Vec::from_iter(found), is_tracked)?.pop()))
     }
 
     async fn list_objects(&mut self, kind: KindRef, namespace: String, options: String) -> Answer<Vec<ObjectHandle>> {
         let (cluster, options) = (SmolStr::new(&kind.cluster), self.read_options(&options));
         let is_tracked = options.as_ref().is_ok_and(|options| options.tracked.is_some());
-        let listed = async { self.api(Phase::Filter)?.cached_list(kind.into(), &namespace, options?).await }.await;
+        let listed = async { self.api(CallPhase::Filter)?.cached_list(kind.into(), &namespace, options?).await }.await;
         self.answer(self.fitting(listed), |handles, objects| handles.add_read(&cluster, objects, is_tracked))
     }
 
     fn changes(&mut self) -> Result<Option<Vec<Event>>> {
-        let changes = self.api(Phase::Reconcile).ok().and_then(|api| api.changes());
+        let changes = self.api(CallPhase::Reconcile).ok().and_then(|api| api.changes());
         changes.map(|all| all.iter().map(|(cluster, event)| self.lend_event(cluster, event)).collect()).transpose()
     }
 
     fn discard_changes(&mut self) -> Result<()> {
-        self.api(Phase::Reconcile).iter().for_each(|api| api.discard_changes());
+        self.api(CallPhase::Reconcile).iter().for_each(|api| api.discard_changes());
         Ok(())
     }
 
     async fn confirm(&mut self) -> Answer<bool> {
         let confirmed = async {
-            let (api, _pause) = (self.api(Phase::Reconcile)?, self.call().pause_clock());
+            let (api, _pause) = (self.api(CallPhase::Reconcile)?, self.call().pause_clock());
             api.confirm().await
         }
         .await;
@@ -66,17 +67,17 @@ impl Host for State {
     }
 
     fn kinds(&mut self, cluster: String, group: Option<String>) -> Answer<Vec<Resource<ServedKind>>> {
-        let kinds = self.api(Phase::Filter).and_then(|api| api.kinds(&cluster, group.as_deref()));
+        let kinds = self.api(CallPhase::Filter).and_then(|api| api.kinds(&cluster, group.as_deref()));
         self.answer(kinds, |handles, kinds| kinds.into_iter().map(|kind| handles.add_kind(kind)).collect())
     }
 
     fn stale_groups(&mut self, cluster: String) -> Answer<Vec<String>> {
-        let groups = self.api(Phase::Filter).and_then(|api| api.stale_groups(&cluster));
+        let groups = self.api(CallPhase::Filter).and_then(|api| api.stale_groups(&cluster));
         self.answer(groups, |_, groups| Ok(groups))
     }
 }
 
-impl HostServedKind for State {
+impl HostServedKind for StoreData {
     fn group(&mut self, handle: Resource<ServedKind>) -> Result<String> {
         Ok(self.handles.kind(&handle)?.served.preferred().group.to_string())
     }

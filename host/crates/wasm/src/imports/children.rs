@@ -12,13 +12,13 @@ use crate::{
         children::{Child, Entry, Host, Owner},
         objects,
     },
-    call::Phase,
+    call::CallPhase,
     handles::Handles,
     limits::{Limit, MAX_HANDLES, check_key_bytes},
-    state::State,
+    state::StoreData,
 };
 
-impl Host for State {
+impl Host for StoreData {
     async fn sync(
         &mut self,
         owner: Owner,
@@ -27,7 +27,7 @@ impl Host for State {
         options: String,
     ) -> Answer<Vec<Entry>> {
         let synced = async {
-            let api = self.api(Phase::Reconcile)?;
+            let api = self.api(CallPhase::Reconcile)?;
             let request = self.sync_request(owner, wanted, keep, &options)?;
             let (description, _pause) = (self.call().description.clone(), self.call().pause_clock());
             let caller = self.settings.caller(&*api, &description);
@@ -50,7 +50,7 @@ impl Host for State {
 
     async fn clean_up(&mut self, owner: objects::Key) -> Answer<()> {
         let cleaned = async {
-            let (api, owner) = (self.api(Phase::Reconcile)?, Key::try_from(owner)?);
+            let (api, owner) = (self.api(CallPhase::Reconcile)?, Key::try_from(owner)?);
             let call = self.call();
             let (description, has_synced, _pause) =
                 (call.description.clone(), call.synced.contains(&owner), call.pause_clock());
@@ -65,7 +65,7 @@ impl Host for State {
     }
 }
 
-impl State {
+impl StoreData {
     fn sync_request(
         &self,
         Owner { key, version, uid, deleting }: Owner,
@@ -94,7 +94,7 @@ impl State {
     }
 }
 
-fn lend(handles: &mut Handles, api::Entry { key, state }: &api::Entry) -> wasmtime::Result<Entry> {
+fn lend(handles: &mut Handles, api::ChildEntry { key, state }: &api::ChildEntry) -> wasmtime::Result<Entry> {
     let (state, object, error) = state.parts();
     Ok(Entry {
         key: key.into(),

@@ -15,13 +15,13 @@ use crate::{
     bindings::edits::{
         Ensured, Host, Target, {self as contract},
     },
-    call::Phase,
-    state::State,
+    call::CallPhase,
+    state::StoreData,
 };
 
 type Edited = Answer<Option<ObjectHandle>>;
 
-impl Host for State {
+impl Host for StoreData {
     async fn set_status(&mut self, subject: contract::Subject, status: String) -> Edited {
         let (cluster, begun) = self.begin_edit(subject);
         let edit = async {
@@ -61,7 +61,7 @@ impl Host for State {
     async fn ensure(&mut self, target: Target, body: String, options: String) -> Answer<Ensured> {
         let cluster = SmolStr::new(&target.kind.cluster);
         let ensured = async {
-            let api = self.api(Phase::Reconcile)?;
+            let api = self.api(CallPhase::Reconcile)?;
             let request =
                 EnsureRequest { target: target.into(), body: parse(&body)?, options: request::options(&options)? };
             api.begin_task(Task::Ensure(&request));
@@ -82,11 +82,11 @@ impl Host for State {
 
 type Begun = Result<(Arc<dyn HostApi>, Subject), ApiError>;
 
-impl State {
+impl StoreData {
     /// Also gives the name of the subject's cluster.
     fn begin_edit(&mut self, contract::Subject { target, uid, known }: contract::Subject) -> (SmolStr, Begun) {
         let cluster = SmolStr::new(&target.kind.cluster);
-        let begun = self.api(Phase::Reconcile).and_then(|api| {
+        let begun = self.api(CallPhase::Reconcile).and_then(|api| {
             if !target.subresource.is_empty() {
                 return Err(ApiError::invalid("the subject of an edit takes no subresource"));
             }

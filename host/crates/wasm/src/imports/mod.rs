@@ -17,7 +17,7 @@ use wasmtime::component::Resource;
 use super::{
     bindings,
     limits::{Limit, MAX_HANDLES},
-    state::State,
+    state::StoreData,
 };
 
 /// The outer error traps. The inner one goes to the guest.
@@ -25,7 +25,7 @@ type Answer<T> = wasmtime::Result<Result<T, Resource<bindings::objects::Error>>>
 
 type ObjectHandle = Resource<bindings::objects::Object>;
 
-impl State {
+impl StoreData {
     fn answer_one(
         &mut self,
         cluster: &SmolStr,

@@ -7,18 +7,18 @@ use wasmtime::{Result, component::Resource};
 use super::ObjectHandle;
 use crate::{
     bindings::objects::{Error, Host, HostError, HostObject, KindRef, OwnerReference},
-    state::State,
+    state::StoreData,
 };
 
-impl Host for State {}
+impl Host for StoreData {}
 
-impl State {
+impl StoreData {
     fn object(&mut self, handle: &ObjectHandle, look: Look<'_>) -> Result<&Object> {
         Ok(self.handles.object(handle, look)?.1)
     }
 }
 
-impl HostObject for State {
+impl HostObject for StoreData {
     fn kind(&mut self, handle: ObjectHandle) -> Result<KindRef> {
         let (cluster, object) = self.handles.object(&handle, Look::Identity)?;
         let resource = object.resource();
@@ -108,7 +108,7 @@ impl HostObject for State {
     }
 }
 
-impl HostError for State {
+impl HostError for StoreData {
     fn code(&mut self, handle: Resource<Error>) -> Result<u16> {
         Ok(self.handles.error(&handle)?.code)
     }

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use pintle_runtime::api::Sample;
+use pintle_runtime::api::MetricUpdate;
 use wasmtime::{Result, ensure};
 
 use super::Answer;
 use crate::{
     bindings::runtime::{Host, Key, Level},
-    call::Phase,
+    call::CallPhase,
     limits::{Limit, MAX_KEYS, MAX_RANDOM_BYTES, clip, clip_fields},
-    state::State,
+    state::StoreData,
 };
 
-impl Host for State {
+impl Host for StoreData {
     fn controller_name(&mut self) -> Result<String> {
         Ok(self.settings.controller_name.to_string())
     }
@@ -23,7 +23,7 @@ impl Host for State {
     }
 
     async fn secret(&mut self, name: String) -> Answer<Vec<u8>> {
-        let found = async { self.api(Phase::Filter)?.secret(&name).await }.await;
+        let found = async { self.api(CallPhase::Filter)?.secret(&name).await }.await;
         self.answer(found, |_, value| Ok(value.into()))
     }
 
@@ -52,7 +52,7 @@ impl Host for State {
     }
 
     fn enqueue(&mut self, key: Key, delay_ms: u64) -> Answer<()> {
-        let enqueued = self.api(Phase::Reconcile).and_then(|api| {
+        let enqueued = self.api(CallPhase::Reconcile).and_then(|api| {
             if self.call().keys_enqueued == MAX_KEYS {
                 let breaches = &self.settings.usage.breaches;
                 return Err(breaches.refuse(Limit::Keys, format_args!("one reconcile may enqueue {MAX_KEYS} keys")));
@@ -64,17 +64,17 @@ impl Host for State {
     }
 
     fn add_to_counter(&mut self, name: String, labels: Vec<(String, String)>, amount: f64) -> Answer<()> {
-        self.measure(&name, labels, Sample::AddToCounter(amount))
+        self.measure(&name, labels, MetricUpdate::AddToCounter(amount))
     }
 
     fn set_gauge(&mut self, name: String, labels: Vec<(String, String)>, value: f64) -> Answer<()> {
-        self.measure(&name, labels, Sample::SetGauge(value))
+        self.measure(&name, labels, MetricUpdate::SetGauge(value))
     }
 }
 
-impl State {
-    fn measure(&mut self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Answer<()> {
-        let measured = self.api(Phase::Filter).and_then(|api| api.measure(name, labels, sample));
+impl StoreData {
+    fn measure(&mut self, name: &str, labels: Vec<(String, String)>, sample: MetricUpdate) -> Answer<()> {
+        let measured = self.api(CallPhase::Filter).and_then(|api| api.measure(name, labels, sample));
         self.answer(measured, |_, ()| Ok(()))
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use pintle_core::{Key, ObjectVersion, Projection};
 use pintle_kube::Cluster;
-use pintle_runtime::conflicts::{ForeignChange, Round, Written};
+use pintle_runtime::conflicts::{FightRound, ForeignChange, Written};
 use tokio::time::{sleep_until, timeout};
 use tracing::Instrument;
 
@@ -38,7 +38,7 @@ impl<S: Sender> Sender for ConflictTracked<'_, S> {
         let cluster = cluster.id();
         let written = Written { cluster, object: &object, write, stored: stored.as_ref(), foreign_change };
         let round = plugin.conflicts.lock().record(written, &plugin.services.recent_rounds, Instant::now());
-        let Some(Round { number, update }) = round else { return Ok(stored) };
+        let Some(FightRound { number, update }) = round else { return Ok(stored) };
         if let Some(fight) = update {
             tracing::warn!("{fight}");
             plugin.changed.send_replace(());

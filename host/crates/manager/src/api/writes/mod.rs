@@ -19,7 +19,7 @@ use self::{
     expected::Expected,
     logged::Logged,
     reviewed::Reviewed,
-    server::Server,
+    server::ApiServer,
     throttled::Throttled,
     writer::{Resolved, WriteResult, Writer},
 };
@@ -35,13 +35,13 @@ pub(super) async fn wait_if_tenant(call: &Call) -> Result<(), ApiError> {
 
 pub(super) async fn send(call: &Call, write: &Write) -> WriteResult {
     match call.reconcile.as_deref() {
-        None => Resolved(Authorized(Reviewed(Server))).write(call, write).await,
+        None => Resolved(Authorized(Reviewed(ApiServer))).write(call, write).await,
         Some(run) if write.options.dry_run => {
             wait_if_tenant(call).await?;
-            Logged(run, Resolved(Authorized(Reviewed(Server)))).write(call, write).await
+            Logged(run, Resolved(Authorized(Reviewed(ApiServer)))).write(call, write).await
         }
         Some(run) => {
-            let sender = ConflictTracked(run, Authorized(Reviewed(Expected(run, Server))));
+            let sender = ConflictTracked(run, Authorized(Reviewed(Expected(run, ApiServer))));
             Logged(run, Throttled(run, Resolved(sender))).write(call, write).await
         }
     }

@@ -10,13 +10,13 @@ use pintle_core::{
 };
 use pintle_runtime::{
     apply::ONLY_IF_ABSENT,
-    escalation::{Author, Change, Review},
+    escalation::{Author, EscalationReview, ProposedWrite},
 };
 use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::{
-    server::{Server, until_no_race_is_lost},
+    server::{ApiServer, until_no_race_is_lost},
     writer::{Request, Sender, WriteResult},
 };
 
@@ -24,7 +24,7 @@ pub(super) struct Reviewed<S>(pub S);
 
 impl<S: Sender> Sender for Reviewed<S> {
     async fn send(&self, request: &Request<'_>) -> WriteResult {
-        let Some(review) = Review::of(request.access(), request) else { return self.0.send(request).await };
+        let Some(review) = EscalationReview::of(request.access(), request) else { return self.0.send(request).await };
         until_no_race_is_lost(|| async {
             let Some(options) = rehearse(request, &review).await? else {
                 return Ok(Err(ApiError::conflict(format_args!("{} keeps changing", request.write.target.key()))));
@@ -37,7 +37,10 @@ impl<S: Sender> Sender for Reviewed<S> {
 }
 
 /// Gives the options with which the write can only come to what was judged. None if the object changed meanwhile.
-async fn rehearse(request: &Request<'_>, review: &Review<'_, Request<'_>>) -> Result<Option<WriteOptions>, ApiError> {
+async fn rehearse(
+    request: &Request<'_>,
+    review: &EscalationReview<'_, Request<'_>>,
+) -> Result<Option<WriteOptions>, ApiError> {
     let Write { verb, options, body, .. } = request.write;
     let (new, answer) = match dry_run(request, request.write.clone()).await {
         Ok(new) => (new, Ok(())),
@@ -47,7 +50,7 @@ async fn rehearse(request: &Request<'_>, review: &Review<'_, Request<'_>>) -> Re
         }
         Err(error) => return Err(error),
     };
-    let (mut change, mut options) = (Change { new, ..Change::default() }, options.clone());
+    let (mut change, mut options) = (ProposedWrite { new, ..ProposedWrite::default() }, options.clone());
     let identity =
         |object: &Value| ["uid", "resourceVersion"].map(|it| object["metadata"][it].as_str().map(String::from));
     let tried = identity(&change.new);
@@ -77,7 +80,7 @@ async fn rehearse(request: &Request<'_>, review: &Review<'_, Request<'_>>) -> Re
 
 async fn dry_run(request: &Request<'_>, mut write: Write) -> Result<Value, ApiError> {
     (write.options.dry_run, write.options.managed_fields) = (true, false);
-    Server.send(&Request { write: &write, ..request.clone() }).await?.as_deref().map_or(Ok(Value::Null), decode)
+    ApiServer.send(&Request { write: &write, ..request.clone() }).await?.as_deref().map_or(Ok(Value::Null), decode)
 }
 
 /// A patch may be all that the host's RBAC allows, and an empty one tells as much as a get.

@@ -12,9 +12,9 @@ use super::writer::{Request, Sender, WriteResult};
 
 const MAX_LOST_RACES: u32 = 3;
 
-pub(super) struct Server;
+pub(super) struct ApiServer;
 
-impl Sender for Server {
+impl Sender for ApiServer {
     async fn send(&self, request: &Request<'_>) -> WriteResult {
         let Write { verb, target, options, .. } = request.write;
         let is_merge = matches!(verb, Verb::Apply | Verb::MergePatch | Verb::StrategicPatch);

@@ -26,7 +26,7 @@ use tokio::{
 };
 use tracing::info;
 
-use super::response::{Refusal, find, respond};
+use super::response::{ErrorResponse, find, respond};
 use crate::{
     Host,
     debug::{
@@ -82,7 +82,7 @@ pub(super) fn routes<S>(host: Arc<Host>) -> Router<S> {
         .with_state(host)
 }
 
-async fn diff(State(host): State<Arc<Host>>, request: Request) -> Result<Response, Refusal> {
+async fn diff(State(host): State<Arc<Host>>, request: Request) -> Result<Response, ErrorResponse> {
     let (_turn, body) = DIFF.admit(request).await?;
     let (name, proposal) = spawn_blocking(move || unpack(body)).await.context("cannot read the candidate")??;
     let controller = find(&host, &name)?;
@@ -91,7 +91,7 @@ async fn diff(State(host): State<Arc<Host>>, request: Request) -> Result<Respons
     Ok(respond("application/json", serde_json::to_string_pretty(&report)))
 }
 
-async fn record(State(host): State<Arc<Host>>, request: Request) -> Result<Response, Refusal> {
+async fn record(State(host): State<Arc<Host>>, request: Request) -> Result<Response, ErrorResponse> {
     let (_turn, body) = RECORD.admit(request).await?;
     let order: RecordOrder = serde_json::from_slice(&body).context("the request is malformed")?;
     let controller = find(&host, &order.controller)?;
@@ -99,7 +99,7 @@ async fn record(State(host): State<Arc<Host>>, request: Request) -> Result<Respo
     let key = key.map_err(|error| match controller.plugin.ownership.share().is_whole() {
         true => error.into(),
         // Another replica may have the key.
-        false => Refusal(StatusCode::MISDIRECTED_REQUEST, format!("{error:#}")),
+        false => ErrorResponse(StatusCode::MISDIRECTED_REQUEST, format!("{error:#}")),
     })?;
     info!(controller = order.controller, %key, showSecrets = order.show_secrets, "recording a reconcile");
     let mut recording = record::record(&controller, &key).await?;
@@ -112,7 +112,7 @@ async fn record(State(host): State<Arc<Host>>, request: Request) -> Result<Respo
     Ok(respond("application/json", file.await.context("cannot redact the recording")?))
 }
 
-async fn logs(State(host): State<Arc<Host>>, request: Request) -> Result<Response, Refusal> {
+async fn logs(State(host): State<Arc<Host>>, request: Request) -> Result<Response, ErrorResponse> {
     let (turn, body) = LOGS.admit(request).await?;
     let order: LogsOrder = serde_json::from_slice(&body).context("the request is malformed")?;
     // The last lines of a controller that has been removed may be the ones that matter.
@@ -152,28 +152,28 @@ impl Action {
     }
 
     /// Takes a turn, and only then reads the body into memory.
-    async fn admit(&self, request: Request) -> Result<(SemaphorePermit<'_>, Bytes), Refusal> {
+    async fn admit(&self, request: Request) -> Result<(SemaphorePermit<'_>, Bytes), ErrorResponse> {
         let Self { name, content_type, max_bytes, at_once, .. } = *self;
         let (head, body) = request.into_parts();
         // Off loopback no Host header is checked, and a page whose name resolves to this address needs no preflight.
         if head.headers.contains_key(header::ORIGIN) {
-            return Err(Refusal(StatusCode::FORBIDDEN, "requests from web pages are refused".into()));
+            return Err(ErrorResponse(StatusCode::FORBIDDEN, "requests from web pages are refused".into()));
         }
         if head.headers.get(header::CONTENT_TYPE).is_none_or(|given| given != content_type) {
-            return Err(Refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("the body must be {content_type}")));
+            return Err(ErrorResponse(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("the body must be {content_type}")));
         }
         let Ok(turn) = self.turns.try_acquire() else {
             discard(body).await;
             let why = format!("the host runs {at_once} {name}(s) at a time, and is busy: try again later");
-            return Err(Refusal(StatusCode::TOO_MANY_REQUESTS, why));
+            return Err(ErrorResponse(StatusCode::TOO_MANY_REQUESTS, why));
         };
         match timeout(UPLOAD_TIMEOUT, to_bytes(body, max_bytes)).await {
             Ok(Ok(body)) => Ok((turn, body)),
             Ok(Err(_)) => {
                 let why = format!("the body must be whole, and at most {}", format_quantity(max_bytes as u64));
-                Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, why))
+                Err(ErrorResponse(StatusCode::PAYLOAD_TOO_LARGE, why))
             }
-            Err(_) => Err(Refusal(StatusCode::REQUEST_TIMEOUT, format!("the body took over {UPLOAD_TIMEOUT:?}"))),
+            Err(_) => Err(ErrorResponse(StatusCode::REQUEST_TIMEOUT, format!("the body took over {UPLOAD_TIMEOUT:?}"))),
         }
     }
 }

@@ -30,11 +30,11 @@ use tracing::{info, warn};
 
 use self::{
     access::{Peer, Policy},
-    response::{Refusal, find, respond},
+    response::{ErrorResponse, find, respond},
 };
 use crate::{
     Host,
-    debug::explain::{self, report::Question},
+    debug::explain::{self, report::ObjectQuery},
 };
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8082";
@@ -53,7 +53,7 @@ pub struct Endpoints {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Phase {
+pub enum Lifecycle {
     Starting,
     /// The plugin directories have been read once.
     Running,
@@ -61,22 +61,22 @@ pub enum Phase {
 }
 
 /// All that the endpoints tell of.
-pub struct State {
+pub struct AdminState {
     host: Arc<Host>,
     registry: Registry,
-    phase: Mutex<Phase>,
+    phase: Mutex<Lifecycle>,
 }
 
-type Shared = extract::State<Arc<State>>;
+type Shared = extract::State<Arc<AdminState>>;
 
-impl State {
+impl AdminState {
     /// `lease` is the Lease's name, if there is an election.
     pub fn new(host: Arc<Host>, lease: Option<String>, dropped_log_lines: &'static AtomicU64) -> Arc<Self> {
         let registry = metrics::registry(host.clone(), lease, dropped_log_lines);
-        Arc::new(Self { host, registry, phase: Mutex::new(Phase::Starting) })
+        Arc::new(Self { host, registry, phase: Mutex::new(Lifecycle::Starting) })
     }
 
-    pub fn advance_to(&self, next: Phase) {
+    pub fn advance_to(&self, next: Lifecycle) {
         let mut phase = self.phase.lock();
         *phase = next.max(*phase);
     }
@@ -121,10 +121,10 @@ async fn readiness(state: Shared) -> (StatusCode, String) {
     let (host, phase) = (&state.host, *state.phase.lock());
     host.check_health();
     verdict(match phase {
-        Phase::Stopping => Some("stopping".into()),
+        Lifecycle::Stopping => Some("stopping".into()),
         _ if !host.home().catalog().borrow().is_loaded() => Some("the API server has not answered yet".into()),
-        Phase::Starting => Some("reading the plugin directories".into()),
-        Phase::Running => host.unreadiness(),
+        Lifecycle::Starting => Some("reading the plugin directories".into()),
+        Lifecycle::Running => host.unreadiness(),
     })
 }
 
@@ -148,13 +148,13 @@ struct Subject {
     controller: String,
 }
 
-async fn failures(state: Shared, extract::Query(subject): extract::Query<Subject>) -> Result<Response, Refusal> {
+async fn failures(state: Shared, extract::Query(subject): extract::Query<Subject>) -> Result<Response, ErrorResponse> {
     let failures =
         find(&state.host, &subject.controller)?.queue.read().records.failures(MAX_FAILURES_LISTED, Instant::now());
     Ok(respond("application/json", serde_json::to_string_pretty(&failures)))
 }
 
-async fn explain(state: Shared, extract::Query(question): extract::Query<Question>) -> Response {
+async fn explain(state: Shared, extract::Query(question): extract::Query<ObjectQuery>) -> Response {
     match explain::explain(&state.host, &question).await {
         Ok(explanation) => respond("application/json", serde_json::to_string_pretty(&explanation)),
         Err(error) => (StatusCode::BAD_REQUEST, error.message).into_response(),

@@ -16,25 +16,28 @@ pub(super) fn respond(content_type: &'static str, body: Result<String, impl ToSt
     }
 }
 
-pub(super) struct Refusal(pub StatusCode, pub String);
+pub(super) struct ErrorResponse(pub StatusCode, pub String);
 
-impl From<anyhow::Error> for Refusal {
+impl From<anyhow::Error> for ErrorResponse {
     fn from(error: anyhow::Error) -> Self {
         Self(StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}"))
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ErrorResponse {
     fn into_response(self) -> Response {
         (self.0, self.1).into_response()
     }
 }
 
 /// The controller that a request names.
-pub(super) fn find(host: &Host, name: &str) -> Result<Arc<Controller>, Refusal> {
+pub(super) fn find(host: &Host, name: &str) -> Result<Arc<Controller>, ErrorResponse> {
     let controllers = host.controllers();
     controllers.iter().find(|controller| controller.name() == name).cloned().ok_or_else(|| {
         let names: Vec<_> = controllers.iter().map(|controller| controller.name()).collect();
-        Refusal(StatusCode::NOT_FOUND, format!("there is no controller {name:?}; the host has [{}]", names.join(", ")))
+        ErrorResponse(
+            StatusCode::NOT_FOUND,
+            format!("there is no controller {name:?}; the host has [{}]", names.join(", ")),
+        )
     })
 }

@@ -14,7 +14,7 @@ use pintle_core::{
     request::{Notice, ReadOptions, Target, Verb, Write},
 };
 use pintle_runtime::api::{
-    CallMemory, Departure, HostApi, KindView, Level, Sample,
+    CallMemory, Departure, HostApi, KindView, Level, MetricUpdate,
     http::{HttpRequest, HttpResponse},
 };
 
@@ -241,7 +241,7 @@ impl HostApi for DryRunApi {
         Ok(())
     }
 
-    fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: Sample) -> Result<(), ApiError> {
+    fn measure(&self, name: &str, labels: Vec<(String, String)>, sample: MetricUpdate) -> Result<(), ApiError> {
         self.inner.measure(name, labels, sample)
     }
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::{
     drafts::without_noise,
     footprint::Footprint,
-    report::{Change, Gap, gap},
+    report::{DiffedWrite, Gap, gap},
 };
 
 const MAX_MESSAGE_BYTES: usize = 1024;
@@ -26,7 +26,7 @@ const COMPARABLE: [&str; 6] = [gap::ENQUEUED, gap::FAILED, gap::NOT_GRANTED, gap
 
 #[derive(Default)]
 pub(super) struct Findings {
-    pub changes: Vec<Change>,
+    pub changes: Vec<DiffedWrite>,
     pub gaps: Vec<Gap>,
 }
 
@@ -45,7 +45,7 @@ impl Findings {
             }
             let (diff, patch) = (delta::unified(&before, &after), delta::merge_patch(&before, &after));
             let (object, subresource) = (place.key(), place.subresource.to_string());
-            Some(Change { action: action.into(), object, subresource, key: key.clone(), diff, patch })
+            Some(DiffedWrite { action: action.into(), object, subresource, key: key.clone(), diff, patch })
         });
         let gaps = footprint.gaps.iter().map(|(reason, message)| {
             let message = shortened(redactor.text(message));

@@ -32,7 +32,7 @@ use self::{
     findings::Findings,
     hooks::{Found, HookTrial},
     pace::Pace,
-    report::{Change, Gap, Report, Verdict},
+    report::{DiffReport, DiffedWrite, Disagreement, Gap},
 };
 use crate::{
     Host,
@@ -49,7 +49,7 @@ const MAX_DIFF_BYTES: usize = 16 << 20;
 const MAX_ATTEMPTS: u32 = 3;
 
 /// Cancel safe: dropping the future ends all of it.
-pub async fn diff(host: &Host, controller: &Controller, proposal: Proposal) -> anyhow::Result<Report> {
+pub async fn diff(host: &Host, controller: &Controller, proposal: Proposal) -> anyhow::Result<DiffReport> {
     let (name, live) = (controller.name(), &controller.plugin);
     let running = live.running().with_context(|| format!("no version of {name} is running"))?;
     ensure!(host.gate().is_open(), "this host is a standby, which knows no keys: ask the leader");
@@ -83,7 +83,7 @@ pub async fn diff(host: &Host, controller: &Controller, proposal: Proposal) -> a
         findings.gaps.into_iter().for_each(|gap| builder.add_gap(gap));
         pace.give_way().await;
     }
-    Ok(Report { keys: runner.agenda.len(), ..builder.report })
+    Ok(DiffReport { keys: runner.agenda.len(), ..builder.report })
 }
 
 struct Runner {
@@ -116,7 +116,7 @@ impl Runner {
 
 /// Keeps a report within its limits.
 struct ReportBuilder {
-    report: Report,
+    report: DiffReport,
     diff_bytes: usize,
     /// Several keys may want the same of one object.
     shown: HashSet<Digest>,
@@ -126,7 +126,7 @@ impl ReportBuilder {
     fn new(controller: &str, versions: [&Arc<Version>; 2]) -> Self {
         let [running, candidate] = versions.map(|version| version.digest());
         let (controller, (changes, verdicts, gaps, hooks)) = (controller.into(), Default::default());
-        let report = Report {
+        let report = DiffReport {
             controller,
             running,
             candidate,
@@ -142,7 +142,7 @@ impl ReportBuilder {
         Self { report, diff_bytes: 0, shown: HashSet::new() }
     }
 
-    fn add_change(&mut self, change: Change) {
+    fn add_change(&mut self, change: DiffedWrite) {
         let text = format!("{} {}\n{}", change.action, change.object, change.diff);
         self.report.differs = true;
         if self.diff_bytes > MAX_DIFF_BYTES {
@@ -153,7 +153,7 @@ impl ReportBuilder {
         }
     }
 
-    fn add_verdict(&mut self, verdict: Verdict) {
+    fn add_verdict(&mut self, verdict: Disagreement) {
         self.report.differs = true;
         match self.report.verdicts.len() {
             MAX_ENTRIES => self.report.omitted += 1,

@@ -12,7 +12,7 @@ use smol_str::SmolStr;
 use super::{
     dry_run::DryRunApi,
     pace::Pace,
-    report::{Gap, Verdict, gap},
+    report::{Disagreement, Gap, gap},
 };
 use crate::{
     controller::{Controller, Router},
@@ -22,7 +22,7 @@ use crate::{
 pub(super) struct Comparison {
     /// All that a swap would queue.
     pub keys: BTreeSet<Key>,
-    pub verdicts: Vec<Verdict>,
+    pub verdicts: Vec<Disagreement>,
     pub gaps: Vec<Gap>,
 }
 
@@ -62,7 +62,7 @@ pub(super) async fn compare(
     let differing = after.refusals.into_iter().filter_map(|(object, refusal)| {
         let earlier = before.refusals.get(&object).filter(|earlier| earlier.is_some() != refusal.is_some())?;
         let (running, candidate) = (earlier.is_none(), refusal.is_none());
-        Some(Verdict { object, running, candidate, predicate: refusal.or(earlier.clone())?.into() })
+        Some(Disagreement { object, running, candidate, predicate: refusal.or(earlier.clone())?.into() })
     });
     let known = controller.queue.read().records.known_keys();
     after.keys.extend(known.iter().map(|key| Key::clone(key)).chain(candidate.description().start_key()));

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use pintle_core::{
     AllowedHosts, Digest, Grant,
     description::MAX_NEEDED_ACCESSES,
-    manifest::{ClusterSource, Source, Spec},
+    manifest::{ClusterSource, ComponentSource, Spec},
     units,
 };
 use pintle_registry::{Evidence, TrustPolicy};
@@ -47,7 +47,7 @@ impl Proposal {
         ensure!(spec.sources().count() == self.components.len(), "the components do not match the manifest");
         let held =
             || current.spec.sources().zip([&current.reconciler].into_iter().chain(current.predicates.iter().flatten()));
-        let find = |(source, sent): (&Source, Option<Wasm>)| {
+        let find = |(source, sent): (&ComponentSource, Option<Wasm>)| {
             let found = sent.or_else(|| held().find(|(known, _)| *known == source).map(|(_, wasm)| wasm.clone()));
             found.with_context(|| format!("the running version has nothing from {source}: name a file or an artifact"))
         };

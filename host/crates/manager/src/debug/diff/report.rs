@@ -23,7 +23,7 @@ pub mod gap {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
+pub struct DiffReport {
     pub controller: String,
     /// Of the two reconcilers.
     pub running: Digest,
@@ -32,8 +32,8 @@ pub struct Report {
     pub differs: bool,
     /// How many keys the candidate reconciled.
     pub keys: usize,
-    pub changes: Vec<Change>,
-    pub verdicts: Vec<Verdict>,
+    pub changes: Vec<DiffedWrite>,
+    pub verdicts: Vec<Disagreement>,
     pub gaps: Vec<Gap>,
     #[serde(default)]
     pub hooks: Vec<HookFinding>,
@@ -46,7 +46,7 @@ pub struct Report {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Change {
+pub struct DiffedWrite {
     /// `create`, `update`, `replace` or `delete`.
     pub action: String,
     pub object: Key,
@@ -81,7 +81,7 @@ pub struct HookFinding {
 /// An object that one version's predicates pass and the other's do not.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Verdict {
+pub struct Disagreement {
     pub object: Key,
     pub running: bool,
     pub candidate: bool,

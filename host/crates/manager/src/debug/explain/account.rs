@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use super::{
     hooks,
-    inquiry::{Gate, Holding, Inquiry, Stop, TIMEOUT},
+    inquiry::{CachedCopy, Gate, Inquiry, Stop, TIMEOUT},
     reach::reach,
     report::{ControllerExplanation, Excerpt, LastEvent, LastReconcile},
 };
@@ -32,7 +32,7 @@ struct Case<'a> {
     /// The one that has its key.
     version: Arc<Version>,
     key: &'a Key,
-    holdings: Vec<Holding>,
+    holdings: Vec<CachedCopy>,
     past: Past,
     state: KeyState<Arc<Source>>,
     /// The keys that a change to it is for.
@@ -110,7 +110,7 @@ impl Case<'_> {
     }
 
     /// What the object would wake if it came in an initial list now. None if that takes too long to find.
-    async fn route(&self, (source, object): &Holding, audience: Audience) -> Option<Routing> {
+    async fn route(&self, (source, object): &CachedCopy, audience: Audience) -> Option<Routing> {
         let (plugin, version) = (&self.controller.plugin, &self.version);
         let event = &Event::Create { object: object.clone(), initial_list: true };
         let api = &|| ClusterApi::for_event(plugin, version) as _;
@@ -198,7 +198,7 @@ impl Case<'_> {
     }
 
     async fn check_predicates(&self) -> Result<(), Stop> {
-        let is_own_write = |(_, object): &Holding| Some(Fingerprint::of_version(object)) == self.past.own_write;
+        let is_own_write = |(_, object): &CachedCopy| Some(Fingerprint::of_version(object)) == self.past.own_write;
         match &self.past.event {
             None => self.ask_predicates().await,
             Some(event) if event.was_run_since || self.holdings.iter().any(is_own_write) => Ok(()),

@@ -7,7 +7,7 @@ use pintle_kube::Cluster;
 use smol_str::SmolStr;
 use tokio::time::timeout;
 
-use super::report::Question;
+use super::report::ObjectQuery;
 use crate::plugin::Source;
 
 /// For each request to the API server or call of a guest. The rest of the answer holds without it.
@@ -23,7 +23,7 @@ pub(super) struct Inquiry {
 }
 
 /// A cache of the controller's that has the object.
-pub(super) type Holding = (Arc<Source>, Arc<Object>);
+pub(super) type CachedCopy = (Arc<Source>, Arc<Object>);
 
 /// In the order in which an object meets them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,7 +80,7 @@ impl Gate {
 }
 
 impl Inquiry {
-    pub(super) async fn open(cluster: Arc<Cluster>, question: &Question) -> Result<Self, ApiError> {
+    pub(super) async fn open(cluster: Arc<Cluster>, question: &ObjectQuery) -> Result<Self, ApiError> {
         let kind = cluster.current_catalog().find(&question.kind)?;
         let resource = kind.preferred();
         let key = Key {

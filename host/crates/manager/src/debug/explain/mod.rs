@@ -18,11 +18,11 @@ use tracing::Instrument;
 
 use self::{
     inquiry::Inquiry,
-    report::{Explanation, Question},
+    report::{Explanation, ObjectQuery},
 };
 use crate::{Host, controller::Controller};
 
-pub async fn explain(host: &Host, question: &Question) -> Result<Explanation, ApiError> {
+pub async fn explain(host: &Host, question: &ObjectQuery) -> Result<Explanation, ApiError> {
     let mut controllers = host.controllers();
     if !question.controller.is_empty() {
         controllers.retain(|controller| controller.name() == question.controller);

@@ -7,14 +7,14 @@ use pintle_core::{
     description::{Kinds, Route, Watch},
 };
 
-use super::inquiry::{Gate, Holding, Inquiry, Stop, with_timeout};
+use super::inquiry::{CachedCopy, Gate, Inquiry, Stop, with_timeout};
 use crate::{
     accounts::Refusal,
     plugin::{Plugin, Version},
 };
 
 pub(super) struct Reach {
-    pub holdings: Vec<Holding>,
+    pub holdings: Vec<CachedCopy>,
     /// With no holdings: the furthest that any watch lets it get.
     pub stop: Option<Stop>,
     /// Some watch makes keys of its kind.
@@ -37,7 +37,7 @@ pub(super) async fn reach(plugin: &Plugin, version: &Version, inquiry: &Inquiry)
     Reach { holdings, stop, is_meant_as_key }
 }
 
-async fn through(plugin: &Plugin, version: &Version, number: usize, inquiry: &Inquiry) -> Result<Holding, Stop> {
+async fn through(plugin: &Plugin, version: &Version, number: usize, inquiry: &Inquiry) -> Result<CachedCopy, Stop> {
     let Watch { kinds, query, .. } = &version.description().watches[number];
     let (Key { cluster, namespace, name, .. }, resource) = (&inquiry.key, inquiry.kind.preferred());
     let source = version.watches.sources().into_iter().find(|source| {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Question {
+pub struct ObjectQuery {
     /// As kubectl takes it.
     pub kind: String,
     /// Ignored for a cluster-scoped kind.

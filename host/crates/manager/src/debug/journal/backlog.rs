@@ -49,11 +49,11 @@ impl Backlog {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::Subject, *};
+    use super::{super::LineFields, *};
 
     #[test]
     fn a_noisy_controller_loses_its_own_oldest_lines() {
-        let line = |controller, cursor| Line::new(Subject::sample(controller), cursor, "{}");
+        let line = |controller, cursor| Line::new(LineFields::sample(controller), cursor, "{}");
         let (mut backlog, room) = (Backlog::default(), 3 * line("", 0).bytes());
         backlog.push(line("quiet", 0), room);
         (1..=9).for_each(|cursor| backlog.push(line("noisy", cursor), room));

@@ -23,7 +23,7 @@ pub struct LogsOrder {
 }
 
 /// The fields that a line is found by.
-pub struct Subject {
+pub struct LineFields {
     pub level: Level,
     pub controller: SmolStr,
     pub kind: SmolStr,
@@ -32,14 +32,14 @@ pub struct Subject {
 }
 
 pub(super) struct Line {
-    pub subject: Subject,
+    pub subject: LineFields,
     pub cursor: u64,
     /// As it is sent.
     pub text: Bytes,
 }
 
 impl Line {
-    pub fn new(subject: Subject, cursor: u64, json: &str) -> Self {
+    pub fn new(subject: LineFields, cursor: u64, json: &str) -> Self {
         Self { subject, cursor, text: format!("{cursor} {json}\n").into_bytes().into_boxed_slice().into() }
     }
 
@@ -49,7 +49,7 @@ impl Line {
 }
 
 #[cfg(test)]
-impl Subject {
+impl LineFields {
     pub(super) fn sample(controller: &str) -> Self {
         let [controller, kind, namespace, name] = [controller, "Widget", "shop", "web"].map(SmolStr::new);
         Self { level: Level::INFO, controller, kind, namespace, name }
@@ -98,7 +98,7 @@ impl KeyPattern {
         Self { text: text.into(), kind: served.map(|served| served.preferred().kind.clone()) }
     }
 
-    fn matches(&self, Subject { kind, namespace, name, .. }: &Subject) -> bool {
+    fn matches(&self, LineFields { kind, namespace, name, .. }: &LineFields) -> bool {
         let is_kind = |given: &str| self.kind.as_ref() == Some(kind) || kind.eq_ignore_ascii_case(given);
         match self.text.strip_suffix(name.as_str()).filter(|_| !name.is_empty()) {
             Some("") => true,
@@ -117,7 +117,7 @@ mod tests {
 
     #[test]
     fn a_key_is_given_by_its_name_with_or_without_its_kind_and_namespace() {
-        let matches = |text| KeyPattern::new(text, &Catalog::default()).matches(&Subject::sample("a"));
+        let matches = |text| KeyPattern::new(text, &Catalog::default()).matches(&LineFields::sample("a"));
         assert_eq!(["web", "shop/web", "widget/web", "Widget/shop/web"].map(matches), [true; 4]);
         assert_eq!(["cobweb", "bank/web", "pod/shop/web", "widget/bank/web", ""].map(matches), [false; 5]);
     }

@@ -15,7 +15,7 @@ use std::{
 };
 
 use bytes::Bytes;
-pub use filter::{LogsOrder, Subject};
+pub use filter::{LineFields, LogsOrder};
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
@@ -73,7 +73,7 @@ impl Journal {
     }
 
     /// Passes a line to its followers. `is_logged` says that it is in the host's own log too, and only then is it kept.
-    pub fn write(&self, subject: Subject, json: &str, is_logged: bool) {
+    pub fn write(&self, subject: LineFields, json: &str, is_logged: bool) {
         let mut state = self.state.lock();
         state.cursor = (state.cursor + 1).max(Timestamp::now().as_microsecond() as u64);
         let line = Line::new(subject, state.cursor, json);
@@ -193,9 +193,9 @@ mod tests {
             let lines: Vec<_> = journal.read(order, &Catalog::default()).unwrap().collect().now_or_never().unwrap();
             String::from_utf8(lines.concat()).unwrap()
         };
-        journal.write(Subject::sample("a"), "old", true);
+        journal.write(LineFields::sample("a"), "old", true);
         let cursor = read(0, Some(0)).trim().parse().unwrap();
-        journal.write(Subject::sample("a"), "new", true);
+        journal.write(LineFields::sample("a"), "new", true);
         assert_eq!(["old", "new"].map(|text| read(cursor, None).contains(text)), [false, true]);
     }
 
@@ -203,7 +203,7 @@ mod tests {
     async fn a_follower_that_falls_behind_is_told_how_many_lines_it_missed() {
         let journal: &Journal = Box::leak(Box::default());
         let mut lines = follow_at_debug(journal);
-        (0..7).for_each(|_| journal.write(Subject::sample("a"), &"x".repeat(MAX_UNREAD_BYTES / 4), false));
+        (0..7).for_each(|_| journal.write(LineFields::sample("a"), &"x".repeat(MAX_UNREAD_BYTES / 4), false));
         let read = Vec::from_iter(std::iter::from_fn(|| lines.next().now_or_never().flatten()));
         assert!(String::from_utf8_lossy(&read[5]).contains("3 line(s) were skipped"));
         assert_eq!((read.len(), journal.has_lines_of("a")), (6, false));

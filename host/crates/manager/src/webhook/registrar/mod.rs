@@ -25,8 +25,8 @@ use pintle_core::{
 };
 use pintle_kube::resource_of;
 use pintle_runtime::hooks::{
-    registration::{Context, HookRoute, Wanted, offers_in, tokens_in},
-    replicas::Report,
+    registration::{Context, HookRoute, WantedHooks, offers_in, tokens_in},
+    replicas::HookReport,
 };
 pub use removal::{converter_need, is_registered, unregister};
 use smol_str::SmolStr;
@@ -206,7 +206,7 @@ impl Registrar {
         if self.host.unreadiness().is_none() {
             self.last_ready = Instant::now();
         }
-        let report = Report {
+        let report = HookReport {
             name: rustix::system::uname().nodename().to_string_lossy().into(),
             beat: 0,
             is_out_of_service: self.last_ready.elapsed() > self.host.services().timers.replica_expiry,
@@ -276,8 +276,11 @@ impl Registrar {
 async fn sync_configurations(round: &mut Round<'_>, configurations: &mut [Owned; 2]) -> Result<(), Problem> {
     let stored: BTreeMap<_, _> = configurations.iter().flat_map(|it| offers_in(&it.value)).collect();
     let is_wanted = |round: &Round<'_>, name: &str| round.may_want(name, |spec| !spec.admission.is_empty());
-    let mut wanted: BTreeMap<_, _> =
-        stored.keys().filter(|name| is_wanted(round, name)).map(|name| (name.clone(), Wanted::Unchanged)).collect();
+    let mut wanted: BTreeMap<_, _> = stored
+        .keys()
+        .filter(|name| is_wanted(round, name))
+        .map(|name| (name.clone(), WantedHooks::Unchanged))
+        .collect();
     for plugin in round.controllers.clone().iter().map(|controller| &controller.plugin) {
         let Some(offer) = plugin.running().and_then(|it| Some(it.admitter.as_ref()?.offer.clone())) else { continue };
         let name = &plugin.name;
@@ -285,7 +288,7 @@ async fn sync_configurations(round: &mut Round<'_>, configurations: &mut [Owned;
             && is_wanted(round, name)
             && (stored.get(name) == Some(&offer.id) || round.is_agreed(name, &offer.id))
         {
-            wanted.insert(name.clone(), Wanted::Offer(offer));
+            wanted.insert(name.clone(), WantedHooks::Offer(offer));
         }
     }
 

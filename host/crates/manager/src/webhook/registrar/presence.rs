@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::coordination::v1::Lease;
 use pintle_core::{ApiError, request::Verb};
 use pintle_kube::resource_of;
-use pintle_runtime::hooks::replicas::{Replicas, Report};
+use pintle_runtime::hooks::replicas::{HookReport, Replicas};
 use serde_json::{Map, Value, json};
 
 use super::owned::{FIELD_MANAGER, Owned};
@@ -19,7 +19,7 @@ pub struct Presence {
     others: Replicas,
     expiry: Duration,
     /// The last report that the server took, and when.
-    sent: Option<(Report, Instant)>,
+    sent: Option<(HookReport, Instant)>,
 }
 
 impl Presence {
@@ -42,7 +42,7 @@ impl Presence {
         Ok(())
     }
 
-    pub fn others(&self) -> impl Iterator<Item = &Report> {
+    pub fn others(&self) -> impl Iterator<Item = &HookReport> {
         self.others.in_service(self.expiry, Instant::now())
     }
 
@@ -51,7 +51,7 @@ impl Presence {
     }
 
     /// Sends it if it is news, or if the last is getting old. The reports of replicas that died go with it.
-    pub async fn report(&mut self, host: &Host, mut report: Report) -> Result<(), ApiError> {
+    pub async fn report(&mut self, host: &Host, mut report: HookReport) -> Result<(), ApiError> {
         report.beat = self.sent.as_ref().map_or(0, |(sent, _)| sent.beat);
         if self.sent.as_ref().is_some_and(|(sent, at)| *sent == report && at.elapsed() < self.expiry / 4) {
             return Ok(());

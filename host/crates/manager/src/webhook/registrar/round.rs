@@ -12,7 +12,7 @@ use pintle_core::{
     status::{Problem, reason},
 };
 use pintle_kube::{Client, resource_of};
-use pintle_runtime::hooks::{keyring::Keyring, replicas::Report};
+use pintle_runtime::hooks::{keyring::Keyring, replicas::HookReport};
 use smol_str::SmolStr;
 
 use super::problem::problem_of;
@@ -29,7 +29,7 @@ pub struct Round<'a> {
     pub known: BTreeSet<SmolStr>,
     pub knows_every_name: bool,
     /// The other replicas that may get requests.
-    pub replicas: Vec<&'a Report>,
+    pub replicas: Vec<&'a HookReport>,
     pub obstacles: BTreeMap<SmolStr, Problem>,
 }
 
@@ -51,7 +51,7 @@ impl Round<'_> {
         let item = (controller.into(), item.into());
         let lagging =
             self.replicas.iter().find(|it| !it.serves.contains(&item) || !self.keyring.covers(&it.certificate));
-        let Some(Report { name, .. }) = lagging else { return true };
+        let Some(HookReport { name, .. }) = lagging else { return true };
         let message = format!("its webhooks are registered once the replica {name} can serve them too");
         self.note(controller, Err(Problem::new(reason::REGISTERING, message)));
         false

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use pintle_core::{manifest::Canary as Settings, status::Tally};
+use pintle_core::{manifest::CanarySpec, status::Tally};
 
 use super::*;
 use crate::keys::canary::ERROR_GRACE;
@@ -15,7 +15,7 @@ fn with_canary(keys: usize, percent: u8, max_failed_keys: u32) -> Sim {
         sim.table.records.subscribe(&key, topic("settings")).unwrap();
         sim.finish(&key, DONE);
     }
-    let settings = Settings { percent, duration: PERIOD, min_keys: 3, max_failed_keys };
+    let settings = CanarySpec { percent, duration: PERIOD, min_keys: 3, max_failed_keys };
     sim.table.canary = Some(Canary::new("demo", (), settings, sim.now));
     sim
 }

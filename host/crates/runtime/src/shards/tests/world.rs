@@ -25,14 +25,14 @@ pub enum Faults {
 }
 
 enum Request {
-    ShardReport(Update),
+    ShardReport(ReportUpdate),
     ReadPlan,
-    WritePlan(Plan),
+    WritePlan(ShardPlan),
 }
 
 enum Answer {
     Reports(SmolStr, Vec<(ReportId, ShardReport)>),
-    Plan(Plan),
+    Plan(ShardPlan),
     Done,
 }
 
@@ -40,7 +40,7 @@ struct Host {
     replica: Replica,
     controllers: BTreeMap<SmolStr, Controller>,
     /// The plan as the election read it, when this host took the Lease or last renewed it.
-    noted: Plan,
+    noted: ShardPlan,
     /// The number of the request that it waits for, and when it gives up.
     awaited: Option<(u64, Instant)>,
     inbox: Option<(Instant, Answer)>,
@@ -68,7 +68,7 @@ pub struct World {
     names: Vec<SmolStr>,
     hosts: Vec<Host>,
     leader: Option<SmolStr>,
-    plan: Plan,
+    plan: ShardPlan,
     lease: SmolStr,
     reports: BTreeMap<ReportId, ShardReport>,
     /// Each with its number, and when it reaches the server.
@@ -117,7 +117,7 @@ impl World {
             names: names.iter().map(|name| name.as_ref().into()).collect(),
             hosts: Vec::new(),
             leader: None,
-            plan: Plan::default(),
+            plan: ShardPlan::default(),
             lease: "first".into(),
             reports: BTreeMap::new(),
             in_flight: Vec::new(),
@@ -262,7 +262,7 @@ impl World {
         let now = self.now;
         for (number, _, request) in Vec::from_iter(self.in_flight.extract_if(.., |(_, arrival, _)| *arrival <= now)) {
             let answer = match request {
-                Request::ShardReport(Update { id, report, remove }) => {
+                Request::ShardReport(ReportUpdate { id, report, remove }) => {
                     self.reports.retain(|id, _| !remove.contains(id));
                     self.reports.insert(id, report);
                     Answer::Reports(self.lease.clone(), self.reports.clone().into_iter().collect())
@@ -270,7 +270,7 @@ impl World {
                 Request::ReadPlan => Answer::Plan(self.plan.clone()),
                 Request::WritePlan(plan) => {
                     if plan.version == self.plan.version {
-                        self.plan = Plan { version: self.unique(), ..plan };
+                        self.plan = ShardPlan { version: self.unique(), ..plan };
                     }
                     Answer::Done
                 }

@@ -12,14 +12,14 @@ use prometheus_client::{
     metrics::{counter::ConstCounter, gauge::ConstGauge},
 };
 
-use super::page::{Labels, Page, flag, gauge, labels};
+use super::page::{Exposition, Labels, flag, gauge, labels};
 use crate::{
     controller::Controller,
     plugin::{HookResult, Metrics, RouteMetrics, Series, SeriesKind},
     queue::QueueMetrics,
 };
 
-pub fn write(page: &mut Page, controllers: &[Arc<Controller>]) -> fmt::Result {
+pub fn write(page: &mut Exposition, controllers: &[Arc<Controller>]) -> fmt::Result {
     let subjects: Vec<_> = controllers.iter().map(|controller| Subject::of(controller)).collect();
     let mut table = Table { page, subjects: &subjects };
     table.reconciles()?;
@@ -65,7 +65,7 @@ impl<'a> Subject<'a> {
 
 /// Writes metrics that every controller has.
 struct Table<'a, 'p> {
-    page: &'a mut Page<'p>,
+    page: &'a mut Exposition<'p>,
     subjects: &'a [Subject<'a>],
 }
 

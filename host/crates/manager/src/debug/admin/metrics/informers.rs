@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, fmt};
 use pintle_core::status::InformerStatus;
 use prometheus_client::metrics::{counter::ConstCounter, gauge::ConstGauge};
 
-use super::page::{Labels, Page, flag, gauge, labels};
+use super::page::{Exposition, Labels, flag, gauge, labels};
 
-pub fn write(page: &mut Page, informers: &[InformerStatus]) -> fmt::Result {
+pub fn write(page: &mut Exposition, informers: &[InformerStatus]) -> fmt::Result {
     // An informer whose kind has gone may linger beside its successor, but a series must be unique.
     let mut informers = Vec::from_iter(informers);
     informers.sort_by_key(|informer| informer.synced);

@@ -26,7 +26,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use self::page::{Page, flag, gauge, labels};
+use self::page::{Exposition, flag, gauge, labels};
 use crate::Host;
 
 pub fn registry(host: Arc<Host>, lease: Option<String>, dropped_log_lines: &'static AtomicU64) -> Registry {
@@ -44,7 +44,7 @@ struct HostCollector {
 
 impl Collector for HostCollector {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
-        let mut page = Page(encoder);
+        let mut page = Exposition(encoder);
         page.family(
             "pintle_build_info",
             "Always 1, with the host's version as a label.",

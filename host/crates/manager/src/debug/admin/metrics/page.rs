@@ -9,9 +9,9 @@ use prometheus_client::{
 
 pub(super) type Labels = Vec<(String, String)>;
 
-pub(super) struct Page<'a>(pub DescriptorEncoder<'a>);
+pub(super) struct Exposition<'a>(pub DescriptorEncoder<'a>);
 
-impl Page<'_> {
+impl Exposition<'_> {
     /// Writes one metric with all its series, or nothing if it has none. A counter's name gains `_total`.
     pub fn family<M: EncodeMetric>(
         &mut self,

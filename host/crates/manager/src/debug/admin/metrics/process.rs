@@ -12,9 +12,9 @@ use rustix::{
     time::{ClockId, clock_gettime},
 };
 
-use super::page::{Page, gauge};
+use super::page::{Exposition, gauge};
 
-pub fn write(page: &mut Page, started: SystemTime) -> fmt::Result {
+pub fn write(page: &mut Exposition, started: SystemTime) -> fmt::Result {
     let cpu = clock_gettime(ClockId::ProcessCPUTime);
     let cpu = ConstCounter::new(cpu.tv_sec as f64 + cpu.tv_nsec as f64 / 1e9);
     page.single("process_cpu_seconds", "CPU time spent, in user and system mode.", Some(cpu))?;
