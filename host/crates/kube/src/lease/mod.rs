@@ -13,11 +13,16 @@ mod notes;
 mod record;
 mod settings;
 
-use std::{sync::Arc, thread};
+use std::{
+    panic::{AssertUnwindSafe, resume_unwind},
+    sync::Arc,
+    thread,
+};
 
 use anyhow::Context;
 use elector::Elector;
 pub use elector::within;
+use futures::FutureExt;
 pub use health::{Health, Workload};
 use k8s_openapi::api::coordination::v1::Lease;
 pub use lock::{LeaseLock, LockState};
@@ -62,11 +67,13 @@ impl Election {
                 Err(error) => return drop(start.send(Err(error))),
             };
             let _ = start.send(Ok(()));
-            tokio::select! {
-                () = elector.campaign() => {}
-                _ = stopped => {}
-            }
+            let outcome = tokio::select! {
+                outcome = AssertUnwindSafe(elector.campaign()).catch_unwind() => outcome,
+                _ = stopped => Ok(()),
+            };
+            // Also after a panic, since no other thread could release the Lease.
             elector.resign().await;
+            outcome.unwrap_or_else(|panic| resume_unwind(panic));
             let _ = end.send(());
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -79,5 +86,39 @@ impl Election {
     pub async fn leave(self) {
         drop(self.stop);
         let _ = self.ended.await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use pintle_core::{Timers, request::Target};
+    use pintle_testenv::DevCluster;
+
+    use super::*;
+
+    /// The supervisor keeps the failure for the rest of the process, so no other test here may run under it.
+    #[tokio::test]
+    async fn a_panic_of_the_election_itself_releases_the_lease_and_stops_the_host() {
+        let servers = DevCluster::start(pintle_testenv::Options::default()).await.unwrap();
+        let config = crate::kubeconfig::from_secret(servers.kubeconfig(servers.admin()).as_bytes()).await.unwrap();
+        let cluster = Cluster::start("", config, Timers::default()).await.unwrap();
+
+        let minute = Duration::from_secs(60);
+        let (namespace, name) = ("default".into(), "pintle".into());
+        // `check` would refuse this deadline. It overflows the clock once the Lease is taken.
+        let settings =
+            Settings { namespace, name, lease_duration: minute, renew_deadline: Duration::MAX, retry_period: minute };
+        let _election = Election::join(&cluster, settings, WriteGate::closed(), Notes::default(), Health::new(minute))
+            .await
+            .unwrap();
+
+        let stop = tokio::time::timeout(minute, pintle_supervisor::run(std::future::pending())).await.unwrap();
+        assert_eq!(stop.unwrap_err().to_string(), "the task that holds the Lease panicked, so this host stops");
+        let resource = resource_of::<Lease>();
+        let target = Target::of(&resource, "default", "pintle");
+        let lease = cluster.client().get(&resource, &target, Projection::default()).await.unwrap().unwrap();
+        assert_eq!(lease.decode::<Lease>().unwrap().spec.unwrap().holder_identity.as_deref(), Some(""));
     }
 }
