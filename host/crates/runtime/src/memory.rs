@@ -50,13 +50,13 @@ pub struct MemoryTable<W> {
     used: u64,
     /// The part of that in warm instances which cannot be dropped, since they keep state.
     pinned: u64,
-    reservations: BTreeMap<ReservationId, Reserved<W>>,
+    reservations: BTreeMap<ReservationId, ReservationState<W>>,
     waiting: usize,
     opened: u64,
 }
 
 /// What one call holds.
-struct Reserved<W> {
+struct ReservationState<W> {
     account: MemoryAccount,
     bytes: u64,
     request: Option<(u64, W)>,
@@ -94,7 +94,8 @@ impl<W> MemoryTable<W> {
     /// The reservation starts with the memory of the warm instance that its call takes.
     pub fn open(&mut self, account: MemoryAccount, warm_bytes: u64) -> ReservationId {
         self.opened += 1;
-        self.reservations.insert(ReservationId(self.opened), Reserved { account, bytes: warm_bytes, request: None });
+        self.reservations
+            .insert(ReservationId(self.opened), ReservationState { account, bytes: warm_bytes, request: None });
         ReservationId(self.opened)
     }
 
@@ -160,7 +161,7 @@ impl<W> MemoryTable<W> {
             return Some((id, Err(NoRoom::TooLarge { most })));
         }
 
-        let of_owner = |reservation: &Reserved<W>, bytes: fn(&Holdings) -> u64| -> u64 {
+        let of_owner = |reservation: &ReservationState<W>, bytes: fn(&Holdings) -> u64| -> u64 {
             holdings
                 .iter()
                 .filter(|(account, _)| account.owner == reservation.account.owner)
@@ -190,7 +191,7 @@ impl<W> MemoryTable<W> {
 
     fn holdings(&self) -> BTreeMap<&MemoryAccount, Holdings> {
         let mut holdings = BTreeMap::new();
-        for (id, Reserved { account, bytes, request }) in &self.reservations {
+        for (id, ReservationState { account, bytes, request }) in &self.reservations {
             let first = Holdings { oldest: *id, is_oldest_waiting: request.is_some(), bytes: 0, bytes_of_waiters: 0 };
             let held = holdings.entry(account).or_insert(first);
             held.bytes += bytes;
@@ -199,7 +200,7 @@ impl<W> MemoryTable<W> {
         holdings
     }
 
-    fn reservation(&mut self, id: ReservationId) -> &mut Reserved<W> {
+    fn reservation(&mut self, id: ReservationId) -> &mut ReservationState<W> {
         self.reservations.get_mut(&id).expect("the reservation is open")
     }
 }

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The error is why an object gets no rollout.
-pub type Admittance = (Arc<ControllerObject>, Result<DesiredState, Problem>);
+pub type AdmissionResult = (Arc<ControllerObject>, Result<DesiredState, Problem>);
 
 /// `running` gives the version of a controller that serves on this host.
 pub fn admit(
@@ -26,7 +26,7 @@ pub fn admit(
     objects: &Objects,
     seals: &Seals,
     running: impl Fn(&ControllerId) -> Option<ResolvedVersion>,
-) -> Vec<Admittance> {
+) -> Vec<AdmissionResult> {
     let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
     for object in objects.values() {
         let mut desired = object.desired(&seals.screen(object));
@@ -51,7 +51,7 @@ fn within(
     caps: &Caps,
     mut objects: Vec<(Arc<ControllerObject>, DesiredState)>,
     running: impl Fn(&ControllerId) -> Option<ResolvedVersion>,
-) -> Vec<Admittance> {
+) -> Vec<AdmissionResult> {
     objects.sort_by_cached_key(|(it, _)| pointer(&it.object.json(), "/metadata/creationTimestamp").map(String::from));
     let running: Vec<_> = objects.iter().map(|(object, _)| running(&object.id)).collect();
     let applicants = objects.iter().zip(&running).map(|((_, desired), running)| Applicant {

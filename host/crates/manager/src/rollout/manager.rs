@@ -20,7 +20,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    admission::{self, Admittance},
+    admission::{self, AdmissionResult},
     departure::{self, departing},
     driver::{Driver, DriverContext},
     handle::RolloutHandle,
@@ -137,7 +137,7 @@ impl RolloutManager {
     }
 
     /// None until both the objects and their seals are known.
-    fn admit(&self, objects: &watch::Receiver<Option<Objects>>, writer: &StatusWriter) -> Option<Vec<Admittance>> {
+    fn admit(&self, objects: &watch::Receiver<Option<Objects>>, writer: &StatusWriter) -> Option<Vec<AdmissionResult>> {
         let (objects, seals) = (objects.borrow().clone()?, writer.vouchers.current()?);
         let running = |id: &ControllerId| self.live(id)?.handle.status()?.running;
         Some(admission::admit(self.context.host.services(), &objects, &seals, running))
@@ -147,7 +147,7 @@ impl RolloutManager {
         self.entries.get(id).filter(|entry| !entry.removed.is_cancelled())
     }
 
-    fn assign(&mut self, files: &Files, verdicts: &ByKind<Option<Vec<Admittance>>>) {
+    fn assign(&mut self, files: &Files, verdicts: &ByKind<Option<Vec<AdmissionResult>>>) {
         let admitted = verdicts.iter().flatten().flatten();
         let admitted = admitted.filter_map(|(object, it)| Some((object.id.clone(), (it.clone().ok()?, Some(object)))));
         let mut all: Assignments<'_> = admitted.collect();
@@ -184,7 +184,7 @@ impl RolloutManager {
         };
         self.originals.send_replace(files.iter().filter_map(original).collect());
         for (writer, verdicts) in self.writers.iter().zip(verdicts) {
-            let treated = |verdict: &Admittance| (verdict.0.clone(), self.treatment(files, verdict));
+            let treated = |verdict: &AdmissionResult| (verdict.0.clone(), self.treatment(files, verdict));
             verdicts.iter().for_each(|verdicts| writer.set_objects(verdicts.iter().map(treated).collect()));
         }
     }
@@ -227,7 +227,7 @@ impl RolloutManager {
         handle.set_claim(object.map_or(Claim::Ours, |it| Claim::of(&it.status, &services.setup.installation)));
     }
 
-    fn treatment(&self, files: &Files, (object, verdict): &Admittance) -> Treatment {
+    fn treatment(&self, files: &Files, (object, verdict): &AdmissionResult) -> Treatment {
         let namesake = files.get(object.id.name.as_str()).filter(|_| !object.id.is_tenant());
         if let Some(file) = namesake.and_then(|desired| desired.revision.origin.file()) {
             let message = format_args!("this object is ignored: the file {} has its name, and wins", file.display());

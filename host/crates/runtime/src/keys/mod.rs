@@ -3,7 +3,7 @@
 //!
 //! A key's life is [`add`](KeyTable::add), [`take`](KeyTable::take), [`begin`](KeyTable::begin) and
 //! [`finish`](KeyTable::finish). Each is one step, so a caller that keeps the table behind one lock
-//! has no order of calls to get wrong.
+//! has no order of calls to get wrong. In between, a running key's reads and writes are noted in the table's [`Records`].
 
 mod canary;
 mod change_log;
