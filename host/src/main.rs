@@ -1,16 +1,5 @@
-//! Pintle: a Kubernetes controller host whose predicates and reconcilers are WebAssembly components.
-
-// These panic when their reader has left.
-#![deny(clippy::print_stdout, clippy::print_stderr)]
-
-mod cli;
-mod install;
-mod package;
-mod printable;
-mod rbac;
-mod stderr;
-mod workbench;
+//! All else is in the library, which cargo can start on while `pintle-manager` is still compiling.
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    pintle::main()
 }
