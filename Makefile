@@ -16,12 +16,12 @@ export RUST_TEST_THREADS ?= 4
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  make %-15s %s\n", $$1, $$2 }'
 
-demo: host ## Start a local cluster, and show a reconcile and a hot swap
-	scripts/components plugins/namespace tests/fixtures/greeter
+demo: ## Start a local cluster, and show a reconcile and a hot swap
+	scripts/build plugins/namespace tests/fixtures/greeter
 	@scripts/with-tools scripts/demo
 
-demo-fleet: host ## Start a hub and two members, and place a namespace on them
-	scripts/components plugins/placement plugins/member-agent
+demo-fleet: ## Start a hub and two members, and place a namespace on them
+	scripts/build plugins/placement plugins/member-agent
 	@scripts/with-tools scripts/demo-fleet
 
 test: test-guests test-languages test-host ## Run every test
@@ -74,5 +74,6 @@ host: ## Build target/debug/pintle
 components: ## Build the plugins, examples and fixtures into target/components
 	scripts/components
 
-languages: host components ## Build the conformance guests into target/components/languages
+languages: ## Build the conformance guests into target/components/languages
+	scripts/build
 	scripts/languages
