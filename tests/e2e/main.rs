@@ -31,6 +31,7 @@ mod import_policy;
 mod kinds;
 mod kubebuilder;
 mod lasting;
+mod layout;
 mod leadership;
 mod limits;
 mod manifests;
