@@ -7,6 +7,7 @@ import (
 	"runtime/metrics"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -72,13 +73,14 @@ func allStacks() string {
 	}
 }
 
-func ownPrefixes() []string {
+// Once, since reading the build's information parses the list of all its modules.
+var ownPrefixes = sync.OnceValue(func() []string {
 	build, ok := debug.ReadBuildInfo()
 	if !ok || build.Main.Path == "" {
 		return workers
 	}
 	return append(workers, build.Main.Path+"/", build.Main.Path+".")
-}
+})
 
 type goroutine struct{ number, function string }
 
